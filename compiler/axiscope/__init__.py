@@ -1,0 +1,1 @@
+"""Axiscope: plan, explain, compile and run sharded tensor programs."""

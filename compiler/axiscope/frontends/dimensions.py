@@ -1,0 +1,31 @@
+"""Gives sizes to symbolic dimensions."""
+
+from collections.abc import Mapping
+
+from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.ir.graph import Diagnostic
+
+DEFAULT_SIZE = 128
+
+
+class Dimensions:
+    """The request's `dims`, and a record of which of them a program uses."""
+
+    def __init__(self, given: Mapping[str, int]) -> None:
+        self._given = given
+        self.bound: dict[str, int] = {}
+
+    def size(self, name: str, default: int = DEFAULT_SIZE) -> int:
+        return self.bound.setdefault(name, self._given.get(name, default))
+
+    def finish(self) -> list[Diagnostic]:
+        """Refuse a given name that the program lacks, and note each size that was assumed."""
+        for name in self._given:
+            if name not in self.bound:
+                known = f"It has {', '.join(f'`{other}`' for other in self.bound)}." if self.bound else "It has none."
+                raise AxiscopeError(f"The program has no dimension `{name}`. {known}{did_you_mean(name, self.bound)}")
+        return [
+            Diagnostic("note", "dimension", f"The dimension `{name}` has no size in `dims`, so it is {size}.")
+            for name, size in self.bound.items()
+            if name not in self._given
+        ]

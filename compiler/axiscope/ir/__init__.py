@@ -1,0 +1,1 @@
+"""The graph IR, index forms, and the types that say where a tensor lives."""

@@ -1,0 +1,103 @@
+"""The graph IR: a flat list of nodes in which each node makes one tensor."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from axiscope.ir.form import Form
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.placement import Placement
+from axiscope.ir.types import Array, TensorType
+
+Role = Literal["input", "weight", "constant", "activation"]
+
+
+class Span(NamedTuple):
+    """A place in a script, counted from 1."""
+
+    line: int
+    column: int
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """A tensor and the op that makes it. Nodes compare by identity and do not change once their graph is built."""
+
+    name: str
+    type: TensorType
+    op: str  # for an input, a weight or a constant: that word
+    operands: tuple["Node", ...] = ()
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    form: Form | None = None  # None for a parameter, a constant or an opaque call
+    scope: tuple[str, ...] = ()
+    span: Span | None = None
+    aliases: tuple[str, ...] = ()  # other names that rules match
+
+    @property
+    def role(self) -> Role:
+        match self.op:
+            case "input" | "weight" | "constant" as role:
+                return role
+        return "activation"
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name}: {self.type}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in program order: each comes after its operands, and no two share a name."""
+
+    nodes: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+
+    @cached_property
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def consumers(self) -> dict[Node, list[Node]]:
+        """The nodes that read each node, once each, in program order."""
+        readers: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for operand in dict.fromkeys(node.operands):
+                readers[operand].append(node)
+        return readers
+
+    def with_role(self, role: Role) -> list[Node]:
+        return [node for node in self.nodes if node.role == role]
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """A placement that the user asked for. It is checked against the tensor and the mesh when planning."""
+
+    placement: Placement
+    mesh: int = 0
+    span: Span | None = None
+    rule: str | None = None  # the pattern, if it came from the request
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    severity: Literal["note", "warning"]
+    kind: str
+    message: str
+    tensor: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """What a front end reads: a graph, and all that its source says about it."""
+
+    graph: Graph
+    meshes: tuple[DeviceMesh, ...] = ()
+    annotations: Mapping[Node, Annotation] = field(default_factory=dict)
+    # Readers of the weights that come with the program. Any other weight is given with the inputs.
+    stored: Mapping[Node, Callable[[], Array]] = field(default_factory=dict)
+    dimensions: Mapping[str, int] = field(default_factory=dict)
+    axis_names: Mapping[tuple[Node, int], str] = field(default_factory=dict)
+    diagnostics: tuple[Diagnostic, ...] = ()
+    source: str | None = None

@@ -1,0 +1,42 @@
+"""Evaluates a whole graph, unsharded."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.graph import Graph, Node
+from axiscope.ir.types import Array, TensorType
+from axiscope.ops.reference.forms import evaluate_form
+from axiscope.ops.reference.operations import evaluate_op
+
+
+def evaluate_graph(graph: Graph, arrays: Mapping[Node, Array]) -> list[Array]:
+    """The outputs of `graph`, given its inputs and weights. Each tensor is let go after its last reader."""
+    outputs = set(graph.outputs)
+    last_reader = {operand: node for node in graph.nodes for operand in (node, *node.operands)}
+    live: dict[Node, Array] = {}
+    for node in graph.nodes:
+        try:
+            live[node] = _evaluate(node, [live[operand] for operand in node.operands], arrays)
+        except AxiscopeError as error:
+            raise AxiscopeError(f"`{node.name}` cannot be computed. {error.message}", *node.span or ()) from None
+        for tensor in {node, *node.operands} - outputs:
+            if last_reader[tensor] is node:
+                del live[tensor]
+    return [live[node] for node in graph.outputs]
+
+
+def _evaluate(node: Node, operands: Sequence[Array], given: Mapping[Node, Array]) -> Array:
+    if node.role == "constant":
+        return np.asarray(node.attributes["value"])
+    if node.role != "activation":
+        array = given.get(node)
+        if array is None or TensorType(array.shape, array.dtype.name) != node.type:
+            raise AxiscopeError(f"This {node.role} needs an array of {node.type}.")
+        return array
+    if node.form is None:
+        raise AxiscopeError(f"It calls `{node.attributes['function']}`, which can be planned but not run.")
+    if node.op == "call_tir":
+        return evaluate_form(node.form, operands)
+    return evaluate_op(node.op, operands, node.attributes)

@@ -1,0 +1,134 @@
+"""A NumPy reference for each op. None looks at an index form, so each is a second opinion on its definition."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from axiscope.ir.arithmetic import FLOAT_FUNCTIONS
+from axiscope.ir.types import DTYPES, FLOATS, Array, Shape
+from axiscope.ops.reference import windows
+from axiscope.ops.reference.scalars import FUNCTIONS, checked, combine, convert, widened
+
+
+def evaluate_op(op: str, arrays: Sequence[Array], attributes: Mapping[str, Any]) -> Array:
+    """The result of a call that `form_of` accepts. It is in row-major order, and may share memory with an operand."""
+    with np.errstate(all="ignore"):
+        result = np.asarray(_REFERENCES[op](*map(widened, arrays), **attributes))
+        narrow = [array.dtype for array in arrays if array.dtype.name in ("float16", "bfloat16")]
+        if narrow and op != "astype" and result.dtype.kind == "f":
+            result = result.astype(narrow[0])
+    return np.asarray(result, order="C")
+
+
+def _mean(x: Array, axis: Shape, keepdims: bool = True) -> Array:
+    count = np.array(math.prod(x.shape[position] for position in axis)).astype(x.dtype)
+    return FUNCTIONS["divide"](combine("add", x, axis, keepdims), count)
+
+
+def _cumsum(data: Array, *, axis: int, exclusive: bool) -> Array:
+    accumulator = np.float64 if data.dtype.kind == "f" else data.dtype
+    totals = np.cumulative_sum(data, axis=axis, dtype=accumulator, include_initial=True)
+    return np.delete(totals, -1 if exclusive else 0, axis).astype(data.dtype)
+
+
+def _softmax(data: Array, *, axis: int) -> Array:
+    powers = np.exp(data - combine("maximum", data, (axis,), keepdims=True))
+    return np.asarray(powers / combine("add", powers, (axis,), keepdims=True))
+
+
+def _log_softmax(data: Array, *, axis: int) -> Array:
+    shifted = data - combine("maximum", data, (axis,), keepdims=True)
+    return np.asarray(shifted - np.log(combine("add", np.exp(shifted), (axis,), keepdims=True)))
+
+
+def _along(parameter: Array, axes: Shape, rank: int) -> Array:
+    """`parameter`, with its axes moved to `axes` of a tensor of this rank."""
+    return np.moveaxis(parameter.reshape(parameter.shape + (1,) * (rank - len(axes))), range(len(axes)), axes)
+
+
+def _rms_norm(data: Array, weight: Array, *, axes: Shape, epsilon: float) -> Array:
+    return np.asarray(data / np.sqrt(_mean(data * data, axes) + epsilon) * _along(weight, axes, data.ndim))
+
+
+def _layer_norm(data: Array, gamma: Array, beta: Array, *, axes: Shape, epsilon: float) -> Array:
+    scaled = _rms_norm(data - _mean(data, axes), gamma, axes=axes, epsilon=epsilon)
+    return np.asarray(scaled + _along(beta, axes, data.ndim))
+
+
+def _strided_slice(x: Array, *, axes: Shape, begin: Shape, end: Shape, strides: Shape) -> Array:
+    slices = [slice(None)] * x.ndim
+    for axis, *bounds in zip(axes, begin, end, strides, strict=True):
+        slices[axis] = slice(*bounds)
+    return x[*slices]
+
+
+def _positions(indices: Array, size: int) -> Array:
+    return checked(indices, size, lowest=-size).astype(np.intp)
+
+
+def _gather_elements(data: Array, indices: Array, *, axis: int) -> Array:
+    grid: list[Array] = list(np.indices(indices.shape, sparse=True))
+    grid[axis] = _positions(indices, data.shape[axis])
+    return data[*grid]
+
+
+def _gather_nd(data: Array, indices: Array, *, batch_dims: int) -> Array:
+    *leading, depth = indices.shape
+    batch = np.indices(leading, sparse=True)[:batch_dims]
+    picked = [_positions(indices[..., k], data.shape[batch_dims + k]) for k in range(depth)]
+    # The first index gives the result its leading axes even when nothing is picked.
+    return np.asarray(data[np.newaxis][np.zeros(leading, np.intp), *batch, *picked])
+
+
+def _literal(value: float, dtype: str) -> Array:
+    return np.array(float(value) if dtype in FLOATS else int(value)).astype(DTYPES[dtype])
+
+
+def _arange(*, start: float, step: float, count: int, dtype: str) -> Array:
+    wide = "float64" if dtype in FLOATS else dtype
+    return convert(_literal(start, wide) + np.arange(count).astype(wide) * _literal(step, wide), dtype)
+
+
+_REFERENCES: dict[str, Callable[..., Array]] = {
+    **{name: FUNCTIONS[name] for name in (*FLOAT_FUNCTIONS, "divide", "floor_mod", "power")},
+    **{name: getattr(np, name) for name in ("negative", "abs", "sign", "square", "isnan", "where", "matmul")},
+    **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "floor_divide", "maximum", "minimum")},
+    **{name: getattr(np, name) for name in ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")},
+    **{name: getattr(np, name) for name in ("reshape", "permute_dims", "broadcast_to", "repeat", "tril", "triu")},
+    **{f"logical_{name}": getattr(np, f"logical_{name}") for name in ("and", "or", "xor", "not")},
+    **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor", "not")},
+    "mod": np.fmod,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "nn.relu": lambda x: np.maximum(x, 0),
+    "nn.silu": lambda x: x / (1 + np.exp(-x)),
+    "nn.gelu": lambda x: x / 2 * (1 + FUNCTIONS["erf"](x / math.sqrt(2))),
+    "nn.gelu_tanh": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
+    "nn.softplus": lambda x: np.logaddexp(x, 0),
+    "annotate_sharding": lambda x: x,
+    "astype": convert,
+    "sum": partial(combine, "add"),
+    "prod": partial(combine, "multiply"),
+    "max": partial(combine, "maximum"),
+    "min": partial(combine, "minimum"),
+    "mean": _mean,
+    "cumsum": _cumsum,
+    "nn.softmax": _softmax,
+    "nn.log_softmax": _log_softmax,
+    "nn.layer_norm": _layer_norm,
+    "nn.rms_norm": _rms_norm,
+    "nn.conv": windows.conv,
+    "nn.max_pool": windows.max_pool,
+    "nn.avg_pool": windows.avg_pool,
+    "strided_slice": _strided_slice,
+    "concat": lambda *tensors, axis: np.concatenate(tensors, axis),
+    "tile": lambda data, *, repeats: np.tile(data, repeats),
+    "take": lambda x, indices, *, axis: np.take(x, _positions(indices, x.shape[axis]), axis),
+    "gather_elements": _gather_elements,
+    "gather_nd": _gather_nd,
+    "full": lambda *, shape, fill_value, dtype: np.full(shape, _literal(fill_value, dtype)),
+    "arange": _arange,
+}

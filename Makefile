@@ -1,0 +1,67 @@
+# `make run` and `make test` need only Python 3.11+, Node 20+ and make. Everything else is installed in this folder.
+
+PYTHON ?= python3
+HOST ?= 127.0.0.1
+PORT ?= 8000
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make requirements"
+BUNDLE := static/dist/page.js
+
+.PHONY: run test lint format chromium requirements clean
+.DELETE_ON_ERROR:
+
+run: .venv/.installed $(BUNDLE)
+	$(BIN)/axiscope serve --host $(HOST) --port $(PORT)
+
+test: lint $(BUNDLE) chromium
+	$(BIN)/pytest
+
+lint: .venv/.installed-dev node_modules/.package-lock.json
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	npm run check
+
+format: .venv/.installed-dev node_modules/.package-lock.json
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	npm run format
+
+# The browser tests drive the Chromium on PATH.
+chromium:
+	@.ci/install-chromium
+
+# Pins stay as they are unless pyproject.toml rules them out. `make requirements UPGRADE=--upgrade` moves them all.
+requirements: .venv/.installed-dev
+	$(PIN) $(UPGRADE) pyproject.toml --output-file requirements.txt
+	$(PIN) $(UPGRADE) pyproject.toml --extra cuda --constraint requirements.txt --output-file requirements-cuda.txt
+	$(PIN) $(UPGRADE) --group dev --constraint requirements.txt --output-file requirements-dev.txt
+
+clean:
+	rm -rf .venv node_modules static/dist dist .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Axiscope needs Python 3.11 or newer. Name one like this: make run PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: requirements.txt pyproject.toml | $(BIN)/pip
+	$(INSTALL) --requirement requirements.txt
+	$(INSTALL) --no-deps --editable .
+	@touch $@
+
+.venv/.installed-dev: requirements-dev.txt .venv/.installed
+	$(INSTALL) --requirement requirements-dev.txt
+	@touch $@
+
+node_modules/.package-lock.json: package.json package-lock.json
+	@node -e 'process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)' || \
+		{ echo "Axiscope needs Node.js 20 or newer." >&2; exit 1; }
+	npm ci --include=dev --no-audit --no-fund
+
+$(BUNDLE): node_modules/.package-lock.json $(shell find static/src)
+	npm run build
+	@touch $@

@@ -1,0 +1,86 @@
+"""Turn the command line's arguments into a request."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from axiscope.request import parse_request
+
+from axiscope import AxiscopeError
+from axiscope.examples import list_examples
+
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
+
+
+def build_request(
+    program: str, *, mesh: str | None, shard: list[str], dims: list[str], hardware: str | None
+) -> dict[str, Any]:
+    """The options replace the program's mesh and hardware, and come after its own rules and dimensions."""
+    request = _open_program(program)
+    if mesh is not None:
+        request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
+    if shard:
+        earlier = request.get("shard") or []
+        pairs = earlier.items() if isinstance(earlier, dict) else earlier
+        request["shard"] = [*map(list, pairs), *(_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in shard)]
+    if dims:
+        sizes = [_parse_size("--dim", item) for given in dims for item in given.split(",")]
+        request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
+    if hardware is not None:
+        request["hardware"] = hardware
+    return request
+
+
+def script_text(request: dict[str, Any]) -> str | None:
+    """The script that an error's line and column point into, if the request holds it or names its file."""
+    program = request["program"]
+    if program.get("path") is not None:
+        return Path(program["path"]).read_text(encoding="utf-8-sig", errors="replace")
+    source: str | None = program.get("source")
+    return source
+
+
+def _open_program(program: str) -> dict[str, Any]:
+    path = Path(program)
+    if path.is_file() and path.suffix.lower() == ".json":
+        return _read_request(path)
+    if path.exists():
+        return {"program": {"path": program}}
+    examples = {example["name"]: example["request"] for example in list_examples()}
+    if program in examples:
+        return dict(examples[program])
+    # A mistyped file name must not be sent to the hub.
+    if HUB_ID.fullmatch(program) and not path.parent.is_dir() and path.suffix.lower() not in FILE_SUFFIXES:
+        return {"program": {"hub": program}}
+    raise AxiscopeError(
+        f"There is no file {program}. Give a file, a hub id (OWNER/NAME) or an example ({', '.join(examples)})."
+    )
+
+
+def _read_request(path: Path) -> dict[str, Any]:
+    try:
+        request: dict[str, Any] = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise AxiscopeError(f"{path} is not valid JSON: {error}.") from None
+    parse_request(request)
+    program = request["program"]
+    if program.get("path") is not None:
+        program["path"] = str(path.parent / Path(program["path"]).expanduser())
+    return request
+
+
+def _parse_pair(option: str, text: str, form: str) -> list[str]:
+    name, _, value = text.rpartition("=")  # a tensor's name may hold "=", a placement or a size cannot
+    if not name.strip() or not value.strip():
+        raise AxiscopeError(f"{option} takes {form}, not {text!r}.")
+    return [name.strip(), value.strip()]
+
+
+def _parse_size(option: str, text: str) -> list[Any]:
+    name, size = _parse_pair(option, text, "NAME=N")
+    try:
+        return [name, int(size)]
+    except ValueError:
+        raise AxiscopeError(f"{option} takes NAME=N with a whole number, not {text!r}.") from None

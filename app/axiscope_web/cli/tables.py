@@ -1,0 +1,135 @@
+"""Plans, reports and devices as people read them. Each function takes the JSON that `--json` would print."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.filesize import decimal as format_bytes
+from rich.table import Column, Table
+
+from axiscope_web.cli.terminal import plain
+
+Json = dict[str, Any]
+
+ALL_TENSORS_UP_TO = 60
+
+
+def print_plan(console: Console, plan: Json) -> None:
+    for mesh in plan["meshes"]:
+        axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in mesh["axes"])
+        console.print(plain(f"{mesh['name']}: {axes} ({_count(len(mesh['devices']), 'device')})", "bold"))
+    _print_tensors(console, plan)
+    _print_exchanges(console, plan["collectives"] + plan["transfers"])
+    totals = plan["totals"]
+    console.print(
+        plain(
+            f"Per device: {format_bytes(totals['sent_bytes'])} sent, "
+            f"{format_bytes(totals['weight_bytes'])} of weights, {format_bytes(totals['peak_bytes'])} at peak. "
+            f"Predicted on {plan['hardware']['name']}: {_format_seconds(totals['seconds'])}."
+        )
+    )
+    print_diagnostics(console, plan["diagnostics"])
+    for suggestion in plan["suggestions"]:
+        console.print(plain("suggestion: ", "bold green") + plain(suggestion["message"]))
+
+
+def print_diagnostics(console: Console, diagnostics: list[Json]) -> None:
+    for diagnostic in diagnostics:
+        style = "bold yellow" if diagnostic["severity"] == "warning" else "bold cyan"
+        place = f"line {diagnostic['line']}: " if diagnostic["line"] else ""
+        console.print(plain(f"{diagnostic['severity']}: ", style) + plain(place + diagnostic["message"]))
+
+
+def print_passes(console: Console, passes: list[Json]) -> None:
+    for snapshot in passes:
+        console.print(plain(f"# {snapshot['name']}", "bold"))
+        console.print(plain(snapshot["script"]), soft_wrap=True)
+
+
+def print_report(console: Console, report: Json) -> None:
+    rows = [
+        (
+            output["name"],
+            _format_type(output),
+            _format_error(output["max_error"]),
+            _format_error(output["tolerance"]),
+            "yes" if output["matches"] else "NO",
+        )
+        for output in report["outputs"]
+    ]
+    _print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
+    if generated := report["generated_inputs"]:
+        console.print(plain(f"Generated: {', '.join(generated[:8])}{', ...' if len(generated) > 8 else ''}"))
+    console.print(
+        f"Built {_count(report['kernels'], 'kernel')} in {_format_seconds(report['compile_seconds'])}. "
+        f"Ran {_count(report['devices'], 'mesh device')} on this CPU with {_count(report['threads'], 'thread')} "
+        f"in {_format_seconds(report['run_seconds'])}."
+    )
+    if report["matches"]:
+        console.print("The sharded program matches the unsharded reference.", style="bold green")
+    else:
+        console.print("The sharded program does NOT match the unsharded reference.", style="bold red")
+
+
+def print_devices(console: Console, devices: list[Json]) -> None:
+    rows = [
+        (each["target"], each["name"], each["architecture"], str(each["cores"]), format_bytes(each["memory_bytes"]))
+        for each in devices
+    ]
+    _print_table(console, ("Target", "Name", "Architecture", "Cores", "Memory"), rows)
+
+
+def _print_tensors(console: Console, plan: Json) -> None:
+    tensors, names = plan["tensors"], plan["order"]
+    if len(names) > ALL_TENSORS_UP_TO:
+        split_weights = [name for name in plan["weights"] if any(tensors[name]["split_on"])]
+        names = list(dict.fromkeys([*plan["inputs"], *split_weights, *plan["outputs"]]))
+    rows = [
+        (name, tensor["op"], _format_type(tensor), tensor["placement"], str(tensor["local_shape"]))
+        for name in names
+        for tensor in [tensors[name]]
+    ]
+    _print_table(console, ("Tensor", "Op", "Type", "Placement", "On a device"), rows)
+    if len(names) < len(tensors):
+        console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
+
+
+def _print_exchanges(console: Console, exchanges: list[Json]) -> None:
+    if not exchanges:
+        console.print("No collectives.", style="bold")
+        return
+    kinds = Counter(exchange["kind"] for exchange in exchanges)
+    console.print(", ".join(f"{count} {kind}" for kind, count in kinds.items()), style="bold")
+    rows = [
+        (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), format_bytes(each["sent_bytes"]), each["why"])
+        for each in exchanges
+    ]
+    _print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), rows)
+
+
+def _print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console.print()
+    console.print(table)
+    console.print()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _format_type(tensor: Json) -> str:
+    return f"{tensor['dtype']}{tensor['shape']}"
+
+
+def _format_error(error: float | None) -> str:
+    return "not finite" if error is None else f"{error:.3g}"
+
+
+def _format_seconds(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:,.2f} s"
+    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} µs"

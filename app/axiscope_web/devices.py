@@ -1,0 +1,26 @@
+"""The hardware that runs can use, found without loading LLVM."""
+
+import os
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+
+def list_devices() -> list[dict[str, Any]]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpu = {
+        "target": "llvm",
+        "name": _processor_name(),
+        "architecture": platform.machine(),
+        "cores": cores,
+        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    }
+    return [cpu]
+
+
+def _processor_name() -> str:
+    """Python knows the model's name on no platform, and Linux gives it only for some processors."""
+    description = Path("/proc/cpuinfo")
+    found = re.search(r"^model name\s*: (.+)$", description.read_text(), re.MULTILINE) if description.exists() else None
+    return found[1].strip() if found else f"{platform.machine()} CPU"

@@ -1,0 +1,113 @@
+"""The job queue. Jobs run one at a time, because each uses every core and reports its own speed."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from werkzeug.exceptions import ServiceUnavailable
+
+from axiscope_web.documents import Job
+from axiscope_web.settings import Settings
+from axiscope_web.store import Store, new_id
+from axiscope_web.worker import Task, TaskError, Worker
+
+INTERRUPTED = {"state": "failed", "stage": "Failed", "error": "The server stopped before this job finished."}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _OpenJob:
+    status: Job
+    task: Task
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class JobQueue:
+    """An open job (queued or running) lives in memory; the store holds how it ended.
+
+    A new job is stored as interrupted, and that record is overwritten when it ends. So however the server
+    stops, no job is left running, and nothing has to be repaired at the next start.
+    """
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self._settings = settings
+        self._open: dict[str, _OpenJob] = {}
+        self._lock = threading.Lock()
+        self._worker = Worker()
+        self._runner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="axiscope-jobs")
+
+    def submit(self, request: dict[str, Any], inputs: Path | None) -> Job:
+        job = Job(id=new_id(), kind="run")
+        with self._lock:
+            if len(self._open) >= self._settings.max_open_jobs:
+                limit = self._settings.describe("max_open_jobs")
+                raise ServiceUnavailable(f"The queue is full: its limit is {limit} jobs.", retry_after=5)
+            self._store.forget_jobs(keep=max(self._settings.kept_jobs - 1, len(self._open)))
+            self._store.save_job(job.id, job.model_dump() | INTERRUPTED)
+            self._open[job.id] = _OpenJob(job, Task(request, inputs, self._store.outputs_path(job.id)))
+        self._runner.submit(self._run, job.id)
+        return job
+
+    def status(self, job_id: str) -> Job | None:
+        if (job := self._open.get(job_id)) is not None:
+            return job.status
+        stored = self._store.job(job_id)
+        return None if stored is None else Job.model_validate(stored)
+
+    def cancel(self, job_id: str) -> None:
+        """Cancel an open job. One that has ended stays as it is."""
+        self._finish(job_id, state="cancelled", stage="Cancelled")
+
+    def close(self) -> None:
+        """Abandon the open jobs and stop the worker."""
+        with self._lock:
+            for job in self._open.values():
+                job.stop.set()
+            self._open.clear()
+        self._runner.shutdown()
+        self._worker.close()
+
+    def _run(self, job_id: str) -> None:
+        job = self._open.get(job_id)
+        if job is None:  # cancelled while it waited
+            return
+
+        def on_progress(fraction: float, stage: str) -> None:
+            job.status = job.status.model_copy(update={"state": "running", "progress": fraction, "stage": stage})
+
+        on_progress(0, "Starting the worker")
+        try:
+            result = self._worker.run(job.task, on_progress, job.stop, self._settings.max_job_seconds)
+        except Exception as error:
+            job.task.outputs.unlink(missing_ok=True)
+            self._finish(job_id, state="failed", stage="Failed", error=self._describe_failure(error))
+        else:
+            if not self._finish(job_id, state="done", stage="Done", progress=1, result=result):
+                job.task.outputs.unlink(missing_ok=True)
+
+    def _describe_failure(self, error: Exception) -> str:
+        if isinstance(error, TaskError):
+            return str(error)
+        if isinstance(error, TimeoutError):
+            return f"The job was stopped at the time limit of {self._settings.describe('max_job_seconds')} seconds."
+        logger.error("The worker could not be run", exc_info=error)
+        return "The worker could not be run. The server's log has details."
+
+    def _finish(self, job_id: str, **ending: Any) -> bool:
+        """Record how an open job ended. The first ending wins; returns whether this was it."""
+        with self._lock:
+            job = self._open.get(job_id)
+            if job is None:
+                return False
+            job.stop.set()
+            try:
+                self._store.save_job(job_id, job.status.model_dump() | ending)
+            except Exception:
+                logger.exception("The end of a job could not be stored, so it will read as interrupted")
+            del self._open[job_id]  # only now, since `status` takes no lock
+            return True

@@ -1,0 +1,94 @@
+"""Links and jobs, kept in SQLite. A write is on disk when its method returns."""
+
+import json
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from axiscope import AxiscopeError
+
+# Entry n takes a store from format n to n + 1. Add entries; never change one, since stores in use have run it.
+MIGRATIONS = [
+    [
+        "CREATE TABLE links (id TEXT PRIMARY KEY, created TEXT DEFAULT CURRENT_TIMESTAMP, document TEXT NOT NULL)",
+        "CREATE TABLE jobs (id TEXT PRIMARY KEY, created TEXT DEFAULT CURRENT_TIMESTAMP, document TEXT NOT NULL)",
+    ],
+]
+
+
+def new_id() -> str:
+    """128 random bits. Knowing an id is all it takes to read what it names."""
+    return secrets.token_hex(16)
+
+
+class Store:
+    """Each operation opens its own connection, so threads and processes may share a store."""
+
+    def __init__(self, directory: Path) -> None:
+        """Open the store in `directory`, creating or upgrading it. Raises AxiscopeError if it cannot be used."""
+        self._database = directory / "store.sqlite3"
+        self._outputs = directory.absolute() / "outputs"
+        try:
+            self._outputs.mkdir(parents=True, exist_ok=True)
+            self._migrate()
+        except (OSError, sqlite3.Error) as error:
+            raise AxiscopeError(f"Cannot open the store {self._database}: {error}.") from None
+
+    def add_link(self, document: dict[str, Any]) -> str:
+        link_id = new_id()
+        with self._transaction() as database:
+            database.execute("INSERT INTO links (id, document) VALUES (?, ?)", (link_id, json.dumps(document)))
+        return link_id
+
+    def link(self, link_id: str) -> dict[str, Any] | None:
+        return self._document("SELECT document FROM links WHERE id = ?", link_id)
+
+    def save_job(self, job_id: str, document: dict[str, Any]) -> None:
+        with self._transaction() as database:
+            database.execute(
+                "INSERT INTO jobs (id, document) VALUES (?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET document = excluded.document",
+                (job_id, json.dumps(document)),
+            )
+
+    def job(self, job_id: str) -> dict[str, Any] | None:
+        return self._document("SELECT document FROM jobs WHERE id = ?", job_id)
+
+    def outputs_path(self, job_id: str) -> Path:
+        return self._outputs / f"{job_id}.npz"
+
+    def forget_jobs(self, *, keep: int) -> None:
+        """Delete all but the latest jobs, with their outputs."""
+        with self._transaction() as database:
+            old = database.execute("SELECT id FROM jobs ORDER BY rowid DESC LIMIT -1 OFFSET ?", (keep,)).fetchall()
+            database.executemany("DELETE FROM jobs WHERE id = ?", old)
+            for (job_id,) in old:
+                self.outputs_path(job_id).unlink(missing_ok=True)
+
+    def _document(self, query: str, key: str) -> dict[str, Any] | None:
+        with self._transaction() as database:
+            row = database.execute(query, (key,)).fetchone()
+        return None if row is None else dict(json.loads(row[0]))
+
+    def _migrate(self) -> None:
+        with self._transaction() as database:
+            database.execute("BEGIN IMMEDIATE")  # two servers may start at once
+            (found,) = database.execute("PRAGMA user_version").fetchone()
+            if found > len(MIGRATIONS):
+                raise AxiscopeError(
+                    f"The store {self._database} has format {found}, and this Axiscope reads formats up to "
+                    f"{len(MIGRATIONS)}. Upgrade Axiscope, or set AXISCOPE_DATA_DIR to another folder."
+                )
+            for version, statements in enumerate(MIGRATIONS[found:], start=found + 1):
+                for statement in statements:
+                    database.execute(statement)
+                database.execute(f"PRAGMA user_version = {version}")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(self._database, timeout=30)) as database, database:
+            database.execute("PRAGMA synchronous = EXTRA")  # a commit must outlive a power cut
+            yield database

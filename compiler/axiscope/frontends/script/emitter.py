@@ -1,0 +1,110 @@
+"""Adds a script's tensors to the graph, and names them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from axiscope.errors import AxiscopeError
+from axiscope.frontends.builder import GraphBuilder
+from axiscope.frontends.script.signatures import convert, describe
+from axiscope.ir.graph import Annotation, Node
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.placement import Placement
+from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType, integer_range
+
+# What stands for an `R.Object`, which holds nothing that can be split.
+OBJECT = TensorType((0,), "uint8")
+
+
+class Emitter:
+    """A new node is called after the variable being assigned, as `y.matmul`, until a variable takes it.
+
+    No variable has a dot in its name, so these names never displace one.
+    """
+
+    def __init__(self) -> None:
+        self.builder = GraphBuilder()
+        self.meshes: list[DeviceMesh] = []
+        self.annotations: dict[Node, Annotation] = {}
+        self.named: set[Node] = set()
+        self.variable = "result"
+        self._assignments: dict[str, int] = {}
+
+    def __call__(self, op: str, /, *operands: Node, **attributes: Any) -> Node:
+        return self.builder.apply(op, operands, f"{self.variable}.{op.removeprefix('nn.')}", **attributes)
+
+    def constant(self, value: Array) -> Node:
+        return self.builder.constant(f"{self.variable}.const", value)
+
+    def like(self, value: Node | float, other: Node) -> Node:
+        """A tensor as it is, or a number as a constant with the element type of `other`."""
+        return value if isinstance(value, Node) else self.constant(array_of(value, other.type.dtype))
+
+    def cast(self, x: Node, dtype: str | None) -> Node:
+        return x if dtype in (None, "", "void", x.type.dtype) else self("astype", x, dtype=dtype)
+
+    def opaque(self, type: TensorType, function: str, arguments: tuple[Any, ...]) -> Node:
+        given = [self.constant(item) if isinstance(item, np.ndarray) else item for item in leaves(arguments)]
+        operands = [item for item in given if isinstance(item, Node)]
+        node = self.builder.opaque(type, operands, f"{self.variable}.call", function)
+        literals = [item for item in given if not isinstance(item, Node)]
+        if literals := [convert(item, [str, float, type(None)], "An argument") for item in literals]:
+            words = tuple(item if type(item) is int else str(item) for item in literals)
+            node.attributes = {**node.attributes, "arguments": words}
+        return node
+
+    def name(self, node: Node, name: str) -> Node:
+        """Give a variable its node. One that belongs to another variable is copied first."""
+        if node in self.named:
+            node = self("annotate_sharding", node)
+        count = self._assignments[name] = self._assignments.get(name, 0) + 1
+        node.name = name if count == 1 else f"{name}.{count}"
+        self.named.add(node)
+        return node
+
+    def annotation(self, device_mesh: Any, placement: str) -> Annotation:
+        if isinstance(device_mesh, DeviceMesh):
+            known = [(mesh.shape, mesh.devices) for mesh in self.meshes]
+            wanted = device_mesh.shape, device_mesh.devices
+            index = known.index(wanted) if wanted in known else len(known)
+            self.meshes[len(known) :] = [] if wanted in known else [device_mesh]
+        else:
+            digits = "".join(convert(device_mesh, [str], "A mesh").split()).removeprefix("mesh[").removesuffix("]")
+            if not (digits.isdecimal() and len(digits) < 6 and "[" in device_mesh):
+                raise AxiscopeError(f'{describe(device_mesh)} is not a mesh. Write "mesh[0]", "mesh[1]" and so on.')
+            index = int(digits)
+        return Annotation(Placement.parse(placement), index, self.builder.span)
+
+    def annotate(self, node: Node, annotation: Annotation) -> Node:
+        earlier = self.annotations.setdefault(node, annotation)
+        if (earlier.placement, earlier.mesh) != (annotation.placement, annotation.mesh):
+            raise AxiscopeError(
+                f"This is declared `{annotation.placement}` on mesh[{annotation.mesh}], but it is "
+                f"`{earlier.placement}` on mesh[{earlier.mesh}]. Use `R.dist.redistribute` to move it."
+            )
+        return node
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def array_of(value: Any, dtype: str) -> Array:
+    """A number or nested tuples of numbers, none of which may change as it becomes an integer."""
+    TensorType((), dtype).checked()
+    low, high = (0, 0) if dtype in FLOATS else integer_range(dtype)
+    for number in leaves(value):
+        if not isinstance(number, int | float):
+            raise AxiscopeError(f"A constant is made of numbers, not of {describe(number)}.")
+        if dtype not in FLOATS and not (low <= number <= high and number % 1 == 0):
+            raise AxiscopeError(f"{number} is not a value of {dtype}.")
+    try:
+        with np.errstate(over="ignore"):
+            return np.array(value, "float64" if dtype in FLOATS else dtype).astype(DTYPES[dtype])
+    except ValueError:
+        raise AxiscopeError("The rows of a constant must be of one length.") from None

@@ -1,0 +1,145 @@
+"""Reads the top of a script: imports, constants, the module and its meshes, and the choice of an entry function."""
+
+import ast
+import dataclasses
+from collections.abc import Mapping
+
+from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.frontends.dimensions import Dimensions
+from axiscope.frontends.script import prim_func, relax
+from axiscope.frontends.script.declarations import TYPES
+from axiscope.frontends.script.evaluator import SYMBOL_MAKERS, UnknownCall
+from axiscope.frontends.script.relax import Module, RelaxReader
+from axiscope.frontends.script.signatures import as_tuple, convert
+from axiscope.frontends.script.source import Source, is_remark
+from axiscope.ir.graph import Diagnostic, Program
+from axiscope.ir.mesh import DeviceMesh
+
+_KNOWN_CALLS = {
+    *(*relax.TENSOR_CALLS, *relax.CALLS, *relax.SYNTAX, *TYPES, *prim_func.KNOWN_CALLS, *SYMBOL_MAKERS),
+    *("R.function", "T.prim_func"),
+}
+
+
+def read_script(source: str, dims: Mapping[str, int]) -> Program:
+    """The program that a script describes, with `dims` giving the sizes of its symbolic dimensions."""
+    module = Module(Source(source), Dimensions(dims))
+    diagnostics = []
+    statements = module.source.statements
+    count = max((n + 1 for n, s in enumerate(statements) if getattr(s, "decorator_list", None)), default=0)
+    if count and (rest := [statement for statement in statements[count:] if not is_remark(statement)]):
+        line = module.source.span(rest[0]).line
+        diagnostics.append(Diagnostic("note", "script", "The code after the last definition is not run.", line=line))
+    try:
+        _TopReader(module).read(statements[:count])
+        entry = _entry(module)
+        try:
+            outputs = RelaxReader(module, (entry,)).read_entry(entry)
+        except (AxiscopeError, RecursionError) as error:
+            raise module.source.locate(entry, error) from None
+    except UnknownCall as error:
+        raise _unsupported(module) or AxiscopeError(error.message, error.line, error.column) from None
+    graph = module.emit.builder.finish(outputs)
+    for node in graph.nodes:
+        if node.op == "call_packed":
+            message = f"`{node.name}` comes from `{node.attributes['function']}`, which can be planned but not run."
+            diagnostics.append(Diagnostic("warning", "opaque", message, node.name, node.span and node.span.line))
+    return Program(
+        graph,
+        tuple(module.emit.meshes),
+        module.emit.annotations,
+        dimensions=module.dimensions.bound,
+        axis_names=module.axis_names,
+        diagnostics=(*module.dimensions.finish(), *diagnostics),
+        source=source,
+    )
+
+
+class _TopReader(RelaxReader):
+    def read(self, statements: list[ast.stmt]) -> None:
+        self.names = self.module.names
+        self._axis_names: tuple[object, ...] = ()
+        self.run(statements)
+        for index, (mesh, names) in enumerate(zip(self.emit.meshes, self._axis_names, strict=False)):
+            if len(words := {name: None for name in as_tuple(names) if isinstance(name, str)}) == mesh.rank:
+                self.emit.meshes[index] = dataclasses.replace(mesh, names=tuple(words))
+
+    def execute(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Import() | ast.ImportFrom():
+                self.source.add_import(statement)
+            case ast.ClassDef(name=name, body=body):
+                if self.source.decorator(statement) != "I.ir_module" or self.module in self.names.values():
+                    raise AxiscopeError("A script has at most one class, marked `@I.ir_module`.")
+                self.names[name] = self.names["cls"] = self.module
+                self.run(body)
+            case ast.FunctionDef(name=name):
+                if self.source.decorator(statement) not in ("R.function", "T.prim_func"):
+                    raise AxiscopeError("A function is marked `@R.function` or `@T.prim_func`.")
+                if name in self.module.functions:
+                    raise AxiscopeError(f"There are two functions called `{name}`.")
+                self.names[name] = self.module.functions[name] = statement
+            case ast.Expr(value=ast.Call(func=function, args=[ast.Dict() as entries], keywords=[])):
+                self._read_module_call(self.source.dotted(function), entries)
+            case _:
+                super().execute(statement)
+        if self.emit.builder.nodes:
+            raise AxiscopeError("Tensors are computed inside an `@R.function`.")
+
+    def _read_module_call(self, name: str, entries: ast.Dict) -> None:
+        if name not in ("I.module_attrs", "I.module_global_infos"):
+            raise AxiscopeError(f"`{name}` is not supported outside a function.")
+        for key, value in zip(entries.keys, entries.values, strict=True):
+            word = convert(key and self.evaluate(key), [str], "A key")
+            if name == "I.module_attrs":
+                self._axis_names = as_tuple(self.evaluate(value)) if word == "mesh_axes" else self._axis_names
+            elif word != "mesh":
+                raise self.source.error(value, f"The global info `{word}` is not supported, only `mesh`.")
+            elif self.emit.meshes or not all(isinstance(mesh, DeviceMesh) for mesh in as_tuple(self.evaluate(value))):
+                raise self.source.error(value, "`mesh` is one list of `R.device_mesh(shape, device_ids)`.")
+            else:
+                self.emit.meshes += as_tuple(self.evaluate(value))
+
+
+def _entry(module: Module) -> ast.FunctionDef:
+    """`main`, or else the one Relax function that no other calls, preferring one that is not private."""
+    source = module.source
+    functions = {name: value for name, value in module.functions.items() if source.decorator(value) == "R.function"}
+    if not functions:
+        raise AxiscopeError("The script has no function marked `@R.function`.", 1, 1)
+    if "main" in functions or len(functions) == 1:
+        return functions.get("main") or next(iter(functions.values()))
+    calls = [part for function in functions.values() for part in ast.walk(function) if isinstance(part, ast.Call)]
+    called = {name.rpartition(".")[2] for call in calls if not (name := source.dotted(call.func)).startswith("R.")}
+    roots = [function for name, function in functions.items() if name not in called] or list(functions.values())
+    roots = [function for function in roots if not _is_private(function)] or roots
+    if len(roots) > 1:
+        names = ", ".join(f"`{function.name}`" for function in roots[:10])
+        raise source.error(roots[1], f"Any of {names} could be the entry function. Call one of them `main`.")
+    return roots[0]
+
+
+def _is_private(function: ast.FunctionDef) -> bool:
+    keywords = getattr(function.decorator_list[0], "keywords", ())
+    return any(keyword.arg == "private" and getattr(keyword.value, "value", None) is True for keyword in keywords)
+
+
+def _unsupported(module: Module) -> AxiscopeError | None:
+    """One error for every call in the script that is outside the subset."""
+    source, first = module.source, dict[str, ast.Call]()
+    pending: list[ast.AST] = list(module.functions.values())
+    calls = []
+    while pending:
+        part = pending.pop()
+        name = source.dotted(part.func) if isinstance(part, ast.Call) else ""
+        if isinstance(part, ast.Call) and name.startswith(("R.", "T.")) and name not in _KNOWN_CALLS:
+            calls.append((name, part))
+        if not name.endswith("_attr"):
+            pending += ast.iter_child_nodes(part)
+    for name, call in sorted(calls, key=lambda pair: (pair[1].lineno, pair[1].col_offset)):
+        first.setdefault(name, call)
+    if not first:
+        return None
+    listed = ", ".join(f"`{name}` (line {source.span(call).line})" for name, call in first.items())
+    hint = did_you_mean(next(iter(first)), sorted(_KNOWN_CALLS)) if len(first) == 1 else ""
+    return source.error(next(iter(first.values())), f"Not supported: {listed}.{hint}")

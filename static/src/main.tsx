@@ -1,3 +1,31 @@
+import { computed, effect } from "@preact/signals";
 import { render } from "preact";
+import { scene } from "./graph/scene";
+import { Page } from "./shell/Page";
+import { startSession } from "./state/session";
+import { activity, activityProblem, explanation, passes, planning, request, title } from "./state/store";
+import "./styles/index.css";
 
-render(<h1>Axiscope</h1>, document.body);
+const pageState = computed(() => {
+  const resources = [planning, scene, explanation, passes];
+  if (activity.value || resources.some(({ pending }) => pending.value)) return "loading";
+  if (activityProblem.value || resources.some(({ problem }) => problem.value)) return "error";
+  return request.value ? "ready" : "loading";
+});
+
+effect(() => {
+  const state = pageState.value;
+  document.body.dataset.state = "loading";
+  // "ready" promises a drawn view, so it waits for the frame that draws it.
+  const frame = requestAnimationFrame(() => {
+    document.body.dataset.state = state;
+  });
+  return () => cancelAnimationFrame(frame);
+});
+
+effect(() => {
+  document.title = title.value ? `${title.value} · Axiscope` : "Axiscope";
+});
+
+startSession();
+render(<Page />, document.getElementById("page") ?? document.body);

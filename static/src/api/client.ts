@@ -1,0 +1,86 @@
+/** Every call that the page makes to the server. */
+
+import type { Example, Explanation, Job, Pass, PlanDocument, PlanRequest } from "./documents";
+
+const API = "/api/v1";
+
+/** A refusal or a failure, worded for the user. */
+export class Problem extends Error {
+  readonly line?: number | null;
+  readonly column?: number | null;
+  /** Whether the same call might work later. */
+  readonly isTransient?: boolean;
+
+  constructor(message: string, details: Pick<Problem, "line" | "column" | "isTransient"> = {}) {
+    super(message);
+    Object.assign(this, details);
+  }
+
+  static from(error: unknown): Problem {
+    return error instanceof Problem ? error : new Problem(error instanceof Error ? error.message : String(error));
+  }
+}
+
+async function send(path: string, options: RequestInit = {}): Promise<Response> {
+  const response = await fetch(API + path, options).catch(() => {
+    throw new Problem("The server cannot be reached.", { isTransient: true });
+  });
+  if (response.ok) return response;
+  const { detail, line, column } = await response.json().catch(() => ({}));
+  const isTransient = response.status === 429 || response.status >= 500;
+  throw new Problem(detail ?? `The server answered ${response.status}.`, { line, column, isTransient });
+}
+
+async function post<Reply>(path: string, body: unknown, signal?: AbortSignal): Promise<Reply> {
+  const headers = { "Content-Type": "application/json" };
+  return (await send(path, { method: "POST", headers, body: JSON.stringify(body), signal })).json();
+}
+
+/**
+ * Read a document that holds requests, with `dims`, `mesh` and `shard` as pairs in their written order.
+ * JavaScript moves keys such as "12" to the front of an object, so every key is prefixed while parsing.
+ */
+async function getWithRequests<Reply>(path: string): Promise<Reply> {
+  const text = await (await send(path)).text();
+  const prefixed = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g, (token, isKey) =>
+    isKey ? `"_${token.slice(1)}` : token,
+  );
+  return JSON.parse(prefixed, (key, value) => {
+    if (value === null || typeof value !== "object" || Array.isArray(value)) return value;
+    const pairs = Object.entries(value).map(([name, item]) => [name.slice(1), item]);
+    return ["_dims", "_mesh", "_shard"].includes(key) ? pairs : Object.fromEntries(pairs);
+  });
+}
+
+function toWire({ dims, mesh, shard, ...rest }: PlanRequest): object {
+  return {
+    ...rest,
+    dims: dims?.length ? Object.fromEntries(dims) : undefined,
+    mesh: mesh?.length ? mesh : undefined,
+    shard: shard?.length ? shard : undefined,
+  };
+}
+
+export const api = {
+  examples: async () => (await getWithRequests<{ examples: Example[] }>("/examples")).examples,
+  plan: (request: PlanRequest, signal?: AbortSignal) => post<PlanDocument>("/plan", toWire(request), signal),
+  explain: (request: PlanRequest, tensor: string, signal: AbortSignal) =>
+    post<Explanation>("/explain", { request: toWire(request), tensor }, signal),
+  passes: async (request: PlanRequest, signal: AbortSignal) =>
+    (await post<{ passes: Pass[] }>("/passes", toWire(request), signal)).passes,
+
+  async upload(file: File): Promise<{ id: string }> {
+    const body = new FormData();
+    body.append("file", file);
+    return (await send("/uploads", { method: "POST", body })).json();
+  },
+
+  createLink: (request: PlanRequest, view: object) =>
+    post<{ id: string }>("/links", { request: toWire(request), view }),
+  link: (id: string) => getWithRequests<{ request: PlanRequest; view: unknown }>(`/links/${id}`),
+
+  startRun: (request: PlanRequest) => post<{ id: string }>("/jobs", { kind: "run", request: toWire(request) }),
+  job: async (id: string): Promise<Job> => (await send(`/jobs/${id}`)).json(),
+  cancelJob: (id: string) => send(`/jobs/${id}`, { method: "DELETE" }),
+  outputsUrl: (id: string) => `${API}/jobs/${id}/outputs`,
+};

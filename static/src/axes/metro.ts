@@ -1,0 +1,110 @@
+/** The metro map of a plan: a row for each tensor and move, and a line through the axes of each group. */
+
+import type { Move } from "../api/documents";
+import { relativeName } from "../format";
+import { chipsWidth } from "../parts/AxisChip";
+import { asProduced, type Plan, type Tensor } from "../plan/plan";
+import { isInlined, layerPath } from "../plan/scopes";
+
+export const ROW_HEIGHT = 30;
+const MIN_LANE_WIDTH = 56;
+const LANE_GAP = 10;
+
+export type MetroRow =
+  | { kind: "section"; label: string }
+  | { kind: "move"; move: Move; label: string }
+  | { kind: "tensor"; tensor: Tensor; label: string; stations: Station[] };
+
+/** Where a line meets a tensor. Attention scores have two axes on one line. */
+export interface Station {
+  line: Line;
+  row: number;
+  tensor: Tensor;
+  axes: number[];
+  isSplit: boolean;
+}
+
+export interface Line {
+  group: number;
+  lane: Lane;
+  stations: Station[];
+  first: number;
+  last: number;
+}
+
+export interface Lane {
+  width: number;
+  lines: Line[];
+}
+
+export interface Metro {
+  rows: MetroRow[];
+  lanes: Lane[];
+  rowOf: Map<string | Move, number>;
+}
+
+export function buildMetro(plan: Plan): Metro {
+  const rows = listRows(plan);
+  const rowOf = new Map<string | Move, number>();
+  const lines = new Map<number, Line>();
+  rows.forEach((row, index) => {
+    if (row.kind === "move") rowOf.set(row.move, index);
+    if (row.kind !== "tensor") return;
+    const { tensor } = row;
+    rowOf.set(tensor.name, index);
+    for (const group of new Set(tensor.groups)) {
+      if (group === null) continue;
+      const line = lines.get(group) ?? {
+        group,
+        lane: { width: 0, lines: [] },
+        stations: [],
+        first: index,
+        last: index,
+      };
+      const axes = tensor.groups.flatMap((other, axis) => (other === group ? [axis] : []));
+      const station = { line, row: index, tensor, axes, isSplit: axes.some((axis) => tensor.split_on[axis]?.length) };
+      lines.set(group, line);
+      line.last = index;
+      line.stations.push(station);
+      row.stations.push(station);
+    }
+  });
+  return { rows, rowOf, lanes: assignLanes([...lines.values()]) };
+}
+
+/** Program order, with each weight just above its first reader. Constants are on no line, and are left out. */
+function listRows(plan: Plan): MetroRow[] {
+  const rows: MetroRow[] = [];
+  let section: string[] = [];
+  for (const op of plan.root.tensors) {
+    const path = layerPath(op) ?? op.scope.slice(0, 1);
+    if (path.join(".") !== section.join(".")) rows.push({ kind: "section", label: path.join(".") || "top level" });
+    section = path;
+    const tensorRow = (tensor: Tensor): MetroRow => {
+      const label = relativeName(tensor.name, path);
+      return { kind: "tensor", tensor: asProduced(plan, tensor), label, stations: [] };
+    };
+    const moveRow = (move: Move): MetroRow => ({ kind: "move", move, label: relativeName(move.tensor, path) });
+    const weights = [...new Set(op.sources)].filter(
+      (source) => isInlined(source) && source.role === "weight" && source.consumers[0] === op,
+    );
+    rows.push(...weights.map(tensorRow), ...op.movesBefore.map(moveRow), tensorRow(op), ...op.movesAfter.map(moveRow));
+  }
+  return rows;
+}
+
+/** Each line takes the leftmost lane that has been free for a row. `lines` are in order of their first rows. */
+function assignLanes(lines: Line[]): Lane[] {
+  const lanes: Lane[] = [];
+  for (const line of lines) {
+    const free = lanes.find((lane) => (lane.lines.at(-1)?.last ?? 0) + 1 < line.first);
+    if (free) line.lane = free;
+    else lanes.push(line.lane);
+    line.lane.lines.push(line);
+    line.lane.width = line.stations.reduce(
+      (widest, { tensor, axes }) => Math.max(widest, chipsWidth(tensor, axes) + LANE_GAP),
+      Math.max(MIN_LANE_WIDTH, line.lane.width),
+    );
+  }
+  return lanes;
+}

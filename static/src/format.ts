@@ -1,0 +1,60 @@
+/** Numbers and names as the page prints them. */
+
+import type { Move, Pairs } from "./api/documents";
+
+function scaled(value: number, step: number, units: string[]): string {
+  let unit = 0;
+  let rest = value;
+  while (rest >= step && unit < units.length - 1) {
+    rest /= step;
+    unit += 1;
+  }
+  return `${rest >= 100 ? Math.round(rest) : Number(rest.toPrecision(3))} ${units[unit]}`;
+}
+
+export const formatBytes = (bytes: number) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]);
+
+/** Hardware is sold in powers of ten. */
+export const formatCapacity = (bytes: number) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB"]);
+
+export const formatSeconds = (seconds: number) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
+
+export function formatError(error: number | null): string {
+  if (error === null) return "not finite";
+  return error === 0 ? "0" : error.toExponential(1);
+}
+
+export const formatShape = (shape: number[]) => `[${shape.join(", ")}]`;
+
+export const formatSizes = (sizes: Pairs<number>) => sizes.map(([name, size]) => `${name}=${size}`).join(", ");
+
+export const count = (amount: number, one: string, many = `${one}s`) => `${amount} ${amount === 1 ? one : many}`;
+
+export const moveName = (move: Move) => move.kind.replaceAll("_", "-");
+
+export const moveTitle = (move: Move) =>
+  move.mesh_axes.length ? `${moveName(move)} over ${move.mesh_axes.join(", ")}` : moveName(move);
+
+/** "12 all-reduces", or the bare count where naming every kind would take more than `maxKinds`. */
+export function countMoves(moves: Move[], maxKinds = 1): string {
+  const kinds = new Map<string, number>();
+  for (const move of moves) kinds.set(moveName(move), (kinds.get(moveName(move)) ?? 0) + 1);
+  if (kinds.size === 0 || kinds.size > maxKinds) return count(moves.length, "collective");
+  return [...kinds].map(([kind, amount]) => count(amount, kind)).join(", ");
+}
+
+/** A dotted name without the scope that the reader can already see. */
+export function relativeName(name: string, scope: readonly string[]): string {
+  const prefix = `${scope.join(".")}.`;
+  return scope.length && name.startsWith(prefix) && name !== prefix ? name.slice(prefix.length) : name;
+}
+
+/** The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`. */
+export const everyLayer = (name: string) => name.replace(/(?<=^|\.)\d+(?=\.)/g, "*");
+
+export const HARDWARE_NAMES = new Map([
+  ["h100", "H100"],
+  ["a100", "A100"],
+  ["tpu-v5e", "TPU v5e"],
+  ["host", "Host CPU"],
+]);

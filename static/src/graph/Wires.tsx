@@ -1,0 +1,52 @@
+import { placementEntries } from "../plan/plan";
+import type { Focus } from "./focus";
+import type { Wire } from "./layout";
+import type { Scene } from "./scene";
+
+const ARROW = 5;
+
+function pathOf({ points, arrives }: Wire): string {
+  const steps = points.map(({ x, y }, index) => {
+    const from = points[index - 1];
+    const end = arrives && index >= points.length - 2 ? Math.min(y, (points.at(-1)?.y ?? y) - ARROW) : y;
+    if (!from) return `M${x},${end}`;
+    const middle = (from.y + end) / 2;
+    return from.x === x ? `V${end}` : `C${from.x},${middle} ${x},${middle} ${x},${end}`;
+  });
+  return steps.join("");
+}
+
+interface Props {
+  scene: Scene;
+  focus: Focus;
+  top: number;
+  bottom: number;
+}
+
+/** The edges in view. One that carries a split tensor is thick and has its axis's colour; a partial sum is dashed. */
+export function Wires({ scene, focus, top, bottom }: Props) {
+  return (
+    <svg class="wires" aria-hidden="true">
+      {scene.wires.map((wire, index) => {
+        const edges = wire.edges.flatMap((edge) => scene.edges[edge] ?? []);
+        const tensor = edges[0]?.tensor;
+        const end = wire.points.at(-1);
+        const isOutside = wire.points.every(({ y }) => y < top) || wire.points.every(({ y }) => y > bottom);
+        if (!tensor || !end || isOutside) return null;
+        const splitAxis = tensor.split_on.findLastIndex((meshAxes) => meshAxes.length > 0);
+        return (
+          <g
+            key={index}
+            data-hue={scene.plan.hues[tensor.groups[splitAxis] ?? -1] ?? "none"}
+            data-split={splitAxis >= 0}
+            data-partial={placementEntries(tensor.placement).includes("P")}
+            data-dim={!edges.some(focus.isLit)}
+          >
+            <path class="wire" d={pathOf(wire)} />
+            {wire.arrives && <path class="arrow" d={`M${end.x},${end.y}l-4.5,-${ARROW + 1.5}h9z`} />}
+          </g>
+        );
+      })}
+    </svg>
+  );
+}

@@ -1,0 +1,136 @@
+/** The boxes of the graph: what each one says, and how large that makes it. */
+
+import type { Move } from "../api/documents";
+import { count, countMoves, formatBytes, moveTitle, relativeName } from "../format";
+import { CHARACTER_WIDTH, chipsWidth } from "../parts/AxisChip";
+import { asProduced, isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
+import { isInlined, layerPath, type Scope, scopeKey, weightsOf } from "../plan/scopes";
+
+// These match graph.css.
+const HEADER_HEIGHT = 25;
+const ROW_HEIGHT = 21;
+const BOX_PADDING = 5;
+const MOVE_HEIGHT = 28;
+
+const MIN_WIDTH = 176;
+const MAX_TITLE_LENGTH = 30;
+const MAX_LABEL_LENGTH = 20;
+const MAX_GROUP_ROWS = 2;
+const MAX_WIRED_CONSUMERS = 8;
+
+/** A tensor shown inside a box. A stub stands for a wire that is not drawn. */
+export interface Row {
+  kind: "weight" | "stub" | "result";
+  label: string;
+  tensor: Tensor;
+}
+
+interface Sized {
+  id: string;
+  width: number;
+  height: number;
+}
+
+export interface OpBox extends Sized {
+  kind: "op";
+  tensor: Tensor;
+  title: string;
+  note: string;
+  rows: Row[];
+}
+
+export interface MoveBox extends Sized {
+  kind: "move";
+  move: Move;
+  title: string;
+  note: string;
+}
+
+/** A scope. Closed, it sums up its content; open, it has `children`, and its size is only a minimum. */
+export interface GroupBox extends Sized {
+  kind: "group";
+  scope: Scope;
+  title: string;
+  note: string;
+  rows: Row[];
+  moves: Move[];
+  children?: Box[];
+}
+
+export type Box = OpBox | MoveBox | GroupBox;
+
+/** How many layers, or failing that ops, read a tensor whose wires would cross the whole picture. Else null. */
+export function broadcastOf(tensor: Tensor): string | null {
+  const own = layerPath(tensor);
+  const layers = new Set(tensor.consumers.flatMap((op) => (layerPath(op) ? scopeKey(layerPath(op) ?? []) : [])));
+  if (own) layers.delete(scopeKey(own));
+  if (layers.size > 1) return count(layers.size, "layer");
+  return tensor.consumers.length > MAX_WIRED_CONSUMERS ? count(tensor.consumers.length, "op") : null;
+}
+
+const textWidth = (text: string, limit = MAX_TITLE_LENGTH) => Math.min(text.length, limit) * CHARACTER_WIDTH;
+
+function measure(title: string, note: string, rows: Row[], extraWidth = 0, extraRows = 0) {
+  const header = textWidth(title) * 1.1 + textWidth(note) * 0.92 + extraWidth;
+  const widths = rows.map(({ label, tensor }) => textWidth(label, MAX_LABEL_LENGTH) + chipsWidth(tensor));
+  return {
+    width: Math.ceil(Math.max(MIN_WIDTH, 34 + Math.max(header, ...widths))),
+    height: HEADER_HEIGHT + (rows.length + extraRows) * ROW_HEIGHT + BOX_PADDING,
+  };
+}
+
+/** `stubs` are the tensors drawn without wires, each with a description of its readers. */
+export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tensor, string>): OpBox {
+  const rows = [...new Set(tensor.sources)].flatMap((source): Row[] => {
+    const label = relativeName(source.name, tensor.scope);
+    if (stubs.has(source)) return [{ kind: "stub", label: `↳ ${label}`, tensor: source }];
+    const isScalarConstant = source.role === "constant" && source.shape.every((size) => size === 1);
+    return isInlined(source) && !isScalarConstant ? [{ kind: "weight", label, tensor: source }] : [];
+  });
+  const produced = asProduced(plan, tensor);
+  rows.push({
+    kind: "result",
+    label: produced.placement === "P" ? "partial sum" : produced.placement,
+    tensor: produced,
+  });
+
+  const title = relativeName(tensor.name, parent.path);
+  const op = tensor.op === "annotate_sharding" ? "annotation" : tensor.op;
+  const readers = stubs.get(tensor);
+  const notes = [!title.includes(op) && op, tensor.isOutput && "output", readers && `↳ ${readers}`];
+  const note = notes.filter(Boolean).join(" · ");
+  return { kind: "op", id: `op ${tensor.name}`, tensor, title, note, rows, ...measure(title, note, rows) };
+}
+
+export function moveBox(move: Move, id: string, ofInlined: Tensor | undefined): MoveBox {
+  const title = moveTitle(move);
+  const subject = ofInlined ? `${relativeName(ofInlined.name, ofInlined.scope)} · ` : "";
+  const note = subject + formatBytes(move.sent_bytes);
+  const width = Math.ceil(Math.max(MIN_WIDTH, textWidth(title) + textWidth(note) + 44));
+  return { kind: "move", id, move, title, note, width, height: MOVE_HEIGHT };
+}
+
+export function groupBox(scope: Scope, parent: Scope, children?: Box[]): GroupBox {
+  const title = scope.path.slice(parent.path.length).join(".") || scope.name;
+  const common = { kind: "group", id: `group ${scope.key}`, scope, title } as const;
+  if (children) {
+    const note = scope.stack ? `one of ${scope.stack.length} equal layers` : "";
+    return { ...common, note, rows: [], moves: [], children, ...measure(title, note, [], scope.stack ? 70 : 30) };
+  }
+
+  const inside = new Set(scope.tensors);
+  const weights = weightsOf(scope.tensors);
+  const results = scope.tensors.filter((op) => op.isOutput || op.consumers.some((reader) => !inside.has(reader)));
+  const showsWeights = weights.length <= MAX_GROUP_ROWS;
+  const rows = [
+    ...(showsWeights ? weights : []).map(
+      (tensor): Row => ({ kind: "weight", label: relativeName(tensor.name, scope.path), tensor }),
+    ),
+    ...results.slice(-MAX_GROUP_ROWS).map((tensor): Row => ({ kind: "result", label: tensor.placement, tensor })),
+  ];
+  const moves = (scope.stack ?? [scope]).flatMap(({ tensors }) => tensors.flatMap(movesOf));
+  const split = showsWeights ? 0 : weights.filter(isSplit).length;
+  const note = count(scope.tensors.length, "op") + (split ? ` · ${count(split, "weight")} split` : "");
+  const size = measure(title, note, rows, scope.stack ? 56 : 16, moves.length ? 1 : 0);
+  return { ...common, note, rows, moves, ...size, width: Math.max(size.width, textWidth(countMoves(moves)) + 40) };
+}

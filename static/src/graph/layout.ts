@@ -1,0 +1,179 @@
+/**
+ * Nested layout, one group at a time, innermost first.
+ *
+ * An edge that leaves or enters a group is cut at the group's border into segments. Inside the group its segment ends
+ * at a port on the top or bottom border; outside, the parent's layout sees the group as one box with those ports.
+ */
+
+import { layOutLevel, type Point, type Rect } from "./level";
+
+const PADDING = { top: 34, side: 14, bottom: 14 };
+const NO_PADDING = { top: 0, side: 0, bottom: 0 };
+const INPUT_SPACING = 22;
+
+/** A node with children is an open group, and its size is only a minimum. */
+export interface LayoutNode {
+  id: string;
+  width: number;
+  height: number;
+  children?: LayoutNode[];
+}
+
+/** Edges with the same `signal` carry the same value, and share their ports. */
+export interface LayoutEdge {
+  from: string;
+  to: string;
+  signal: string;
+}
+
+export interface LayoutInput {
+  nodes: LayoutNode[];
+  edges: LayoutEdge[];
+}
+
+export interface Wire {
+  /** Indices of the input's edges that run along it. */
+  edges: number[];
+  points: Point[];
+  /** Whether it ends at a box, and not at a port. */
+  arrives: boolean;
+}
+
+/** Positions are absolute, with x = 0 in the middle and y = 0 at the top. */
+export interface Layout {
+  width: number;
+  height: number;
+  rects: Map<string, Rect>;
+  wires: Wire[];
+}
+
+/** Part of an edge within one group. A null end is the group's own border. */
+interface Segment {
+  from: string | null;
+  to: string | null;
+  signal: string;
+  edges: number[];
+}
+
+/** A node laid out in its own coordinates. Ports map a signal to its x. */
+interface Placed {
+  id: string;
+  width: number;
+  height: number;
+  children: { placed: Placed; rect: Rect }[];
+  wires: Wire[];
+  ports: Map<string, number>;
+}
+
+export function layOut({ nodes, edges }: LayoutInput): Layout {
+  const root: LayoutNode = { id: "", width: 0, height: 0, children: nodes };
+  const placed = place(root, cutAtBorders(root, edges));
+  const layout: Layout = { width: placed.width, height: placed.height, rects: new Map(), wires: [] };
+  flatten(placed, { x: -placed.width / 2, y: 0 }, layout);
+  return layout;
+}
+
+function cutAtBorders(root: LayoutNode, edges: LayoutEdge[]): Map<string, Map<string, Segment>> {
+  const paths = new Map<string, string[]>();
+  const segments = new Map<string, Map<string, Segment>>();
+  (function visit(node: LayoutNode, above: string[]) {
+    const path = [...above, node.id];
+    paths.set(node.id, path);
+    if (node.children) segments.set(node.id, new Map());
+    for (const child of node.children ?? []) visit(child, path);
+  })(root, []);
+
+  edges.forEach(({ from: source, to: target, signal }, index) => {
+    function add(group = "", from: string | null = null, to: string | null = null) {
+      const key = JSON.stringify([from, to, signal]);
+      const segment = segments.get(group)?.get(key) ?? { from, to, signal, edges: [] };
+      segments.get(group)?.set(key, segment);
+      segment.edges.push(index);
+    }
+    const [up = [], down = []] = [paths.get(source), paths.get(target)];
+    const fork = up.findIndex((id, depth) => id !== down[depth]);
+    add(up[fork - 1], up[fork], down[fork]);
+    for (let depth = fork; depth < up.length - 1; depth++) add(up[depth], up[depth + 1], null);
+    for (let depth = fork; depth < down.length - 1; depth++) add(down[depth], null, down[depth + 1]);
+  });
+  return segments;
+}
+
+function place(node: LayoutNode, allSegments: Map<string, Map<string, Segment>>): Placed {
+  const placed: Placed = { ...node, children: [], wires: [], ports: new Map() };
+  if (!node.children?.length) return placed;
+
+  const children = node.children.map((child) => place(child, allSegments));
+  const segments = [...(allSegments.get(node.id)?.values() ?? [])];
+  const indexOf = new Map(children.map(({ id }, index) => [id, index]));
+  const ports = [
+    ...new Set(segments.filter(({ from, to }) => from === null || to === null).map(({ signal }) => signal)),
+  ];
+  const end = (id: string | null, signal: string) => indexOf.get(id ?? "") ?? children.length + ports.indexOf(signal);
+  const level = layOutLevel({
+    sizes: children.map(({ width, height }) => ({ width, height })),
+    links: segments.map(({ from, to, signal }) => [end(from, signal), end(to, signal)]),
+  });
+
+  const padding = node.id ? PADDING : NO_PADDING;
+  placed.width = Math.max(node.width, level.width + 2 * padding.side);
+  placed.height = level.height + padding.top + padding.bottom;
+  const offset = { x: (placed.width - level.width) / 2, y: padding.top };
+  placed.children = children.flatMap((child, index) => {
+    const rect = level.rects[index];
+    return rect ? [{ placed: child, rect: shift(rect, offset) }] : [];
+  });
+
+  const routes = segments.map((segment, index) => {
+    const points = (level.routes[index] ?? []).map((point) => shift(point, offset));
+    const [source, target] = [segment.from, segment.to].map((id) => placed.children[indexOf.get(id ?? "") ?? -1]);
+    const moveEnd = (ends: Point[], x: number) => ends.map((point) => Object.assign(point, { x }));
+    const [first, last] = [points[0], points.at(-1)];
+    const sourcePort = source?.placed.ports.get(segment.signal);
+    const targetPort = target?.placed.ports.get(segment.signal);
+    if (source && sourcePort !== undefined) moveEnd(points.slice(0, 2), source.rect.x + sourcePort);
+    if (target && targetPort !== undefined) moveEnd(points.slice(-2), target.rect.x + targetPort);
+    if (!source && first) placed.ports.set(segment.signal, Object.assign(first, { y: 0 }).x);
+    if (!target && last) placed.ports.set(segment.signal, Object.assign(last, { y: placed.height }).x);
+    return {
+      target,
+      wire: { edges: segment.edges, points, arrives: target !== undefined && targetPort === undefined },
+    };
+  });
+  for (const child of placed.children) {
+    const inputs = routes.filter(({ target, wire }) => target === child && wire.arrives).map(({ wire }) => wire);
+    spreadInputs(inputs, child.rect);
+  }
+  placed.wires = routes.map(({ wire }) => wire);
+  return placed;
+}
+
+/** Give each wire into a box a place of its own on the top edge, as near as may be to where it comes from. */
+function spreadInputs(wires: Wire[], box: Rect): void {
+  const approach = (wire: Wire) => wire.points.at(-3)?.x ?? 0;
+  const spacing = Math.min(INPUT_SPACING, box.width / (wires.length + 1));
+  let left = box.x;
+  wires
+    .toSorted((a, b) => approach(a) - approach(b))
+    .forEach((wire, index) => {
+      const right = box.x + box.width - spacing * (wires.length - index);
+      const middle = box.x + box.width / 2;
+      const wanted = Math.max(middle - box.width / 4, Math.min(middle + box.width / 4, approach(wire)));
+      left = Math.min(right, Math.max(left + spacing, wanted));
+      for (const point of wire.points.slice(-2)) point.x = left;
+    });
+}
+
+function shift<Shape extends Point>(shape: Shape, by: Point): Shape {
+  return { ...shape, x: shape.x + by.x, y: shape.y + by.y };
+}
+
+function flatten(placed: Placed, origin: Point, into: Layout): void {
+  for (const wire of placed.wires)
+    into.wires.push({ ...wire, points: wire.points.map((point) => shift(point, origin)) });
+  for (const child of placed.children) {
+    const rect = shift(child.rect, origin);
+    into.rects.set(child.placed.id, rect);
+    flatten(child.placed, rect, into);
+  }
+}

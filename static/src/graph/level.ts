@@ -1,0 +1,104 @@
+/** The layout of one group's children, by dagre, cached by structure. */
+
+import { type EdgeLabel, Graph, type GraphLabel, layout, type NodeLabel } from "@dagrejs/dagre";
+
+const SPACING = { ranksep: 26, nodesep: 20, edgesep: 14 };
+const MAX_CACHED = 500;
+
+export interface Point {
+  x: number;
+  y: number;
+}
+
+export interface Rect extends Point {
+  width: number;
+  height: number;
+}
+
+/** Links join indices into `sizes`. A higher index is a port: on the top border if links leave it, else the bottom. */
+interface Structure {
+  sizes: { width: number; height: number }[];
+  links: [number, number][];
+}
+
+/** Routes are pairs of points, one pair for each rank passed: wires run straight through ranks and bend between them. */
+interface Level {
+  width: number;
+  height: number;
+  rects: Rect[];
+  routes: Point[][];
+}
+
+const cache = new Map<string, Level>();
+
+export function layOutLevel(structure: Structure): Level {
+  const key = JSON.stringify(structure);
+  const level = cache.get(key) ?? compute(structure);
+  if (cache.size >= MAX_CACHED) cache.clear();
+  cache.set(key, level);
+  return level;
+}
+
+function runDagre({ sizes, links }: Structure) {
+  const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>().setGraph({ ...SPACING });
+  for (const [index, size] of sizes.entries()) graph.setNode(`${index}`, { ...size });
+  // Tying the ports of a border to one node holds them in one rank.
+  const tie = (from: string, to: string) => {
+    for (const id of [from, to]) graph.setNode(id, { width: 1, height: 1 });
+    graph.setEdge(from, to, { weight: 100 });
+  };
+  for (const [from, to] of links) {
+    if (from >= sizes.length) tie("top", `${from}`);
+    if (to >= sizes.length) tie(`${to}`, "bottom");
+    graph.setEdge(`${from}`, `${to}`, {});
+  }
+  layout(graph);
+  return graph;
+}
+
+function compute(structure: Structure): Level {
+  const graph = runDagre(structure);
+  const centreOf = (index: number): Point => {
+    const { x = 0, y = 0 } = graph.node(`${index}`);
+    return { x, y };
+  };
+  const rankHeights = new Map<number, number>();
+  const rects = structure.sizes.map(({ width, height }, index) => {
+    const { x, y } = centreOf(index);
+    rankHeights.set(y, Math.max(height, rankHeights.get(y) ?? 0));
+    return { x: x - width / 2, y: y - height / 2, width, height };
+  });
+
+  const across = ({ x, y }: Point): [Point, Point] => {
+    const half = (rankHeights.get(y) ?? 0) / 2;
+    return [
+      { x, y: y - half },
+      { x, y: y + half },
+    ];
+  };
+  const routes = structure.links.map(([from, to]) => {
+    const [start, end] = [across(centreOf(from)), across(centreOf(to))];
+    const [source, target] = [rects[from], rects[to]];
+    if (source) start[0].y = source.y + source.height;
+    if (target) end[1].y = target.y;
+    const passed = graph.edge(`${from}`, `${to}`).points?.filter(({ y }) => rankHeights.has(y)) ?? [];
+    const between = passed.filter(({ y }) => y !== centreOf(from).y && y !== centreOf(to).y);
+    return [...start, ...between.flatMap(across), ...end];
+  });
+  return crop(rects, routes);
+}
+
+/** Move the drawing to the origin. Ports lie outside its height, in the group's padding. */
+function crop(rects: Rect[], routes: Point[][]): Level {
+  const points = routes.flat();
+  const xs = [...rects.flatMap(({ x, width }) => [x, x + width]), ...points.map(({ x }) => x)];
+  const left = xs.reduce((a, b) => Math.min(a, b));
+  const width = xs.reduce((a, b) => Math.max(a, b)) - left;
+  const top = Math.min(...rects.map(({ y }) => y));
+  const height = Math.max(...rects.map(({ y, height }) => y + height)) - top;
+  for (const shape of [...rects, ...points]) {
+    shape.x -= left;
+    shape.y = Math.min(shape.y - top, height + SPACING.ranksep / 2);
+  }
+  return { width, height, rects, routes };
+}

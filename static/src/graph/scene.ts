@@ -1,0 +1,84 @@
+/** The graph as it is drawn: the diagram of the present plan, with positions from the layout worker. */
+
+import { computed } from "@preact/signals";
+import type { Scope } from "../plan/scopes";
+import { resource } from "../state/resource";
+import { openGroups, plan, selectedMoves, selectedTensor, tab } from "../state/store";
+import type { Box } from "./boxes";
+import { buildDiagram, type Diagram, firstOpenGroups } from "./diagram";
+import type { Layout, LayoutInput, LayoutNode } from "./layout";
+import type { Rect } from "./level";
+
+export interface Scene extends Diagram, Layout {
+  /** Every box with its place, each group before its content. */
+  placed: { box: Box; rect: Rect; depth: number }[];
+}
+
+const worker = new Worker("/static/layout-worker.js", { type: "module" });
+const workerFailure = new Promise<never>((_, reject) => {
+  worker.onerror = () => reject(new Error("the layout worker did not start. Reload the page."));
+});
+
+function layOutInWorker(input: LayoutInput): Promise<Layout> {
+  const reply = new Promise<Layout>((resolve, reject) => {
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = ({ data }) => {
+      port1.close();
+      (data instanceof Error ? reject : resolve)(data);
+    };
+    worker.postMessage(input, [port2]);
+  });
+  return Promise.race([reply, workerFailure]);
+}
+
+const shownGroups = computed(() => openGroups.value ?? (plan.value ? firstOpenGroups(plan.value) : new Set<string>()));
+
+/** The op whose box stands for the selection. */
+export const selectedOp = computed(() => {
+  const [move] = selectedMoves.value;
+  return (move && plan.value?.tensors.get(move.op)) ?? selectedTensor.value;
+});
+
+/** The innermost stacked layer that holds the selection. Selecting within one layer keeps the diagram as it is. */
+const selectedLayer = computed(() => selectedOp.value?.scopes.findLast((scope) => scope.stack));
+
+const diagram = computed(() => {
+  if (!plan.value || tab.value !== "graph") return null;
+  return buildDiagram(plan.value, shownGroups.value, selectedLayer.value?.tensors[0]?.scopes ?? []);
+});
+
+export const scene = resource(diagram, async (wanted): Promise<Scene> => {
+  const toNode = (box: Box): LayoutNode => {
+    const { id, width, height } = box;
+    return { id, width, height, children: childrenOf(box)?.map(toNode) };
+  };
+  const edges = wanted.edges.map(({ from, to, tensor }) => ({ from, to, signal: JSON.stringify([from, tensor.name]) }));
+  const layout = await layOutInWorker({ nodes: wanted.boxes.map(toNode), edges });
+  const place = (box: Box, depth: number): Scene["placed"] => {
+    const rect = layout.rects.get(box.id);
+    return rect ? [{ box, rect, depth }, ...(childrenOf(box) ?? []).flatMap((child) => place(child, depth + 1))] : [];
+  };
+  return { ...wanted, ...layout, placed: wanted.boxes.flatMap((box) => place(box, 0)) };
+});
+
+export const childrenOf = (box: Box) => (box.kind === "group" ? box.children : undefined);
+
+export function toggleGroup(scope: Scope): void {
+  const open = new Set(shownGroups.value);
+  if (!open.delete(scope.key)) open.add(scope.key);
+  openGroups.value = open;
+}
+
+/** Whether a box shows this tensor as one of its rows. */
+export const hasRow = (box: Box, name: string) =>
+  box.kind !== "move" && box.rows.some(({ kind, tensor }) => kind !== "stub" && tensor.name === name);
+
+/** Open the groups that hide the selection. A closed group that shows it as a row does not hide it. */
+export function openAroundSelection(): void {
+  const op = selectedOp.value;
+  const drawn = scene.current.value;
+  if (!op) return;
+  if (!selectedMoves.value.length && drawn?.placed.some(({ box }) => hasRow(box, op.name))) return;
+  const closed = op.scopes.filter(({ key }) => !shownGroups.value.has(key));
+  if (closed.length) openGroups.value = new Set([...shownGroups.value, ...closed.map(({ key }) => key)]);
+}

@@ -1,0 +1,74 @@
+/** Panning and zooming. The wheel scrolls, as on a page; with Ctrl, or as a pinch, it zooms. */
+
+import { select } from "d3-selection";
+import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity, zoomTransform } from "d3-zoom";
+import type { RefObject } from "preact";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useSize } from "../parts/useSize";
+import type { Rect } from "./level";
+
+const SCALES: [number, number] = [0.02, 2.5];
+const MARGIN = { top: 48, side: 24, bottom: 28 };
+const MAX_FIT_SCALE = 1.15;
+
+export type Camera = ReturnType<typeof useCamera>;
+
+export function useCamera(ref: RefObject<HTMLDivElement | null>) {
+  const size = useSize(ref);
+  const [transform, setTransform] = useState(zoomIdentity);
+  /** Until the user moves the picture, it is fitted again whenever it or the pane changes. */
+  const wasMoved = useRef(false);
+  const behaviour = useMemo(() => zoom<HTMLDivElement, unknown>().scaleExtent(SCALES).clickDistance(4), []);
+
+  const now = () => (ref.current ? zoomTransform(ref.current) : zoomIdentity);
+  const jumpTo = (next: ZoomTransform) => ref.current && behaviour.transform(select(ref.current), next);
+
+  function panBy(x: number, y: number) {
+    wasMoved.current = true;
+    jumpTo(now().translate(x / now().k, y / now().k));
+  }
+
+  function zoomBy(factor: number) {
+    wasMoved.current = true;
+    if (ref.current) behaviour.scaleBy(select(ref.current), factor);
+  }
+
+  /** Centre a rectangle. If it would be smaller than `minScale`, show its top at that scale. */
+  function fit(rect: Rect, minScale = SCALES[0]) {
+    const width = size.width - 2 * MARGIN.side;
+    const height = size.height - MARGIN.top - MARGIN.bottom;
+    const scale = Math.max(minScale, Math.min(MAX_FIT_SCALE, width / rect.width, height / rect.height));
+    const top = MARGIN.top + Math.max(0, height - rect.height * scale) / 2;
+    const x = size.width / 2 - (rect.x + rect.width / 2) * scale;
+    jumpTo(zoomIdentity.translate(Math.round(x), Math.round(top - rect.y * scale)).scale(scale));
+  }
+
+  /** Bring a rectangle to the middle, unless it is already in view. */
+  function reveal(rect: Rect) {
+    const [left, top] = now().apply([rect.x, rect.y]);
+    const [right, bottom] = now().apply([rect.x + rect.width, rect.y + Math.min(rect.height, size.height / 4)]);
+    const x = left < 0 || right > size.width ? (size.width - left - right) / 2 : 0;
+    const y = top < MARGIN.top - 8 || bottom > size.height ? (size.height - top - bottom) / 2 : 0;
+    if (x || y) panBy(x, y);
+  }
+
+  useLayoutEffect(() => {
+    if (!ref.current) return;
+    behaviour
+      .filter((event) => (event.type === "wheel" ? event.ctrlKey || event.metaKey : !event.button))
+      .wheelDelta((event) => -Math.max(-30, Math.min(30, event.deltaY)) / 100)
+      .on("zoom", (event: D3ZoomEvent<HTMLDivElement, unknown>) => {
+        if (event.sourceEvent) wasMoved.current = true;
+        setTransform(event.transform);
+      });
+    const scroll = (event: WheelEvent) => {
+      event.preventDefault();
+      if (!event.ctrlKey && !event.metaKey) panBy(-event.deltaX, -event.deltaY);
+    };
+    select(ref.current).call(behaviour).on("dblclick.zoom", null).on("wheel.scroll", scroll, { passive: false });
+  }, []);
+
+  const [x, y] = transform.invert([0, 0]);
+  const visible: Rect = { x, y, width: size.width / transform.k, height: size.height / transform.k };
+  return { size, transform, visible, wasMoved, panBy, zoomBy, fit, reveal };
+}

@@ -1,0 +1,37 @@
+import type { Move } from "../api/documents";
+import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
+import { Sentence, TensorLink } from "../parts/Sentence";
+import { placementEntries, type Tensor } from "../plan/plan";
+
+export function MoveDetails({ move, tensor }: { move: Move; tensor: Tensor }) {
+  return (
+    <>
+      <section>
+        <p class="subject">{moveTitle(move)}</p>
+        <p>
+          of <TensorLink name={move.tensor} />
+        </p>
+        <dl class="facts">
+          <dt>Shape</dt>
+          <dd>{formatShape(tensor.shape)}</dd>
+          <dt>Before</dt>
+          <dd>
+            {move.before} {placementEntries(move.before).includes("P") && "(partial sum)"}
+          </dd>
+          <dt>After</dt>
+          <dd>{move.after}</dd>
+          <dt>Sent per device</dt>
+          <dd>{formatBytes(move.sent_bytes)}</dd>
+          <dt>Predicted time</dt>
+          <dd>{formatSeconds(move.seconds)}</dd>
+        </dl>
+      </section>
+      <section>
+        <h3>Why</h3>
+        <p>
+          <Sentence text={move.why} />
+        </p>
+      </section>
+    </>
+  );
+}

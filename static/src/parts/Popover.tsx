@@ -1,0 +1,61 @@
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+interface Props {
+  label: string;
+  value?: string;
+  /** An action's button has no arrow, and its panel hangs from the right. */
+  isAction?: boolean;
+  children: (close: () => void) => ComponentChildren;
+}
+
+/** A button with a panel under it, which closes on Escape and on a click or focus elsewhere. */
+export function Popover({ label, value, isAction, children }: Props) {
+  const [isOpen, setOpen] = useState(false);
+  const root = useRef<HTMLDivElement>(null);
+  const button = useRef<HTMLButtonElement>(null);
+
+  function close() {
+    setOpen(false);
+    button.current?.focus();
+  }
+
+  useLayoutEffect(() => {
+    if (!isOpen) return;
+    const listeners = new AbortController();
+    const options = { signal: listeners.signal, capture: true };
+    const closeIfOutside = (event: Event) => root.current?.contains(event.target as Node) || setOpen(false);
+    const closeOnEscape = (event: KeyboardEvent) => {
+      if (event.key !== "Escape") return;
+      event.stopPropagation();
+      close();
+    };
+    document.addEventListener("pointerdown", closeIfOutside, options);
+    document.addEventListener("focusin", closeIfOutside, options);
+    document.addEventListener("keydown", closeOnEscape, options);
+    const field = root.current?.querySelector<HTMLInputElement>("input[data-first]");
+    field?.focus();
+    field?.select();
+    return () => listeners.abort();
+  }, [isOpen]);
+
+  return (
+    <div class="popover" data-action={isAction} ref={root}>
+      <button
+        type="button"
+        class={isAction ? "button" : "button menu"}
+        ref={button}
+        aria-haspopup="dialog"
+        aria-expanded={isOpen}
+        onClick={() => setOpen(!isOpen)}
+      >
+        <span class={value ? "muted" : undefined}>{label}</span> {value && <span class="value">{value}</span>}
+      </button>
+      {isOpen && (
+        <div class="panel" role="dialog" aria-label={label}>
+          {children(close)}
+        </div>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,68 @@
+/** A plan document, indexed for drawing. Names come from users' files, so they are only ever keys of Maps. */
+
+import type { Mesh, Move, PlanDocument, TensorDocument } from "../api/documents";
+import { assignHues } from "./hues";
+import { buildScopes, type Scope } from "./scopes";
+
+export interface Tensor extends TensorDocument {
+  name: string;
+  isOutput: boolean;
+  sources: Tensor[];
+  consumers: Tensor[];
+  /** Moves of this op's operands, and of its result. */
+  movesBefore: Move[];
+  movesAfter: Move[];
+  /** The scopes that hold it, outermost first, without the root. A weight is held where it is first used. */
+  scopes: Scope[];
+}
+
+export interface Plan extends Omit<PlanDocument, "tensors"> {
+  /** In program order. */
+  tensors: Map<string, Tensor>;
+  moves: Move[];
+  root: Scope;
+  /** For each axis group, an index into the palette. */
+  hues: number[];
+}
+
+export function indexPlan(document: PlanDocument): Plan {
+  const outputs = new Set(document.outputs);
+  const tensors = new Map<string, Tensor>();
+  for (const name of document.order) {
+    const fields = document.tensors[name];
+    if (!fields) continue;
+    const links = { sources: [], consumers: [], movesBefore: [], movesAfter: [], scopes: [] };
+    tensors.set(name, { ...fields, ...links, name, isOutput: outputs.has(name) });
+  }
+  for (const tensor of tensors.values()) {
+    tensor.sources = tensor.operands.flatMap((name) => tensors.get(name) ?? []);
+    for (const source of new Set(tensor.sources)) source.consumers.push(tensor);
+  }
+  const moves = [...document.collectives, ...document.transfers];
+  for (const move of moves) tensors.get(move.op)?.[move.on === "result" ? "movesAfter" : "movesBefore"].push(move);
+  const ordered = [...tensors.values()];
+  return { ...document, tensors, moves, root: buildScopes(ordered), hues: assignHues(document.groups, ordered) };
+}
+
+export const meshOf = (plan: Plan, tensor: Tensor): Mesh | undefined => plan.meshes[tensor.mesh];
+
+export const isSplit = (tensor: Tensor) => tensor.split_on.some((meshAxes) => meshAxes.length > 0);
+
+export const movesOf = (op: Tensor) => [...op.movesBefore, ...op.movesAfter];
+
+export const placementEntries = (placement: string) => placement.split(",").map((entry) => entry.trim());
+
+/** The tensor as its op leaves it, before the collectives on its result. */
+export function asProduced(plan: Plan, tensor: Tensor): Tensor {
+  return tensor.movesAfter[0] ? withPlacement(plan, tensor, tensor.movesAfter[0].before) : tensor;
+}
+
+/** The tensor as it stands on one side of a collective. */
+export function withPlacement(plan: Plan, tensor: Tensor, placement: string): Tensor {
+  const entries = placementEntries(placement);
+  const meshAxes = meshOf(plan, tensor)?.axes ?? [];
+  const split_on = tensor.shape.map((_, axis) =>
+    meshAxes.filter((_, index) => entries[index] === `S[${axis}]`).map(({ name }) => name),
+  );
+  return { ...tensor, placement, split_on };
+}

@@ -1,0 +1,87 @@
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { count, countMoves, formatShape, relativeName } from "../format";
+import { Name } from "../parts/Name";
+import { picks, tensorLight } from "../parts/picking";
+import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
+import { isScope, type Scope, weightsOf } from "../plan/scopes";
+import { selectedTensor } from "../state/store";
+
+/** A model's scopes, with their weights and ops. */
+export function ModuleTree({ plan }: { plan: Plan }) {
+  return (
+    <nav class="module-tree" aria-label="Modules">
+      <Children scope={plan.root} depth={0} />
+    </nav>
+  );
+}
+
+function Children({ scope, depth }: { scope: Scope; depth: number }) {
+  const ops = scope.children.filter((child): child is Tensor => !isScope(child));
+  const rank = (child: Scope | Tensor) => (isScope(child) ? 1 : child.role === "activation" ? 2 : 0);
+  const children = [...new Set([...weightsOf(ops), ...scope.children])].sort((a, b) => rank(a) - rank(b));
+  return (
+    <ul style={`--depth: ${depth}`}>
+      {children.map((child) =>
+        isScope(child) ? (
+          <Branch key={`scope ${child.name}`} scope={child} depth={depth} />
+        ) : (
+          <Leaf key={`tensor ${child.name}`} tensor={child} scope={scope} />
+        ),
+      )}
+    </ul>
+  );
+}
+
+function Branch({ scope, depth }: { scope: Scope; depth: number }) {
+  const holdsSelection = selectedTensor.value?.scopes.includes(scope) ?? false;
+  const [isOpen, setOpen] = useState(holdsSelection || (depth === 0 && scope.children.every(isScope)));
+  useLayoutEffect(() => {
+    if (holdsSelection) setOpen(true);
+  }, [holdsSelection, selectedTensor.value?.name]);
+  const [weights, moves] = useMemo(() => [weightsOf(scope.tensors), scope.tensors.flatMap(movesOf)], [scope]);
+  const split = weights.filter(isSplit).length;
+
+  return (
+    <li>
+      <button type="button" class="tree-row branch" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <span class="caret" />
+        <Name text={scope.name} />
+        <span class="spacer" />
+        {!isOpen && moves.length > 0 && <span class="move-badge">{countMoves(moves)}</span>}
+        {!isOpen && weights.length > 0 && (
+          <span class="muted">{split ? `${split} of ${weights.length} split` : count(weights.length, "weight")}</span>
+        )}
+      </button>
+      {isOpen && <Children scope={scope} depth={depth + 1} />}
+    </li>
+  );
+}
+
+function Leaf({ tensor, scope }: { tensor: Tensor; scope: Scope }) {
+  const row = useRef<HTMLButtonElement>(null);
+  const light = tensorLight(tensor.name);
+  useLayoutEffect(() => {
+    if (light === "selected") row.current?.scrollIntoView({ block: "nearest" });
+  }, [light]);
+
+  return (
+    <li>
+      <button
+        type="button"
+        ref={row}
+        class="tree-row leaf"
+        title={tensor.name}
+        data-role={tensor.role}
+        data-light={light}
+        {...picks({ tensor: tensor.name })}
+      >
+        <Name text={relativeName(tensor.name, scope.path)} />
+        <span class="spacer" />
+        <code class="muted">{formatShape(tensor.shape)}</code>
+        <span class="placement" data-split={isSplit(tensor)} data-moves={movesOf(tensor).length > 0}>
+          {tensor.placement}
+        </span>
+      </button>
+    </li>
+  );
+}

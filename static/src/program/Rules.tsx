@@ -1,0 +1,128 @@
+import { computed } from "@preact/signals";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { count, everyLayer } from "../format";
+import { addRules, meshAxes, removeRule, replaceRule, rules } from "../state/editing";
+import { plan, planning } from "../state/store";
+
+const MAX_SUGGESTIONS = 200;
+
+const suggestedPatterns = computed(() => {
+  const given = [...(plan.value?.tensors.values() ?? [])].filter(({ role }) => role === "input" || role === "weight");
+  return [...new Set(given.map(({ name }) => everyLayer(name)))].slice(0, MAX_SUGGESTIONS);
+});
+
+export function Rules() {
+  const isOneDevice = plan.value && meshAxes.value.every(([, size]) => size === 1);
+  return (
+    <section class="rules" aria-label="Sharding rules">
+      <h2>Sharding rules {rules.value.length > 1 && <span class="aside">the last match wins</span>}</h2>
+      <ol>
+        {rules.value.map(([pattern, placement], index) => (
+          <Rule key={index} index={index} pattern={pattern} placement={placement} />
+        ))}
+      </ol>
+      <NewRule />
+      <p class="hint">
+        {isOneDevice ? (
+          "The mesh has one device. Set Mesh in the top bar to have something to split over."
+        ) : (
+          <>
+            One entry per mesh axis: <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
+          </>
+        )}
+      </p>
+      <datalist id="patterns">
+        {suggestedPatterns.value.map((pattern) => (
+          <option key={pattern} value={pattern} />
+        ))}
+      </datalist>
+    </section>
+  );
+}
+
+function Rule({ index, pattern, placement }: { index: number; pattern: string; placement: string }) {
+  const planned = planning.current.value
+    ? planning.current.value.rules[index]
+    : plan.value?.rules.find((rule) => rule.pattern === pattern && rule.placement === placement);
+  // A rule that the last good plan did not have is the likely cause of an error outside the script.
+  const isSuspect = !planned && planning.problem.value !== null && !planning.problem.value.line;
+  return (
+    <li class="rule" data-suspect={isSuspect}>
+      <Field
+        label={`Pattern of rule ${index + 1}`}
+        value={pattern}
+        onCommit={(text) => replaceRule(index, text, placement)}
+      />
+      <Field
+        label={`Placement of rule ${index + 1}`}
+        value={placement}
+        onCommit={(text) => replaceRule(index, pattern, text)}
+      />
+      <span class="matches">
+        {planned ? count(planned.matches, "match", "matches") : isSuspect ? "not applied" : "…"}
+      </span>
+      <button type="button" class="remove" aria-label={`Remove rule ${index + 1}`} onClick={() => removeRule(index)}>
+        ×
+      </button>
+    </li>
+  );
+}
+
+/** A text field that takes effect on Enter or on leaving it, so that half a pattern is never planned. */
+function Field({ label, value, onCommit }: { label: string; value: string; onCommit: (text: string) => void }) {
+  const [text, setText] = useState(value);
+  useLayoutEffect(() => setText(value), [value]);
+  return (
+    <input
+      aria-label={label}
+      title={value}
+      spellcheck={false}
+      value={text}
+      onInput={(event) => setText(event.currentTarget.value)}
+      onChange={(event) => onCommit(event.currentTarget.value.trim())}
+    />
+  );
+}
+
+function NewRule() {
+  const [pattern, setPattern] = useState("");
+  const [placement, setPlacement] = useState("");
+  const first = useRef<HTMLInputElement>(null);
+  const example = meshAxes.value.map((_, index, { length }) => (index === length - 1 ? "S[1]" : "R")).join(", ");
+
+  function add(event: Event) {
+    event.preventDefault();
+    addRules([[pattern.trim(), placement.trim()]]);
+    setPattern("");
+    setPlacement("");
+    first.current?.focus();
+  }
+
+  return (
+    <form class="rule new-rule" onSubmit={add}>
+      <input
+        ref={first}
+        aria-label="New rule's pattern"
+        placeholder="name or *.glob"
+        list="patterns"
+        required
+        autocomplete="off"
+        spellcheck={false}
+        value={pattern}
+        onInput={(event) => setPattern(event.currentTarget.value)}
+      />
+      <input
+        aria-label="New rule's placement"
+        placeholder={example}
+        required
+        autocomplete="off"
+        spellcheck={false}
+        value={placement}
+        onInput={(event) => setPlacement(event.currentTarget.value)}
+      />
+      <button type="submit" class="button small">
+        Add rule
+      </button>
+    </form>
+  );
+}

@@ -1,0 +1,97 @@
+/** What the editor draws on top of the script: placements, the error, and the lit lines. */
+
+import { type Extension, RangeSet, type RangeValue, StateEffect, StateField, type Text } from "@codemirror/state";
+import { Decoration, EditorView, GutterMarker, gutter, WidgetType } from "@codemirror/view";
+import type { Problem } from "../api/client";
+import { moveName } from "../format";
+import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
+
+/** Marks that are rebuilt by the `show` effect, and that follow the text through edits in between. */
+function markLayer<Input, Mark extends RangeValue>(
+  build: (input: Input, text: Text) => RangeSet<Mark>,
+  provide: (field: StateField<RangeSet<Mark>>) => Extension,
+) {
+  const replace = StateEffect.define<Input>();
+  const extension = StateField.define<RangeSet<Mark>>({
+    create: () => RangeSet.empty,
+    update(marks, transaction) {
+      const effect = transaction.effects.find((effect) => effect.is(replace));
+      return effect ? build(effect.value, transaction.newDoc) : marks.map(transaction.changes);
+    },
+    provide,
+  });
+  return { extension, show: (input: Input) => replace.of(input) };
+}
+
+const lineOf = (text: Text, line: number | null | undefined) => (line && line <= text.lines ? text.line(line) : null);
+
+function textElement(tag: string, className: string, text: string): HTMLElement {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+class PlacementMarker extends GutterMarker {
+  constructor(readonly tensors: Tensor[]) {
+    super();
+  }
+
+  override toDOM(): HTMLElement {
+    const last = this.tensors.at(-1);
+    const moves = this.tensors.flatMap(movesOf);
+    const element = textElement("span", "placement", last?.placement ?? "");
+    element.dataset.split = String(last !== undefined && isSplit(last));
+    element.dataset.moves = String(moves.length > 0);
+    element.title = [
+      ...this.tensors.map(({ name, placement }) => `${name}: ${placement}`),
+      ...moves.map(moveName),
+    ].join("\n");
+    return element;
+  }
+}
+
+export const placementGutter = markLayer<Plan, GutterMarker>(
+  (plan, text) => {
+    const byStart = new Map<number, Tensor[]>();
+    for (const tensor of plan.tensors.values()) {
+      const start = lineOf(text, tensor.line)?.from;
+      if (start !== undefined) byStart.set(start, [...(byStart.get(start) ?? []), tensor]);
+    }
+    const markers = [...byStart].map(([start, tensors]) => new PlacementMarker(tensors).range(start));
+    return RangeSet.of(markers, true);
+  },
+  (field) => gutter({ class: "placement-gutter", side: "after", markers: (view) => view.state.field(field) }),
+);
+
+class MessageWidget extends WidgetType {
+  constructor(readonly message: string) {
+    super();
+  }
+
+  override toDOM(): HTMLElement {
+    return textElement("div", "inline-error", this.message);
+  }
+}
+
+export const problemMarks = markLayer<Problem | null, Decoration>(
+  (problem, text) => {
+    const line = problem?.line ? text.line(Math.min(problem.line, text.lines)) : null;
+    if (!problem || !line) return Decoration.none;
+    const column = Math.max(0, Math.min((problem.column ?? 1) - 1, line.length - 1));
+    const token = line.text.slice(column).match(/^\s*([\w.]+|.)/)?.[0];
+    const from = line.from + column;
+    const message = Decoration.widget({ widget: new MessageWidget(problem.message), block: true, side: 1 });
+    const underline = token ? [Decoration.mark({ class: "error-token" }).range(from, from + token.length)] : [];
+    return Decoration.set([...underline, message.range(line.to)], true);
+  },
+  (field) => EditorView.decorations.from(field),
+);
+
+export const litLines = markLayer<Record<"selected" | "hovered", number | null | undefined>, Decoration>(
+  (lines, text) => {
+    const marks = Object.entries(lines).flatMap(([light, number]) => {
+      const line = lineOf(text, number);
+      return line ? [Decoration.line({ class: `line-${light}` }).range(line.from)] : [];
+    });
+    return Decoration.set(marks, true);
+  },
+  (field) => EditorView.decorations.from(field),
+);

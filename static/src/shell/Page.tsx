@@ -1,0 +1,54 @@
+import { useEffect } from "preact/hooks";
+import { AxesView } from "../axes/AxesView";
+import { GraphView } from "../graph/GraphView";
+import { Inspector } from "../inspector/Inspector";
+import { TabList } from "../parts/TabList";
+import { PassesView } from "../passes/PassesView";
+import { ProgramPane } from "../program/ProgramPane";
+import { RunView } from "../run/RunView";
+import { opening, pane, plan, planning, select, tab } from "../state/store";
+import { TABS } from "../state/view";
+import { DropTarget } from "./DropTarget";
+import { Notices } from "./Notices";
+import { Splitter } from "./Splitter";
+import { TopBar } from "./TopBar";
+import { TotalsBar } from "./TotalsBar";
+
+export function Page() {
+  useEffect(() => {
+    const clearOnEscape = (event: KeyboardEvent) => event.key === "Escape" && select(null);
+    document.addEventListener("keydown", clearOnEscape);
+    return () => document.removeEventListener("keydown", clearOnEscape);
+  }, []);
+
+  return (
+    <>
+      <TopBar />
+      <TabList label="Panes" class="pane-tabs" tabs={["program", "view", "inspector"]} current={pane} />
+      <main data-pane={pane.value}>
+        <ProgramPane key={opening.value} />
+        <Splitter pane="program" direction={1} />
+        <section class="pane view" aria-label="View">
+          <TabList label="Views" class="view-tabs" tabs={TABS} current={tab} />
+          <div class="view-body" role="tabpanel" aria-label={tab.value}>
+            <CurrentView key={opening.value} />
+          </div>
+        </section>
+        <Splitter pane="inspector" direction={-1} />
+        <Inspector />
+        <Notices />
+      </main>
+      <TotalsBar />
+      <DropTarget />
+    </>
+  );
+}
+
+function CurrentView() {
+  if (tab.value === "run") return <RunView />;
+  if (!plan.value)
+    return <p class="placeholder">{planning.problem.value ? "There is no plan to draw." : "Planning…"}</p>;
+  if (tab.value === "axes") return <AxesView plan={plan.value} />;
+  if (tab.value === "passes") return <PassesView />;
+  return <GraphView />;
+}

@@ -1,0 +1,93 @@
+/** Replacing the program: with an example, a file or a hub model. What fails to open replaces nothing. */
+
+import { batch, signal } from "@preact/signals";
+import { api, Problem } from "../api/client";
+import type { Example, PlanRequest, Program } from "../api/documents";
+import { indexPlan, type Plan } from "../plan/plan";
+import * as store from "./store";
+import { readView, type View } from "./view";
+
+const SCRIPT_FILE = /\.(py|relax|txt)$/i;
+
+export interface Work {
+  request: PlanRequest;
+  view: View;
+}
+
+/** What was open before, so that opening something else never costs an edit. */
+export const previousWork = signal<Work | null>(null);
+
+let attempts = 0;
+
+export function currentWork(): Work | null {
+  const { request, title, tab, openGroups, selection } = store;
+  const view = { title: title.value, tab: tab.value, open: openGroups.value, selection: selection.value };
+  return request.value && { request: request.value, view };
+}
+
+/** Run `prepare` with a status message, then show its work, unless something else was opened meanwhile. */
+export async function open(
+  message: string,
+  prepare: () => Promise<Work & { planned?: { key: PlanRequest; value: Plan } }>,
+): Promise<void> {
+  const attempt = ++attempts;
+  store.activity.value = message;
+  store.activityProblem.value = null;
+  try {
+    const { request, view, planned } = await prepare();
+    if (attempt !== attempts) return;
+    batch(() => {
+      previousWork.value = currentWork();
+      store.planning.latest.value = planned ?? null;
+      store.planBeforeEdit.value = null;
+      store.request.value = request;
+      store.title.value = view.title || request.program.hub || request.program.example || "Program";
+      store.tab.value = view.tab;
+      store.openGroups.value = view.open;
+      store.select(view.selection);
+      store.opening.value += 1;
+    });
+  } catch (error) {
+    if (attempt === attempts) store.activityProblem.value = Problem.from(error);
+  } finally {
+    if (attempt === attempts) store.activity.value = null;
+  }
+}
+
+export async function planNow(request: PlanRequest): Promise<{ key: PlanRequest; value: Plan }> {
+  return { key: request, value: indexPlan(await api.plan(request)) };
+}
+
+function freshWork(title: string, request: PlanRequest): Work {
+  const tab = store.tab.value === "run" ? "graph" : store.tab.value;
+  return { request: { hardware: store.request.value?.hardware, ...request }, view: readView({ title, tab }) };
+}
+
+async function plannedWork(title: string, program: Program) {
+  const work = freshWork(title, { program });
+  return { ...work, planned: await planNow(work.request) };
+}
+
+export const openExample = (example: Example) =>
+  open(`Opening ${example.title}…`, async () => freshWork(example.title, example.request));
+
+export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { hub }));
+
+export const reopen = (work: Work) => open(`Opening ${work.view.title}…`, async () => work);
+
+/** A script goes straight into the editor, where its errors can be fixed. Anything else is uploaded. */
+export const openFile = (file: File) =>
+  open(`Opening ${file.name}…`, async () =>
+    SCRIPT_FILE.test(file.name)
+      ? freshWork(file.name, { program: { source: await readScript(file) } })
+      : plannedWork(file.name, { upload: (await api.upload(file)).id }),
+  );
+
+async function readScript(file: File): Promise<string> {
+  const bytes = await file.arrayBuffer();
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Problem(`${file.name} is not UTF-8 text. Save it as UTF-8 and open it again.`);
+  }
+}

@@ -1,0 +1,71 @@
+/** Where work comes from when the page loads, and where it is kept: links and the browser's own storage. */
+
+import { effect } from "@preact/signals";
+import { api, Problem } from "../api/client";
+import type { PlanRequest } from "../api/documents";
+import { currentWork, open, openExample, planNow, type Work } from "./opening";
+import { recall, remember } from "./storage";
+import { activityProblem, examples, plannedRequest, request } from "./store";
+import { readView, writeView } from "./view";
+
+interface SavedWork {
+  request: PlanRequest;
+  /** The last request that planned, where the present one does not. */
+  lastGood?: PlanRequest | null;
+  view: unknown;
+}
+
+const linkInAddress = () => location.pathname.match(/^\/s\/([^/]+)/)?.[1];
+
+/** Open the link in the address, else the saved work, else the first example. Then keep saving. */
+export async function startSession(): Promise<void> {
+  const listing = api.examples().then(
+    (listed) => {
+      examples.value = listed;
+    },
+    (error) => {
+      activityProblem.value = Problem.from(error);
+    },
+  );
+  const link = linkInAddress();
+  const saved = recall<SavedWork>("work");
+  if (link) await open("Opening the link…", () => loadLink(link));
+  else if (saved?.request?.program) await open("Restoring your work…", () => loadSaved(saved));
+
+  if (!request.value) {
+    await listing;
+    const problem = activityProblem.value;
+    if (examples.value[0]) await openExample(examples.value[0]);
+    activityProblem.value = problem;
+  }
+  keepSaving(link ? request.value : null);
+}
+
+async function loadLink(id: string): Promise<Work> {
+  const { request, view } = await api.link(id);
+  return { request, view: readView(view) };
+}
+
+async function loadSaved({ request, lastGood, view }: SavedWork) {
+  const planned = lastGood ? await planNow(lastGood).catch(() => undefined) : undefined;
+  return { request, view: readView(view), planned };
+}
+
+/** Reading a link leaves saved work alone. The first edit leaves the link's address, so that a reload keeps the edit. */
+function keepSaving(linked: PlanRequest | null): void {
+  effect(() => {
+    const work = currentWork();
+    if (!work || (work.request === linked && linkInAddress())) return;
+    if (linkInAddress()) history.replaceState(null, "", "/");
+    const lastGood = plannedRequest.value === work.request ? null : plannedRequest.value;
+    remember("work", { request: work.request, lastGood, view: writeView(work.view) } satisfies SavedWork);
+  });
+}
+
+/** Store the present work on the server, and return its address. */
+export async function createLink(): Promise<string> {
+  const work = currentWork();
+  if (!work) throw new Problem("There is nothing to share yet.");
+  const { id } = await api.createLink(work.request, writeView(work.view));
+  return `${location.origin}/s/${id}`;
+}

@@ -1,0 +1,112 @@
+"""The graph as it grows: ONNX's tensors by name, constant folding, and at the end the names that users see."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from onnx import GraphProto
+
+from axiscope.errors import AxiscopeError
+from axiscope.frontends.builder import GraphBuilder
+from axiscope.frontends.onnx.files import reader_of, type_of
+from axiscope.frontends.onnx.names import is_generated
+from axiscope.ir.graph import Graph, Node
+from axiscope.ir.types import FLOATS, Array, TensorType
+from axiscope.ops import form_of
+from axiscope.ops.reference import evaluate_op
+
+MAX_FOLDED_ELEMENTS = 1 << 20
+# Once this much has been folded in all, only results as small as a shape still are.
+_FOLDING_BUDGET_BYTES = 1 << 28
+_SHAPE_ELEMENTS = 64
+# Their references pad the data first, which can take far more memory than the result does.
+_NEVER_FOLDED = ("nn.conv", "nn.max_pool", "nn.avg_pool")
+# These change nothing if their result has the type of their only operand.
+_VANISHING = ("astype", "broadcast_to", "concat", "reshape", "tile")
+
+
+class Tensors:
+    def __init__(self, graph: GraphProto, folder: Path | None) -> None:
+        self.builder = GraphBuilder()
+        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+        self.stored: dict[Node, Callable[[], Array]] = {}
+        # For each tensor, the last part of the name that it gets from its scope.
+        self.labels: dict[Node, str] = {}
+        self._by_name: dict[str, Node] = {}
+        self._folder = folder
+        self._folded_bytes = 0
+
+    def define(self, name: str, node: Node) -> None:
+        if self._by_name.setdefault(name, node) is not node:
+            raise AxiscopeError(f"the tensor `{name}` is defined twice")
+
+    def lookup(self, name: str) -> Node:
+        """The tensor of this ONNX name. An initializer joins the graph when it is first asked for."""
+        if name not in self._by_name:
+            if name not in self.initializers:
+                raise AxiscopeError(f"nothing before it makes the tensor `{name}`")
+            type, read = type_of(self.initializers[name]), reader_of(self.initializers[name], self._folder)
+            if type.dtype in FLOATS and type.size > 1:
+                self._by_name[name] = self.builder.parameter("", type, "weight")
+                self.stored[self._by_name[name]] = read
+            else:
+                self._by_name[name] = self.builder.constant("", read())
+        return self._by_name[name]
+
+    def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
+        """The result of an op: its operand if it does nothing, and a constant if it is small and can be known now."""
+        result = form_of(op, tuple(operand.type for operand in operands), attributes).result
+        if op in _VANISHING and [operand.type for operand in operands] == [result]:
+            return operands[0]
+        if op in _NEVER_FOLDED or not self._affords(result) or any(node.role != "constant" for node in operands):
+            return self.builder.apply(op, operands, "", **attributes)
+        self._folded_bytes += result.bytes
+        return self.builder.constant("", evaluate_op(op, [node.attributes["value"] for node in operands], attributes))
+
+    def _affords(self, result: TensorType) -> bool:
+        return result.size <= (MAX_FOLDED_ELEMENTS if self._folded_bytes < _FOLDING_BUDGET_BYTES else _SHAPE_ELEMENTS)
+
+    def finish(self, output_names: Sequence[str]) -> Graph:
+        """The graph of all inputs and whatever the outputs need, with its tensors named."""
+        outputs: dict[str, Node] = {}
+        taken: set[Node] = set()
+        for name in dict.fromkeys(output_names):
+            node = self.lookup(name)
+            is_the_input = node.role == "input" and node.name == name
+            if node in taken or not (node.role == "activation" or is_the_input):
+                # It has another name to keep, so the output is a copy.
+                node = self._by_name[name] = self.builder.apply("reshape", [node], "", shape=node.type.shape)
+            outputs[name] = node
+            taken.add(node)
+        live = set(taken)
+        for node in reversed(self.builder.nodes):
+            if node in live or node.role == "input":
+                live.update((node, *node.operands))
+        nodes = [node for node in self.builder.nodes if node in live]
+        self._name(nodes, {node: name for name, node in outputs.items()})
+        return Graph(tuple(nodes), tuple(outputs[name] for name in output_names))
+
+    def _name(self, nodes: Sequence[Node], outputs: Mapping[Node, str]) -> None:
+        originals: dict[Node, list[str]] = defaultdict(list)
+        for name, node in self._by_name.items():
+            originals[node].append(name)
+        names = GraphBuilder()
+        for node in nodes:  # so that no new name is another tensor's alias
+            for name in originals[node]:
+                names.unique_name(name)
+        for node in sorted(nodes, key=lambda node: node.role == "constant"):
+            original = next(iter(originals[node]), None)
+            if node in outputs:
+                node.name = outputs[node]
+            elif original is not None and self._keeps(node, original):
+                node.name = original
+            else:
+                node.name = names.unique_name(".".join((*node.scope, self.labels.get(node, node.op))))
+            node.aliases = tuple(name for name in originals[node] if name != node.name)
+
+    def _keeps(self, node: Node, original: str) -> bool:
+        """Whether the file's name for a tensor says more than one made from its scope would."""
+        if node.role == "input" or (node.role == "weight" and not node.scope):
+            return True
+        return not is_generated(original) and (original in self.initializers or not node.scope)

@@ -6,7 +6,7 @@ from axiscope.ir.types import FLOATS
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops import OPS
 from axiscope.ops.reference import evaluate_form, evaluate_graph
-from random_programs import FEATURES, random_program
+from random_programs import FEATURES, loop_nest, random_program
 
 
 @pytest.fixture(scope="module")
@@ -19,8 +19,9 @@ def test_one_round_of_seeds_covers_every_op(programs):
         assert {node.op for graph, _ in batch for node in graph.with_role("activation")} == {*OPS, "call_tir"}
 
 
-def test_loop_nests_cover_the_hard_accesses(programs):
-    forms = [node.form for graph, _ in programs for node in graph.nodes if node.op == "call_tir"]
+def test_loop_nests_cover_the_hard_accesses():
+    graphs = [random_program(FEATURES.index(loop_nest) + turn * len(FEATURES))[0] for turn in range(100)]
+    forms = [node.form for graph in graphs for node in graph.nodes if node.op == "call_tir"]
     functions = {part.function for form in forms for part in walk(form.body) if isinstance(part, Call)}
     assert functions >= {"floor_divide", "floor_mod", "checked", "select", "cast"}
     assert {len(form.reductions) for form in forms} == {0, 1, 2}

@@ -1,7 +1,5 @@
 """The REST API. Each route's docstring is its entry in the OpenAPI description."""
 
-from typing import Any
-
 from apiflask import APIBlueprint, FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
@@ -9,6 +7,7 @@ from axiscope.examples import list_examples
 from axiscope_web import documents
 from axiscope_web.devices import list_devices
 from axiscope_web.documents import Json
+from axiscope_web.examples import inline_example
 from axiscope_web.service import current_service
 from axiscope_web.uploads import find_upload, save_upload
 
@@ -104,7 +103,10 @@ def create_link(body: documents.LinkBody) -> tuple[Json, dict[str, str]]:
 
     The program need not plan: a link to an error is useful too.
     """
-    link_id = current_service().store.add_link({"request": _self_contained(body.request), "view": body.view})
+    request = inline_example(body.request)  # examples change between releases; uploads never do
+    if (upload_id := request["program"].get("upload")) is not None:
+        find_upload(upload_id)
+    link_id = current_service().store.add_link({"request": request, "view": body.view})
     link = {"id": link_id, "url": url_for("pages.shared", link_id=link_id, _external=True)}
     return link, {"Location": url_for(".read_link", link_id=link_id)}
 
@@ -132,11 +134,3 @@ def devices() -> Json:
 
 def _find_job(job_id: str) -> documents.Job:
     return current_service().jobs.status(job_id) or abort(404, "There is no such job. Only the latest jobs are kept.")
-
-
-def _self_contained(request: Json) -> Json:
-    """The request in a form that will always mean the same: examples change between releases, uploads never do."""
-    program: dict[str, Any] = request["program"]
-    if program.get("upload") is not None:
-        find_upload(program["upload"])
-    return request

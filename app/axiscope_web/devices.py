@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from axiscope.sharding.hardware import PROFILES
+
 
 def list_devices() -> list[dict[str, Any]]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -14,7 +16,7 @@ def list_devices() -> list[dict[str, Any]]:
         "name": _processor_name(),
         "architecture": platform.machine(),
         "cores": cores,
-        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        "memory_bytes": int(PROFILES["host"].memory_bytes),
     }
     return [cpu]
 

@@ -3,10 +3,11 @@
 from typing import Annotated, Any, Literal
 
 from apiflask.fields import UploadFile
-from axiscope.request import Request, parse_request
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, RootModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, RootModel, model_validator
+from werkzeug.datastructures import FileStorage
 
 from axiscope import AxiscopeError
+from axiscope.request import Request, parse_request
 
 Json = dict[str, Any]
 
@@ -60,6 +61,13 @@ class UploadBody(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     file: UploadFile
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_file(cls, form: Json) -> Json:
+        if not isinstance(form.get("file"), FileStorage):
+            raise AxiscopeError("Send a named file in the multipart field `file`, as `curl -F file=@model.onnx` does.")
+        return form
 
 
 class Plan(BaseModel):

@@ -49,7 +49,7 @@ def _invalid_body(error: HTTPError) -> Response:
     """APIFlask reports a body that fails its schema as {location: {field: [messages]}}."""
     locations: Any = error.detail
     faults = [
-        f"{'The body' if field == '_schema' else field}: {messages[0]}."
+        "The body must be a JSON object." if field == "_schema" else f"`{field}`: {messages[0]}."
         for fields in locations.values()
         for field, messages in fields.items()
     ]

@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from axiscope.request import parse_request
-
 from axiscope import AxiscopeError
 from axiscope.examples import list_examples
+from axiscope.request import pairs, parse_request
+from axiscope_web.examples import inline_example
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
@@ -22,9 +22,8 @@ def build_request(
     if mesh is not None:
         request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
     if shard:
-        earlier = request.get("shard") or []
-        pairs = earlier.items() if isinstance(earlier, dict) else earlier
-        request["shard"] = [*map(list, pairs), *(_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in shard)]
+        rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in shard]
+        request["shard"] = pairs(request.get("shard")) + rules
     if dims:
         sizes = [_parse_size("--dim", item) for given in dims for item in given.split(",")]
         request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
@@ -67,20 +66,20 @@ def _read_request(path: Path) -> dict[str, Any]:
     parse_request(request)
     program = request["program"]
     if program.get("path") is not None:
-        program["path"] = str(path.parent / Path(program["path"]).expanduser())
-    return request
+        program["path"] = str(path.parent / program["path"])
+    return inline_example(request)
 
 
-def _parse_pair(option: str, text: str, form: str) -> list[str]:
+def _parse_pair(option: str, text: str, form: str) -> tuple[str, str]:
     name, _, value = text.rpartition("=")  # a tensor's name may hold "=", a placement or a size cannot
     if not name.strip() or not value.strip():
         raise AxiscopeError(f"{option} takes {form}, not {text!r}.")
-    return [name.strip(), value.strip()]
+    return name.strip(), value.strip()
 
 
-def _parse_size(option: str, text: str) -> list[Any]:
+def _parse_size(option: str, text: str) -> tuple[str, int]:
     name, size = _parse_pair(option, text, "NAME=N")
     try:
-        return [name, int(size)]
+        return name, int(size)
     except ValueError:
         raise AxiscopeError(f"{option} takes NAME=N with a whole number, not {text!r}.") from None

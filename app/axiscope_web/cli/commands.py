@@ -90,7 +90,7 @@ def run(
     outputs: Annotated[Path | None, typer.Option(metavar="OUT.npz", help="Where to save the results.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compile and run the sharded program, and compare it with the unsharded one."""
+    """Compile, run, and compare with the unsharded program."""
     with _reporting_errors():
         request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], hardware=hardware)
         arrays = None if inputs is None else read_arrays(inputs)

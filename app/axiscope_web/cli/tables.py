@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich.console import Console
-from rich.filesize import decimal as format_bytes
 from rich.table import Column, Table
 
+from axiscope.sharding.reasons import byte_size
 from axiscope_web.cli.terminal import plain
 
 Json = dict[str, Any]
@@ -24,8 +24,8 @@ def print_plan(console: Console, plan: Json) -> None:
     totals = plan["totals"]
     console.print(
         plain(
-            f"Per device: {format_bytes(totals['sent_bytes'])} sent, "
-            f"{format_bytes(totals['weight_bytes'])} of weights, {format_bytes(totals['peak_bytes'])} at peak. "
+            f"Per device: {byte_size(totals['sent_bytes'])} sent, "
+            f"{byte_size(totals['weight_bytes'])} of weights, {byte_size(totals['peak_bytes'])} at peak. "
             f"Predicted on {plan['hardware']['name']}: {_format_seconds(totals['seconds'])}."
         )
     )
@@ -74,7 +74,7 @@ def print_report(console: Console, report: Json) -> None:
 
 def print_devices(console: Console, devices: list[Json]) -> None:
     rows = [
-        (each["target"], each["name"], each["architecture"], str(each["cores"]), format_bytes(each["memory_bytes"]))
+        (each["target"], each["name"], each["architecture"], str(each["cores"]), byte_size(each["memory_bytes"]))
         for each in devices
     ]
     _print_table(console, ("Target", "Name", "Architecture", "Cores", "Memory"), rows)
@@ -102,7 +102,7 @@ def _print_exchanges(console: Console, exchanges: list[Json]) -> None:
     kinds = Counter(exchange["kind"] for exchange in exchanges)
     console.print(", ".join(f"{count} {kind}" for kind, count in kinds.items()), style="bold")
     rows = [
-        (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), format_bytes(each["sent_bytes"]), each["why"])
+        (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
         for each in exchanges
     ]
     _print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), rows)

@@ -18,19 +18,20 @@ def open_console(*, stderr: bool = False) -> Console:
 
 def plain(text: str, style: str = "") -> Text:
     """`text` with its control characters spelt out, line breaks apart."""
-    return Text("".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text), style)
+    shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+    return Text.assemble((shown, style))  # a span, so that text added to it does not take the style
 
 
 def print_error(error: AxiscopeError, script: str | None) -> None:
     """Print a refusal and, where it has a place in `script`, that line with a marker under the column."""
     console = open_console(stderr=True)
-    console.print(Text("error: ", "bold red") + plain(str(error)), soft_wrap=True)
+    console.print(plain("error: ", "bold red") + plain(str(error)), soft_wrap=True)
     lines = re.split(r"\r\n|\r|\n", script) if script else []
     if error.line is None or error.line > len(lines):
         return
     line = lines[error.line - 1]
     number = str(error.line)
-    console.print(Text(f" {number} | ", "dim") + plain(line.expandtabs(4)), soft_wrap=True)
+    console.print(plain(f" {number} | ", "dim") + plain(line.expandtabs(4)), soft_wrap=True)
     if error.column is not None:
         indent = cell_len(plain(line[: error.column - 1].expandtabs(4)).plain)
-        console.print(Text(f" {' ' * len(number)} | ", "dim") + Text(" " * indent + "^", "bold red"), soft_wrap=True)
+        console.print(plain(f" {' ' * len(number)} | ", "dim") + plain(" " * indent + "^", "bold red"), soft_wrap=True)

@@ -1,0 +1,177 @@
+"""`axiscope plan`, `run` and `devices`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import axiscope
+from axiscope.examples import list_examples
+from axiscope_web.cli.arguments import build_request
+from axiscope_web.cli.commands import commands
+from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, mlp_inputs, mlp_output
+
+SPLIT = ("mlp.py", "--mesh", "tp=2", "--shard", "up=S[1]")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+    Path("mlp.py").write_text(MLP)
+
+
+def invoke(*arguments, exit_code=0):
+    result = CliRunner().invoke(commands, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+def refusal(*arguments):
+    result = invoke(*arguments, exit_code=1)
+    assert result.stdout == ""
+    return result.stderr
+
+
+def rows(result):
+    return [" ".join(line.split()) for line in result.stdout.splitlines()]
+
+
+def test_plan_as_json_is_the_python_api_s():
+    expected = axiscope.plan(MLP_REQUEST | {"hardware": "a100"}).to_json()
+    assert json.loads(invoke("plan", *SPLIT, "--hardware", "a100", "--json").stdout) == json.loads(json.dumps(expected))
+
+
+def test_plan_as_tables():
+    lines = rows(invoke("plan", *SPLIT))
+    assert "down weight float32[24, 16] S[0] [12, 16]" in lines
+    assert any(line.startswith("all_reduce y tp 512 B ") for line in lines)
+
+
+def test_a_model_is_summarised():
+    rules = [f"--shard={glob}={placement}" for glob, placement in BERT_RULES.items()]
+    lines = rows(invoke("plan", BERT, "--mesh", "tp=2", "--dim", "batch=2,seq=5", *rules))
+    assert "4 all_reduce" in lines
+    assert "input_ids input int64[2, 5] R [2, 5]" in lines
+    assert len(lines) < 60
+
+
+def test_passes_are_printed_whole():
+    printed = invoke("plan", *SPLIT, "--passes").stdout
+    passes = axiscope.plan(MLP_REQUEST).passes()
+    assert len(passes) > 1
+    assert printed == "".join(f"# {each['name']}\n{each['script']}\n" for each in passes)
+
+
+def test_an_example_by_name():
+    example = list_examples()[0]
+    plan = json.loads(invoke("plan", example["name"], "--json").stdout)
+    assert plan == json.loads(json.dumps(axiscope.plan(example["request"]).to_json()))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_request_file_s_path_is_relative_to_it_and_options_come_last(encoding):
+    Path("work").mkdir()
+    Path("mlp.py").rename("work/mlp.py")
+    request = {"program": {"path": "mlp.py"}, "mesh": {"tp": 2}, "shard": {"up": "S[0]", "u*": "R", "x": "S[0]"}}
+    Path("work/request.json").write_text(json.dumps(request), encoding=encoding)
+    plan = json.loads(invoke("plan", "work/request.json", "--shard", "up=S[1]", "--json").stdout)
+    assert [plan["tensors"][name]["placement"] for name in ("x", "up")] == ["S[0]", "S[1]"]
+
+
+def test_the_mesh_keeps_its_order():
+    plan = json.loads(invoke("plan", "mlp.py", "--mesh", "tp=4, dp=2", "--shard", "up = S[1], R", "--json").stdout)
+    assert plan["tensors"]["up"]["local_shape"] == [16, 6]
+
+
+def test_a_hub_id_is_told_from_a_missing_file():
+    def program(argument):
+        return build_request(argument, mesh=None, shard=[], dims=[], hardware=None)["program"]
+
+    assert program("Xenova/all-MiniLM-L6-v2") == {"hub": "Xenova/all-MiniLM-L6-v2"}
+    assert program("Qwen/Qwen2.5-0.5B") == {"hub": "Qwen/Qwen2.5-0.5B"}
+    Path("models").mkdir()
+    for missing in ("mpl.py", "model/bert.onnx", "models/bert", "./bert"):
+        with pytest.raises(axiscope.AxiscopeError, match="There is no file"):
+            program(missing)
+
+
+@pytest.mark.parametrize(
+    ("script", "encoding"),
+    [(BROKEN, "utf-8"), (BROKEN.replace("\n", "\r\n"), "utf-8-sig"), (BROKEN.replace("    ", "\t"), "utf-8")],
+    ids=["clean", "notepad", "tabs"],
+)
+def test_an_error_shows_its_line(script, encoding):
+    Path("broken.py").write_bytes(script.encode(encoding))
+    assert refusal("plan", "broken.py").splitlines()[1:] == [
+        " 3 |     wide = R.matmul(x, missing)",
+        "   |                        ^",
+    ]
+
+
+def test_the_marker_allows_for_wide_characters():
+    Path("broken.py").write_text(BROKEN.replace("wide", "宽宽"), encoding="utf-8")
+    assert refusal("plan", "broken.py").splitlines()[2] == "   |                        ^"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--mesh", "tp"], "--mesh takes NAME=N, not 'tp'"),
+        (["--mesh", "tp=two"], "whole number"),
+        (["--mesh", "tp=2,tp=2"], "a name of its own"),
+        (["--shard", "up"], "--shard takes GLOB=PLACEMENT"),
+        (["--dim", "=3"], "--dim takes NAME=N"),
+        (["--hardware", "h10"], "h100"),
+    ],
+    ids=str,
+)
+def test_bad_options_are_named(arguments, message):
+    assert message in refusal("plan", "mlp.py", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('{"program": ', "not valid JSON"), ("[]", "request"), ("{}", "program")]
+)
+def test_a_bad_request_file_is_named(text, message):
+    Path("request.json").write_text(text)
+    assert message in refusal("plan", "request.json")
+
+
+def test_users_text_is_not_markup_or_control_codes():
+    assert "[/bold]:smile:\\x1b[2J" in refusal("plan", "mlp.py", "--shard", "[/bold]:smile:\x1b[2J=R")
+    assert "[red]=2" in invoke("plan", "mlp.py", "--mesh", "[red]=2").stdout
+
+
+def test_run_reads_inputs_and_saves_outputs():
+    inputs = mlp_inputs()
+    np.savez("in.npz", **inputs)
+    result = invoke("run", *SPLIT, "--inputs", "in.npz", "--outputs", "out.npz")
+    assert "The sharded program matches the unsharded reference." in rows(result)
+    with np.load("out.npz") as saved:
+        np.testing.assert_allclose(saved["y"], mlp_output(**inputs), rtol=1e-4, atol=1e-4)
+
+
+def test_run_as_json():
+    report = json.loads(invoke("run", *SPLIT, "--json").stdout)
+    assert (report["matches"], report["devices"]) == (True, 2)
+
+
+def test_a_mismatch_has_its_own_exit_code(monkeypatch):
+    report_type = type(axiscope.plan(MLP_REQUEST).check())
+    to_json = report_type.to_json
+    monkeypatch.setattr(report_type, "to_json", lambda report: to_json(report) | {"matches": False})
+    assert "does NOT match" in invoke("run", *SPLIT, exit_code=3).stdout
+    assert json.loads(invoke("run", *SPLIT, "--json", exit_code=3).stdout)["matches"] is False
+
+
+def test_missing_inputs_and_folders_are_named():
+    assert "nothing.npz: No such file" in refusal("run", *SPLIT, "--inputs", "nothing.npz")
+    assert "no folder nowhere" in refusal("run", *SPLIT, "--outputs", "nowhere/out.npz")
+
+
+def test_devices():
+    (device,) = json.loads(invoke("devices", "--json").stdout)["devices"]
+    assert any(line.startswith("llvm") and device["architecture"] in line for line in rows(invoke("devices")))

@@ -1,0 +1,83 @@
+"""The OpenAPI description, docs/api.md and the pinned requirements say what the code does."""
+
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from axiscope_web import documents
+from axiscope_web.cli.commands import commands
+from axiscope_web.settings import Settings, variable_name
+from web.cases import MLP_REQUEST
+
+ROOT = Path(__file__).parent.parent.parent
+MANUAL = (ROOT / "docs" / "api.md").read_text()
+
+
+def routes(client):
+    return {
+        (method, re.sub("<.*?>", "ID", rule.rule))
+        for rule in client.application.url_map.iter_rules()
+        for method in rule.methods - {"HEAD", "OPTIONS"}
+        if rule.endpoint != "static"
+    }
+
+
+def test_the_manual_lists_exactly_the_routes(client):
+    assert set(re.findall(r"^\| `([A-Z]+) (\S+)`", MANUAL, re.MULTILINE)) == routes(client)
+
+
+def test_the_manual_gives_every_setting_with_its_default():
+    for name, field in Settings.model_fields.items():
+        assert f"| `{variable_name(name)}` | {field.default}" in MANUAL
+
+
+def test_the_manual_has_every_command_and_option():
+    for name, command in typer.main.get_command(commands).commands.items():
+        assert f"axiscope {name}" in MANUAL
+        for option in (option for each in command.params for option in each.opts if option.startswith("--")):
+            assert option in MANUAL
+
+
+def test_openapi_describes_every_route(client):
+    description = client.get("/api/v1/openapi.json").json
+    described = set()
+    for path, operations in description["paths"].items():
+        for method, operation in operations.items():
+            described.add((method.upper(), re.sub("{.*?}", "ID", path)))
+            assert "application/problem+json" in operation["responses"]["default"]["content"]
+            assert ("requestBody" in operation) == (method == "post")
+    assert routes(client) - described == {("GET", "/"), ("GET", "/s/ID"), ("GET", "/api/v1/openapi.json")}
+
+
+def test_openapi_references_resolve_and_reach_the_request(client):
+    description = client.get("/api/v1/openapi.json").json
+    schemas = description["components"]["schemas"]
+    references = re.findall(r'"\$ref": "(.*?)"', json.dumps(description))
+    assert {reference.removeprefix("#/components/schemas/") for reference in references} <= schemas.keys()
+    assert any({"program", "mesh", "shard"} <= schema.get("properties", {}).keys() for schema in schemas.values())
+
+
+def test_a_plan_fits_its_schema(client):
+    assert documents.Plan.model_validate(client.post("/api/v1/plan", json=MLP_REQUEST).json).outputs == ["y"]
+
+
+@pytest.mark.parametrize("file", ["requirements.txt", "requirements-cuda.txt", "requirements-dev.txt"])
+def test_pins_satisfy_pyproject(file):
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    project = settings["project"]
+    declared = {
+        "requirements.txt": project["dependencies"],
+        "requirements-cuda.txt": project["dependencies"] + project["optional-dependencies"]["cuda"],
+        "requirements-dev.txt": settings["dependency-groups"]["dev"],
+    }
+    text = (ROOT / file).read_text()
+    pins = dict(re.findall(r"^(\S+)==(\S+)", text, re.MULTILINE))
+    for requirement in map(Requirement, declared[file]):
+        assert pins[canonicalize_name(requirement.name)] in requirement.specifier, "run `make requirements`"
+    assert "/" not in text, "a pinned file must name no registry and no path"

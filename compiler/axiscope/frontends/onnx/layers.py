@@ -42,9 +42,13 @@ def _gemm(call: Call) -> Node:
     def scaled(x: Node, factor: float) -> Node:
         return x if factor == 1 else call.apply("multiply", x, factor)
 
-    expect(call.inputs[0].type.rank == call.inputs[1].type.rank == 2, "it needs two matrices")
-    pairs = zip(call.inputs, ("transA", "transB"), strict=False)
-    matrices = [call.apply("permute_dims", x, axes=(1, 0)) if call.flag(name) else x for x, name in pairs]
+    def oriented(x: Node, flag: str) -> Node:
+        *batch, rows, columns = range(max(x.type.rank, 2))
+        return call.apply("permute_dims", x, axes=(*batch, columns, rows)) if call.flag(flag) and x.type.rank > 1 else x
+
+    left, right = call.inputs[:2]
+    expect(right.type.rank == 2 and (left.type.rank == 2 or call.opset >= 29), "it needs two matrices")
+    matrices = oriented(left, "transA"), oriented(right, "transB")
     product = scaled(call.apply("matmul", *matrices), call.attribute("alpha", 1.0))
     bias, beta = call.optional(2), call.attribute("beta", 1.0)
     return product if bias is None or beta == 0 else _onto(call, "add", product, scaled(bias, beta))
@@ -79,7 +83,11 @@ def _pool(call: Call) -> Node:
     size, ceil_mode = call.attribute("kernel_shape"), call.flag("ceil_mode")
     window = {"pool_size": size, **_window(call, size, ceil_mode), "ceil_mode": ceil_mode}
     if call.op_type == "AveragePool":
-        return call.apply("nn.avg_pool", *call.inputs, **window, count_include_pad=call.flag("count_include_pad"))
+        counts_padding = call.flag("count_include_pad")
+        # ONNX's reference counts what hangs over the end, and ONNX Runtime does not. Without dilation, PyTorch decides.
+        disputed = counts_padding and ceil_mode and max(window["dilation"], default=1) > 1
+        expect(not disputed, "runtimes disagree on `ceil_mode` with `count_include_pad` and `dilations`")
+        return call.apply("nn.avg_pool", *call.inputs, **window, count_include_pad=counts_padding)
     call.attribute("storage_order")  # it matters only for the second output, which is refused
     return call.apply("nn.max_pool", *call.inputs, **window)
 

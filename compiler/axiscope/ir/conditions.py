@@ -60,3 +60,8 @@ def evidently_implies(guard: Expr, goal: Expr) -> bool:
         return room is not None and any(bounds(affine([(room, 1), (known, -1)]))[0] >= 0 for known in margins)
 
     return FALSE in facts or all(part in facts or follows(part) for part in conjuncts(goal))
+
+
+def is_checked(index: Expr, size: int) -> bool:
+    """Whether a run-time check keeps `index` in `range(size)`."""
+    return isinstance(index, Call) and index.function == "checked" and bounds(index.arguments[1])[0] <= size

@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,7 @@ class Evaluator:
 
     def __init__(self, source: Source, names: Mapping[str, Any]) -> None:
         self.source = source
-        self.names = dict(names)
+        self.names: MutableMapping[str, Any] = dict(names)
         self.sizes: dict[str, int] = {}
 
     def evaluate(self, syntax: ast.expr) -> Any:

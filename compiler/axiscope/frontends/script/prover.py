@@ -15,7 +15,7 @@ from axiscope.ir.types import FLOATS
 
 MAX_POINTS = 2**22  # combinations of loop values in one proof
 MAX_WORK = 2**29  # operations on such points in all the proofs of a script
-_STEP = 2**9  # what visiting one expression costs, in those operations
+_STEP = 2**10  # what visiting one expression costs, in those operations
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "floor_divide", "maximum", "minimum")},
@@ -50,7 +50,7 @@ class Prover:
         """Whether `goal` is known to hold wherever `guard` does. False also where there is too much to try."""
         facts = conjuncts(guard)
         for part in conjuncts(goal):
-            self.spend(16 * (len(facts) + 1))
+            self.spend(2 * (len(facts) + 1))
             if not evidently_implies(guard, part) and not self._holds_everywhere(facts, _cancelled(part)):
                 return False
         return True

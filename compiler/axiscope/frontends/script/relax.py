@@ -334,7 +334,7 @@ def _one_of(old: Any, new: Any) -> Any:
     return declared[0] if isinstance(declared, tuple) and len(declared) == 1 else declared
 
 
-@CALLS.define("R.call_tir")
+@CALLS.define("R.call_tir", "R.dist.call_tir")
 def _call_tir(
     reader: RelaxReader, gvar: Any, args: Any, out_ty: Any = None, tir_vars: Any = None, *, out_sinfo: Any = None
 ) -> Any:

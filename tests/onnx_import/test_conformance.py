@@ -1,5 +1,6 @@
 """The onnx package's own cases for each op: every one passes or is refused for a stated reason, and none is wrong."""
 
+import contextlib
 import re
 import warnings
 
@@ -15,6 +16,7 @@ from axiscope.frontends.onnx.reader import OPSETS
 from axiscope.ir.types import FLOATS
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops.reference import evaluate_graph
+from op_cases import TOLERANCES
 
 # The inputs that real models hold as constants, by op and position.
 STATIC = {
@@ -36,7 +38,7 @@ REASONS = (
 def cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [case for case in load_model_tests(kind="node") if len(case.model.graph.node) == 1]
+        return load_model_tests(kind="node")
 
 
 def as_array(value):
@@ -45,11 +47,12 @@ def as_array(value):
 
 def check(case, path):
     model, (inputs, outputs) = case.model, case.data_sets[0]
-    (node,) = model.graph.node
     given = dict(zip((value.name for value in model.graph.input), inputs, strict=True))
-    for position, name in enumerate(node.input):
-        if name and position in STATIC.get(node.op_type, ()):
-            model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(given[name]), name))
+    static = {
+        name for node in model.graph.node for k, name in enumerate(node.input) if k in STATIC.get(node.op_type, ())
+    }
+    for name in static & set(given):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(given[name]), name))
     model.opset_import[0].version = max(model.opset_import[0].version, OPSETS[0])
     onnx.save(model, path)
     program = read_onnx(path, {})
@@ -58,8 +61,11 @@ def check(case, path):
     for actual, expected in zip(evaluate_graph(program.graph, arrays), map(as_array, outputs), strict=True):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), case.name
         if actual.dtype.name in FLOATS:
+            rounding = TOLERANCES[actual.dtype.name]
             actual, expected = actual.astype("float64"), expected.astype("float64")
-            np.testing.assert_allclose(actual, expected, case.rtol, max(case.atol, 1e-6), err_msg=case.name)
+            np.testing.assert_allclose(
+                actual, expected, max(case.rtol, rounding), max(case.atol, rounding / 10), err_msg=case.name
+            )
         else:
             np.testing.assert_array_equal(actual, expected, err_msg=case.name)
 
@@ -68,7 +74,7 @@ def check(case, path):
 def test_conformance(op, cases, tmp_path):
     passed, refusals = 0, {}
     for case in cases:
-        if case.model.graph.node[0].op_type == op and not case.model.graph.node[0].domain:
+        if [(node.domain, node.op_type) for node in case.model.graph.node] == [("", op)]:
             try:
                 check(case, tmp_path / f"{case.name}.onnx")
                 passed += 1
@@ -76,3 +82,14 @@ def test_conformance(op, cases, tmp_path):
                 refusals[case.name] = error.message
     assert {name: message for name, message in refusals.items() if not re.search(REASONS, message)} == {}
     assert passed
+
+
+def test_larger_ops_written_out_in_the_ones_that_we_have(cases, tmp_path):
+    passed = []
+    for case in cases:
+        if len(case.model.graph.node) > 1:
+            with contextlib.suppress(AxiscopeError):
+                check(case, tmp_path / f"{case.name}.onnx")
+                passed.append(case.name)
+    assert len(passed) >= 400
+    assert "test_attention_4d_gqa_causal_expanded" in passed

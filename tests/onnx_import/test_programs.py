@@ -1,5 +1,6 @@
 """Dimensions, folding, weights and names."""
 
+import re
 from pathlib import Path
 
 import huggingface_hub
@@ -9,6 +10,7 @@ import pytest
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx import read_onnx
+from axiscope.frontends.onnx.calls import CONVERTERS
 from axiscope.frontends.onnx.names import scope_of
 
 BERT = Path(__file__).parents[1] / "models" / "bert.onnx"
@@ -127,3 +129,9 @@ def test_scopes(name, scopes, expected):
     if scopes:
         node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
     assert scope_of(node) == expected
+
+
+def test_the_manual_lists_exactly_the_supported_ops():
+    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+    table = manual.split("## Ops")[1].split("\n\n")[2]
+    assert set(re.findall(r"`(\w+)`", table)) == set(CONVERTERS)

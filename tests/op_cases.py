@@ -148,6 +148,8 @@ for op in ("sum", "prod", "max", "min", "mean"):
     case(op, sample((3, 0)), axis=(1,), keepdims=True)
     case(op, sample((3, 0), "int32"), axis=(1,), keepdims=False)
     case(op, sample((0, 3)), axis=(1,), keepdims=False)
+case("mean", sample((2, 257), "uint8", 100, 255), axis=(1,), keepdims=False)  # neither sum nor count fits
+case("mean", values([[100, 101], [-100, -101]], "int8"), axis=(1,), keepdims=False)
 for op in ("max", "min"):
     case(op, sample((9, 2), "bool"), axis=(1,), keepdims=False)
 for op in ("sum", "mean"):  # wrong unless the sum is kept in float32

@@ -63,6 +63,11 @@ def test_integer_arithmetic(op, expected):
     assert evaluate_op(op, operands, {}).tolist() == expected
 
 
+def test_an_integer_mean_truncates_and_does_not_overflow():
+    x = values([[100, 101], [-100, -101]], "int8")
+    assert evaluate_op("mean", [x], {"axis": (1,), "keepdims": False}).tolist() == [100, -100]
+
+
 def test_floats_saturate_when_they_become_integers():
     x = values([-1.9, 1.9, 1e30, -1e30, np.nan])
     assert evaluate_op("astype", [x], {"dtype": "int64"}).tolist() == [-1, 1, 2**63 - 1, -(2**63), 0]

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
-from axiscope.ir.arithmetic import call, const, divide, reduce, select, variable
+from axiscope.ir.arithmetic import call, cast, const, divide, reduce, select, variable
 from axiscope.ir.expression import Expr, Var
 from axiscope.ir.form import spatial_loops
-from axiscope.ir.types import Shape
+from axiscope.ir.types import INTEGERS, Shape
 from axiscope.ops.registry import Result, Tensor, define, expect, normalize_axes, normalize_axis, replaced
 
 
@@ -47,7 +47,9 @@ def mean_over(loops: list[Var], element: Expr) -> Expr:
 def mean(x: Tensor, *, axis: Shape, keepdims: bool) -> Result:
     expect(x.dtype != "bool", "it does not take bool elements")
     shape, loops, element = _reduced(x, axis, keepdims)
-    return shape, mean_over(loops, element)
+    # A narrow integer type may hold neither the sum nor the count.
+    wide = "int64" if x.dtype in INTEGERS and x.dtype != "uint64" else x.dtype
+    return shape, cast(mean_over(loops, cast(element, wide)), x.dtype)
 
 
 @define("cumsum")

@@ -24,8 +24,9 @@ def evaluate_op(op: str, arrays: Sequence[Array], attributes: Mapping[str, Any])
 
 
 def _mean(x: Array, axis: Shape, keepdims: bool = True) -> Array:
-    count = np.array(math.prod(x.shape[position] for position in axis)).astype(x.dtype)
-    return FUNCTIONS["divide"](combine("add", x, axis, keepdims), count)
+    total = combine("add", x if x.dtype.kind == "f" else x.astype(f"{x.dtype.kind}8"), axis, keepdims)
+    count = np.array(math.prod(x.shape[position] for position in axis), total.dtype)
+    return FUNCTIONS["divide"](total, count).astype(x.dtype)
 
 
 def _cumsum(data: Array, *, axis: int, exclusive: bool) -> Array:

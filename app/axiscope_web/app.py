@@ -13,6 +13,9 @@ from axiscope_web import problems, security
 from axiscope_web.api import api
 from axiscope_web.pages import VERSION, pages
 from axiscope_web.service import Service, current_service
+from axiscope_web.settings import MEBIBYTE
+
+DRAINED_BYTES = 256 * MEBIBYTE
 
 # A wheel has static/ and templates/ inside this package; a checkout has them at its top level.
 PACKAGE = Path(__file__).parent
@@ -62,13 +65,17 @@ def create_app(service: Service, *, loopback: bool = True) -> APIFlask:
 
 
 def _limit_body() -> None:
-    """Refuse a body that is too large before reading any of it."""
+    """Refuse a body that is too large without keeping any of it."""
     settings = current_service().settings
     setting = "max_upload_bytes" if request.endpoint == "api.create_upload" else "max_body_bytes"
     if "Transfer-Encoding" in request.headers:
         abort(411, "Send the body with a Content-Length.")
-    if (request.content_length or 0) > getattr(settings, setting):
-        abort(413, f"The body has {request.content_length:,} bytes, and the limit is {settings.describe(setting)}.")
+    length = request.content_length or 0
+    if length > getattr(settings, setting):
+        # Many clients read no answer until they have sent everything, and would see only a broken pipe.
+        while length <= DRAINED_BYTES and request.stream.read(MEBIBYTE):
+            pass
+        abort(413, f"The body has {length:,} bytes, and the limit is {settings.describe(setting)}.")
 
 
 def _describe_problems(description: Any) -> Any:

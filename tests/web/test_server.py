@@ -81,6 +81,13 @@ def test_a_killed_web_process_takes_its_worker_along_and_is_replaced(data_direct
         wait_for(lambda: server.call("GET", url)[1]["state"] == "done")
 
 
+def test_a_client_that_sends_too_much_gets_the_reason(data_directory):
+    with Server(data_directory, AXISCOPE_MAX_BODY_BYTES="1000") as server:
+        status, problem = server.call("POST", "/api/v1/plan", {"program": {"source": "#" * 20_000_000}})
+    assert status == 413
+    assert "AXISCOPE_MAX_BODY_BYTES" in problem["detail"]
+
+
 def test_the_default_address_is_loopback(server):
     assert server.startswith("http://127.0.0.1:")
 

@@ -1,0 +1,177 @@
+"""The JSON documents that describe a plan and one of its tensors."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from axiscope.ir.cut import length
+from axiscope.ir.graph import Node
+from axiscope.sharding.annotations import Rules, matching
+from axiscope.sharding.cost import device_costs, exchange_seconds, predicted_seconds
+from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
+from axiscope.sharding.hardware import Hardware
+from axiscope.sharding.legalize import Step
+from axiscope.sharding.partition import Partition, Partitioner
+from axiscope.sharding.reasons import Reasons
+from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.structure import TensorAxis
+from axiscope.sharding.suggestions import Suggestion, suggest
+from axiscope.sharding.volume import fullest
+
+Json = dict[str, Any]
+SHOWN_DEVICES = 64
+SHOWN_RANGES = 64
+
+
+class Documents:
+    def __init__(self, partitioner: Partitioner, rules: Rules, partition: Partition, hardware: Hardware) -> None:
+        self._partitioner, self._rules, self._partition, self._hardware = partitioner, rules, partition, hardware
+        self._program, self._reasons = partitioner.program, Reasons(partition)
+
+    @cached_property
+    def _groups(self) -> list[AxisGroup]:
+        structure = self._partition.structure
+        return axis_groups(structure, dimension_names(structure, self._program.axis_names))
+
+    @cached_property
+    def _group_of(self) -> dict[TensorAxis, int]:
+        return {axis: number for number, group in enumerate(self._groups) for axis in group.members}
+
+    @cached_property
+    def _suggestions(self) -> list[Suggestion]:
+        return suggest(self._partitioner, self._rules, self._partition)
+
+    def plan(self) -> Json:
+        graph, sharded = self._program.graph, self._partition.program
+        tensors = {node.name: self._tensor(node) for node in graph.nodes}
+        moves = [self._exchange(*pair) for pair in sharded.communication]
+        collectives = [move for move in moves if move["kind"] != "transfer"]
+        costs = device_costs(sharded)
+        return {
+            "inputs": [node.name for node in graph.with_role("input")],
+            "weights": [node.name for node in graph.with_role("weight")],
+            "outputs": [node.name for node in graph.outputs],
+            "order": list(tensors),
+            "tensors": tensors,
+            "groups": [self._group(group, tensors) for group in self._groups],
+            "meshes": [
+                {
+                    "name": f"mesh[{number}]",
+                    "axes": [{"name": name, "size": size} for name, size in zip(mesh.names, mesh.shape, strict=True)],
+                    "devices": list(mesh.devices),
+                }
+                for number, mesh in enumerate(self._partitioner.meshes)
+            ],
+            "dims": dict(self._program.dimensions),
+            "source": self._program.source,
+            "rules": [
+                {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
+                for pattern, placement in self._rules
+            ],
+            "collectives": collectives,
+            "transfers": [move for move in moves if move["kind"] == "transfer"],
+            "per_device": [dict(vars(cost)) for cost in costs],
+            "totals": {
+                "sent_bytes": sum(collective["sent_bytes"] for collective in collectives),
+                "weight_bytes": max((cost.weight_bytes for cost in costs), default=0),
+                "peak_bytes": max((cost.peak_bytes for cost in costs), default=0),
+                "flops": max((cost.flops for cost in costs), default=0),
+                "seconds": predicted_seconds(sharded, self._hardware),
+            },
+            "hardware": self._hardware.model_dump(),
+            "diagnostics": [asdict(note) for note in (*self._program.diagnostics, *self._reasons.conflicts())],
+            "suggestions": [
+                {"message": message, "shard": [[pattern, str(placement)]], "saved_bytes": saved}
+                for message, pattern, placement, saved in self._suggestions
+            ],
+        }
+
+    def _tensor(self, node: Node) -> Json:
+        tensor = self._partition.tensors[node]
+        local_bytes, local_shape = fullest(tensor)
+        split_on: list[list[str]] = [[] for _ in node.type.shape]
+        for position, shard in tensor.shards:
+            split_on[shard.axis].append(tensor.mesh.names[position])
+        return {
+            "shape": list(node.type.shape),
+            "dtype": node.type.dtype,
+            "placement": tensor.placement,
+            "device": "llvm",
+            "mesh": self._partition.stages[node],
+            "role": node.role,
+            "op": node.op,
+            "operands": [operand.name for operand in node.operands],
+            "contraction": node.form is not None and node.form.is_contraction,
+            "scope": list(node.scope),
+            "line": node.span.line if node.span else None,
+            "groups": [self._group_of.get((node, axis)) for axis in range(len(split_on))],
+            "split_on": split_on,
+            "local_shape": list(local_shape),
+            "bytes": node.type.bytes,
+            "local_bytes": local_bytes,
+            "annotated": node in self._partition.annotations,
+        }
+
+    def _group(self, group: AxisGroup, tensors: Json) -> Json:
+        split_on = dict.fromkeys(name for node, axis in group.members for name in tensors[node.name]["split_on"][axis])
+        return {"name": group.name, "size": group.size, "axes": len(group.members), "split_on": list(split_on)}
+
+    def _exchange(self, step: Step, exchange: Exchange) -> Json:
+        assert step.reader is not None
+        stages = self._partition.stages
+        between = {"from_mesh": stages[step.node], "to_mesh": stages[step.reader]}
+        return {
+            "kind": exchange.kind,
+            "tensor": step.node.name,
+            "mesh_axes": [exchange.before.mesh.names[position] for position in exchange.mesh_axes],
+            "sent_bytes": exchange.sent_bytes,
+            "seconds": exchange_seconds(exchange, self._hardware),
+            "why": self._reasons.collective(step, exchange),
+            "before": exchange.before.placement,
+            "after": exchange.after.placement,
+            "op": step.reader.name,
+            "on": "result" if step.reader is step.node else "operand",
+            **(between if exchange.kind == "transfer" else {}),
+        }
+
+    def explanation(self, node: Node) -> Json:
+        tensor = self._partition.tensors[node]
+        shown = list(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))[:SHOWN_DEVICES]
+        held = [(device, coordinates, tensor.ranges(coordinates)) for device, coordinates in shown]
+        return {
+            "tensor": node.name,
+            "shards": [
+                {
+                    "device": device,
+                    "coordinates": list(coordinates),
+                    "ranges": [[list(pair) for pair in ranges[:SHOWN_RANGES]] for ranges in axes],
+                    "local_shape": list(map(length, axes)),
+                }
+                for device, coordinates, axes in held
+            ],
+            "axes": [self._axis((node, axis), tensor.mesh.names) for axis in range(node.type.rank)],
+        }
+
+    def _axis(self, axis: TensorAxis, mesh_names: Sequence[str]) -> Json:
+        def place(end: TensorAxis, op: Node | None) -> Json:
+            return {"tensor": end[0].name, "axis": end[1], "op": op and op.name}
+
+        splitting = self._reasons.splitting(axis)
+        route = []
+        for position in splitting:
+            edges = self._reasons.route(axis, position)
+            route.append(place(edges[0].source if edges else axis, None) | {"edge": "annotation"})
+            route.extend(place(edge.target, edge.label.op) | {"edge": edge.kind} for edge in edges)
+        neighbours = self._partition.structure.axis_graph.edges(axis)
+        distinct = dict.fromkeys((edge.target, edge.label.op, edge.kind) for edge in neighbours)
+        return {
+            "axis": axis[1],
+            "size": axis[0].type.shape[axis[1]],
+            "group": self._group_of.get(axis),
+            "split_on": [mesh_names[position] for position in splitting],
+            "why": self._reasons.axis(axis),
+            "route": route,
+            "edges": [place(target, op) | {"kind": kind} for target, op, kind in distinct],
+            "stops": [{"op": edge.label.op.name, "reason": reason} for edge, reason in self._reasons.stops(axis)],
+        }

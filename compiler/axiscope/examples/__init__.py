@@ -1,0 +1,85 @@
+"""Small programs that each teach one thing."""
+
+from importlib.resources import files
+from typing import Any
+
+from axiscope.errors import AxiscopeError
+
+# Name, title, lesson, mesh and rules. The first is what the page opens on.
+_EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
+    (
+        "mlp",
+        "Tensor-parallel MLP",
+        "Split the first weight by columns, and the second follows by rows: one all-reduce.",
+        {"tp": 4},
+        {"w_up": "S[1]"},
+    ),
+    (
+        "attention",
+        "Attention by heads",
+        "One rule on the query weight splits every head, and the key, value and output weights with them.",
+        {"tp": 4},
+        {"w_query": "S[1]"},
+    ),
+    (
+        "fused_qkv",
+        "Fused QKV, uneven heads",
+        "Each device gets whole heads from each third of the fused weight, even with 9 heads on 2 devices.",
+        {"tp": 2},
+        {"w_qkv": "S[1]"},
+    ),
+    (
+        "conflict",
+        "A conflict and its fix",
+        "Both weights are split by columns, so the wide activation has to be gathered. One change removes that.",
+        {"tp": 4},
+        {"w_up": "S[1]", "w_down": "S[1]"},
+    ),
+    (
+        "mesh_2d",
+        "A 2-D mesh",
+        "Tokens are split on one mesh axis and the weights on the other.",
+        {"dp": 2, "tp": 2},
+        {"x": "S[0], R", "w_up": "R, S[1]"},
+    ),
+    (
+        "sequence_parallel",
+        "Sequence parallelism",
+        "With the tokens split between layers, the all-reduce becomes an all-gather and a reduce-scatter.",
+        {"tp": 4},
+        {"x": "S[0]", "w_up": "S[1]"},
+    ),
+    (
+        "pipeline",
+        "A pipeline",
+        "Two stages on two meshes, each tensor parallel, with a transfer between them.",
+        {},
+        {},
+    ),
+    (
+        "loop_nest",
+        "A custom loop nest",
+        "Axis edges come from your own loops: a norm over a split axis needs only its sums all-reduced.",
+        {"tp": 4},
+        {"x": "S[1]"},
+    ),
+)
+_SHARED_SCRIPTS = {"conflict": "mlp", "mesh_2d": "mlp"}
+_DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
+
+
+def list_examples() -> list[dict[str, Any]]:
+    return [
+        {"name": name, "title": title, "lesson": lesson, "request": example_request(name)}
+        for name, title, lesson, _, _ in _EXAMPLES
+    ]
+
+
+def example_request(name: str) -> dict[str, Any]:
+    for known, _, _, mesh, rules in _EXAMPLES:
+        if known == name:
+            source = files(__name__).joinpath(f"{_SHARED_SCRIPTS.get(name, name)}.relax").read_text(encoding="utf-8")
+            dims = {dimension: size for dimension, size in _DIMS.items() if f'"{dimension}"' in source}
+            request = {"program": {"source": source}, "dims": dims, "mesh": dict(mesh), "shard": dict(rules)}
+            return {field: value for field, value in request.items() if value}
+    raise AxiscopeError(f"There is no example `{name}`. There are {', '.join(example[0] for example in _EXAMPLES)}.")

@@ -1,0 +1,1 @@
+"""The partitioner: from annotations to a program for every device, with its reasons and its cost."""

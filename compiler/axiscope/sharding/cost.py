@@ -1,0 +1,140 @@
+"""What a sharded program costs each device: memory, arithmetic, traffic and predicted time."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+
+from axiscope.ir.cut import length
+from axiscope.ir.dtensor import DTensor, held_ranges
+from axiscope.ir.form import Form
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.types import Array
+from axiscope.sharding.hardware import Hardware
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.loops import Choice, Splits
+from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.volume import fullest, held_bytes
+
+
+@dataclass(frozen=True)
+class DeviceCost:
+    device: int
+    weight_bytes: int
+    peak_bytes: int
+    flops: int
+
+
+def is_alias(step: Step) -> bool:
+    """Whether the result is its operand's memory under another name or shape."""
+    same_bytes = step.choice is not None and step.node.op in ("annotate_sharding", "reshape")
+    return same_bytes and fullest(step.tensor)[0] == fullest(step.operands[0].tensor)[0]
+
+
+def device_costs(program: ShardedProgram) -> list[DeviceCost]:
+    """Weights and constants stay for the whole run. Any other tensor lives until its last reader has run."""
+    meshes = {step.tensor.mesh for step in program.placed.values()}
+    devices = sorted({device for mesh in meshes for device in mesh.devices})
+
+    def by_device(mesh: DeviceMesh, values: Array) -> Array:
+        spread = np.zeros(len(devices), values.dtype)
+        spread[np.searchsorted(devices, mesh.devices)] = np.broadcast_to(values, mesh.shape).ravel()
+        return spread
+
+    @cache
+    def held(tensor: DTensor) -> Array:
+        return by_device(tensor.mesh, held_bytes(tensor))
+
+    @cache
+    def work(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
+        return by_device(mesh, _flops(form, splits, mesh))
+
+    memory = {step: step for step in program.steps}
+    last_reader: dict[Step, Step | None] = {}
+    for step in program.steps:
+        if is_alias(step):
+            memory[step] = memory[step.operands[0]]
+        last_reader.update((memory[used], step) for used in (step, *step.operands))
+    last_reader.update((memory[output], None) for output in program.outputs)
+
+    weights, live = np.zeros(len(devices), np.int64), np.zeros(len(devices), np.int64)
+    flops = np.zeros(len(devices))
+    for step in program.steps:
+        if _is_given(step):
+            live += held(step.tensor)
+            if step.node.op == "weight":
+                weights += held(step.tensor)
+            if step.node.op != "input":
+                last_reader[step] = None
+    peak = live.copy()
+    for step in program.steps:
+        if not _is_given(step) and memory[step] is step:
+            live += held(step.tensor)
+            np.maximum(peak, live, out=peak)
+        if step.choice and step.node.form and step.node.form.operations:
+            flops += work(step.node.form, step.choice.splits, step.tensor.mesh)
+        for used in {memory[used] for used in (step, *step.operands)}:
+            if last_reader[used] is step:
+                live -= held(used.tensor)
+    return [DeviceCost(device, int(weights[i]), int(peak[i]), int(flops[i])) for i, device in enumerate(devices)]
+
+
+def _is_given(step: Step) -> bool:
+    return step.choice is None and step.exchange is None
+
+
+@lru_cache(maxsize=1 << 12)
+def _flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
+    """Per device, as an array that broadcasts to the mesh's shape."""
+    extents = {}
+    for loop in {split.loop for split in splits if split}:
+        cuts = {position: split.cut for position, split in enumerate(splits) if split and split.loop is loop}
+        extents[loop] = np.empty([size if position in cuts else 1 for position, size in enumerate(mesh.shape)])
+        for at in np.ndindex(extents[loop].shape):
+            extents[loop][at] = length(held_ranges(loop.extent, ((cut, at[p]) for p, cut in cuts.items())))
+    repeats = (math.prod(extents.get(loop, float(loop.extent)) for loop in loops) for loops in form.operations)
+    return np.asarray(sum(repeats), float)
+
+
+@lru_cache(maxsize=1 << 12)
+def _op_seconds(form: Form, choice: Choice, hardware: Hardware) -> float:
+    flops = float(_flops(form, choice.splits, choice.result.mesh).max())
+    result = fullest(choice.result)[0]
+    reads = [fullest(operand)[0] for operand in choice.needed]
+    if not form.reductions:
+        # A lookup or a slice reads no more elements of an operand than it makes.
+        made = result // form.result.itemsize
+        reads = [min(read, made * operand.itemsize) for read, operand in zip(reads, form.operands, strict=True)]
+    compute = flops / (hardware.efficiency * hardware.flops)
+    return max(compute, (result + sum(reads)) / hardware.memory_bandwidth, hardware.kernel_seconds)
+
+
+@lru_cache(maxsize=1 << 12)
+def exchange_seconds(exchange: Exchange, hardware: Hardware) -> float:
+    if exchange.kind == "slice":
+        return 0.0
+    steps = {"all_reduce": 2 * (exchange.group_size - 1), "permute": 1, "transfer": 1}
+    rate = hardware.link_bandwidth
+    if _crosses_nodes(exchange, hardware.devices_per_node):
+        rate = hardware.network_bandwidth or rate
+    return steps.get(exchange.kind, exchange.group_size - 1) * hardware.latency_seconds + exchange.sent_bytes / rate
+
+
+def _crosses_nodes(exchange: Exchange, devices_per_node: int) -> bool:
+    source, target = exchange.before.mesh, exchange.after.mesh
+    if exchange.kind == "transfer":
+        return len({device // devices_per_node for device in (*source.devices, *target.devices)}) > 1
+    nodes = np.reshape(source.devices, source.shape) // devices_per_node
+    return bool(np.ptp(nodes, axis=exchange.mesh_axes).any())
+
+
+def predicted_seconds(program: ShardedProgram, hardware: Hardware) -> float:
+    """Steps run one after another, each as slow as its busiest device."""
+    total = 0.0
+    for step in program.steps:
+        if step.exchange:
+            total += exchange_seconds(step.exchange, hardware)
+        elif step.choice and step.node.form and not is_alias(step):
+            total += _op_seconds(step.node.form, step.choice, hardware)
+    return total

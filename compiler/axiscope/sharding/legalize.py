@@ -1,0 +1,115 @@
+"""LegalizeRedistribute: puts an exchange wherever a tensor is not laid out as its reader needs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from axiscope.ir.dtensor import DTensor, Partial
+from axiscope.ir.graph import Node
+from axiscope.ir.verifier import require
+from axiscope.sharding.links import OpAxes
+from axiscope.sharding.loops import Choice, choose_loops
+from axiscope.sharding.redistribute import REDUCING, Exchange, exchanges, has_all
+from axiscope.sharding.structure import Structure
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One layout of the tensor `node`: as it arrives, as its op computes it, or after an exchange."""
+
+    node: Node
+    tensor: DTensor
+    operands: tuple["Step", ...] = ()
+    choice: Choice | None = None  # for an op
+    exchange: Exchange | None = None
+    reader: Node | None = None  # the op that first needed the exchange; `node` itself if it finishes the result
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedProgram:
+    """The global view: every device runs every step of its mesh, on its own share."""
+
+    steps: tuple[Step, ...]
+    placed: Mapping[Node, Step]  # each tensor in its own placement
+    outputs: tuple[Step, ...]
+
+    @cached_property
+    def communication(self) -> list[tuple[Step, Exchange]]:
+        return [(step, step.exchange) for step in self.steps if step.exchange and step.exchange.kind != "slice"]
+
+    @cached_property
+    def sent_bytes(self) -> int:
+        return sum(exchange.sent_bytes for _, exchange in self.communication)
+
+
+def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedProgram:
+    steps: list[Step] = []
+    placed: dict[Node, Step] = {}
+    copies: dict[Node, list[Step]] = {}
+
+    def redistribute(step: Step, target: DTensor, reader: Node) -> Step:
+        for exchange in exchanges(step.tensor, target):
+            step = Step(step.node, exchange.after, (step,), None, exchange, reader)
+            steps.append(step)
+        return step
+
+    def fetch(operand: Node, needed: DTensor, reader: Node) -> Step:
+        for copy in copies[operand]:
+            if copy.tensor == needed or has_all(copy.tensor, needed):
+                return copy
+        copies[operand].append(redistribute(placed[operand], needed, reader))
+        return copies[operand][-1]
+
+    for node in structure.graph.nodes:
+        tensor = _physical(tensors[node])
+        if node.role != "activation":
+            step = Step(node, tensor)
+        else:
+            choice = _choose(structure.axes.get(node), [copies[operand] for operand in node.operands], tensor)
+            operands = tuple([fetch(*pair, node) for pair in zip(node.operands, choice.needed, strict=True)])
+            step = Step(node, choice.result, operands, choice)
+        steps.append(step)
+        placed[node] = step if step.tensor == tensor else redistribute(step, tensor, node)
+        copies[node] = [placed[node]]
+        if step is not placed[node] and not any(isinstance(entry, Partial) for entry in step.tensor.layout):
+            copies[node].append(step)
+    return ShardedProgram(tuple(steps), placed, tuple(placed[node] for node in structure.graph.outputs))
+
+
+def _choose(axes: OpAxes | None, copies: list[list[Step]], result: DTensor) -> Choice:
+    if axes is None:
+        whole = (None,) * result.mesh.rank
+        needed = tuple(DTensor(known[0].node.type, result.mesh, whole) for known in copies)
+        return Choice(whole, needed, result._replace(layout=whole), 0)
+    choice = choose_loops(axes, tuple([known[0].tensor for known in copies]), result)
+    if choice.runner_up is not None and any(len(known) > 1 for known in copies):
+        # What an earlier op has fetched already is free for this one.
+        again = choose_loops(axes, tuple(known[-1].tensor for known in copies), result)
+        return min(choice, again, key=lambda option: option.sent_bytes)
+    return choice
+
+
+@lru_cache(maxsize=1 << 12)
+def _physical(tensor: DTensor) -> DTensor:
+    """A mesh axis of one device splits nothing."""
+    pairs = zip(tensor.layout, tensor.mesh.shape, strict=True)
+    return tensor._replace(layout=tuple(entry if devices > 1 else None for entry, devices in pairs))
+
+
+def verify_sharded(program: ShardedProgram) -> None:
+    defined: set[Step] = set()
+    for step in program.steps:
+        require(defined.issuperset(step.operands), step.node, "it reads a step that is not defined yet")
+        for operand in step.operands:
+            is_partial = any(isinstance(entry, Partial) for entry in operand.tensor.layout)
+            finishes = step.exchange and step.exchange.kind in (*REDUCING, "slice")
+            require(finishes or not is_partial, step.node, "it reads a partial result")
+        if step.exchange:
+            sides = (step.operands[0].tensor, step.tensor)
+            require(sides == (step.exchange.before, step.exchange.after), step.node, "its exchange has other layouts")
+        if step.choice:
+            held = (operand.tensor for operand in step.operands)
+            require(all(map(has_all, held, step.choice.needed)), step.node, "a device lacks part of an operand")
+        defined.add(step)
+    for step in program.placed.values():
+        require("P" not in step.tensor.placement, step.node, "it is left partial")

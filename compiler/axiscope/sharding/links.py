@@ -1,0 +1,206 @@
+"""Links: how an op's loops run along the axes of its operands, read off its index form.
+
+An access is a chain of steps from a loop to an index, and a cut can be carried along the chain both ways.
+
+    access        steps                 seen in
+    i             none                  elementwise ops, permute_dims, matmul, reductions
+    4*i + j       Embed(stride=4)       a reshape that splits an axis (for j: stride 1, repeating)
+    i + 8         Embed(offset=8)       slice, and with a negative offset concat
+    i // 4        Divide(4)             a reshape that merges axes, repeated KV heads
+    i % 4         Modulo(4)             the minor side of that merge
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+from axiscope.ir.arithmetic import bounds, terms_of, variable
+from axiscope.ir.cut import Cut
+from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var, loads_in
+from axiscope.ir.form import Form
+
+
+@dataclass(frozen=True)
+class Embed:
+    """`offset + stride * index`, plus terms too small to reach the next stride, in an axis of `total`."""
+
+    size: int
+    total: int
+    stride: int
+    offset: int
+    repeats: bool  # larger terms lay this stretch along the axis again and again
+
+    def forward(self, cut: Cut) -> Cut | None:
+        cut = cut.scaled(self.stride)
+        return cut.repeated(self.total) if self.repeats else cut.window(-self.offset, self.total - self.offset)
+
+    def backward(self, cut: Cut) -> Cut | None:
+        stretch = self.size * self.stride
+        if self.repeats:
+            inside = cut.folded(stretch)
+        else:
+            inside = cut.window(self.offset, self.offset + stretch)
+        return inside and inside.divided(self.stride)
+
+
+@dataclass(frozen=True)
+class Divide:
+    size: int
+    divisor: int
+
+    def forward(self, cut: Cut) -> Cut | None:
+        return cut.divided(self.divisor)
+
+    def backward(self, cut: Cut) -> Cut | None:
+        # Devices that shared an index can each take their own indices out of the many that it becomes.
+        parts = cut.scaled(self.divisor).parts
+        return Cut.of(part if part.block % 1 else part._replace(unit=1) for part in parts).window(0, self.size)
+
+
+@dataclass(frozen=True)
+class Modulo:
+    size: int
+    modulus: int
+
+    def forward(self, cut: Cut) -> Cut | None:
+        return cut.folded(self.modulus)
+
+    def backward(self, cut: Cut) -> Cut | None:
+        return cut.repeated(self.size)
+
+
+Step = Embed | Divide | Modulo
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """`loop` runs along `axis` of operand number `operand`. A loop that reads several stretches has several paths."""
+
+    loop: Var
+    operand: int
+    axis: int
+    paths: tuple[tuple[Step, ...], ...]
+
+    @cached_property
+    def is_identity(self) -> bool:
+        return self.paths == ((),)
+
+    @cached_property
+    def is_minor(self) -> bool:
+        """Whether one side is a minor factor of the other, so that only a strided cut goes through."""
+        return any(isinstance(step, Modulo) or (isinstance(step, Embed) and step.repeats) for step in self.paths[0])
+
+    def operand_cut(self, cut: Cut) -> Cut | None:
+        """What each device reads of the axis when the loop has this cut."""
+        read = [_carry(path, cut, forward=True) for path in self.paths]
+        whole = [piece for piece in read if piece is not None]
+        return None if len(whole) < len(read) else whole[0] if len(whole) == 1 else overlay(whole)
+
+    def loop_cut(self, cut: Cut) -> Cut | None:
+        """The iterations that go with each device's share of the axis. Those that do not read it go to nobody."""
+        return _carry(self.paths[0], cut, forward=False)
+
+
+def _carry(path: tuple[Step, ...], start: Cut, forward: bool) -> Cut | None:
+    cut: Cut | None = start
+    for step in path if forward else reversed(path):
+        cut = cut and (step.forward(cut) if forward else step.backward(cut))
+    return cut
+
+
+def overlay(cuts: list[Cut]) -> Cut | None:
+    """One cut from several of the same axis, if each holds only what the others leave to nobody."""
+    held = sorted(((start, part) for cut in cuts for start, part in cut.located() if part.block), key=lambda x: x[0])
+    merged = Cut(())
+    for start, part in held:
+        before = merged.window(0, start)
+        if before is None or start < merged.size:
+            return None
+        merged = Cut.of([*before.parts, part])
+    return merged.window(0, cuts[0].size)
+
+
+def _path(index: Expr, loop: Var, total: int) -> tuple[Step, ...] | None:
+    """The steps from `loop` to `index`, seen as a position in an axis of `total`."""
+    terms, offset = terms_of(index)
+    own = [(atom, stride) for atom, stride in terms if loop in atom.variables]
+    if len(own) != 1 or any(factor < 0 or bounds(atom)[0] < 0 for atom, factor in terms):
+        return None
+    atom, stride = own[0]
+    size = bounds(atom)[1] + 1
+    larger = [factor for other, factor in terms if other is not atom and factor >= stride]
+    smaller = sum(factor * bounds(other)[1] for other, factor in terms if factor < stride)
+    if smaller >= stride or any(factor % (size * stride) for factor in larger) or (larger and offset):
+        return None
+    inner = _atom_path(atom, loop)
+    if inner is None or (not isinstance(index, Affine) and size == total):
+        return inner
+    return (*inner, Embed(size, total, stride, offset, bool(larger)))
+
+
+def _atom_path(atom: Expr, loop: Var) -> tuple[Step, ...] | None:
+    match atom:
+        case Var():
+            return ()
+        case Call(function="floor_divide" | "floor_mod" as function, arguments=(inner, Const(value=int(number)))):
+            low, high = bounds(inner)
+            path = _path(inner, loop, high + 1) if low >= 0 and number > 0 else None
+            step = Divide(high + 1, number) if function == "floor_divide" else Modulo(high + 1, number)
+            return None if path is None else (*path, step)
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class OpAxes:
+    """The loops of an op that a mesh axis can split, and their links."""
+
+    form: Form
+    links: tuple[Link, ...]
+    # Splitting a reduce loop leaves a partial result, to be finished by this combiner.
+    combiners: dict[Var, str]
+    # An indirect load is a sum over the indexed axis in which one term is not zero. These loops stand for that sum.
+    lookups: dict[Var, Expr]
+
+    def along(self, operand: int, axis: int) -> list[Link]:
+        return [link for link in self.links if link.operand == operand and link.axis == axis]
+
+    @cached_property
+    def joins(self) -> list[tuple[Link, Link | int]]:
+        """The op's axis-graph edges: a link to the result's axis, or to another link of its reduce loop."""
+        loops = self.form.loops
+        return [(link, loops.index(link.loop)) for link in self.links if link.loop in loops] + [
+            (link, other)
+            for position, link in enumerate(self.links)
+            if link.loop in self.combiners
+            for other in self.links[position + 1 :]
+            if other.loop is link.loop and other.operand != link.operand
+        ]
+
+    @cached_property
+    def unread(self) -> set[int]:
+        return set(range(len(self.form.operands))) - {load.operand for load in self.form.loads}
+
+
+@lru_cache(maxsize=1 << 14)
+def axes_of(form: Form) -> OpAxes:
+    outer = form.outer_reduction
+    combiners = dict.fromkeys(outer.loops, outer.combiner) if outer else {}
+    loops = [loop for loop in (*form.loops, *combiners) if loop.extent > 1]
+    accesses: dict[tuple[int, int], dict[Expr, None]] = {}
+    for load in form.loads:
+        for axis, index in enumerate(load.indices):
+            accesses.setdefault((load.operand, axis), {})[index] = None
+    links, lookups = [], {}
+    for (operand, axis), indices in sorted(accesses.items(), key=lambda item: item[0]):
+        size = form.operands[operand].shape[axis]
+        if size < 2 or 0 in form.shape:
+            continue
+        for loop in loops:
+            paths = [path for index in indices if (path := _path(index, loop, size)) is not None]
+            if len(paths) == len(indices):
+                links.append(Link(loop, operand, axis, tuple(paths)))
+        body = form.body
+        if isinstance(body, Load) and body.operand == operand and len(indices) == 1 and loads_in(body.indices[axis]):
+            row = variable(f"row{axis}", size)
+            links.append(Link(row, operand, axis, ((),)))
+            combiners[row], lookups[row] = "maximum" if body.dtype == "bool" else "add", body.indices[axis]
+    return OpAxes(form, tuple(links), combiners, lookups)

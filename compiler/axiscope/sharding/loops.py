@@ -1,0 +1,117 @@
+"""Chooses, for one op, which loop each mesh axis splits.
+
+Operands that follow a split loop are needed in shards, and the others whole. Any choice gives the right numbers,
+so where the tensors around the op disagree, the choice that moves the fewest bytes wins.
+"""
+
+import itertools
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+from axiscope.ir.cut import Cut, chunk
+from axiscope.ir.dtensor import DTensor, Partial, Shard
+from axiscope.ir.expression import Var
+from axiscope.sharding.links import Link, OpAxes
+from axiscope.sharding.propagation import following_cut
+from axiscope.sharding.redistribute import sent_bytes
+from axiscope.sharding.volume import covers
+
+MAX_COMBINATIONS = 256
+
+
+class LoopSplit(NamedTuple):
+    loop: Var
+    cut: Cut
+
+
+Splits = tuple[LoopSplit | None, ...]  # one per mesh axis
+
+
+class Choice(NamedTuple):
+    splits: Splits
+    needed: tuple[DTensor, ...]  # what the op reads of each operand
+    result: DTensor  # as computed, before it is brought to its own placement
+    sent_bytes: int
+    runner_up: int | None = None  # what the next best choice would send
+
+
+@lru_cache(maxsize=1 << 14)
+def choose_loops(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor) -> Choice:
+    options = [_options(axes, operands, result, position) for position in range(result.mesh.rank)]
+    while math.prod(map(len, options)) > MAX_COMBINATIONS:
+        max(options, key=len).pop(-2)
+    combinations = list(itertools.product(*options))
+    choices = [_price(axes, operands, result, splits) for splits in list(filter(_nests, combinations)) or combinations]
+    best, *others = sorted(choices, key=lambda choice: choice.sent_bytes)
+    return best._replace(runner_up=others[0].sent_bytes if others else None)
+
+
+def _shard(tensor: DTensor, result: DTensor, position: int) -> Shard | None:
+    entry = tensor.layout[position] if tensor.mesh == result.mesh else None
+    return entry if isinstance(entry, Shard) else None
+
+
+def _options(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, position: int) -> list[LoopSplit | None]:
+    """The splits worth pricing on one mesh axis. If the tensors agree on one, that is the only one."""
+    devices = result.mesh.shape[position]
+    held = [_shard(operand, result, position) for operand in operands]
+    wanted = _shard(result, result, position)
+
+    def cut_of(link: Link) -> Cut | None:
+        shard = held[link.operand]
+        return shard.cut if shard and shard.axis == link.axis else None
+
+    offered = []
+    for link in axes.links:
+        if cut := cut_of(link):
+            follows = following_cut(axes, link, cut, devices, cut_of)
+            if follows and (follows.is_partition or link.loop not in axes.combiners):
+                offered.append(LoopSplit(link.loop, follows))
+            elif not link.is_minor:
+                offered.append(LoopSplit(link.loop, Cut.of([chunk(link.loop.extent, devices)])))
+    own = LoopSplit(axes.form.loops[wanted.axis], wanted.cut) if wanted else None
+    for split in (own, *(split for split in offered if split.loop in axes.combiners)):
+        needed = (_needed(axes, operand, shard, split, devices) for operand, shard in enumerate(held))
+        if all(covers(shard, need, devices) for shard, need in zip(held, needed, strict=True)):
+            return [split]
+    return list(dict.fromkeys([*([own] if own else []), *offered, None]))
+
+
+def _needed(axes: OpAxes, operand: int, held: Shard | None, split: LoopSplit | None, devices: int) -> Shard | None:
+    """What devices read of an operand. A loop may run along two of its axes, and either will do."""
+    if operand in axes.unread:
+        return held
+    links = [link for link in axes.links if split and link.loop is split.loop and link.operand == operand]
+    shards = [Shard(link.axis, cut) for link in links if split and (cut := link.operand_cut(split.cut))]
+    shards.sort(key=lambda shard: (not covers(held, shard, devices), not shard.cut.is_partition))
+    return shards[0] if shards else None
+
+
+def _nests(splits: Splits) -> bool:
+    pairs = itertools.combinations(filter(None, splits), 2)
+    return all(first.loop is not second.loop or first.cut.nests_with(second.cut) for first, second in pairs)
+
+
+def _price(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits: Splits) -> Choice:
+    mesh = result.mesh
+    needed = tuple(
+        DTensor(
+            tensor.type,
+            mesh,
+            tuple(
+                _needed(axes, operand, _shard(tensor, result, position), split, mesh.shape[position])
+                for position, split in enumerate(splits)
+            ),
+        )
+        for operand, tensor in enumerate(operands)
+    )
+    computed = result._replace(layout=tuple(split and _result_entry(axes, split) for split in splits))
+    sent = sum(map(sent_bytes, operands, needed)) + sent_bytes(computed, result)
+    return Choice(splits, needed, computed, sent)
+
+
+def _result_entry(axes: OpAxes, split: LoopSplit) -> Shard | Partial:
+    if split.loop in axes.combiners:
+        return Partial(axes.combiners[split.loop])
+    return Shard(axes.form.loops.index(split.loop), split.cut)

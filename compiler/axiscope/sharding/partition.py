@@ -1,0 +1,102 @@
+"""The partitioner as a whole: propagate, legalize, and keep the better of the two orders of annotations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from axiscope.ir.dtensor import DTensor
+from axiscope.ir.graph import Annotation, Node, Program
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.sharding.annotations import Rules, assign_meshes, resolve_annotations
+from axiscope.sharding.grain import Grain
+from axiscope.sharding.legalize import ShardedProgram, Step, legalize
+from axiscope.sharding.propagation import Propagation
+from axiscope.sharding.redistribute import REDUCING, Exchange
+from axiscope.sharding.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    structure: Structure
+    annotations: Mapping[Node, Annotation]
+    stages: Mapping[Node, int]  # the number of each tensor's mesh
+    propagation: Propagation
+    tensors: Mapping[Node, DTensor]
+    program: ShardedProgram
+
+    @cached_property
+    def avoidable(self) -> list[tuple[Step, Exchange]]:
+        """Collectives that come from splits that do not fit together, not from a sum or a change asked for."""
+        return [
+            (step, exchange)
+            for step, exchange in self.program.communication
+            if exchange.kind != "transfer" and not self._is_expected(step, exchange)
+        ]
+
+    def _is_expected(self, step: Step, exchange: Exchange) -> bool:
+        assert step.reader is not None
+        if exchange.kind in REDUCING:
+            return True
+        return step.reader.op == "annotate_sharding" and step.reader in self.annotations
+
+    @property
+    def price(self) -> tuple[int, int]:
+        return self.program.sent_bytes, len(self.avoidable)
+
+    def has_conflicts(self, position: int) -> bool:
+        return any(position in exchange.mesh_axes for _, exchange in self.avoidable)
+
+
+class Partitioner:
+    """Holds what does not depend on the rules, so that trying other rules is cheap."""
+
+    def __init__(self, program: Program, meshes: Sequence[DeviceMesh]) -> None:
+        self.program, self.meshes = program, meshes
+        self.structure = Structure(program.graph)
+        self._grain = Grain(self.structure)
+
+    def partition(self, rules: Rules) -> Partition:
+        """Activations lead, so that a split batch survives fully sharded weights.
+
+        Where that ends in conflicts, weights get a turn to lead on that mesh axis, as sequence parallelism needs.
+        They keep the lead if no conflict is left or fewer bytes move.
+        """
+        annotations = resolve_annotations(self.program, self.meshes, rules)
+        stages = assign_meshes(self.program.graph, self.meshes, annotations)
+        weights_first: frozenset[int] = frozenset()
+        best = self._attempt(annotations, stages, weights_first)
+        for position in range(len(best.propagation.graphs)):
+            if best.has_conflicts(position) and self._has_both_kinds(annotations, position):
+                other = self._attempt(annotations, stages, weights_first | {position})
+                if not other.has_conflicts(position) or other.price < best.price:
+                    best, weights_first = other, weights_first | {position}
+        return best
+
+    def _has_both_kinds(self, annotations: Mapping[Node, Annotation], position: int) -> bool:
+        kinds = {
+            node in self.structure.from_inputs
+            for node, annotation in annotations.items()
+            if any(isinstance(entry, int) for entry in annotation.placement.entries[position : position + 1])
+        }
+        return len(kinds) == 2
+
+    def _attempt(
+        self, annotations: Mapping[Node, Annotation], stages: Mapping[Node, int], weights_first: frozenset[int]
+    ) -> Partition:
+        meshes = {node: self.meshes[stage] for node, stage in stages.items()}
+        propagation = Propagation(self.structure, self._grain, meshes, annotations, weights_first)
+        tensors = {node: propagation.tensor(node) for node in self.program.graph.nodes}
+        program = legalize(self.structure, tensors)
+        # A parameter that nobody asked to split is better given whole than gathered.
+        gathered = [
+            (step.node, position)
+            for step, exchange in program.communication
+            for position in exchange.mesh_axes
+            if step.node.role != "activation" and not propagation.is_bound(step.node, position)
+        ]
+        for node, position in gathered:
+            layout = tensors[node].layout
+            tensors[node] = tensors[node]._replace(layout=(*layout[:position], None, *layout[position + 1 :]))
+        if gathered:
+            program = legalize(self.structure, tensors)
+        return Partition(self.structure, annotations, stages, propagation, tensors, program)

@@ -1,0 +1,195 @@
+"""Says in plain sentences why an axis is split or whole, and why a collective is there."""
+
+from collections.abc import Iterable
+
+from axiscope.ir.dtensor import Partial, Shard
+from axiscope.ir.graph import Diagnostic, Node
+from axiscope.sharding.annotations import describe
+from axiscope.sharding.axis_graph import Edge
+from axiscope.sharding.legalize import Step
+from axiscope.sharding.partition import Partition
+from axiscope.sharding.redistribute import REDUCING, Exchange
+from axiscope.sharding.structure import TensorAxis
+
+_REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
+_SHOWN_HOPS = 4
+
+
+def byte_size(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _join(items: Iterable[str]) -> str:
+    *rest, last = dict.fromkeys(items)
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _named(axis: TensorAxis) -> str:
+    return f"`{axis[0].name}` axis {axis[1]}"
+
+
+class Reasons:
+    def __init__(self, partition: Partition) -> None:
+        self._partition, self._propagation = partition, partition.propagation
+
+    def _cause(self, node: Node, position: int) -> str:
+        origin = self._propagation.origin(node, position)
+        return describe(origin, self._partition.annotations[origin]) if origin else "the op's other tensors"
+
+    def _claims(self, op: Node, position: int) -> list[tuple[Node, Shard | None]]:
+        """For each annotation that asks something of a mesh axis at an op, the tensor through which it does."""
+        tensors = self._partition.tensors
+        claims: dict[Node | None, tuple[Node, Shard | None]] = {}
+        for node in (*op.operands, op):
+            entry = tensors[node].layout[position] if tensors[node].mesh == tensors[op].mesh else None
+            if isinstance(entry, Shard):
+                claims.setdefault(self._propagation.origin(node, position), (node, entry))
+            elif node is op and self._is_bound(op, position):
+                claims[op] = (op, None)
+        return list(claims.values())
+
+    def _is_bound(self, node: Node, position: int) -> bool:
+        return self._propagation.is_bound(node, position)
+
+    def parties(self, op: Node, position: int) -> list[Node]:
+        """The annotated tensors whose wishes meet at an op."""
+        origins = (self._propagation.origin(node, position) for node, _ in self._claims(op, position))
+        return list(dict.fromkeys(origin for origin in origins if origin))
+
+    def _wish(self, node: Node, shard: Shard | None, position: int) -> str:
+        wish = f"splits {_named((node, shard.axis))}" if shard else f"keeps `{node.name}` whole"
+        return f"{self._cause(node, position)} {wish}"
+
+    def collective(self, step: Step, exchange: Exchange) -> str:
+        op, node = step.reader, step.node
+        assert op is not None
+        if exchange.kind == "transfer":
+            source, target = (self._partition.stages[side] for side in (node, op))
+            return f"`{op.name}` runs on mesh[{target}] and reads `{node.name}`, which is on mesh[{source}]."
+        if exchange.kind in REDUCING:
+            return self._reduction(step, exchange)
+        names = _join(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
+        if op.op == "annotate_sharding" and op in self._partition.annotations:
+            source = op.operands[0]
+            causes = _join(self._cause(source, position) for position in exchange.mesh_axes)
+            request = describe(op, self._partition.annotations[op])
+            placement = self._partition.tensors[source].placement
+            return f"`{source.name}` is {placement} because of {causes}, and {request} changes that on {names}."
+        return self._conflict(op, step, exchange, names)
+
+    def _reduction(self, step: Step, exchange: Exchange) -> str:
+        op, computed = step.node, step
+        while computed.choice is None:
+            computed = computed.operands[0]
+        axes, clauses = self._partition.structure.axes[op], []
+        for position in exchange.mesh_axes:
+            split, partial = computed.choice.splits[position], exchange.before.layout[position]
+            assert split is not None
+            assert isinstance(partial, Partial)
+            along = [(op.operands[link.operand], link.axis) for link in axes.links if link.loop is split.loop]
+            axis = next((axis for axis in along if self._propagation.graphs[position].query(axis)), along[0])
+            kind, name = _REDUCTIONS[partial.combiner], exchange.before.mesh.names[position]
+            verb = "looks up along" if split.loop in axes.lookups else "sums over" if kind == "sum" else "reduces"
+            clauses.append(f"{verb} {_named(axis)}, which is split on {name} by {self._cause(axis[0], position)}")
+        holds = "only the entries found in its own shard" if verb == "looks up along" else f"a partial {kind}"
+        text = f"`{op.name}` {_join(clauses)}, so each device has {holds}."
+        if exchange.kind == "reduce_scatter":
+            causes = _join(self._cause(op, position) for position in exchange.mesh_axes)
+            text += f" It needs only its own part of the total, because of {causes}."
+        return text
+
+    def _conflict(self, op: Node, step: Step, exchange: Exchange, names: str) -> str:
+        wishes = [
+            self._wish(*claim, position) for position in exchange.mesh_axes for claim in self._claims(op, position)
+        ]
+        parties = {party for position in exchange.mesh_axes for party in self.parties(op, position)}
+        change = f"`{step.node.name}` goes from {exchange.before.placement} to {exchange.after.placement}"
+        if len(parties) > 1:
+            every = "both" if len(parties) == 2 else "them all"
+            return f"At `{op.name}` on {names}, {_join(wishes)}. The op cannot follow {every}, so {change}."
+        axes = _join(str(shard.axis) for position, shard in exchange.before.shards if position in exchange.mesh_axes)
+        causes = _join(self._cause(step.node, position) for position in exchange.mesh_axes)
+        if step.node is op:
+            return f"`{op.name}` is computed split on axis {axes} over {names}, but {_join(wishes)}, so {change}."
+        need = "all" if exchange.kind == "all_gather" else "other parts"
+        return f"`{op.name}` needs {need} of `{step.node.name}` axis {axes}, which is split on {names} by {causes}."
+
+    def conflicts(self) -> list[Diagnostic]:
+        """One warning for each way in which annotations clash, however many layers repeat it."""
+        clashes: dict[tuple[str, ...], list[tuple[Step, Exchange]]] = {}
+        for step, exchange in self._partition.avoidable:
+            assert step.reader is not None
+            parties = (party for position in exchange.mesh_axes for party in self.parties(step.reader, position))
+            causes = sorted({describe(party, self._partition.annotations[party]) for party in parties})
+            clashes.setdefault((exchange.kind, step.reader.op, *causes), []).append((step, exchange))
+        diagnostics = []
+        for (step, exchange), *others in clashes.values():
+            op = step.reader
+            assert op is not None
+            message = f"{self.collective(step, exchange)} That {exchange.kind} sends {byte_size(exchange.sent_bytes)}."
+            if others:
+                total = exchange.sent_bytes + sum(other.sent_bytes for _, other in others)
+                message += f" It happens {len(others) + 1} times, {byte_size(total)} in all."
+            diagnostics.append(Diagnostic("warning", "conflict", message, op.name, op.span.line if op.span else None))
+        return diagnostics
+
+    def splitting(self, axis: TensorAxis) -> list[int]:
+        """The mesh axes that split a tensor axis."""
+        return [position for position, shard in self._partition.tensors[axis[0]].shards if shard.axis == axis[1]]
+
+    def route(self, axis: TensorAxis, position: int) -> list[Edge[TensorAxis]]:
+        return self._propagation.graphs[position].route(axis)
+
+    def stops(self, axis: TensorAxis) -> list[tuple[Edge[TensorAxis], str]]:
+        """The edges at an axis that a split reached and did not cross, each with a sentence."""
+        found = []
+        for position, name in enumerate(self._partition.tensors[axis[0]].mesh.names):
+            facts = self._propagation.graphs[position]
+            for leaving in facts.edges(axis):
+                for edge in (leaving, *(back for back in facts.edges(leaving.target) if back.target == axis)):
+                    reason = self._propagation.stops[position].get(edge)
+                    if reason and not facts.query(edge.target):
+                        stop = f"The split of {_named(edge.source)} on {name} does not reach {_named(edge.target)}"
+                        found.append((edge, f"{stop}: {reason}."))
+        return list(dict.fromkeys(found))
+
+    def axis(self, axis: TensorAxis) -> str:
+        node, mesh = axis[0], self._partition.tensors[axis[0]].mesh
+        sentences = []
+        for position in self.splitting(axis):
+            route = self.route(axis, position)
+            start = route[0].source if route else axis
+            sentences.append(
+                _sentence(f"{self._cause(node, position)} splits {_named(start)} on {mesh.names[position]}")
+            )
+            sentences.extend(self._journey(route))
+        if sentences:
+            return " ".join(sentences)
+        if blocked := [sentence for edge, sentence in self.stops(axis) if edge.target == axis]:
+            return " ".join(blocked[:2])
+        if any(self._propagation.graphs[position].query(axis) for position in range(mesh.rank)):
+            return "A split reaches it, but another op needs it whole, and slicing a full copy is free."
+        if all(self._is_bound(node, position) for position in range(mesh.rank)):
+            return _sentence(f"{self._cause(node, 0)} leaves it whole")
+        return "No annotation reaches this axis, so every device holds all of it."
+
+    def _journey(self, route: list[Edge[TensorAxis]]) -> list[str]:
+        if not route:
+            return []
+        *before, last = route
+        sentences = []
+        hops = before if last.kind == "sibling" else route
+        if hops:
+            shown = [_named(edge.target) for edge in hops]
+            if len(shown) > _SHOWN_HOPS:
+                shown[1:-1] = [f"{len(shown) - 2} more"]
+            sentences.append(f"It flows to {', then '.join(shown)}.")
+        if last.kind == "sibling":
+            pair = f"`{last.label.op.name}` sums that axis against {_named(last.target)}"
+            sentences.append(f"{pair}, so both are split alike.")
+        return sentences

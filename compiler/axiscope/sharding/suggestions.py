@@ -1,0 +1,71 @@
+"""Looks for one change of annotation that removes an expensive collective. Each saving is found by planning it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.graph import Node
+from axiscope.ir.placement import Entry, Placement
+from axiscope.sharding.annotations import Rules, describe
+from axiscope.sharding.partition import Partition, Partitioner
+from axiscope.sharding.reasons import Reasons, byte_size
+from axiscope.sharding.redistribute import REDUCING
+
+# Trials plan the whole program again, so large programs get fewer.
+TRIAL_TENSORS = 6000
+MAX_TRIALS = 16
+MAX_SUGGESTIONS = 3
+
+
+class Suggestion(NamedTuple):
+    message: str
+    pattern: str
+    placement: Placement
+    saved_bytes: int
+
+
+def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> list[Suggestion]:
+    """The best change to each annotation that was tried, as a rule to append. Those that keep a split come first."""
+    trials = min(max(TRIAL_TENSORS // len(partition.tensors), 1), MAX_TRIALS) if partition.tensors else 0
+    tried: set[tuple[str, Placement]] = set()
+    found: list[tuple[bool, Suggestion]] = []
+    for node, position, entry in _changes(partition):
+        annotation = partition.annotations[node]
+        entries = annotation.placement.entries
+        rule = (annotation.rule or node.name, Placement((*entries[:position], entry, *entries[position + 1 :])))
+        if rule in tried:
+            continue
+        if len(tried) == trials:
+            break
+        tried.add(rule)
+        try:
+            saved = partition.program.sent_bytes - partitioner.partition([*rules, rule]).program.sent_bytes
+        except AxiscopeError:
+            continue  # The pattern also matches a tensor without that axis.
+        if saved > 0:
+            message = f"Change {describe(node, annotation)} to {rule[1]}: {byte_size(saved)} less to send per device."
+            found.append((entry == "R", Suggestion(message, *rule, saved)))
+    best: dict[str, Suggestion] = {}
+    for _, suggestion in sorted(found, key=lambda item: (item[0], -item[1].saved_bytes)):
+        best.setdefault(suggestion.pattern, suggestion)
+    return list(best.values())[:MAX_SUGGESTIONS]
+
+
+def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
+    """Other entries for the annotations behind each collective that is not a reduction, dearest first."""
+    reasons = Reasons(partition)
+    moves = [pair for pair in partition.program.communication if pair[1].kind not in (*REDUCING, "transfer")]
+    for step, exchange in sorted(moves, key=lambda pair: -pair[1].sent_bytes):
+        assert step.reader is not None
+        for position in exchange.mesh_axes:
+            # The later annotation, or the one on a weight, is the likelier slip.
+            parties = sorted(
+                reasons.parties(step.reader, position)[::-1], key=partition.structure.from_inputs.__contains__
+            )
+            devices = exchange.before.mesh.shape[position]
+            options: list[tuple[Node, Entry]] = [
+                (node, axis) for node in parties for axis, size in enumerate(node.type.shape) if size >= devices
+            ]
+            for node, entry in (*options, *((node, "R") for node in parties)):
+                if entry != partition.annotations[node].placement.entries[position]:
+                    yield node, position, entry

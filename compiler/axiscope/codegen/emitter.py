@@ -1,0 +1,170 @@
+"""Turns a loop nest into an LLVM module with one entry point: `void kernel(ptr arguments, i64 begin, i64 end)`.
+
+`arguments` holds the addresses of a fault flag, the result and the operands. The call runs tasks `begin` to `end`.
+"""
+
+from axiscope.codegen import scalars
+from axiscope.codegen.approximations import APPROXIMATIONS
+from axiscope.codegen.builder import Builder, Value, literal, sequence, vector_type
+from axiscope.ir.arithmetic import affine, bounds, flatten, terms_of, within
+from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.types import TensorType
+from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Store, Tiles
+
+ENTRY = "kernel"
+_TRUE = literal(1, "i1")
+
+
+def emit_module(nest: LoopNest) -> str:
+    emitter = _Emitter(nest)
+    emitter.block(nest.body)
+    names = ["fault", "out", *(f"in{number}" for number in range(len(nest.operands)))]
+    parameters = ", ".join(f"ptr noalias %{name}" for name in names)
+    unpack = (
+        f"  %{name}.at = getelementptr ptr, ptr %arguments, i64 {place}\n  %{name} = load ptr, ptr %{name}.at"
+        for place, name in enumerate(names)
+    )
+    return "\n".join(
+        [
+            "@zero = private constant i64 0",
+            *emitter.builder.declarations,
+            f"define private void @tasks({parameters}, i64 %begin, i64 %end) nounwind {{",
+            emitter.builder.body(),
+            "  ret void\n}",
+            f"define void @{ENTRY}(ptr %arguments, i64 %begin, i64 %end) nounwind {{",
+            *unpack,
+            f"  call void @tasks({parameters}, i64 %begin, i64 %end)",
+            "  ret void\n}\n",
+        ]
+    )
+
+
+class _Emitter:
+    def __init__(self, nest: LoopNest) -> None:
+        self.nest, self.builder = nest, Builder()
+        self.counters: dict[Var, Value] = {}
+        self.slots: dict[Register, str] = {}
+        self.known: dict[Expr, Value] = {}  # within one statement; LLVM finds what statements share
+
+    def block(self, block: Block) -> None:
+        builder = self.builder
+        for statement in block:
+            self.known.clear()
+            match statement:
+                case Assign(register, value):
+                    self.assign(register, self.value(value))
+                case Fold(register, combiner, vector):
+                    folded = self.fold(combiner, vector.dtype, self.value(vector))
+                    self.assign(register, scalars.apply(builder, combiner, vector.dtype, self.value(register), folded))
+                case Store(indices, value, lanes):
+                    self.store(indices, builder.widen(self.value(value), lanes))
+                case For(variable, body, is_parallel):
+                    ends = ("%begin", "%end") if is_parallel else ("0", str(variable.extent))
+                    with builder.loop(*(Value(end, "i64") for end in ends)) as self.counters[variable]:
+                        self.block(body)
+                case Tiles(variable, index, body, last):
+                    position = self.counters[variable] = self.value(index)
+                    for comparison, branch in (("icmp ult", body), ("icmp uge", last)):
+                        with builder.when(builder.binary(comparison, position, variable.extent) if last else _TRUE):
+                            self.block(branch)
+
+    def assign(self, register: Register, value: Value) -> None:
+        if register not in self.slots:
+            self.slots[register] = self.builder.slot(value.element, register.lanes)
+        self.builder.line(f"store {self.builder.widen(value, register.lanes)}, ptr {self.slots[register]}")
+
+    def fold(self, combiner: str, dtype: str, vector: Value) -> Value:
+        if vector.lanes == 1:
+            return vector
+        half = vector.lanes // 2
+        low, high = self.builder.pick(vector, range(half)), self.builder.pick(vector, range(half, 2 * half))
+        total = self.fold(combiner, dtype, scalars.apply(self.builder, combiner, dtype, low, high))
+        if vector.lanes % 2 == 0:
+            return total
+        return scalars.apply(
+            self.builder, combiner, dtype, total, self.builder.pick(vector, range(2 * half, vector.lanes))
+        )
+
+    def value(self, expression: Expr) -> Value:
+        if expression not in self.known:
+            self.known[expression] = self.compute(expression)
+        return self.known[expression]
+
+    def compute(self, expression: Expr) -> Value:
+        builder, element = self.builder, scalars.register_type(expression.dtype)
+        match expression:
+            case Const():
+                return literal(expression.value, element)
+            case Var():
+                is_lane = expression.name == LANE
+                return sequence(range(expression.extent), element) if is_lane else self.counters[expression]
+            case Register():
+                return builder.read(self.slots[expression], element, expression.lanes)
+            case Affine():
+                total = literal(expression.offset, element)
+                for atom, factor in expression.terms:
+                    total = builder.binary("add", total, builder.binary("mul", self.value(atom), factor))
+                return total
+            case Load():
+                return scalars.from_memory(builder, self.load(expression), expression.dtype)
+        assert isinstance(expression, Call)
+        return self.call(expression)
+
+    def call(self, call: Call) -> Value:
+        builder, function, first = self.builder, call.function, call.arguments[0]
+        if function in APPROXIMATIONS and call.dtype != "float64":
+            return self.value(APPROXIMATIONS[function](first))
+        arguments = [self.value(argument) for argument in call.arguments]
+        match function:
+            case "select":
+                return builder.select(*arguments)
+            case "cast":
+                return scalars.cast(builder, arguments[0], first.dtype, call.dtype)
+            case "checked":
+                with builder.when(self.fold("or", "bool", builder.binary("icmp uge", *arguments))):
+                    builder.line("store atomic i64 1, ptr %fault monotonic, align 8")
+                return arguments[0]
+            case "floor_divide" | "floor_mod" if first.dtype == "int64" and isinstance(call.arguments[1], Const):
+                if bounds(first)[0] >= 0 and call.arguments[1].value > 0:
+                    return builder.binary("udiv" if function == "floor_divide" else "urem", *arguments)
+        return scalars.apply(builder, function, first.dtype, *arguments)
+
+    def address(self, buffer: str, type: TensorType, indices: tuple[Expr, ...]) -> tuple[Value, int]:
+        """One pointer and a number of neighbouring elements, or else a vector of pointers."""
+        terms, offset = terms_of(flatten(indices, type.shape))
+        wide = [(atom, factor) for atom, factor in terms if self.value(atom).lanes > 1]
+        pointer, lanes = Value(buffer, "ptr"), 1
+        offsets = [affine((term for term in terms if term not in wide), offset)]
+        match wide:
+            case [(Var(extent=lanes), 1)]:
+                pass
+            case [_, *_]:
+                offsets.append(affine(wide))
+        for part in map(self.value, offsets):
+            step = f"getelementptr {scalars.memory_type(type.dtype)}, {pointer}, {part}"
+            pointer = self.builder.emit(step, "ptr", part.lanes)
+        return pointer, max(lanes, pointer.lanes)
+
+    def load(self, load: Load) -> Value:
+        builder, type = self.builder, self.nest.operands[load.operand]
+        pointer, lanes = self.address(f"%in{load.operand}", type, load.indices)
+        element, inside = scalars.memory_type(type.dtype), self.value(within(load.indices, type.shape))
+        if lanes == inside.lanes == 1 and inside != _TRUE:
+            pointer, inside = builder.select(inside, pointer, Value("@zero", "ptr")), _TRUE
+        if pointer.lanes == 1 and inside == _TRUE:
+            return builder.emit(f"load {vector_type(element, lanes)}, {pointer}, align {type.itemsize}", element, lanes)
+        if lanes == 1:
+            pointer, lanes = builder.widen(pointer, inside.lanes), inside.lanes
+        zeros = Value("zeroinitializer", element, lanes)
+        name = f"llvm.masked.{'load' if pointer.lanes == 1 else 'gather'}.{zeros.suffix}.{pointer.suffix}"
+        return builder.call(name, zeros, pointer, literal(type.itemsize, "i32"), builder.widen(inside, lanes), zeros)
+
+    def store(self, indices: tuple[Expr, ...], value: Value) -> None:
+        builder, type = self.builder, self.nest.result
+        pointer, _ = self.address("%out", type, indices)
+        value = scalars.to_memory(builder, value, type.dtype)
+        if pointer.lanes == 1:
+            builder.line(f"store {value}, {pointer}, align {type.itemsize}")
+        else:
+            name, mask = f"llvm.masked.scatter.{value.suffix}.{pointer.suffix}", builder.widen(_TRUE, value.lanes)
+            builder.call(name, None, value, pointer, literal(type.itemsize, "i32"), mask)

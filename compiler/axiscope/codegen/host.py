@@ -1,0 +1,110 @@
+"""Compiles LLVM modules for this machine, caches the objects on disk, and links them into the process."""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import tempfile
+import threading
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from axiscope.kernels.strategy import Cpu
+from axiscope.storage import data_directory
+
+_DIGEST_BYTES = 32
+_lock = threading.RLock()  # a target machine serves one compile at a time
+_library_numbers = itertools.count()
+
+
+@cache
+def _description() -> tuple[str, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def host_cpu() -> Cpu:
+    triple, _, listed = _description()
+    features = set(listed.split(","))
+    if "+avx512f" in features:
+        return Cpu(64, 32)
+    if "+avx" in features:
+        return Cpu(32, 16)
+    return Cpu(16, 16 if triple.startswith("x86") else 32)
+
+
+@cache
+def _machine() -> llvm.TargetMachine:
+    triple, name, features = _description()
+    return llvm.Target.from_triple(triple).create_target_machine(name, features, opt=3, reloc="pic", codemodel="small")
+
+
+@cache
+def _jit() -> llvm.LLJIT:
+    _description()
+    return llvm.create_lljit_compiler()
+
+
+def _optimized(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
+    machine = _machine()
+    module = llvm.parse_assembly(text, context)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    # The schedule has decided all of that.
+    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
+    options.loop_unrolling = False
+    with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+        passes.run(module, builder)
+    return module
+
+
+def listing(text: str) -> tuple[str, str]:
+    """The optimised LLVM IR and the assembly of a module."""
+    with _lock, llvm.create_context() as context, _optimized(text, context) as module:
+        return str(module), _machine().emit_assembly(module)
+
+
+def fingerprint(text: str) -> str:
+    """Names a module's object by everything that it depends on. The text has the kernel's form and schedule in it."""
+    return hashlib.sha256("\n".join([llvmlite.__version__, *_description(), text]).encode()).hexdigest()[:40]
+
+
+def compile_module(text: str) -> bytes:
+    """The module's object file. A cached one that fails its checksum is compiled again."""
+    path = data_directory() / "kernels" / f"{fingerprint(text)}.o"
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+            return stored[_DIGEST_BYTES:]
+    with _lock, llvm.create_context() as context, _optimized(text, context) as module:
+        code: bytes = _machine().emit_object(module)
+    # A full or read-only disk only costs a compile next time.
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.write_bytes(hashlib.sha256(code).digest() + code)
+            draft.replace(path)
+    return code
+
+
+class Library:
+    """Objects linked into this process. Their code is unloaded when the library is dropped."""
+
+    def __init__(self, objects: Iterable[bytes], symbols: Iterable[str]) -> None:
+        builder = llvm.JITLibraryBuilder().add_current_process()
+        for code in objects:
+            builder.add_object_img(code)
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        with _lock:
+            self._tracker = builder.link(_jit(), f"library{os.getpid()}_{next(_library_numbers)}")
+
+    def address(self, symbol: str) -> int:
+        return int(self._tracker[symbol])

@@ -1,0 +1,177 @@
+"""Fusion: which ops share a kernel, and that kernel's form on one device.
+
+A kernel is at most one reduction with its elementwise tail. Views and elementwise ops fold into the accesses
+of their readers. Nothing fuses across an exchange. Any grouping is correct; this one avoids repeated work.
+"""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from axiscope.ir.arithmetic import affine, const, rewrite, select, variable, within
+from axiscope.ir.expression import Call, Expr, Load, Var, walk
+from axiscope.ir.form import Form
+from axiscope.ir.types import Array, TensorType
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.local_view import local_form
+
+MAX_FUSED = 24
+
+
+@dataclass(eq=False)
+class Group:
+    """The ops of one kernel, in program order. Only the last one's result is stored."""
+
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def root(self) -> Step:
+        return self.steps[-1]
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_view(form: Form) -> bool:
+    return isinstance(form.body, Load)
+
+
+@lru_cache(maxsize=1 << 12)
+def _uses(form: Form, *functions: str) -> bool:
+    return any(isinstance(part, Call) and part.function in functions for part in walk(form.body))
+
+
+@lru_cache(maxsize=1 << 12)
+def _reads_in_place(form: Form, operand: int) -> bool:
+    """Whether each element of the result reads just the same element of this operand."""
+    position = tuple(affine([(loop, 1)]) for loop in form.loops)
+    same_shape = form.operands[operand].shape == form.shape
+    return same_shape and all(load.indices == position for load in form.loads if load.operand == operand)
+
+
+def _form(step: Step) -> Form:
+    assert step.node.form is not None
+    return step.node.form
+
+
+def _accesses(reader: Step, step: Step) -> list[Load]:
+    return [load for load in _form(reader).loads if reader.operands[load.operand] is step]
+
+
+def _in_place(reader: Step, step: Step) -> bool:
+    positions = (position for position, operand in enumerate(reader.operands) if operand is step)
+    same_layout = reader.tensor.layout == step.tensor.layout
+    return same_layout and all(_reads_in_place(_form(reader), position) for position in positions)
+
+
+class _Fuser:
+    def __init__(self, program: ShardedProgram) -> None:
+        self.outputs = set(program.outputs)
+        self.readers: dict[Step, list[Step]] = {step: [] for step in program.outputs}
+        # Walking backwards from the outputs leaves dead code out.
+        self.live = []
+        for step in reversed(program.steps):
+            if step in self.readers:
+                self.live.append(step)
+                for operand in dict.fromkeys(step.operands):
+                    self.readers.setdefault(operand, []).append(step)
+        self.tails: set[Step] = set()
+        for step in reversed(self.live):
+            fed = (operand in self.tails and _in_place(step, operand) for operand in step.operands)
+            if step.choice and (_form(step).reductions or (not _is_view(_form(step)) and any(fed))):
+                self.tails.add(step)
+        self.homes: dict[Step, list[Group]] = {}  # the kernels that compute each op
+        self.aligned: set[Step] = set()  # ops computed once for each element of their kernel's result
+        self.repeated: set[Step] = set()  # views that a reduction or a broadcast reads many times
+        self.copies: dict[Step, int] = {}
+
+    def run(self) -> list[Step | Group]:
+        work: list[Step | Group] = []
+        for step in self.live:
+            if step.choice is None:
+                work.append(step)
+                continue
+            if not self._fold(step):
+                self.homes[step], self.copies[step] = [Group()], 1
+                self.aligned.add(step)
+                work.append(self.homes[step][0])
+            for group in self.homes[step]:
+                group.steps.insert(0, step)
+        return work[::-1]
+
+    def _fold(self, step: Step) -> bool:
+        form, readers = _form(step), self.readers[step]
+        if step in self.outputs or any(reader.choice is None for reader in readers) or _uses(form, "checked"):
+            return False
+        groups = list(dict.fromkeys(group for reader in readers for group in self.homes[reader]))
+        aligned = all(r in self.aligned and not _form(r).reductions and _in_place(r, step) for r in readers)
+        repeated = any(
+            r in self.repeated or _form(r).reductions or r.node.type.size > form.result.size for r in readers
+        )
+        copies = 1 if aligned else sum(self.copies[reader] * len(_accesses(reader, step)) for reader in readers)
+        if any(len(group.steps) >= MAX_FUSED for group in groups) or copies * len(form.loads) > MAX_FUSED:
+            return False
+        if _is_view(form):
+            # Division in a reduction's addresses costs more than one copy does.
+            fits = not (repeated and _uses(form, "floor_divide", "floor_mod"))
+        elif step in self.tails:
+            is_free = not form.reductions or not any(_form(other).reductions for other in groups[0].steps)
+            fits = aligned and len(groups) == 1 and is_free
+        else:
+            fits = not repeated and len(groups) == 1
+        if fits:
+            self.homes[step], self.copies[step] = groups, copies
+            self.aligned.update([step] if aligned else [])
+            self.repeated.update([step] if repeated else [])
+        return fits
+
+
+def fuse(program: ShardedProgram) -> list[Step | Group]:
+    """The live work in order: a group for each kernel, and a step for each parameter, constant and exchange."""
+    return _Fuser(program).run()
+
+
+def fused_form(group: Group, coordinates: tuple[int, ...]) -> tuple[Form, list[Step | Array]]:
+    """The kernel of one device, and what its operands are: other steps, and the device's own index tables."""
+    forms: list[Form] = []
+    wiring: list[tuple[int, ...]] = []
+    operands: list[Step | Array] = []
+    # An operand's number, or for a folded op the complement of its place in the group.
+    numbers: dict[Step, int] = {}
+    for step in group.steps:
+        form, tables = local_form(step, coordinates)
+        for operand in step.operands:
+            if operand not in numbers:
+                numbers[operand] = len(operands)
+                operands.append(operand)
+        first_table = len(operands)
+        operands.extend(tables)
+        wiring.append((*(numbers[operand] for operand in step.operands), *range(first_table, len(operands))))
+        numbers[step] = ~len(forms)
+        forms.append(form)
+    form, used = _compose(tuple(forms), tuple(wiring))
+    return form, [operands[number] for number in used]
+
+
+@lru_cache(maxsize=1 << 12)
+def _compose(forms: tuple[Form, ...], wiring: tuple[tuple[int, ...], ...]) -> tuple[Form, tuple[int, ...]]:
+    bodies: list[Expr] = []
+    types: dict[int, TensorType] = {}
+    for place, (form, numbers) in enumerate(zip(forms, wiring, strict=True)):
+
+        def load(old: Load, indices: tuple[Expr, ...], form: Form = form, numbers: tuple[int, ...] = numbers) -> Expr:
+            number = numbers[old.operand]
+            if number >= 0:
+                types[number] = form.operands[old.operand]
+                return Load(old.dtype, number, indices)
+            source = forms[~number]
+            value = rewrite(bodies[~number], dict(zip(source.loops, indices, strict=True)))
+            return select(within(indices, source.shape), value, const(0, old.dtype))
+
+        # Reduce loops get names of their own, so that no folded op's loop captures its reader's.
+        inner = dict.fromkeys(loop for reduction in form.reductions for loop in reduction.loops)
+        renamed: dict[Var, Expr] = {loop: variable(f"k{place}_{n}", loop.extent) for n, loop in enumerate(inner)}
+        bodies.append(rewrite(form.body, renamed, load))
+    whole = Form((), forms[-1].shape, bodies[-1])
+    used = list(dict.fromkeys(load.operand for load in whole.loads))
+    inner = dict.fromkeys(loop for reduction in whole.reductions for loop in reduction.loops)
+    renamed = {loop: variable(f"k{n}", loop.extent) for n, loop in enumerate(inner)}
+    body = rewrite(whole.body, renamed, lambda old, indices: Load(old.dtype, used.index(old.operand), indices))
+    return Form(tuple(types[number] for number in used), whole.shape, body), tuple(used)

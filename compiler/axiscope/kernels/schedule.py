@@ -1,0 +1,159 @@
+"""A schedule is data: a trace of steps over a list of loops. It is checked by arithmetic and lowered once.
+
+A matmul's trace, and the loops that it leaves:
+
+    accumulate                        parallel for i1.0 in steps of 16
+    split i0 6                          for i0.0 in steps of 6
+    split i1 16                           for k0
+    split i1.1 8                            unrolled for i0.1
+    reorder i1.0 i0.0 k0 i0.1 …               unrolled for i1.1.0 in steps of 8
+    parallel i1.0, unroll …, pack 1             vector for i1.1.1
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.cut import ceil_divide
+from axiscope.ir.expression import Load, Reduce, Var, loads_in
+from axiscope.ir.form import Form
+
+MAX_LANES = 64
+MAX_UNROLLED = 64
+Kind = Literal["serial", "parallel", "unrolled", "vector"]
+
+
+class Loop(NamedTuple):
+    """Advances `axis` by `step` across `span` indices, or across what is left of the axis if that is less."""
+
+    name: str
+    axis: Var
+    step: int
+    span: int
+    kind: Kind = "serial"
+
+    @property
+    def iterations(self) -> int:
+        return ceil_divide(self.span, self.step)
+
+
+def _require(condition: object, reason: str) -> None:
+    if not condition:
+        raise AxiscopeError(f"This schedule is not legal: {reason}.")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Each step gives a new schedule with the same meaning, or refuses. `trace` replays them."""
+
+    form: Form
+    loops: tuple[Loop, ...]
+    # A reduction that is not among the loops is computed where its value is first needed.
+    accumulated: Reduce | None = None
+    packed: tuple[int, ...] = ()
+    trace: tuple[tuple[str | int, ...], ...] = ()
+
+    @staticmethod
+    def naive(form: Form) -> "Schedule":
+        return Schedule(form, tuple(Loop(axis.name, axis, 1, axis.extent) for axis in form.loops))
+
+    def replay(self, trace: tuple[tuple[str | int, ...], ...]) -> "Schedule":
+        schedule = self
+        for name, *arguments in trace:
+            _require(name in STEPS, f"there is no step `{name}`")
+            schedule = getattr(schedule, str(name))(*arguments)
+        return schedule
+
+    def accumulate(self) -> "Schedule":
+        """Add the reduction's loops, innermost, so that a tile of results can be summed together."""
+        _require(len(self.form.reductions) == 1 and not self.accumulated, "`accumulate` needs exactly one reduction")
+        (reduction,) = self.form.reductions
+        loops = (*self.loops, *(Loop(axis.name, axis, 1, axis.extent) for axis in reduction.loops))
+        return replace(self, loops=loops, accumulated=reduction)._traced("accumulate")
+
+    def split(self, name: str, factor: int) -> "Schedule":
+        """`for i` becomes `for i.0: for i.1 in range(factor)`. A shorter last tile gets code of its own."""
+        position, loop = self._find(name)
+        _require(factor >= 1 and loop.kind == "serial", "only a serial loop splits, by a positive factor")
+        _require(loop.span == loop.axis.extent or loop.span % (loop.step * factor) == 0, "an inner split must be even")
+        outer = loop._replace(name=f"{name}.0", step=loop.step * factor)
+        inner = loop._replace(name=f"{name}.1", span=min(loop.span, outer.step))
+        loops = (*self.loops[:position], outer, inner, *self.loops[position + 1 :])
+        return replace(self, loops=loops)._traced("split", name, factor)
+
+    def reorder(self, *names: str) -> "Schedule":
+        """Put all the loops in this order, outermost first."""
+        _require(sorted(names) == sorted(loop.name for loop in self.loops), "`reorder` must name every loop once")
+        loops = tuple(self._find(name)[1] for name in names)
+        for axis in {loop.axis for loop in loops}:
+            tiles = [[loop for loop in order if loop.axis is axis] for order in (loops, self.loops)]
+            _require(tiles[0] == tiles[1], "a tile stays inside the loop that it was split from")
+        return replace(self, loops=loops)._traced("reorder", *names)
+
+    def parallel(self, name: str) -> "Schedule":
+        return self._marked(name, "parallel")._traced("parallel", name)
+
+    def unroll(self, name: str) -> "Schedule":
+        return self._marked(name, "unrolled")._traced("unroll", name)
+
+    def vectorize(self, name: str) -> "Schedule":
+        return self._marked(name, "vector")._traced("vectorize", name)
+
+    def pack(self, operand: int) -> "Schedule":
+        """Copy an operand beforehand into the order in which the register tile reads it."""
+        _require(self.packable_load(operand) and operand not in self.packed, f"operand {operand} cannot be packed")
+        return replace(self, packed=(*self.packed, operand))._traced("pack", operand)
+
+    def packable_load(self, operand: int) -> Load | None:
+        """The reduction's one access to an operand, unless data decides where it reads."""
+        loads = loads_in(self.accumulated) if self.accumulated else []
+        own = [load for load in loads if load.operand == operand]
+        return own[0] if len(own) == 1 and all(not load.indices for load in loads_in(own[0])[:-1]) else None
+
+    @cached_property
+    def tile(self) -> tuple[Loop, ...]:
+        """The spatial loops inside the reduction. Their results are held in registers."""
+        inside = itertools.dropwhile(lambda loop: loop.axis in self.form.loops, self.loops)
+        return tuple(loop for loop in inside if loop.axis in self.form.loops)
+
+    @cached_property
+    def tasks(self) -> int:
+        return math.prod(loop.iterations for loop in self.loops if loop.kind == "parallel")
+
+    def verified(self) -> "Schedule":
+        """This schedule, if its steps also fit together."""
+        kinds = [loop.kind for loop in self.loops]
+        parallel = self.loops[: kinds.count("parallel")]
+        _require(all(loop.kind == "parallel" for loop in parallel), "parallel loops must be outermost")
+        _require(len({loop.axis for loop in parallel}) == len(parallel), "an axis has at most one parallel loop")
+        _require("vector" not in kinds[:-1], "only the innermost loop can be a vector")
+        for loop in self.loops:
+            is_shared = loop.kind in ("parallel", "vector")
+            _require(loop.axis in self.form.loops or not is_shared, f"`{loop.name}` reduces, so it runs in order")
+            _require(loop.kind != "vector" or loop.span <= MAX_LANES, f"a vector has at most {MAX_LANES} lanes")
+        _require(all(loop.kind != "serial" for loop in self.tile), "loops inside a reduction are unrolled or vectors")
+        copies = math.prod(loop.iterations for loop in self.loops if loop.kind == "unrolled")
+        _require(copies <= MAX_UNROLLED, f"unrolling makes at most {MAX_UNROLLED} copies")
+        return self
+
+    def _find(self, name: str) -> tuple[int, Loop]:
+        found = [(position, loop) for position, loop in enumerate(self.loops) if loop.name == name]
+        _require(found, f"there is no loop `{name}`")
+        return found[0]
+
+    def _marked(self, name: str, kind: Kind) -> "Schedule":
+        position, loop = self._find(name)
+        _require(loop.kind == "serial", f"`{name}` is {loop.kind} already")
+        return replace(self, loops=(*self.loops[:position], loop._replace(kind=kind), *self.loops[position + 1 :]))
+
+    def _traced(self, *step: str | int) -> "Schedule":
+        return replace(self, trace=(*self.trace, step))
+
+    def __str__(self) -> str:
+        return "\n".join(" ".join(map(str, step)) for step in self.trace)
+
+
+STEPS = ("accumulate", "split", "reorder", "parallel", "unroll", "vectorize", "pack")

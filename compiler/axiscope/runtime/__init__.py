@@ -1,0 +1,1 @@
+"""Runs a sharded program: buffers, native threads, and the exchanges between devices."""

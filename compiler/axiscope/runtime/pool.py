@@ -1,0 +1,48 @@
+"""The Python side of the native thread pool in `pool.ll`."""
+
+import ctypes
+import os
+import threading
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from axiscope.codegen.host import Library, compile_module
+from axiscope.ir.types import Array
+
+_STATE_WORDS = 128  # room for %Pool
+_Setup = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class ThreadPool:
+    def __init__(self, threads: int) -> None:
+        code = compile_module(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8"))
+        self._library = Library([code], ["pool_initialize", "pool_add_worker", "pool_run"])
+        self._state = np.zeros(_STATE_WORDS, np.int64)
+        self._run = _Run(self._library.address("pool_run"))
+        self._lock = threading.Lock()
+        # Workers outlive the interpreter's teardown, so their code and state must too.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        _Setup(self._library.address("pool_initialize"))(self._state.ctypes.data)
+        for _ in range(threads - 1):
+            _Setup(self._library.address("pool_add_worker"))(self._state.ctypes.data)
+
+    def run(self, launches: Array) -> None:
+        """Run rows of `[kernel, arguments, tasks, chunks]` in one native call, without the interpreter lock."""
+        with self._lock:
+            self._run(self._state.ctypes.data, launches.ctypes.data, len(launches))
+
+
+@cache
+def thread_pool(threads: int) -> ThreadPool:
+    return ThreadPool(threads)
+
+
+# Threads do not survive a fork.
+os.register_at_fork(after_in_child=thread_pool.cache_clear)

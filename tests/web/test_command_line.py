@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from typer.testing import CliRunner
@@ -152,6 +153,20 @@ def test_run_reads_inputs_and_saves_outputs():
     assert "The sharded program matches the unsharded reference." in rows(result)
     with np.load("out.npz") as saved:
         np.testing.assert_allclose(saved["y"], mlp_output(**inputs), rtol=1e-4, atol=1e-4)
+
+
+def test_run_warns_of_outputs_that_are_not_finite():
+    np.savez("in.npz", down=np.full((24, 16), np.nan, np.float32))
+    assert "warning: `y` holds NaN or infinity." in rows(invoke("run", *SPLIT, "--inputs", "in.npz"))
+
+
+def test_run_takes_and_gives_bfloat16():
+    Path("mlp.py").write_text(MLP.replace("float32", "bfloat16"))
+    inputs = {name: np.sign(array) for name, array in mlp_inputs().items()}  # small whole numbers are exact
+    np.savez("in.npz", **inputs | {"x": inputs["x"].astype(ml_dtypes.bfloat16)})
+    invoke("run", *SPLIT, "--inputs", "in.npz", "--outputs", "out.npz")
+    with np.load("out.npz") as saved:
+        np.testing.assert_array_equal(saved["y"], mlp_output(**inputs).astype(np.float32), strict=True)
 
 
 def test_run_as_json():

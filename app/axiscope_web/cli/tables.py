@@ -59,6 +59,9 @@ def print_report(console: Console, report: Json) -> None:
         for output in report["outputs"]
     ]
     _print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
+    for output in report["outputs"]:
+        if not output["all_finite"]:
+            console.print(plain("warning: ", "bold yellow") + plain(f"`{output['name']}` holds NaN or infinity."))
     if generated := report["generated_inputs"]:
         console.print(plain(f"Generated: {', '.join(generated[:8])}{', ...' if len(generated) > 8 else ''}"))
     console.print(

@@ -58,3 +58,10 @@ export const HARDWARE_NAMES = new Map([
   ["tpu-v5e", "TPU v5e"],
   ["host", "Host CPU"],
 ]);
+
+/** A tensor's op, or nothing where its name already says it, as `query.matmul_1` does. */
+export function opNote({ name, op }: { name: string; op: string }): string {
+  const [ending, kind] = [name.replace(/_\d+$/, ""), op].map((text) => text.split(".").at(-1));
+  if (op === "annotate_sharding") return "annotation";
+  return ending === kind ? "" : op;
+}

@@ -88,7 +88,6 @@ export interface Diagnostic {
 export interface Suggestion {
   message: string;
   shard: Pairs<string>;
-  saved_bytes: number;
 }
 
 export interface PlanDocument {

@@ -1,18 +1,19 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { count, formatBytes, moveTitle } from "../format";
+import { count, formatBytes, moveTitle, opNote } from "../format";
 import { AxisChip } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
 import { useSize } from "../parts/useSize";
 import { isSplit, type Plan } from "../plan/plan";
 import { selectedGroup, selectedMoves, selection } from "../state/store";
-import { buildMetro, type Lane, type MetroRow, ROW_HEIGHT } from "./metro";
+import { buildMetro, type Lane, type MetroRow } from "./metro";
 import { Tracks } from "./Tracks";
 import { type Mark, traceOf } from "./trace";
 
 const HEADER_HEIGHT = 46;
+const ROW_HEIGHTS = { least: 28, most: 46 };
 const OVERSCAN_ROWS = 10;
-const MAX_LANE_STRETCH = 56;
+const MAX_LANE_STRETCH = 70;
 const ARC_ROOM = 24;
 /** What the label column takes besides the name: the op and the placement. */
 const LABEL_EXTRAS = 150;
@@ -36,16 +37,19 @@ export function AxesView({ plan }: { plan: Plan }) {
     right += lane.width + stretch;
   }
 
-  const topRow = Math.floor(scrollTop / ROW_HEIGHT);
-  const bottomRow = Math.ceil((scrollTop + size.height - HEADER_HEIGHT) / ROW_HEIGHT);
+  const evenHeight = Math.floor((size.height - HEADER_HEIGHT) / (metro.rows.length + 1));
+  const rowHeight = Math.max(ROW_HEIGHTS.least, Math.min(ROW_HEIGHTS.most, evenHeight));
+  const topRow = Math.floor(scrollTop / rowHeight);
+  const bottomRow = Math.ceil((scrollTop + size.height - HEADER_HEIGHT) / rowHeight);
   const first = Math.max(0, topRow - OVERSCAN_ROWS);
   const last = bottomRow + OVERSCAN_ROWS;
 
+  const section = metro.rows.findLast((row, index) => index <= topRow && row.kind === "section");
   const selectedRow = metro.rowOf.get(selectedMoves.value[0] ?? selection.value?.tensor ?? "");
   useLayoutEffect(() => {
-    if (selectedRow === undefined || !scroller.current || (selectedRow >= topRow && selectedRow < bottomRow - 1))
-      return;
-    scroller.current.scrollTop = selectedRow * ROW_HEIGHT - size.height / 2;
+    if (selectedRow === undefined || !scroller.current || !size.height) return;
+    if (selectedRow >= topRow && selectedRow < bottomRow - 1) return;
+    scroller.current.scrollTop = selectedRow * rowHeight - size.height / 2;
     setScrollTop(scroller.current.scrollTop);
   }, [selection.value, size.height > 0]);
 
@@ -53,10 +57,10 @@ export function AxesView({ plan }: { plan: Plan }) {
     <div class="axes-view" ref={scroller} onScroll={(event) => setScrollTop(event.currentTarget.scrollTop)}>
       <div
         class="metro"
-        style={`--label-width: ${labelWidth}px; --lanes-width: ${right - labelWidth}px; width: ${right + ARC_ROOM - 1}px`}
+        style={`--row-height: ${rowHeight}px; --label-width: ${labelWidth}px; --lanes-width: ${right - labelWidth}px; width: ${right + ARC_ROOM - 1}px`}
       >
         <div class="metro-header">
-          <span class="metro-label">{selectedGroup.value === null ? "Click an axis to trace it" : "Tensor"}</span>
+          <span class="metro-label">{section ? <Name text={section.label} /> : "Click an axis to trace it"}</span>
           {metro.lanes.map((lane, index) => (
             <LaneHeading
               key={index}
@@ -68,8 +72,16 @@ export function AxesView({ plan }: { plan: Plan }) {
             />
           ))}
         </div>
-        <div class="metro-rows" style={`height: ${(metro.rows.length + 1) * ROW_HEIGHT}px`}>
-          <Tracks plan={plan} metro={metro} centres={centres} trace={trace} first={first} last={last} />
+        <div class="metro-rows" style={`height: ${(metro.rows.length + 1) * rowHeight}px`}>
+          <Tracks
+            plan={plan}
+            metro={metro}
+            centres={centres}
+            trace={trace}
+            rowHeight={rowHeight}
+            first={first}
+            last={last}
+          />
           {metro.rows.slice(first, last).map((row, offset) => (
             <Row
               key={first + offset}
@@ -126,7 +138,7 @@ interface RowProps {
 }
 
 function Row({ plan, row, index, centres, mark }: RowProps) {
-  const style = `top: ${index * ROW_HEIGHT}px`;
+  const style = `top: calc(${index} * var(--row-height))`;
   if (row.kind === "section") {
     return (
       <div class="metro-row section" style={style}>
@@ -171,9 +183,7 @@ function Row({ plan, row, index, centres, mark }: RowProps) {
             {mark.text}
           </span>
         ) : (
-          !row.label.includes(tensor.op) && (
-            <span class="op">{tensor.op.replace("annotate_sharding", "annotation")}</span>
-          )
+          <span class="op">{opNote(tensor)}</span>
         )}
         <span class="placement" data-split={isSplit(tensor)}>
           {tensor.placement}

@@ -1,7 +1,7 @@
 import { chipsWidth } from "../parts/AxisChip";
 import type { Plan } from "../plan/plan";
 import { selectedGroup } from "../state/store";
-import { type Lane, type Line, type Metro, ROW_HEIGHT, type Station } from "./metro";
+import type { Lane, Line, Metro, Station } from "./metro";
 import type { Trace } from "./trace";
 
 interface Props {
@@ -9,17 +9,16 @@ interface Props {
   metro: Metro;
   centres: Map<Lane, number>;
   trace: Trace;
+  rowHeight: number;
   /** The rows in view. */
   first: number;
   last: number;
 }
 
-const middleOf = (row: number) => (row + 0.5) * ROW_HEIGHT;
-
 /** The lines of the map, thick between split axes, and the selected axis's trace beside them. */
-export function Tracks({ plan, metro, centres, trace, first, last }: Props) {
+export function Tracks({ plan, metro, centres, trace, rowHeight, first, last }: Props) {
+  const middleOf = (row: number) => (row + 0.5) * rowHeight;
   const xOf = ({ lane }: Line) => centres.get(lane) ?? 0;
-  const sideOf = (station: Station) => xOf(station.line) + chipsWidth(station.tensor, station.axes) / 2 + 1;
   const lines = metro.lanes.flatMap(({ lines }) => lines.filter((line) => line.last >= first && line.first <= last));
 
   function splitStretches(line: Line): string {
@@ -31,12 +30,14 @@ export function Tracks({ plan, metro, centres, trace, first, last }: Props) {
     return stretches.join("");
   }
 
+  /** Arcs that lead down run on the right of the line, and those that lead up on the left. */
   function arc(from: Station, to: Station): string {
-    const [top, bottom] = [middleOf(from.row), middleOf(to.row)];
-    const reach = Math.max(sideOf(from), sideOf(to)) + 10 + 3 * Math.min(4, Math.abs(to.row - from.row));
-    const bend = Math.sign(bottom - top) * 13;
-    const [start, end] = [top + bend / 4, bottom - bend / 4];
-    return `M${sideOf(from)},${start}Q${reach},${start} ${reach},${top + bend}V${bottom - bend}Q${reach},${end} ${sideOf(to) + 3},${end}`;
+    const side = Math.sign(to.row - from.row);
+    const edgeOf = (it: Station) => xOf(it.line) + (side * chipsWidth(it.tensor, it.axes)) / 2;
+    const reach = xOf(from.line) + side * (from.line.lane.width / 2 + Math.min(7, 2 * Math.abs(to.row - from.row)));
+    const [start, end] = [middleOf(from.row) + 3 * side, middleOf(to.row) - 3 * side];
+    const bend = 10 * side;
+    return `M${edgeOf(from)},${start}Q${reach},${start} ${reach},${start + bend}V${end - bend}Q${reach},${end} ${edgeOf(to) + side},${end}`;
   }
 
   return (
@@ -52,9 +53,19 @@ export function Tracks({ plan, metro, centres, trace, first, last }: Props) {
         >
           <path
             class="track"
-            d={`M${xOf(line)},${middleOf(Math.max(first, line.first))}V${middleOf(Math.min(last, line.last))}`}
+            d={`M${xOf(line)},${middleOf(Math.max(first, line.first))}V${middleOf(Math.min(last, line.stations.at(-1)?.row ?? 0))}`}
           />
           <path class="track split" d={splitStretches(line)} />
+          {line.sums.map((row) => (
+            <g key={row} class="sum">
+              <path
+                d={`M${xOf(line)},${middleOf(line.stations.findLast((it) => it.row < row)?.row ?? row)}V${middleOf(row) - 7}`}
+              />
+              <text x={xOf(line)} y={middleOf(row) + 4}>
+                summed
+              </text>
+            </g>
+          ))}
         </g>
       ))}
       {trace.arcs.map(({ kind, from, to }, index) => (

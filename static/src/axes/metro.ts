@@ -3,12 +3,12 @@
 import type { Move } from "../api/documents";
 import { relativeName } from "../format";
 import { chipsWidth } from "../parts/AxisChip";
-import { asProduced, type Plan, type Tensor } from "../plan/plan";
+import { asProduced, isPartial, type Plan, type Tensor } from "../plan/plan";
 import { isInlined, layerPath } from "../plan/scopes";
 
-export const ROW_HEIGHT = 30;
 const MIN_LANE_WIDTH = 56;
-const LANE_GAP = 10;
+const MAX_HEADING_WIDTH = 112;
+const LANE_GAP = 14;
 
 export type MetroRow =
   | { kind: "section"; label: string }
@@ -30,6 +30,8 @@ export interface Line {
   stations: Station[];
   first: number;
   last: number;
+  /** Rows of the ops that sum over it while it is split, and so leave a partial sum. */
+  sums: number[];
 }
 
 export interface Lane {
@@ -60,6 +62,7 @@ export function buildMetro(plan: Plan): Metro {
         stations: [],
         first: index,
         last: index,
+        sums: [],
       };
       const axes = tensor.groups.flatMap((other, axis) => (other === group ? [axis] : []));
       const station = { line, row: index, tensor, axes, isSplit: axes.some((axis) => tensor.split_on[axis]?.length) };
@@ -68,8 +71,19 @@ export function buildMetro(plan: Plan): Metro {
       line.stations.push(station);
       row.stations.push(station);
     }
+    for (const group of summedGroups(tensor)) {
+      const line = lines.get(group);
+      line?.sums.push(index);
+      if (line) line.last = index;
+    }
   });
-  return { rows, rowOf, lanes: assignLanes([...lines.values()]) };
+  return { rows, rowOf, lanes: assignLanes(plan, [...lines.values()]) };
+}
+
+function summedGroups(op: Tensor): Set<number> {
+  if (!isPartial(op.placement)) return new Set();
+  const split = op.sources.flatMap(({ groups, split_on }) => groups.filter((_, axis) => split_on[axis]?.length));
+  return new Set(split.filter((group): group is number => group !== null && !op.groups.includes(group)));
 }
 
 /** Program order, with each weight just above its first reader. Constants are on no line, and are left out. */
@@ -77,7 +91,7 @@ function listRows(plan: Plan): MetroRow[] {
   const rows: MetroRow[] = [];
   let section: string[] = [];
   for (const op of plan.root.tensors) {
-    const path = layerPath(op) ?? op.scope.slice(0, 1);
+    const path = op.scope.slice(0, (layerPath(op)?.length ?? 0) + 1);
     if (path.join(".") !== section.join(".")) rows.push({ kind: "section", label: path.join(".") || "top level" });
     section = path;
     const tensorRow = (tensor: Tensor): MetroRow => {
@@ -94,16 +108,17 @@ function listRows(plan: Plan): MetroRow[] {
 }
 
 /** Each line takes the leftmost lane that has been free for a row. `lines` are in order of their first rows. */
-function assignLanes(lines: Line[]): Lane[] {
+function assignLanes(plan: Plan, lines: Line[]): Lane[] {
   const lanes: Lane[] = [];
   for (const line of lines) {
     const free = lanes.find((lane) => (lane.lines.at(-1)?.last ?? 0) + 1 < line.first);
     if (free) line.lane = free;
     else lanes.push(line.lane);
     line.lane.lines.push(line);
+    const heading = (plan.groups[line.group]?.name?.length ?? 0) * 6.7 + LANE_GAP;
     line.lane.width = line.stations.reduce(
       (widest, { tensor, axes }) => Math.max(widest, chipsWidth(tensor, axes) + LANE_GAP),
-      Math.max(MIN_LANE_WIDTH, line.lane.width),
+      Math.max(MIN_LANE_WIDTH, line.lane.width, Math.min(MAX_HEADING_WIDTH, heading)),
     );
   }
   return lanes;

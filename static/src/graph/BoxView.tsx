@@ -11,6 +11,7 @@ interface Props<Shown extends Box> {
   plan: Plan;
   box: Shown;
   rect: Rect;
+  depth: number;
   isDim: boolean;
   /** Zoomed far out, a box shows only its title. */
   hasDetail: boolean;
@@ -76,6 +77,7 @@ function Group(props: Props<GroupBox>) {
   return (
     <div
       class={box.children ? "box group open" : "box group closed"}
+      data-shaded={props.depth % 2 === 0}
       data-stack={box.scope.stack !== undefined}
       data-light={hidesSelection ? "hovered" : undefined}
       {...frame(props)}

@@ -8,7 +8,7 @@ import { childrenOf, openAroundSelection, type Scene, scene, toggleGroup } from 
 import { type Camera, useCamera } from "./useCamera";
 import { Wires } from "./Wires";
 
-const READABLE_SCALE = 0.8;
+const READABLE_SCALE = 0.68;
 const DETAIL_SCALE = 0.4;
 const OVERSCAN = 400;
 const PAN_STEP = 80;
@@ -73,8 +73,9 @@ export function GraphView() {
             />
             {drawn.placed
               .filter(({ rect }) => overlaps(rect, camera.visible, OVERSCAN))
-              .map(({ box, rect }) => (
+              .map(({ box, rect, depth }) => (
                 <BoxView
+                  depth={depth}
                   key={box.id}
                   plan={drawn.plan}
                   box={box}

@@ -1,4 +1,4 @@
-import { placementEntries } from "../plan/plan";
+import { isPartial } from "../plan/plan";
 import type { Focus } from "./focus";
 import type { Wire } from "./layout";
 import type { Scene } from "./scene";
@@ -39,7 +39,7 @@ export function Wires({ scene, focus, top, bottom }: Props) {
             key={index}
             data-hue={scene.plan.hues[tensor.groups[splitAxis] ?? -1] ?? "none"}
             data-split={splitAxis >= 0}
-            data-partial={placementEntries(tensor.placement).includes("P")}
+            data-partial={isPartial(tensor.placement)}
             data-dim={!edges.some(focus.isLit)}
           >
             <path class="wire" d={pathOf(wire)} />

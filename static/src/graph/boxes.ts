@@ -1,7 +1,7 @@
 /** The boxes of the graph: what each one says, and how large that makes it. */
 
 import type { Move } from "../api/documents";
-import { count, countMoves, formatBytes, moveTitle, relativeName } from "../format";
+import { count, countMoves, formatBytes, moveTitle, opNote, relativeName } from "../format";
 import { CHARACTER_WIDTH, chipsWidth } from "../parts/AxisChip";
 import { asProduced, isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
 import { isInlined, layerPath, type Scope, scopeKey, weightsOf } from "../plan/scopes";
@@ -79,25 +79,28 @@ function measure(title: string, note: string, rows: Row[], extraWidth = 0, extra
   };
 }
 
+const stubRow = (tensor: Tensor, scope: string[]): Row => ({
+  kind: "stub",
+  label: `↳ ${relativeName(tensor.name, scope)}`,
+  tensor,
+});
+
 /** `stubs` are the tensors drawn without wires, each with a description of its readers. */
 export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tensor, string>): OpBox {
   const rows = [...new Set(tensor.sources)].flatMap((source): Row[] => {
     const label = relativeName(source.name, tensor.scope);
-    if (stubs.has(source)) return [{ kind: "stub", label: `↳ ${label}`, tensor: source }];
+    if (stubs.has(source)) return [stubRow(source, tensor.scope)];
     const isScalarConstant = source.role === "constant" && source.shape.every((size) => size === 1);
     return isInlined(source) && !isScalarConstant ? [{ kind: "weight", label, tensor: source }] : [];
   });
   const produced = asProduced(plan, tensor);
-  rows.push({
-    kind: "result",
-    label: produced.placement === "P" ? "partial sum" : produced.placement,
-    tensor: produced,
-  });
+  const label = rows.length ? `result ${produced.placement}` : produced.placement;
+  rows.push({ kind: "result", label: produced.placement === "P" ? "partial sum" : label, tensor: produced });
 
   const title = relativeName(tensor.name, parent.path);
-  const op = tensor.op === "annotate_sharding" ? "annotation" : tensor.op;
+
   const readers = stubs.get(tensor);
-  const notes = [!title.includes(op) && op, tensor.isOutput && "output", readers && `↳ ${readers}`];
+  const notes = [opNote(tensor), tensor.isOutput && "output", readers && `↳ ${readers}`];
   const note = notes.filter(Boolean).join(" · ");
   return { kind: "op", id: `op ${tensor.name}`, tensor, title, note, rows, ...measure(title, note, rows) };
 }
@@ -110,7 +113,7 @@ export function moveBox(move: Move, id: string, ofInlined: Tensor | undefined): 
   return { kind: "move", id, move, title, note, width, height: MOVE_HEIGHT };
 }
 
-export function groupBox(scope: Scope, parent: Scope, children?: Box[]): GroupBox {
+export function groupBox(scope: Scope, parent: Scope, stubs: Map<Tensor, string>, children?: Box[]): GroupBox {
   const title = scope.path.slice(parent.path.length).join(".") || scope.name;
   const common = { kind: "group", id: `group ${scope.key}`, scope, title } as const;
   if (children) {
@@ -122,15 +125,25 @@ export function groupBox(scope: Scope, parent: Scope, children?: Box[]): GroupBo
   const weights = weightsOf(scope.tensors);
   const results = scope.tensors.filter((op) => op.isOutput || op.consumers.some((reader) => !inside.has(reader)));
   const showsWeights = weights.length <= MAX_GROUP_ROWS;
+  const unwired = new Set(scope.tensors.flatMap((op) => op.sources.filter((it) => stubs.has(it) && !inside.has(it))));
   const rows = [
+    ...[...unwired].slice(0, MAX_GROUP_ROWS).map((tensor) => stubRow(tensor, scope.path)),
     ...(showsWeights ? weights : []).map(
       (tensor): Row => ({ kind: "weight", label: relativeName(tensor.name, scope.path), tensor }),
     ),
-    ...results.slice(-MAX_GROUP_ROWS).map((tensor): Row => ({ kind: "result", label: tensor.placement, tensor })),
+    ...results
+      .slice(-MAX_GROUP_ROWS)
+      .map((tensor): Row => ({ kind: "result", label: `result ${tensor.placement}`, tensor })),
   ];
   const moves = (scope.stack ?? [scope]).flatMap(({ tensors }) => tensors.flatMap(movesOf));
   const split = showsWeights ? 0 : weights.filter(isSplit).length;
-  const note = count(scope.tensors.length, "op") + (split ? ` · ${count(split, "weight")} split` : "");
+  const readers = results.map((op) => stubs.get(op)).find(Boolean);
+  const notes = [
+    count(scope.tensors.length, "op"),
+    split && `${count(split, "weight")} split`,
+    readers && `↳ ${readers}`,
+  ];
+  const note = notes.filter(Boolean).join(" · ");
   const size = measure(title, note, rows, scope.stack ? 56 : 16, moves.length ? 1 : 0);
   return { ...common, note, rows, moves, ...size, width: Math.max(size.width, textWidth(countMoves(moves)) + 40) };
 }

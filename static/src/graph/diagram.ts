@@ -35,14 +35,15 @@ function drawnChildren(scope: Scope, preferred: readonly Scope[]): (Scope | Tens
     });
 }
 
-/** The groups open on the first screen: the largest first, until enough boxes show to say something. */
+/** The groups open on the first screen: first those that only organise others, until enough boxes show. */
 export function firstOpenGroups(plan: Plan): Set<string> {
   const open = new Set<string>();
   let boxes = drawnChildren(plan.root, []);
-  while (boxes.length < MIN_FIRST_BOXES) {
+  const opsPerChild = (scope: Scope) => scope.tensors.length / drawnChildren(scope, []).length;
+  while (boxes.length + open.size < MIN_FIRST_BOXES) {
     const room = MAX_FIRST_BOXES - boxes.length + 1;
     const candidates = boxes.filter(isScope).filter((scope) => drawnChildren(scope, []).length <= room);
-    const [largest] = candidates.sort((a, b) => b.tensors.length - a.tensors.length);
+    const [largest] = candidates.sort((a, b) => opsPerChild(b) - opsPerChild(a));
     if (!largest) break;
     open.add(largest.key);
     boxes = [...boxes.filter((box) => box !== largest), ...drawnChildren(largest, [])];
@@ -83,8 +84,8 @@ export function buildDiagram(plan: Plan, open: ReadonlySet<string>, preferred: r
       for (const layer of child.stack?.filter((layer) => layer !== child) ?? []) {
         for (const [index, op] of layer.tensors.entries()) twins.set(op, child.tensors[index] ?? op);
       }
-      if (open.has(child.key)) return [groupBox(child, scope, boxesOfScope(child))];
-      const box = groupBox(child, scope);
+      if (open.has(child.key)) return [groupBox(child, scope, stubs, boxesOfScope(child))];
+      const box = groupBox(child, scope, stubs);
       for (const op of child.tensors) for (const it of [op, ...op.movesBefore, ...op.movesAfter]) homes.set(it, box);
       return [box];
     });

@@ -5,11 +5,13 @@
  * at a port on the top or bottom border; outside, the parent's layout sees the group as one box with those ports.
  */
 
+import { attachRoutes, type End, type Route } from "./attach";
 import { layOutLevel, type Point, type Rect } from "./level";
 
-const PADDING = { top: 34, side: 14, bottom: 14 };
+const PADDING = { top: 32, side: 13, bottom: 13 };
 const NO_PADDING = { top: 0, side: 0, bottom: 0 };
-const INPUT_SPACING = 22;
+/** Room under a group's title for entering wires to bend in. */
+const FAN_HEIGHT = 14;
 
 /** A node with children is an open group, and its size is only a minimum. */
 export interface LayoutNode {
@@ -115,7 +117,10 @@ function place(node: LayoutNode, allSegments: Map<string, Map<string, Segment>>)
     links: segments.map(({ from, to, signal }) => [end(from, signal), end(to, signal)]),
   });
 
-  const padding = node.id ? PADDING : NO_PADDING;
+  const isAtTop = (id: string | null) => (level.rects[indexOf.get(id ?? "") ?? -1]?.y ?? 0) < 1;
+  const entering = segments.filter(({ from }) => from === null);
+  const entersStraight = entering.length <= 1 && entering.every(({ to }) => isAtTop(to));
+  const padding = node.id ? { ...PADDING, top: PADDING.top + (entersStraight ? 0 : FAN_HEIGHT) } : NO_PADDING;
   placed.width = Math.max(node.width, level.width + 2 * padding.side);
   placed.height = level.height + padding.top + padding.bottom;
   const offset = { x: (placed.width - level.width) / 2, y: padding.top };
@@ -124,44 +129,20 @@ function place(node: LayoutNode, allSegments: Map<string, Map<string, Segment>>)
     return rect ? [{ placed: child, rect: shift(rect, offset) }] : [];
   });
 
-  const routes = segments.map((segment, index) => {
-    const points = (level.routes[index] ?? []).map((point) => shift(point, offset));
+  const routes = segments.map((segment, index): Route => {
     const [source, target] = [segment.from, segment.to].map((id) => placed.children[indexOf.get(id ?? "") ?? -1]);
-    const moveEnd = (ends: Point[], x: number) => ends.map((point) => Object.assign(point, { x }));
-    const [first, last] = [points[0], points.at(-1)];
-    const sourcePort = source?.placed.ports.get(segment.signal);
-    const targetPort = target?.placed.ports.get(segment.signal);
-    if (source && sourcePort !== undefined) moveEnd(points.slice(0, 2), source.rect.x + sourcePort);
-    if (target && targetPort !== undefined) moveEnd(points.slice(-2), target.rect.x + targetPort);
-    if (!source && first) placed.ports.set(segment.signal, Object.assign(first, { y: 0 }).x);
-    if (!target && last) placed.ports.set(segment.signal, Object.assign(last, { y: placed.height }).x);
-    return {
-      target,
-      wire: { edges: segment.edges, points, arrives: target !== undefined && targetPort === undefined },
+    const points = (level.routes[index] ?? []).map((point) => shift(point, offset));
+    const endAt = (child: typeof source): End | undefined => {
+      const port = child?.placed.ports.get(segment.signal);
+      return child && { rect: child.rect, port: port === undefined ? undefined : child.rect.x + port };
     };
+    return { signal: segment.signal, points, source: endAt(source), target: endAt(target) };
   });
-  for (const child of placed.children) {
-    const inputs = routes.filter(({ target, wire }) => target === child && wire.arrives).map(({ wire }) => wire);
-    spreadInputs(inputs, child.rect);
-  }
-  placed.wires = routes.map(({ wire }) => wire);
+  placed.ports = attachRoutes(routes, placed.height);
+  placed.wires = routes.map(({ points, target }, index) => {
+    return { points, edges: segments[index]?.edges ?? [], arrives: target !== undefined && target.port === undefined };
+  });
   return placed;
-}
-
-/** Give each wire into a box a place of its own on the top edge, as near as may be to where it comes from. */
-function spreadInputs(wires: Wire[], box: Rect): void {
-  const approach = (wire: Wire) => wire.points.at(-3)?.x ?? 0;
-  const spacing = Math.min(INPUT_SPACING, box.width / (wires.length + 1));
-  let left = box.x;
-  wires
-    .toSorted((a, b) => approach(a) - approach(b))
-    .forEach((wire, index) => {
-      const right = box.x + box.width - spacing * (wires.length - index);
-      const middle = box.x + box.width / 2;
-      const wanted = Math.max(middle - box.width / 4, Math.min(middle + box.width / 4, approach(wire)));
-      left = Math.min(right, Math.max(left + spacing, wanted));
-      for (const point of wire.points.slice(-2)) point.x = left;
-    });
 }
 
 function shift<Shape extends Point>(shape: Shape, by: Point): Shape {

@@ -2,7 +2,7 @@
 
 import { type EdgeLabel, Graph, type GraphLabel, layout, type NodeLabel } from "@dagrejs/dagre";
 
-const SPACING = { ranksep: 26, nodesep: 20, edgesep: 14 };
+const SPACING = { ranksep: 24, nodesep: 20, edgesep: 14 };
 const MAX_CACHED = 500;
 
 export interface Point {
@@ -60,7 +60,8 @@ function compute(structure: Structure): Level {
   const graph = runDagre(structure);
   const centreOf = (index: number): Point => {
     const { x = 0, y = 0 } = graph.node(`${index}`);
-    return { x, y };
+    // Mirrored, since dagre puts later children further left.
+    return { x: -x, y };
   };
   const rankHeights = new Map<number, number>();
   const rects = structure.sizes.map(({ width, height }, index) => {
@@ -83,7 +84,7 @@ function compute(structure: Structure): Level {
     if (target) end[1].y = target.y;
     const passed = graph.edge(`${from}`, `${to}`).points?.filter(({ y }) => rankHeights.has(y)) ?? [];
     const between = passed.filter(({ y }) => y !== centreOf(from).y && y !== centreOf(to).y);
-    return [...start, ...between.flatMap(across), ...end];
+    return [...start, ...between.flatMap(({ x, y }) => across({ x: -x, y })), ...end];
   });
   return crop(rects, routes);
 }
@@ -98,7 +99,7 @@ function crop(rects: Rect[], routes: Point[][]): Level {
   const height = Math.max(...rects.map(({ y, height }) => y + height)) - top;
   for (const shape of [...rects, ...points]) {
     shape.x -= left;
-    shape.y = Math.min(shape.y - top, height + SPACING.ranksep / 2);
+    shape.y -= top;
   }
   return { width, height, rects, routes };
 }

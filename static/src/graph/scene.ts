@@ -76,7 +76,7 @@ export const hasRow = (box: Box, name: string) =>
 /** Open the groups that hide the selection. A closed group that shows it as a row does not hide it. */
 export function openAroundSelection(): void {
   const op = selectedOp.value;
-  const drawn = scene.current.value;
+  const drawn = scene.latest.value?.value;
   if (!op) return;
   if (!selectedMoves.value.length && drawn?.placed.some(({ box }) => hasRow(box, op.name))) return;
   const closed = op.scopes.filter(({ key }) => !shownGroups.value.has(key));

@@ -9,6 +9,7 @@ import type { Rect } from "./level";
 
 const SCALES: [number, number] = [0.02, 2.5];
 const MARGIN = { top: 48, side: 24, bottom: 28 };
+const READING_SCALE = 0.88;
 const MAX_FIT_SCALE = 1.15;
 
 export type Camera = ReturnType<typeof useCamera>;
@@ -33,11 +34,13 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
     if (ref.current) behaviour.scaleBy(select(ref.current), factor);
   }
 
-  /** Centre a rectangle. If it would be smaller than `minScale`, show its top at that scale. */
+  /** Centre a rectangle. If all of it would be smaller than `minScale`, show its top at a scale for reading. */
   function fit(rect: Rect, minScale = SCALES[0]) {
     const width = size.width - 2 * MARGIN.side;
     const height = size.height - MARGIN.top - MARGIN.bottom;
-    const scale = Math.max(minScale, Math.min(MAX_FIT_SCALE, width / rect.width, height / rect.height));
+    const across = Math.min(MAX_FIT_SCALE, width / rect.width);
+    const whole = Math.min(across, height / rect.height);
+    const scale = whole >= minScale ? whole : Math.max(minScale, Math.min(READING_SCALE, across));
     const top = MARGIN.top + Math.max(0, height - rect.height * scale) / 2;
     const x = size.width / 2 - (rect.x + rect.width / 2) * scale;
     jumpTo(zoomIdentity.translate(Math.round(x), Math.round(top - rect.y * scale)).scale(scale));

@@ -1,7 +1,7 @@
 import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
-import { placementEntries, type Tensor } from "../plan/plan";
+import { isPartial, type Tensor } from "../plan/plan";
 
 export function MoveDetails({ move, tensor }: { move: Move; tensor: Tensor }) {
   return (
@@ -9,14 +9,14 @@ export function MoveDetails({ move, tensor }: { move: Move; tensor: Tensor }) {
       <section>
         <p class="subject">{moveTitle(move)}</p>
         <p>
-          of <TensorLink name={move.tensor} />
+          of <TensorLink name={move.tensor} isFull />
         </p>
         <dl class="facts">
           <dt>Shape</dt>
           <dd>{formatShape(tensor.shape)}</dd>
           <dt>Before</dt>
           <dd>
-            {move.before} {placementEntries(move.before).includes("P") && "(partial sum)"}
+            {move.before} {isPartial(move.before) && "(partial sum)"}
           </dd>
           <dt>After</dt>
           <dd>{move.after}</dd>

@@ -1,4 +1,4 @@
-import { count, formatBytes } from "../format";
+import { count } from "../format";
 import { Sentence } from "../parts/Sentence";
 import { isSplit, type Plan } from "../plan/plan";
 import { addRules } from "../state/editing";
@@ -23,13 +23,13 @@ export function PlanSummary({ plan }: { plan: Plan }) {
       {plan.suggestions.length > 0 && (
         <section>
           <h3>Suggestions</h3>
-          {plan.suggestions.map(({ message, shard, saved_bytes }, index) => (
+          {plan.suggestions.map(({ message, shard }, index) => (
             <div key={index} class="callout suggestion">
               <p>
                 <Sentence text={message} />
               </p>
               <button type="button" class="button small" onClick={() => addRules(shard)}>
-                Apply and save {formatBytes(saved_bytes)}
+                Apply
               </button>
             </div>
           ))}
@@ -40,7 +40,38 @@ export function PlanSummary({ plan }: { plan: Plan }) {
         {plan.moves.length ? <MoveList moves={plan.moves} /> : <p class="muted">None: no device waits for another.</p>}
       </section>
       <Diagnostics diagnostics={plan.diagnostics} />
+      <Legend />
     </>
+  );
+}
+
+function Legend() {
+  return (
+    <section>
+      <h3>How to read it</h3>
+      <dl class="legend">
+        <dt>
+          <span class="chip" data-hue="0">
+            64
+          </span>
+        </dt>
+        <dd>An axis of size 64, whole on every device. Linked axes share a colour.</dd>
+        <dt>
+          <span class="chip" data-hue="0" data-split="true">
+            64/tp
+          </span>
+        </dt>
+        <dd>The same axis, split over tp.</dd>
+        <dt>
+          <span class="move-badge">all-to-all</span>
+        </dt>
+        <dd>A collective: devices exchange data.</dd>
+        <dt>
+          <span class="placement">P</span>
+        </dt>
+        <dd>A partial sum, until its collective.</dd>
+      </dl>
+    </section>
   );
 }
 

@@ -1,6 +1,6 @@
 import { formatBytes, formatShape, moveTitle } from "../format";
 import { picksMove } from "../parts/picking";
-import { Sentence, TensorLink } from "../parts/Sentence";
+import { Dotted, Sentence, TensorLink } from "../parts/Sentence";
 import { meshOf, type Plan, type Tensor } from "../plan/plan";
 import { explanation } from "../state/store";
 import { AxisReasons } from "./AxisReasons";
@@ -18,12 +18,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
     <>
       <section>
         <p class="subject">
-          {tensor.name.split(/(?<=\.)/).map((part, index) => (
-            <span key={index}>
-              {part}
-              <wbr />
-            </span>
-          ))}
+          <Dotted name={tensor.name} />
         </p>
         <p class="muted">{facts.filter(Boolean).join(" · ")}</p>
       </section>

@@ -1,20 +1,25 @@
-import { plan } from "../state/store";
+import { plan, selectedTensor } from "../state/store";
 import { picks } from "./picking";
 
-const MAX_LINK_LENGTH = 34;
+const MAX_FULL_LENGTH = 24;
 
-/** The end of a dotted name tells tensors apart, so a long one loses its start. */
+/** A long name loses the start that it shares with the selected tensor's, which the inspector shows in full. */
 function shorten(name: string): string {
   const parts = name.split(".");
-  let start = 0;
-  while (start < parts.length - 2 && parts.slice(start).join(".").length > MAX_LINK_LENGTH) start += 1;
-  return start ? `…${parts.slice(start).join(".")}` : name;
+  const known = selectedTensor.value?.name.split(".") ?? [];
+  const start = parts.findIndex((part, index) => part !== known[index] || index >= parts.length - 2);
+  return name.length > MAX_FULL_LENGTH && start > 0 ? `…${parts.slice(start).join(".")}` : name;
 }
 
-export function TensorLink({ name, axis }: { name: string; axis?: number }) {
+/** A dotted name that wraps after its dots. */
+export function Dotted({ name }: { name: string }) {
+  return <>{name.split(/(?<=\.)/).flatMap((part, index) => [part, <wbr key={index} />])}</>;
+}
+
+export function TensorLink({ name, axis, isFull }: { name: string; axis?: number; isFull?: boolean }) {
   return (
     <button type="button" class="tensor-link" title={name} {...picks({ tensor: name, axis })}>
-      {shorten(name)}
+      <Dotted name={isFull ? name : shorten(name)} />
     </button>
   );
 }

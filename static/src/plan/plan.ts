@@ -52,6 +52,8 @@ export const movesOf = (op: Tensor) => [...op.movesBefore, ...op.movesAfter];
 
 export const placementEntries = (placement: string) => placement.split(",").map((entry) => entry.trim());
 
+export const isPartial = (placement: string) => placementEntries(placement).includes("P");
+
 /** The tensor as its op leaves it, before the collectives on its result. */
 export function asProduced(plan: Plan, tensor: Tensor): Tensor {
   return tensor.movesAfter[0] ? withPlacement(plan, tensor, tensor.movesAfter[0].before) : tensor;

@@ -1,10 +1,12 @@
 /** The tree of a program's scopes, with runs of equal layers found. */
 
+import { relativeName } from "../format";
 import { movesOf, type Tensor } from "./plan";
 
 /** dagre takes seconds on a larger group, and overflows the stack on a much larger one. */
 const MAX_CHILDREN = 200;
 const PART_SIZE = 50;
+const MIN_LOOSE_OPS = 4;
 
 export interface Scope {
   name: string;
@@ -58,6 +60,7 @@ function newScope(path: string[]): Scope {
 }
 
 function finish(scope: Scope, scopes: Scope[]): void {
+  if (scope.children.some(holdsLayers)) scope.children = bundleLooseOps(scope);
   while (scope.children.length > MAX_CHILDREN) scope.children = splitIntoParts(scope);
   for (const child of scope.children) {
     if (isScope(child)) finish(child, [...scopes, child]);
@@ -66,15 +69,39 @@ function finish(scope: Scope, scopes: Scope[]): void {
   stackEqualLayers(scope);
 }
 
+const holdsLayers = (child: Scope | Tensor): boolean =>
+  isScope(child) && (isLayerName(child.name) || child.children.some(holdsLayers));
+
+/** A group that the page makes up, inside a scope of the program. */
+function newPart(scope: Scope, name: string, children: Scope["children"]): Scope {
+  const tensors = children.flatMap((child) => (isScope(child) ? child.tensors : [child]));
+  return { name, path: scope.path, key: scopeKey([...scope.path, name]), children, tensors };
+}
+
+/** Beside a model's layers, a run of ops with no scope is bookkeeping, such as making a mask. It becomes one box. */
+function bundleLooseOps(scope: Scope): Scope["children"] {
+  const runs: (Scope | Tensor[])[] = [];
+  for (const child of scope.children) {
+    const run = runs.at(-1);
+    if (isScope(child)) runs.push(child);
+    else if (Array.isArray(run) && run[0]?.role === "activation" && child.role === "activation") run.push(child);
+    else runs.push([child]);
+  }
+  return runs.flatMap((run): Scope["children"] => {
+    if (!Array.isArray(run)) return [run];
+    const ends = [run[0], run.at(-1)].map((op) => relativeName(op?.name ?? "", scope.path));
+    return run.length < MIN_LOOSE_OPS ? run : [newPart(scope, ends.join(" … "), run)];
+  });
+}
+
 function splitIntoParts(scope: Scope): Scope[] {
   const parts: Scope[] = [];
   let done = 0;
   for (let start = 0; start < scope.children.length; start += PART_SIZE) {
     const children = scope.children.slice(start, start + PART_SIZE);
-    const tensors = children.flatMap((child) => (isScope(child) ? child.tensors : [child]));
-    const name = `ops ${done + 1}–${done + tensors.length}`;
-    parts.push({ name, path: scope.path, key: scopeKey([...scope.path, name]), children, tensors });
-    done += tensors.length;
+    const size = children.reduce((sum, child) => sum + (isScope(child) ? child.tensors.length : 1), 0);
+    parts.push(newPart(scope, `ops ${done + 1}–${done + size}`, children));
+    done += size;
   }
   return parts;
 }

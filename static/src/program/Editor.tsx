@@ -5,7 +5,7 @@ import { effect } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { scriptExtensions } from "../parts/code";
 import { editRequest, hovered, plan, planning, select, selectedTensor } from "../state/store";
-import { litLines, placementGutter, problemMarks } from "./annotations";
+import { litLines, moveBadges, placementGutter, problemMarks } from "./annotations";
 
 /** The script editor. It owns the text: opening another program mounts a new editor. */
 export function Editor({ initial }: { initial: string }) {
@@ -22,6 +22,7 @@ export function Editor({ initial }: { initial: string }) {
         indentUnit.of("    "),
         keymap.of([...defaultKeymap, ...historyKeymap]),
         placementGutter.extension,
+        moveBadges.extension,
         problemMarks.extension,
         litLines.extension,
         EditorView.updateListener.of(onUpdate),
@@ -29,7 +30,8 @@ export function Editor({ initial }: { initial: string }) {
     });
     const stops = [
       effect(() => {
-        if (planning.current.value) view.dispatch({ effects: placementGutter.show(planning.current.value) });
+        const planned = planning.current.value;
+        if (planned) view.dispatch({ effects: [placementGutter.show(planned), moveBadges.show(planned)] });
       }),
       effect(() => view.dispatch({ effects: problemMarks.show(planning.problem.value) })),
       effect(() => {

@@ -14,7 +14,11 @@ const suggestedPatterns = computed(() => {
 export function Rules() {
   const isOneDevice = plan.value && meshAxes.value.every(([, size]) => size === 1);
   return (
-    <section class="rules" aria-label="Sharding rules">
+    <section
+      class="rules"
+      aria-label="Sharding rules"
+      style={`--placement-width: ${6 + 44 * Math.max(1, meshAxes.value.length)}px`}
+    >
       <h2>Sharding rules {rules.value.length > 1 && <span class="aside">the last match wins</span>}</h2>
       <ol>
         {rules.value.map(([pattern, placement], index) => (

@@ -1,6 +1,14 @@
-/** What the editor draws on top of the script: placements, the error, and the lit lines. */
+/** What the editor draws on top of the script: placements, collectives, the error, and the lit lines. */
 
-import { type Extension, RangeSet, type RangeValue, StateEffect, StateField, type Text } from "@codemirror/state";
+import {
+  type Extension,
+  type Line,
+  RangeSet,
+  type RangeValue,
+  StateEffect,
+  StateField,
+  type Text,
+} from "@codemirror/state";
 import { Decoration, EditorView, GutterMarker, gutter, WidgetType } from "@codemirror/view";
 import type { Problem } from "../api/client";
 import { moveName } from "../format";
@@ -29,6 +37,21 @@ function textElement(tag: string, className: string, text: string): HTMLElement 
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
+class TextWidget extends WidgetType {
+  constructor(
+    readonly tag: string,
+    readonly className: string,
+    readonly text: string,
+  ) {
+    super();
+  }
+
+  override toDOM(): HTMLElement {
+    return textElement(this.tag, this.className, this.text);
+  }
+}
+
+/** Shows the placement of the last tensor that a line makes, and of all of them as a tooltip. */
 class PlacementMarker extends GutterMarker {
   constructor(readonly tensors: Tensor[]) {
     super();
@@ -36,40 +59,42 @@ class PlacementMarker extends GutterMarker {
 
   override toDOM(): HTMLElement {
     const last = this.tensors.at(-1);
-    const moves = this.tensors.flatMap(movesOf);
     const element = textElement("span", "placement", last?.placement ?? "");
     element.dataset.split = String(last !== undefined && isSplit(last));
-    element.dataset.moves = String(moves.length > 0);
-    element.title = [
-      ...this.tensors.map(({ name, placement }) => `${name}: ${placement}`),
-      ...moves.map(moveName),
-    ].join("\n");
+    element.title = this.tensors.map(({ name, placement }) => `${name}: ${placement}`).join("\n");
     return element;
   }
 }
 
+function tensorsByLine(plan: Plan, text: Text): [Line, Tensor[]][] {
+  const byNumber = new Map<number, Tensor[]>();
+  for (const tensor of plan.tensors.values()) {
+    const number = lineOf(text, tensor.line)?.number;
+    if (number) byNumber.set(number, [...(byNumber.get(number) ?? []), tensor]);
+  }
+  return [...byNumber].map(([number, tensors]) => [text.line(number), tensors]);
+}
+
 export const placementGutter = markLayer<Plan, GutterMarker>(
   (plan, text) => {
-    const byStart = new Map<number, Tensor[]>();
-    for (const tensor of plan.tensors.values()) {
-      const start = lineOf(text, tensor.line)?.from;
-      if (start !== undefined) byStart.set(start, [...(byStart.get(start) ?? []), tensor]);
-    }
-    const markers = [...byStart].map(([start, tensors]) => new PlacementMarker(tensors).range(start));
+    const markers = tensorsByLine(plan, text).map(([line, tensors]) => new PlacementMarker(tensors).range(line.from));
     return RangeSet.of(markers, true);
   },
   (field) => gutter({ class: "placement-gutter", side: "after", markers: (view) => view.state.field(field) }),
 );
 
-class MessageWidget extends WidgetType {
-  constructor(readonly message: string) {
-    super();
-  }
-
-  override toDOM(): HTMLElement {
-    return textElement("div", "inline-error", this.message);
-  }
-}
+export const moveBadges = markLayer<Plan, Decoration>(
+  (plan, text) => {
+    const badges = tensorsByLine(plan, text).flatMap(([line, tensors]) =>
+      tensors.flatMap(movesOf).map((move) => {
+        const widget = new TextWidget("span", "move-badge", moveName(move));
+        return Decoration.widget({ widget, side: 1 }).range(line.to);
+      }),
+    );
+    return Decoration.set(badges, true);
+  },
+  (field) => EditorView.decorations.from(field),
+);
 
 export const problemMarks = markLayer<Problem | null, Decoration>(
   (problem, text) => {
@@ -78,7 +103,11 @@ export const problemMarks = markLayer<Problem | null, Decoration>(
     const column = Math.max(0, Math.min((problem.column ?? 1) - 1, line.length - 1));
     const token = line.text.slice(column).match(/^\s*([\w.]+|.)/)?.[0];
     const from = line.from + column;
-    const message = Decoration.widget({ widget: new MessageWidget(problem.message), block: true, side: 1 });
+    const message = Decoration.widget({
+      widget: new TextWidget("div", "inline-error", problem.message.replaceAll("`", "")),
+      block: true,
+      side: 1,
+    });
     const underline = token ? [Decoration.mark({ class: "error-token" }).range(from, from + token.length)] : [];
     return Decoration.set([...underline, message.range(line.to)], true);
   },

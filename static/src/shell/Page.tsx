@@ -20,6 +20,7 @@ export function Page() {
     document.addEventListener("keydown", clearOnEscape);
     return () => document.removeEventListener("keydown", clearOnEscape);
   }, []);
+  const leftPane = plan.value?.source === null ? "modules" : "program";
 
   return (
     <>
@@ -27,7 +28,7 @@ export function Page() {
       <TabList label="Panes" class="pane-tabs" tabs={["program", "view", "inspector"]} current={pane} />
       <main data-pane={pane.value}>
         <ProgramPane key={opening.value} />
-        <Splitter pane="program" direction={1} />
+        <Splitter key={leftPane} pane={leftPane} direction={1} />
         <section class="pane view" aria-label="View">
           <TabList label="Views" class="view-tabs" tabs={TABS} current={tab} />
           <div class="view-body" role="tabpanel" aria-label={tab.value}>

@@ -3,7 +3,7 @@ import { recall, remember } from "../state/storage";
 
 const MIN_PERCENT = 15;
 const MAX_PERCENT = 42;
-const DEFAULT_PERCENT = { program: 30, inspector: 23 };
+const DEFAULT_PERCENT = { program: 30, modules: 25, inspector: 22 };
 const KEY_STEPS = new Map([
   ["ArrowLeft", -1],
   ["ArrowRight", 1],
@@ -20,7 +20,11 @@ export function Splitter({ pane, direction }: Props) {
   const [percent, setPercent] = useState(recall<number>(`${pane}-width`) ?? DEFAULT_PERCENT[pane]);
   const handle = useRef<HTMLHRElement>(null);
 
-  useLayoutEffect(() => handle.current?.parentElement?.style.setProperty(`--${pane}-width`, `${percent}%`), [percent]);
+  useLayoutEffect(
+    () =>
+      handle.current?.parentElement?.style.setProperty(direction > 0 ? "--left-width" : "--right-width", `${percent}%`),
+    [percent],
+  );
 
   function resize(wanted: number) {
     const allowed = Math.min(MAX_PERCENT, Math.max(MIN_PERCENT, wanted));

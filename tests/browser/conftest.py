@@ -1,0 +1,56 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from browser.explorer import BERT, MLP, Explorer
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert path, "The browser tests need Chromium on PATH."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def new_explorer(chromium, server):
+    """Makes tabs that share no storage. Any console error or request to another host fails the test."""
+    explorers = []
+
+    def make(width=1440, height=900, **options):
+        context = chromium.new_context(viewport={"width": width, "height": height}, **options)
+        explorers.append(Explorer(context.new_page(), server))
+        return explorers[-1]
+
+    yield make
+    for explorer in explorers:
+        explorer.page.context.close()
+    assert [fault for explorer in explorers for fault in explorer.faults] == []
+
+
+@pytest.fixture
+def explorer(new_explorer):
+    explorer = new_explorer()
+    explorer.visit()
+    return explorer
+
+
+@pytest.fixture
+def mlp(explorer):
+    """A two-layer MLP on four devices, with its hidden axis split."""
+    explorer.open_bytes("mlp.py", MLP.encode())
+    explorer.set_mesh("tp=4")
+    explorer.add_rule("w_up", "S[1]")
+    return explorer
+
+
+@pytest.fixture
+def bert(explorer):
+    """A two-layer BERT, split as Megatron does it."""
+    explorer.open_file(BERT)
+    explorer.set_mesh("tp=2")
+    explorer.add_rule("*.query.weight", "S[1]")
+    explorer.add_rule("*.intermediate.dense.weight", "S[1]")
+    return explorer

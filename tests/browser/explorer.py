@@ -1,0 +1,109 @@
+"""The page as its user drives it."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+BERT = Path(__file__).parent.parent / "models" / "bert.onnx"
+PATIENCE_MS = 60_000
+
+MLP = """\
+@R.function
+def main(
+    x: R.Tensor((16, 32), "float32"),
+    w_up: R.Tensor((32, 64), "float32"),
+    w_down: R.Tensor((64, 32), "float32"),
+):
+    up = R.matmul(x, w_up)
+    act = R.nn.relu(up)
+    down = R.matmul(act, w_down)
+    return down
+"""
+
+
+class Explorer:
+    """One tab. It collects console errors and requests to other hosts in `faults`."""
+
+    def __init__(self, page, server):
+        self.page = page
+        self.server = server
+        self.faults = []
+        self.refusals_expected = False
+        page.on("console", self._on_console)
+        page.on("pageerror", lambda error: self.faults.append(str(error)))
+        page.context.route(lambda url: urlsplit(url).netloc != urlsplit(server).netloc, self._on_other_host)
+        self.totals = page.get_by_role("contentinfo")
+        self.inspector = page.get_by_role("complementary", name="Inspector")
+        self.view = page.get_by_role("tabpanel")
+        self.editor = page.get_by_role("textbox", name="Script", exact=True)
+        self.alert = page.get_by_role("alert")
+
+    def _on_console(self, message):
+        # Chromium itself logs every reply that is not a success.
+        is_refusal = message.text.startswith("Failed to load resource")
+        if message.type == "error" and not (is_refusal and self.refusals_expected):
+            self.faults.append(f"{message.text} ({message.location['url']})")
+
+    def _on_other_host(self, route):
+        self.faults.append(f"request to {route.request.url}")
+        route.abort()
+
+    def wait(self, state="ready"):
+        expect(self.page.locator("body")).to_have_attribute("data-state", state, timeout=PATIENCE_MS)
+
+    def visit(self, url=None, state="ready"):
+        self.page.goto(url or self.server)
+        self.wait(state)
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def menu(self, name):
+        self.page.get_by_role("banner").get_by_role("button", name=name).first.click()
+
+    def open_file(self, file, state="ready"):
+        self.menu("Open")
+        self.page.get_by_label("Choose a file").set_input_files(file)
+        self.wait(state)
+
+    def open_bytes(self, name, content, state="ready"):
+        self.open_file({"name": name, "mimeType": "application/octet-stream", "buffer": content}, state)
+
+    def set_mesh(self, text):
+        self.menu("Mesh")
+        self.page.get_by_label("Mesh axes").fill(text)
+        self.page.keyboard.press("Enter")
+        self.wait()
+
+    def add_rule(self, pattern, placement, state="ready"):
+        self.page.get_by_label("New rule's pattern").fill(pattern)
+        self.page.get_by_label("New rule's placement").fill(placement)
+        self.button("Add rule").click()
+        self.wait(state)
+
+    def rules(self):
+        rows = self.page.get_by_role("region", name="Sharding rules").get_by_role("listitem").all()
+        return [tuple(field.input_value() for field in row.get_by_role("textbox").all()) for row in rows]
+
+    def replace_script(self, text):
+        self.editor.click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(text)
+
+    def show(self, tab):
+        self.page.get_by_role("tab", name=tab, exact=True).click()
+        self.wait()
+
+    def tensor(self, name):
+        """What stands for a tensor in the present view."""
+        return self.view.get_by_title(name, exact=True).first
+
+    def chip(self, name, axis):
+        return self.view.get_by_role("button", name=f"axis {axis} of {name},").first
+
+    def share(self):
+        self.button("Share").click()
+        url = self.page.get_by_label("Link", exact=True).input_value()
+        self.page.keyboard.press("Escape")
+        return url

@@ -1,0 +1,136 @@
+"""Edits, errors and opening files."""
+
+import pytest
+from playwright.sync_api import expect
+
+from browser.explorer import BERT, MLP
+
+BROKEN = MLP.replace("relu(up)", "relu(missing)")
+
+
+def test_every_example_opens_planned(explorer):
+    examples = explorer.page.request.get(f"{explorer.server}/api/v1/examples").json()["examples"]
+    expect(explorer.page.get_by_role("heading", name=examples[0]["title"])).to_be_visible()
+    for example in examples:
+        explorer.menu("Open")
+        explorer.page.get_by_role("dialog").get_by_role("button", name=example["title"]).first.click()
+        expect(explorer.page.get_by_role("heading", name=example["title"])).to_be_visible()
+        explorer.wait()
+        expect(explorer.view.locator(".box.op").first).to_be_in_viewport()
+
+
+def test_each_line_shows_its_placement_and_the_cursor_selects(mlp):
+    expect(mlp.page.locator(".placement-gutter .placement")).to_have_text(["R", "S[1]", "S[0]", "S[1]", "S[1]", "R"])
+    mlp.editor.get_by_text("relu").click()
+    expect(mlp.inspector.locator(".subject")).to_have_text("act")
+    expect(mlp.view.locator(".box[data-light=selected]")).to_contain_text("act")
+
+
+def test_a_broken_script_keeps_the_picture_even_through_a_reload(mlp):
+    mlp.refusals_expected = True
+    mlp.replace_script(BROKEN)
+    for _ in range(2):
+        mlp.wait("error")
+        expect(mlp.alert).to_contain_text("Line 8")
+        expect(mlp.page.locator(".error-token")).to_have_text("missing")
+        expect(mlp.page.locator(".inline-error")).to_contain_text("missing")
+        expect(mlp.tensor("act")).to_be_visible()
+        expect(mlp.totals).to_contain_text("1 all-reduce")
+        mlp.page.reload()
+    mlp.replace_script(MLP.replace("act", "hidden"))
+    mlp.wait()
+    expect(mlp.alert).to_have_count(0)
+    expect(mlp.tensor("hidden")).to_be_visible()
+
+
+def test_a_late_reply_does_not_replace_a_newer_one(mlp):
+    held = []
+    mlp.page.route("**/plan", lambda route: held.append(route), times=1)
+    with mlp.page.expect_request("**/plan"):
+        mlp.replace_script(MLP.replace("act", "older"))
+    mlp.replace_script(MLP.replace("act", "newer"))
+    mlp.wait()
+    held[0].fulfill(response=held[0].fetch())
+    mlp.show("Axes")
+    expect(mlp.tensor("newer")).to_be_visible()
+    expect(mlp.tensor("older")).to_have_count(0)
+
+
+def test_rules_can_be_broken_mended_and_removed(mlp):
+    mlp.refusals_expected = True
+    mlp.add_rule("w_dwon", "R", state="error")
+    expect(mlp.alert).to_contain_text("w_dwon")
+    expect(mlp.page.locator(".rule .matches")).to_have_text(["1 match", "not applied"])
+    expect(mlp.totals).to_contain_text("1 all-reduce")
+
+    mlp.page.get_by_label("Pattern of rule 2").fill("w_*")
+    mlp.page.keyboard.press("Enter")
+    expect(mlp.page.locator(".rule .matches").last).to_have_text("2 matches")
+    expect(mlp.totals).to_contain_text("0 collectives−1")
+
+    mlp.button("Remove rule 2").click()
+    expect(mlp.totals).to_contain_text("1 all-reduce+1")
+    assert mlp.rules() == [("w_up", "S[1]")]
+
+
+def test_the_inspector_writes_a_visible_rule(mlp):
+    mlp.set_mesh("dp=2, tp=4")
+    assert mlp.rules() == [("w_up", "?, S[1]")]
+    mlp.tensor("x").click()
+    mlp.page.get_by_role("group", name="Placement on dp").get_by_role("button", name="S[0]").click()
+    expect(mlp.chip("act", 0)).to_have_text("16/dp")
+    assert mlp.rules() == [("w_up", "?, S[1]"), ("x", "S[0], ?")]
+    mlp.button("Remove its rule").click()
+    expect(mlp.chip("act", 0)).to_have_text("16")
+
+
+def test_a_malformed_mesh_is_explained_and_not_applied(mlp):
+    mlp.set_mesh("tp four")
+    expect(mlp.page.get_by_role("dialog")).to_contain_text("name=size")
+    expect(mlp.button("Mesh tp=4")).to_be_visible()
+
+
+def test_dimensions_and_hardware(explorer):
+    explorer.open_file(BERT)
+    explorer.menu("Dimensions")
+    explorer.page.get_by_role("spinbutton", name="seq").fill("7")
+    explorer.page.keyboard.press("Enter")
+    expect(explorer.chip("input_ids", 1)).to_have_text("7")
+    explorer.page.get_by_label("Hardware").select_option("tpu-v5e")
+    expect(explorer.totals).to_contain_text("of 16 GB")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("cut.onnx", BERT.read_bytes()[:1000], "ONNX"), ("wide.py", MLP.encode("utf-16"), "UTF-8")],
+    ids=["truncated model", "UTF-16 script"],
+)
+def test_a_file_that_does_not_open_loses_nothing(mlp, name, content, cause):
+    mlp.refusals_expected = True
+    mlp.open_bytes(name, content, state="error")
+    expect(mlp.alert).to_contain_text(cause)
+    mlp.button("Dismiss").click()
+    mlp.wait()
+    expect(mlp.editor).to_contain_text("R.matmul(act, w_down)")
+    assert mlp.rules() == [("w_up", "S[1]")]
+
+
+def test_a_dropped_windows_script_opens_and_the_work_before_it_can_be_restored(mlp):
+    text = "\ufeff" + MLP.replace("act", "dropped").replace("\n", "\r\n")
+    transfer = mlp.page.evaluate_handle(
+        "text => { const t = new DataTransfer(); t.items.add(new File([text], 'other.py')); return t }", text
+    )
+    mlp.editor.dispatch_event("drop", {"dataTransfer": transfer})
+    expect(mlp.tensor("dropped")).to_be_visible()
+    mlp.menu("Open")
+    mlp.page.get_by_role("button", name="Back to mlp.py").click()
+    expect(mlp.totals).to_contain_text("1 all-reduce")
+
+
+def test_a_lost_connection_can_be_retried(mlp):
+    mlp.refusals_expected = True
+    mlp.page.route("**/plan", lambda route: route.abort(), times=1)
+    mlp.add_rule("w_up", "R", state="error")
+    expect(mlp.alert).to_contain_text("cannot be reached")
+    mlp.button("Try again").click()
+    expect(mlp.totals).to_contain_text("0 collectives")

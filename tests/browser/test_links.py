@@ -1,0 +1,96 @@
+"""Shared links. The views here stand for links already handed out: add to them, and never change one."""
+
+import pytest
+from playwright.sync_api import expect
+
+from browser.explorer import BERT, MLP
+
+REQUEST = {"program": {"source": MLP}, "mesh": {"tp": 4}, "shard": {"w_up": "S[1]"}}
+
+
+def visit_link(explorer, request, view):
+    reply = explorer.page.request.post(f"{explorer.server}/api/v1/links", data={"request": request, "view": view})
+    explorer.visit(reply.json()["url"])
+
+
+def open_groups(explorer):
+    explorer.button("Fit").click()
+    explorer.tensor("input_ids").wait_for()
+    return explorer.view.get_by_role("button", expanded=True).evaluate_all("all => all.map(it => it.title)")
+
+
+def test_a_stored_view_is_restored(new_explorer):
+    explorer = new_explorer()
+    file = {"name": "bert.onnx", "mimeType": "application/octet-stream", "buffer": BERT.read_bytes()}
+    upload = explorer.page.request.post(f"{explorer.server}/api/v1/uploads", multipart={"file": file}).json()
+    view = {
+        "title": "My model",
+        "tab": "graph",
+        "open": [["embeddings"]],
+        "selection": {"tensor": "encoder.layer.0.attention.self.query.weight", "axis": 1},
+    }
+    visit_link(explorer, {"program": {"upload": upload["id"]}}, view)
+    expect(explorer.page.get_by_role("heading", name="My model")).to_be_visible()
+    expect(explorer.inspector.locator(".chip[data-light=selected]")).to_have_accessible_name(
+        "axis 1 of encoder.layer.0.attention.self.query.weight, size 32, not split"
+    )
+    assert open_groups(explorer) == ["embeddings"]
+
+
+def test_a_link_keeps_the_groups_that_were_open(bert, new_explorer):
+    first = open_groups(bert)
+    bert.tensor("encoder.layer.0.attention").click()
+    bert.wait()
+    changed = open_groups(bert)
+    assert changed != first
+    reader = new_explorer()
+    reader.visit(bert.share())
+    assert open_groups(reader) == changed
+
+
+def test_a_link_to_a_collective(new_explorer):
+    explorer = new_explorer()
+    visit_link(explorer, REQUEST, {"tab": "axes", "selection": {"tensor": "down", "op": "down"}})
+    expect(explorer.inspector.locator(".subject")).to_have_text("all-reduce over tp")
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        {},
+        {"tab": "from the future", "zoom": 3, "title": 7, "open": [1, ["gone"], None], "selection": []},
+        {"open": "all", "selection": {"tensor": "gone", "axis": 9}},
+        {"selection": {"tensor": "up", "axis": -1.5, "op": "gone"}},
+    ],
+)
+def test_what_a_view_gets_wrong_is_ignored(new_explorer, view):
+    explorer = new_explorer()
+    visit_link(explorer, REQUEST, view)
+    expect(explorer.tensor("act")).to_be_visible()
+
+
+def test_mesh_axes_named_by_numbers_keep_their_order(new_explorer):
+    explorer = new_explorer()
+    visit_link(explorer, {**REQUEST, "mesh": {"tp": 4, "0": 2}, "shard": {"w_up": "S[1], R"}}, {})
+    expect(explorer.button("Mesh tp=4, 0=2")).to_be_visible()
+    expect(explorer.chip("w_up", 1)).to_have_text("64/tp")
+
+
+def test_an_edit_to_a_link_survives_a_reload_and_leaves_the_link_alone(new_explorer):
+    explorer = new_explorer()
+    visit_link(explorer, REQUEST, {})
+    link = explorer.page.url
+    explorer.add_rule("w_down", "S[0]")
+    explorer.page.reload()
+    explorer.wait()
+    assert explorer.rules() == [("w_up", "S[1]"), ("w_down", "S[0]")]
+    explorer.visit(link)
+    assert explorer.rules() == [("w_up", "S[1]")]
+
+
+def test_an_unknown_link_says_so_over_an_example(new_explorer):
+    explorer = new_explorer()
+    explorer.refusals_expected = True
+    explorer.visit(f"{explorer.server}/s/unknown", state="error")
+    expect(explorer.alert).to_contain_text("no such link")
+    expect(explorer.view.locator(".box.op").first).to_be_visible()

@@ -1,0 +1,154 @@
+"""Each tab, the inspector, themes, the keyboard and narrow screens."""
+
+from itertools import combinations
+
+import onnx
+import pytest
+from playwright.sync_api import expect
+
+from browser.explorer import MLP, PATIENCE_MS
+
+
+def overlap(a, b):
+    return all(a[p] < b[p] + b[size] and b[p] < a[p] + a[size] for p, size in [("x", "width"), ("y", "height")])
+
+
+def test_graph_shows_weights_in_their_ops_and_the_collective_after_them(mlp):
+    expect(mlp.view.locator(".box.op .box-header .name")).to_have_text(["x", "up", "act", "down"])
+    down = mlp.view.locator(".box.op").last
+    expect(down.locator(".row")).to_have_text(["w_down64/tp32", "partial sum1632"])
+    assert mlp.chip("w_up", 1).get_attribute("data-hue") == mlp.chip("w_down", 0).get_attribute("data-hue")
+    assert mlp.chip("w_up", 1).get_attribute("data-hue") != mlp.chip("w_up", 0).get_attribute("data-hue")
+
+    # 16 × 32 floats are 2 KiB, and an all-reduce on four devices sends 2 × 3/4 of that.
+    collective = mlp.view.get_by_role("button", name="all-reduce over tp 3 KiB")
+    assert collective.bounding_box()["y"] > down.bounding_box()["y"]
+    collective.click()
+    expect(mlp.inspector).to_contain_text("partial sum")
+
+
+def test_a_group_stays_still_as_it_opens_and_no_boxes_overlap(bert):
+    header = bert.view.get_by_title("embeddings", exact=True)
+    before = header.bounding_box()
+    was_open = header.get_attribute("aria-expanded")
+    header.click()
+    expect(header).not_to_have_attribute("aria-expanded", was_open)
+    bert.wait()
+    after = header.bounding_box()
+    assert after["y"] == pytest.approx(before["y"], abs=1)
+    assert after["x"] + after["width"] / 2 == pytest.approx(before["x"] + before["width"] / 2, abs=1)
+
+    bert.button("Fit").click()
+    bert.tensor("encoder.layer.0").wait_for()
+    boxes = [box.bounding_box() for box in bert.view.locator(".box:not(.open)").all()]
+    assert len(boxes) >= 10
+    assert not any(overlap(a, b) for a, b in combinations(boxes, 2))
+
+
+def test_a_layer_that_differs_leaves_the_stack(bert):
+    expect(bert.view.get_by_text("×2")).to_have_count(1)
+    bert.add_rule("encoder.layer.1.intermediate.dense.weight", "R")
+    bert.button("Fit").click()
+    expect(bert.view.get_by_text("×2")).to_have_count(0)
+    expect(bert.tensor("encoder.layer.1")).to_be_visible()
+
+
+def test_a_long_flat_program_is_drawn_in_parts(explorer):
+    body = "".join(f"    v{index + 1} = R.nn.relu(v{index})\n" for index in range(1000))
+    script = f'@R.function\ndef main(v0: R.Tensor((4, 4), "float32")):\n{body}    return v1000\n'
+    explorer.open_bytes("long.py", script.encode())
+    expect(explorer.view.get_by_text("ops 1–50")).to_be_visible()
+
+    explorer.show("Axes")
+    assert explorer.view.locator(".metro-row").count() < 100
+    explorer.view.hover()
+    explorer.page.mouse.wheel(0, 100_000)
+    expect(explorer.tensor("v1000")).to_be_in_viewport()
+
+
+def test_axes_traces_the_selected_axis(mlp):
+    mlp.show("Axes")
+    expect(mlp.view.locator(".lane-heading", has_text="split on tp")).to_have_count(1)
+    mlp.chip("w_down", 0).click()
+    expect(mlp.tensor("w_up")).to_contain_text("annotated")
+    expect(mlp.tensor("w_down")).to_contain_text("sibling")
+    expect(mlp.view.locator(".arc.route")).to_have_count(3)
+    expect(mlp.inspector).to_contain_text("Route from the annotation")
+
+
+def test_the_inspector_draws_what_each_device_holds(mlp):
+    mlp.tensor("w_down").click()
+    pieces = [f"device {device}: [{16 * device}:{16 * device + 16}, 0:32]" for device in range(4)]
+    expect(mlp.inspector.locator(".piece title")).to_have_text(pieces)
+    expect(mlp.inspector).to_contain_text("2 KiB of 8 KiB")
+
+
+def test_passes_are_fetched_on_demand(mlp):
+    with mlp.page.expect_response("**/passes") as reply:
+        mlp.show("Passes")
+    passes = reply.value.json()["passes"]
+    entries = mlp.page.get_by_role("navigation", name="Passes").get_by_role("button")
+    expect(entries.locator("strong")).to_have_text([snapshot["name"] for snapshot in passes])
+    entries.last.click()
+    expect(mlp.view.locator(".cm-line")).to_have_text(passes[-1]["script"].split("\n"))
+
+
+def test_a_verdict_is_withdrawn_after_an_edit(mlp):
+    mlp.show("Run")
+    mlp.button("Run this plan").click()
+    expect(mlp.totals).to_contain_text("Matches unsharded", timeout=PATIENCE_MS)
+    mlp.add_rule("x", "S[0]")
+    expect(mlp.view).to_contain_text("Changed since the last run")
+    expect(mlp.page.get_by_text("Matches unsharded")).to_have_count(0)
+
+
+def test_names_from_a_file_are_only_text(explorer):
+    markup = "<img src=x onerror=alert(1)>"
+    inputs = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4]) for name in ["__proto__", markup]]
+    output = onnx.helper.make_tensor_value_info("constructor", onnx.TensorProto.FLOAT, [4, 4])
+    node = onnx.helper.make_node("Add", ["__proto__", markup], ["constructor"])
+    graph = onnx.helper.make_graph([node], "odd", inputs, [output])
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    explorer.open_bytes("<b>odd.onnx", model.SerializeToString())
+    for tab in ["Graph", "Axes"]:
+        explorer.show(tab)
+        for name in ["__proto__", markup]:
+            explorer.tensor(name).click()
+            expect(explorer.inspector.locator(".subject")).to_have_text(name)
+    expect(explorer.page.locator("main img, main b")).to_have_count(0)
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(new_explorer):
+    explorer = new_explorer(color_scheme="dark")
+    explorer.visit()
+    body = explorer.page.locator("body")
+    expect(body).not_to_have_css("background-color", "rgb(255, 255, 255)")
+    explorer.page.get_by_label("Theme").select_option("light")
+    explorer.visit()
+    expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_the_keyboard_reaches_the_graph_and_the_tabs(mlp):
+    keyboard = mlp.page.keyboard
+    mlp.page.get_by_role("tab", name="Graph").focus()
+    for key in ["Tab", "Tab", "Enter"]:
+        keyboard.press(key)
+    expect(mlp.inspector.locator(".subject")).to_have_text("x")
+    expect(mlp.page.locator(":focus")).to_have_css("outline-style", "solid")
+    for key in ["Escape", "Shift+Tab", "Shift+Tab", "ArrowRight"]:
+        keyboard.press(key)
+    expect(mlp.inspector.get_by_role("heading", name="Plan")).to_be_visible()
+    expect(mlp.page.get_by_role("tabpanel", name="axes")).to_be_visible()
+
+
+def test_panes_are_tabs_on_a_narrow_screen(new_explorer):
+    phone = new_explorer(width=390, height=800)
+    phone.visit()
+    phone.open_bytes("mlp.py", MLP.encode())
+    expect(phone.editor).to_be_hidden()
+    phone.tensor("up").click()
+    phone.show("Inspector")
+    expect(phone.inspector.locator(".subject")).to_be_in_viewport(ratio=1)
+    phone.show("Program")
+    expect(phone.editor).to_be_visible()
+    expect(phone.button("Run")).to_be_in_viewport(ratio=1)

@@ -31,7 +31,11 @@ _INFIX = {
     "floor_mod": ("%", _PRODUCT),
 }
 _FUNCTIONS = {
-    **{"divide": "truncdiv", "remainder": "truncmod", "power": "pow", "maximum": "max", "minimum": "min"},
+    "divide": "truncdiv",
+    "remainder": "truncmod",
+    "power": "pow",
+    "maximum": "max",
+    "minimum": "min",
     **{name: f"bitwise_{name}" for name in ("and", "or", "xor", "not")},
 }
 
@@ -45,15 +49,16 @@ def print_prim_func(name: str, form: Form) -> tuple[list[str], list[int]]:
     buffers: dict[int | Expr, str] = {operand: f"x{position}" for position, operand in enumerate(operands)}
     parameters = [f"{buffers[operand]}: T.Buffer({_type(form.operands[operand])})" for operand in operands]
     parameters.append(f"result: T.Buffer({_type(form.result)})")
-    allocations, blocks, order = [], [], dict.fromkeys(loops)
+    allocations: list[str] = []
+    blocks, order = [], list(dict.fromkeys(loops))
     for reduction in reductions_in(form.body):
         if reduction is not form.body:
             outer, buffer = [loop for loop in order if loop in reduction.variables], f"reduced{len(allocations)}"
             type = TensorType(tuple(loop.extent for loop in outer), reduction.dtype)
             allocations.append(f'{buffer} = T.sblock_alloc_buffer({_type(type)}, scope="local")')
-            blocks += _BlockPrinter(form, buffers, list(order)).block(buffer, outer, reduction)
+            blocks += _BlockPrinter(form, buffers, order).block(buffer, outer, reduction)
             buffers[reduction] = buffer
-    blocks += _BlockPrinter(form, buffers, list(order)).block("result", form.loops, form.body)
+    blocks += _BlockPrinter(form, buffers, order).block("result", form.loops, form.body)
     header = ["@T.prim_func(private=True, s_tir=True)", f"def {name}({', '.join(parameters)}):"]
     return header + indented(allocations + blocks), operands
 

@@ -98,7 +98,7 @@ class _Assembler:
         return list(dict.fromkeys(part for part in parts if isinstance(part, Load)))
 
     def _empty(self, buffer: Buffer) -> _Contents:
-        """A temporary that is only used inside some outer loops, never indexed by them, is scratch space for each step."""
+        """A temporary that is used only inside some outer loops, and not indexed by them, is each step's own."""
         private: list[Var] = []
         if buffer.argument is None and (uses := self._uses[buffer]):
             moving = {loop for store, load in uses for index in (load or store).indices for loop in index.variables}

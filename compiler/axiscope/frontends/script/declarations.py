@@ -69,6 +69,11 @@ def _plain(_: Emitter, value: float | str) -> float | str:
     return value
 
 
+@LITERALS.define("T.FloatImm", "T.IntImm")
+def _typed_number(_: Emitter, dtype: str, value: float) -> float:
+    return value
+
+
 @LITERALS.define("R.tuple")
 def _tuple(_: Emitter, *fields: Any) -> tuple[Any, ...]:
     return fields
@@ -91,5 +96,8 @@ def _device_mesh(_: Emitter, shape: Integers, device_ids: Any) -> DeviceMesh:
     return DeviceMesh.create(shape, devices=devices)
 
 
-def not_a_type(value: Any) -> AxiscopeError:
-    return AxiscopeError(f'Expected a type such as `R.Tensor((2, 3), "float32")`, not {describe(value)}.')
+def require_types(declared: Any) -> Any:
+    for item in leaves(declared):
+        if not isinstance(item, DeclaredTensor | DeclaredSizes | DeclaredObject):
+            raise AxiscopeError(f'Expected a type such as `R.Tensor((2, 3), "float32")`, not {describe(item)}.')
+    return declared

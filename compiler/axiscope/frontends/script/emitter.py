@@ -11,7 +11,7 @@ from axiscope.frontends.script.signatures import convert, describe
 from axiscope.ir.graph import Annotation, Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType, integer_range
+from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integer_range
 
 # What stands for an `R.Object`, which holds nothing that can be split.
 OBJECT = TensorType((0,), "uint8")
@@ -32,6 +32,8 @@ class Emitter:
         self._assignments: dict[str, int] = {}
 
     def __call__(self, op: str, /, *operands: Node, **attributes: Any) -> Node:
+        if len(attributes.get("shape", ())) > MAX_RANK:
+            raise AxiscopeError(f"A tensor has at most {MAX_RANK} axes.")
         return self.builder.apply(op, operands, f"{self.variable}.{op.removeprefix('nn.')}", **attributes)
 
     def constant(self, value: Array) -> Node:
@@ -44,10 +46,10 @@ class Emitter:
     def cast(self, x: Node, dtype: str | None) -> Node:
         return x if dtype in (None, "", "void", x.type.dtype) else self("astype", x, dtype=dtype)
 
-    def opaque(self, type: TensorType, function: str, arguments: tuple[Any, ...]) -> Node:
+    def opaque(self, result: TensorType, function: str, arguments: tuple[Any, ...]) -> Node:
         given = [self.constant(item) if isinstance(item, np.ndarray) else item for item in leaves(arguments)]
         operands = [item for item in given if isinstance(item, Node)]
-        node = self.builder.opaque(type, operands, f"{self.variable}.call", function)
+        node = self.builder.opaque(result, operands, f"{self.variable}.call", function)
         literals = [item for item in given if not isinstance(item, Node)]
         if literals := [convert(item, [str, float, type(None)], "An argument") for item in literals]:
             words = tuple(item if type(item) is int else str(item) for item in literals)
@@ -59,16 +61,16 @@ class Emitter:
         if node in self.named:
             node = self("annotate_sharding", node)
         count = self._assignments[name] = self._assignments.get(name, 0) + 1
-        node.name = name if count == 1 else f"{name}.{count}"
+        if node.name != name:
+            node.name = self.builder.unique_name(name if count == 1 else f"{name}.{count}")
         self.named.add(node)
         return node
 
     def annotation(self, device_mesh: Any, placement: str) -> Annotation:
         if isinstance(device_mesh, DeviceMesh):
-            known = [(mesh.shape, mesh.devices) for mesh in self.meshes]
-            wanted = device_mesh.shape, device_mesh.devices
-            index = known.index(wanted) if wanted in known else len(known)
-            self.meshes[len(known) :] = [] if wanted in known else [device_mesh]
+            if device_mesh not in self.meshes:
+                self.meshes.append(device_mesh)
+            index = self.meshes.index(device_mesh)
         else:
             digits = "".join(convert(device_mesh, [str], "A mesh").split()).removeprefix("mesh[").removesuffix("]")
             if not (digits.isdecimal() and len(digits) < 6 and "[" in device_mesh):

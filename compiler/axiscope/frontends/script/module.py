@@ -2,11 +2,14 @@
 
 import ast
 import dataclasses
+import gc
 from collections.abc import Mapping
+from typing import Any
 
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.frontends.dimensions import Dimensions
 from axiscope.frontends.script import prim_func, relax
+from axiscope.frontends.script.calls import CALLS
 from axiscope.frontends.script.declarations import TYPES
 from axiscope.frontends.script.evaluator import SYMBOL_MAKERS, UnknownCall
 from axiscope.frontends.script.relax import Module, RelaxReader
@@ -16,17 +19,28 @@ from axiscope.ir.graph import Diagnostic, Program
 from axiscope.ir.mesh import DeviceMesh
 
 _KNOWN_CALLS = {
-    *(*relax.TENSOR_CALLS, *relax.CALLS, *relax.SYNTAX, *TYPES, *prim_func.KNOWN_CALLS, *SYMBOL_MAKERS),
+    *(*relax.TENSOR_CALLS, *CALLS, *relax.SYNTAX, *TYPES, *prim_func.KNOWN_CALLS, *SYMBOL_MAKERS),
     *("R.function", "T.prim_func"),
 }
 
 
 def read_script(source: str, dims: Mapping[str, int]) -> Program:
     """The program that a script describes, with `dims` giving the sizes of its symbolic dimensions."""
-    module = Module(Source(source), Dimensions(dims))
+    # A syntax tree is many objects and no garbage. Collecting as it grows would double the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read(source, dims)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _read(source: str, dims: Mapping[str, int]) -> Program:
+    module = Module(Source(source), Dimensions(dims), CALLS)
     diagnostics = []
     statements = module.source.statements
-    count = max((n + 1 for n, s in enumerate(statements) if getattr(s, "decorator_list", None)), default=0)
+    count = max((position + 1 for position, part in enumerate(statements) if _is_definition(part)), default=0)
     if count and (rest := [statement for statement in statements[count:] if not is_remark(statement)]):
         line = module.source.span(rest[0]).line
         diagnostics.append(Diagnostic("note", "script", "The code after the last definition is not run.", line=line))
@@ -55,21 +69,27 @@ def read_script(source: str, dims: Mapping[str, int]) -> Program:
     )
 
 
+def _is_definition(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.ClassDef) or bool(getattr(statement, "decorator_list", None))
+
+
 class _TopReader(RelaxReader):
     def read(self, statements: list[ast.stmt]) -> None:
         self.names = self.module.names
-        self._axis_names: tuple[object, ...] = ()
+        self._mesh_axes: tuple[Any, ...] = ()
         self.run(statements)
-        for index, (mesh, names) in enumerate(zip(self.emit.meshes, self._axis_names, strict=False)):
-            if len(words := {name: None for name in as_tuple(names) if isinstance(name, str)}) == mesh.rank:
-                self.emit.meshes[index] = dataclasses.replace(mesh, names=tuple(words))
+        for index, (mesh, given) in enumerate(zip(self.emit.meshes, self._mesh_axes, strict=False)):
+            words = tuple(dict.fromkeys(name for name in as_tuple(given) if isinstance(name, str)))
+            if not len(words) == len(as_tuple(given)) == mesh.rank:
+                raise AxiscopeError(f"`mesh_axes` needs {mesh.rank} different names for mesh[{index}].", 1, 1)
+            self.emit.meshes[index] = dataclasses.replace(mesh, names=words)
 
     def execute(self, statement: ast.stmt) -> None:
         match statement:
             case ast.Import() | ast.ImportFrom():
                 self.source.add_import(statement)
             case ast.ClassDef(name=name, body=body):
-                if self.source.decorator(statement) != "I.ir_module" or self.module in self.names.values():
+                if self.source.decorator(statement) != "I.ir_module" or self.names.get("cls") is self.module:
                     raise AxiscopeError("A script has at most one class, marked `@I.ir_module`.")
                 self.names[name] = self.names["cls"] = self.module
                 self.run(body)
@@ -92,7 +112,7 @@ class _TopReader(RelaxReader):
         for key, value in zip(entries.keys, entries.values, strict=True):
             word = convert(key and self.evaluate(key), [str], "A key")
             if name == "I.module_attrs":
-                self._axis_names = as_tuple(self.evaluate(value)) if word == "mesh_axes" else self._axis_names
+                self._mesh_axes = as_tuple(self.evaluate(value)) if word == "mesh_axes" else self._mesh_axes
             elif word != "mesh":
                 raise self.source.error(value, f"The global info `{word}` is not supported, only `mesh`.")
             elif self.emit.meshes or not all(isinstance(mesh, DeviceMesh) for mesh in as_tuple(self.evaluate(value))):
@@ -141,5 +161,6 @@ def _unsupported(module: Module) -> AxiscopeError | None:
     if not first:
         return None
     listed = ", ".join(f"`{name}` (line {source.span(call).line})" for name, call in first.items())
-    hint = did_you_mean(next(iter(first)), sorted(_KNOWN_CALLS)) if len(first) == 1 else ""
-    return source.error(next(iter(first.values())), f"Not supported: {listed}.{hint}")
+    name, call = next(iter(first.items()))
+    hint = did_you_mean(name, sorted(known for known in _KNOWN_CALLS if known[0] == name[0]))
+    return source.error(call, f"Not supported: {listed}.{hint if len(first) == 1 else ''}")

@@ -7,8 +7,7 @@ from typing import Any
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.emitter import Emitter, array_of
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, Tensors, convert
-from axiscope.ir.graph import Annotation, Node
-from axiscope.ir.placement import Placement
+from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, TensorType
 from axiscope.ops.elementwise import BINARY, UNARY
 from axiscope.ops.registry import normalize_axes, normalize_axis
@@ -46,6 +45,21 @@ def _define_reduction(op: str) -> None:
         return emit(op, x, axis=_axes(x, axis), keepdims=keepdims)
 
 
+def _define_search(op: str) -> None:
+    @define(f"R.arg{op}")
+    def search(emit: Emitter, x: Node, axis: int | None = None, keepdims: bool = False) -> Node:
+        """The first position that holds the extreme, or NaN."""
+        if axis is None:
+            first = search(emit, _flatten(emit, x), 0)
+            return emit("reshape", first, shape=(1,) * x.type.rank) if keepdims else first
+        axis = normalize_axis(axis, x.type.rank)
+        size = x.type.shape[axis]
+        require(size, f"`R.arg{op}` needs an axis that is not empty.")
+        found = emit("logical_or", emit("equal", x, emit(op, x, axis=(axis,), keepdims=True)), emit("not_equal", x, x))
+        positions = emit("reshape", _arange(emit, size), shape=(size, *(1,) * (x.type.rank - axis - 1)))
+        return emit("min", where(emit, found, positions, size), axis=(axis,), keepdims=keepdims)
+
+
 def _define_filled(name: str, value: int) -> None:
     @define(f"R.{name}")
     def filled(emit: Emitter, shape: Integers, dtype: str) -> Node:
@@ -63,6 +77,8 @@ for _op in BINARY:
     _define_binary(_op)
 for _op in ("sum", "prod", "max", "min", "mean"):
     _define_reduction(_op)
+_define_search("max")
+_define_search("min")
 _define_filled("zeros", 0)
 _define_filled("ones", 1)
 
@@ -73,30 +89,6 @@ def _axes(x: Node, axis: Integers | None) -> Integers:
 
 def scaled(emit: Emitter, x: Node, factor: float) -> Node:
     return emit("multiply", x, emit.like(factor, x))
-
-
-@define("R.dist.annotate_sharding", "R.dist.redistribute")
-def _annotate_sharding(emit: Emitter, input: Node, device_mesh: Any, placement: str) -> Node:
-    return emit.annotate(emit("annotate_sharding", input), emit.annotation(device_mesh, placement))
-
-
-@define("R.dist.redistribute_replica_to_shard")
-def _replica_to_shard(emit: Emitter, input: Node, num_workers: int, axis: int) -> Node:
-    mesh = emit.annotations[input].mesh if input in emit.annotations else 0
-    fits = mesh >= len(emit.meshes) or emit.meshes[mesh].size == num_workers
-    require(fits, f"`num_workers` is not the number of devices in mesh[{mesh}].")
-    return emit.annotate(emit("annotate_sharding", input), Annotation(Placement((axis,)), mesh, emit.builder.span))
-
-
-@define("R.ccl.allreduce")
-def _allreduce(emit: Emitter, x: Node, op_type: str = "sum", in_group: bool = True) -> Node:
-    return emit.opaque(x.type, "ccl.allreduce", (x, op_type, int(in_group)))
-
-
-@define("R.ccl.allgather")
-def _allgather(emit: Emitter, x: Node, num_workers: int, in_group: bool = True) -> Node:
-    shape = (*(size * num_workers for size in x.type.shape[:1]), *x.type.shape[1:])
-    return emit.opaque(TensorType(shape, x.type.dtype), "ccl.allgather", (x, num_workers, int(in_group)))
 
 
 @define("R.astype")

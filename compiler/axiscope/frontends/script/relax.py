@@ -16,13 +16,13 @@ from axiscope.frontends.script.declarations import (
     DeclaredObject,
     DeclaredSizes,
     DeclaredTensor,
-    not_a_type,
+    require_types,
 )
+from axiscope.frontends.script.distributed import DISTRIBUTED
 from axiscope.frontends.script.emitter import OBJECT, Emitter, leaves
 from axiscope.frontends.script.evaluator import Evaluator, Symbol
 from axiscope.frontends.script.layers import LAYERS
 from axiscope.frontends.script.operators import OPERATORS
-from axiscope.frontends.script.prim_func import read_prim_func
 from axiscope.frontends.script.prover import Prover
 from axiscope.frontends.script.signatures import ShapeValue, Table, as_tuple, convert, describe
 from axiscope.frontends.script.source import Source
@@ -30,9 +30,8 @@ from axiscope.ir.graph import Node
 from axiscope.ir.types import TensorType
 
 MAX_CALL_DEPTH = 32
-# These take the emitter, and `CALLS` take the function's reader.
-TENSOR_CALLS = Table(LITERALS | OPERATORS | LAYERS)
-CALLS = Table()
+# These take the emitter. The calls that need the function's reader are in `Module.calls`.
+TENSOR_CALLS = Table(LITERALS | OPERATORS | LAYERS | DISTRIBUTED)
 SYNTAX = ("R.dataflow", "R.output", "R.func_attr", "R.Tuple", "R.Prim")
 
 
@@ -42,6 +41,7 @@ class Module:
 
     source: Source
     dimensions: Dimensions
+    calls: Table
     emit: Emitter = field(default_factory=Emitter)
     prover: Prover = field(default_factory=Prover)
     names: dict[str, Any] = field(default_factory=dict)
@@ -56,11 +56,9 @@ class Module:
 class RelaxReader(Evaluator):
     """Reads the entry function, one inlined call, or the statements outside any function."""
 
-    calls = CALLS
-
     def __init__(self, module: Module, callers: tuple[ast.FunctionDef, ...] = (), prefix: str = "") -> None:
         super().__init__(module.source, module.names)
-        self.module, self.emit = module, module.emit
+        self.module, self.emit, self.calls = module, module.emit, module.calls
         self._callers, self._prefix = callers, prefix
         self._input_count = 1
 
@@ -118,7 +116,7 @@ class RelaxReader(Evaluator):
             raise self.source.error(last, f"`{function.name}` must end by returning its result.")
         self._begin(last, "result")
         try:
-            result = self._tensors(self.evaluate(last.value))
+            result = self.tensors(self.evaluate(last.value))
             if len(self._callers) == 1:
                 self._name_items(result, "result")
             if function.returns:
@@ -138,7 +136,7 @@ class RelaxReader(Evaluator):
         variable, span, first = self.emit.variable, self.emit.builder.span, len(self.emit.builder.nodes)
         callee = RelaxReader(self.module, (*self._callers, function), f"{variable}.")
         declared = tuple(callee.declaration(annotation) for _, annotation in parameters)
-        values = callee.conform(self._tensors(tuple(arguments)), declared, f"An argument of `{function.name}`", True)
+        values = callee.conform(self.tensors(tuple(arguments)), declared, f"An argument of `{function.name}`", True)
         callee.names.update({parameter.arg: value for (parameter, _), value in zip(parameters, values, strict=True)})
         result = callee._read_body(function)
         # What the call made is the caller's to name.
@@ -178,7 +176,7 @@ class RelaxReader(Evaluator):
 
     def bind(self, target: ast.Name, value: Any) -> None:
         if self._callers:
-            name, value = self._prefix + self.source.spelling(target), self._tensors(value)
+            name, value = self._prefix + self.source.spelling(target), self.tensors(value)
             if isinstance(value, Node):
                 value = self.emit.name(value, name)
             else:
@@ -190,17 +188,14 @@ class RelaxReader(Evaluator):
         if isinstance(value, tuple):
             for index, item in enumerate(value):
                 self._name_items(item, f"{name}[{index}]")
-        elif isinstance(value, Node) and value not in self.emit.named:
+        elif isinstance(value, Node) and value not in self.emit.named and not value.name.endswith("]"):
             self.emit.named.remove(self.emit.name(value, name))
 
-    def _tensors(self, value: Any) -> Any:
+    def tensors(self, value: Any) -> Any:
         """`value`, with its constants made nodes."""
         if type(value) is tuple:
-            return tuple(map(self._tensors, value))
-        return self.constant(value) if isinstance(value, np.ndarray) else value
-
-    def constant(self, value: Any) -> Node:
-        return self.emit.constant(value)
+            return tuple(map(self.tensors, value))
+        return self.emit.constant(value) if isinstance(value, np.ndarray) else value
 
     def size_of(self, symbol: str) -> int:
         if symbol not in self.sizes and len(self._callers) == 1:
@@ -226,7 +221,7 @@ class RelaxReader(Evaluator):
             case ast.Attribute(value=base, attr="astype"):
                 arguments = [self.evaluate(argument) for argument in (base, *syntax.args)]
                 return OPERATORS["R.astype"](self.emit, arguments, self.keywords(syntax))
-            case ast.Name() | ast.Attribute(value=ast.Name()) if name not in CALLS and not syntax.keywords:
+            case ast.Name() | ast.Attribute(value=ast.Name()) if name not in self.calls and not syntax.keywords:
                 function = self.function(self.evaluate(syntax.func), "R.function")
                 return self._inline(function, [self.evaluate(argument) for argument in syntax.args])
         return super().call(name, syntax)
@@ -259,17 +254,13 @@ class RelaxReader(Evaluator):
         return OPERATORS[name](self.emit, operands, {}) if name in OPERATORS else super().operate(op, *operands)
 
     def declaration(self, syntax: ast.expr) -> Any:
-        declared = self.evaluate(syntax)
-        for item in leaves(declared):
-            if not isinstance(item, DeclaredTensor | DeclaredSizes | DeclaredObject):
-                raise self.source.locate(syntax, not_a_type(item))
-        return declared
+        return require_types(self.evaluate(syntax))
 
     def concrete(self, declared: Any) -> TensorType:
         if isinstance(declared, DeclaredObject):
             return OBJECT
         if not isinstance(declared, DeclaredTensor):
-            raise not_a_type(declared)
+            raise AxiscopeError("This needs the type of a tensor, such as `R.Tensor`.")
         if declared.shape is None or declared.dtype is None or declared.rank not in (-1, len(declared.shape)):
             raise AxiscopeError('This type needs a shape and an element type, as in `R.Tensor(("n", 4), "float32")`.')
         return TensorType(self.resolve(declared.shape), declared.dtype).checked()
@@ -304,7 +295,7 @@ class RelaxReader(Evaluator):
             ):
                 raise AxiscopeError(f"{what} does not have the sizes that are declared.")
         elif isinstance(declared, DeclaredTensor):
-            shape, dtype = convert(value, [Node], what, self).type
+            shape, dtype = convert(value, [Node], what).type
             wanted = TensorType(
                 shape if declared.shape is None else self.resolve(declared.shape), declared.dtype or dtype
             )
@@ -315,8 +306,6 @@ class RelaxReader(Evaluator):
             return self.placed(
                 self.emit("annotate_sharding", value) if copy and declared.annotation else value, declared
             )
-        elif not isinstance(declared, DeclaredObject):
-            raise not_a_type(declared)
         return value
 
     def opaque(self, function: str, arguments: tuple[Any, ...], declared: Any) -> Any:
@@ -324,56 +313,3 @@ class RelaxReader(Evaluator):
             return tuple(self.opaque(function, arguments, item) for item in declared)
         node = self.emit.opaque(self.concrete(declared or DeclaredObject()), function, arguments)
         return () if declared == () else self.placed(node, declared)
-
-
-def _one_of(old: Any, new: Any) -> Any:
-    """A result type, in whichever spelling it is given. A list of one type is that type."""
-    if old is not None and new is not None:
-        raise AxiscopeError("The result type is given twice.")
-    declared = new if old is None else old
-    return declared[0] if isinstance(declared, tuple) and len(declared) == 1 else declared
-
-
-@CALLS.define("R.call_tir", "R.dist.call_tir")
-def _call_tir(
-    reader: RelaxReader, gvar: Any, args: Any, out_ty: Any = None, tir_vars: Any = None, *, out_sinfo: Any = None
-) -> Any:
-    module, emit, declared = reader.module, reader.emit, _one_of(out_sinfo, out_ty)
-    if not declared:
-        raise AxiscopeError("`R.call_tir` needs the type of its result, `out_ty`.")
-    if isinstance(gvar, str) and gvar not in module.functions:
-        return reader.opaque(gvar, as_tuple(args), declared)
-    function = reader.function(module.functions[gvar] if isinstance(gvar, str) else gvar, "T.prim_func")
-    given = [convert(item, [Node, float], "An argument of `R.call_tir`", emit) for item in as_tuple(args)]
-    results = [reader.concrete(item) for item in as_tuple(declared)]
-    scalars = [convert(item, [int], "`tir_vars`") for item in as_tuple(tir_vars or ())]
-    types = [item.type if isinstance(item, Node) else item for item in given]
-    key = function, (*types, *results, *scalars), len(given)
-    if key not in module.kernels:
-        module.expand(function)
-        module.kernels[key] = read_prim_func(module.source, module.names, module.prover, *key)
-    kernel = module.kernels[key]
-    values = dict(enumerate(given))
-    for block in kernel.blocks:
-        operands, name = [values[value] for value in block.operands], f"{emit.variable}.{block.name}"
-        values[block.result] = emit.builder.loop_nest(block.form, operands, name, function.name)
-    nodes = tuple(
-        reader.placed(values[value], item) for value, item in zip(kernel.outputs, as_tuple(declared), strict=True)
-    )
-    return nodes if isinstance(declared, tuple) else nodes[0]
-
-
-@CALLS.define("R.call_packed", "R.call_pure_packed")
-def _call_packed(reader: RelaxReader, func: str, *args: Any, sinfo_args: Any = None, ty_args: Any = None) -> Any:
-    return reader.opaque(func, args, _one_of(sinfo_args, ty_args))
-
-
-@CALLS.define("R.call_dps_packed")
-def _call_dps_packed(reader: RelaxReader, func: str, args: Any, out_ty: Any = None, *, out_sinfo: Any = None) -> Any:
-    return reader.opaque(func, as_tuple(args), _one_of(out_sinfo, out_ty))
-
-
-@CALLS.define("R.match_cast")
-def _match_cast(reader: RelaxReader, value: Any, ty: Any = None, *, struct_info: Any = None) -> Any:
-    value = reader.constant(value) if isinstance(value, np.ndarray) else value
-    return reader.conform(value, struct_info if ty is None else ty, "The value", copy=True)

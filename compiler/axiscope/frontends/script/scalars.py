@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import ml_dtypes
+import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.emitter import array_of
@@ -258,11 +258,13 @@ _FORMULAS: dict[str, Callable[[Callable[..., Expr], Expr], Expr]] = {
     "log2": lambda op, x: op("divide", op("log", x), math.log(2)),
     "log10": lambda op, x: op("divide", op("log", x), math.log(10)),
     "tan": lambda op, x: op("divide", op("sin", x), op("cos", x)),
+    "cosh": lambda op, x: op("multiply", op("add", op("exp", x), op("exp", op("negative", x))), 0.5),
+    "sinh": lambda op, x: op("multiply", op("tanh", x), _FORMULAS["cosh"](op, x)),
     "trunc": lambda op, x: select(op("less", x, 0), op("ceil", x), op("floor", x)),
     "isinf": lambda op, x: op("equal", op("abs", x), math.inf),
     "isfinite": lambda op, x: op("less", op("abs", x), math.inf),
 }
-_TAKE_DTYPE = ("Cast", "cast", "min_value", "max_value", "infinity")
+_TAKE_DTYPE = ("FloatImm", "IntImm", "Cast", "cast", "min_value", "max_value", "infinity")
 for _op, _names in (_BINARY | _UNARY).items():
     _define_op(_op, *(f"T.{name}" for name in _names.split()))
 for _name, _formula in _FORMULAS.items():
@@ -271,7 +273,7 @@ for _dtype in DTYPES:
     _define_literal(_dtype)
 
 
-@FUNCTIONS.define("T.Cast")
+@FUNCTIONS.define("T.Cast", "T.FloatImm", "T.IntImm")
 def _cast_to(_: ScalarReader, dtype: str, value: Any) -> Expr:
     return cast(scalar(value), dtype)
 
@@ -294,7 +296,7 @@ def _ceildiv(reader: ScalarReader, lhs: Any, rhs: Any) -> Expr:
 def _limits(dtype: str) -> tuple[float, float]:
     if TensorType((), dtype).checked().dtype not in FLOATS:
         return integer_range(dtype)
-    largest = float(ml_dtypes.finfo(DTYPES[dtype]).max)
+    largest = float(np.nextafter(np.array(math.inf, DTYPES[dtype]), np.array(0, DTYPES[dtype])))
     return -largest, largest
 
 

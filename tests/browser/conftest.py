@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from browser.explorer import BERT, MLP, Explorer
+from browser.explorer import MLP, Explorer
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def mlp(explorer):
 @pytest.fixture
 def bert(explorer):
     """A two-layer BERT, split as Megatron does it."""
-    explorer.open_file(BERT)
+    explorer.open_bert()
     explorer.set_mesh("tp=2")
     explorer.add_rule("*.query.weight", "S[1]")
     explorer.add_rule("*.intermediate.dense.weight", "S[1]")

@@ -27,6 +27,7 @@ class Explorer:
 
     def __init__(self, page, server):
         self.page = page
+        page.set_default_timeout(15_000)
         self.server = server
         self.faults = []
         self.refusals_expected = False
@@ -50,7 +51,9 @@ class Explorer:
         route.abort()
 
     def wait(self, state="ready"):
-        expect(self.page.locator("body")).to_have_attribute("data-state", state, timeout=PATIENCE_MS)
+        body = self.page.locator("body")
+        expect(body).not_to_have_attribute("data-state", "loading", timeout=PATIENCE_MS)
+        assert body.get_attribute("data-state") == state, self.alert.all_inner_texts()
 
     def visit(self, url=None, state="ready"):
         self.page.goto(url or self.server)
@@ -69,6 +72,16 @@ class Explorer:
 
     def open_bytes(self, name, content, state="ready"):
         self.open_file({"name": name, "mimeType": "application/octet-stream", "buffer": content}, state)
+
+    def open_bert(self):
+        """Its position table is shorter than the default sequence, so it opens only once it is given a length."""
+        self.refusals_expected = True
+        self.open_file(BERT, state="error")
+        self.alert.get_by_text("Try other dimensions").click()
+        self.alert.get_by_label("Dimensions").fill("seq=16")
+        self.page.keyboard.press("Enter")
+        self.wait()
+        self.refusals_expected = False
 
     def set_mesh(self, text):
         self.menu("Mesh")

@@ -84,6 +84,27 @@ def test_the_inspector_writes_a_visible_rule(mlp):
     expect(mlp.chip("act", 0)).to_have_text("16")
 
 
+def test_a_suggestion_is_applied_with_one_click(mlp):
+    with mlp.page.expect_response("**/plan") as reply:
+        mlp.add_rule("w_down", "S[1]")
+    suggested = reply.value.json()["suggestions"][0]["shard"]
+    expect(mlp.totals).to_contain_text("1 all-gather")
+    mlp.inspector.get_by_role("button", name="Apply").first.click()
+    expect(mlp.totals).not_to_contain_text("all-gather")
+    assert dict(mlp.rules()) == {"w_up": "S[1]", "w_down": "S[1]", **dict(suggested)}
+
+
+def test_sizes_left_by_another_script_can_be_reset(explorer):
+    explorer.refusals_expected = True
+    explorer.open_bytes("symbolic.py", MLP.replace("16", '"rows"').encode())
+    explorer.menu("Dimensions")
+    explorer.page.keyboard.type("5\n")
+    expect(explorer.chip("x", 0)).to_have_text("5")
+    explorer.replace_script(MLP)
+    explorer.button("Reset dimensions").click()
+    expect(explorer.chip("x", 0)).to_have_text("16")
+
+
 def test_a_malformed_mesh_is_explained_and_not_applied(mlp):
     mlp.set_mesh("tp four")
     expect(mlp.page.get_by_role("dialog")).to_contain_text("name=size")
@@ -91,7 +112,7 @@ def test_a_malformed_mesh_is_explained_and_not_applied(mlp):
 
 
 def test_dimensions_and_hardware(explorer):
-    explorer.open_file(BERT)
+    explorer.open_bert()
     explorer.menu("Dimensions")
     explorer.page.get_by_role("spinbutton", name="seq").fill("7")
     explorer.page.keyboard.press("Enter")

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from browser.explorer import PATIENCE_MS
 
-KEY_WEIGHT = "encoder.layer.1.attention.self.key.weight"
+KEY_WEIGHT = "model.encoder.layer.1.attention.self.key.weight"
 
 
 def test_shard_inspect_run_and_share_a_model(bert, new_explorer):

@@ -126,6 +126,7 @@ function useFraming(camera: Camera, drawn: Scene | null, selectedId: string | un
     else if (from && to && before.current !== drawn) {
       const { k } = camera.transform;
       camera.panBy((from.x + from.width / 2 - to.x - to.width / 2) * k, (from.y - to.y) * k);
+      if (toggled.current) camera.nudgeSideways(to);
     }
     before.current = drawn;
     toggled.current = null;

@@ -3,7 +3,7 @@
 import type { Move } from "../api/documents";
 import { count, countMoves, formatBytes, moveTitle, opNote, relativeName } from "../format";
 import { CHARACTER_WIDTH, chipsWidth } from "../parts/AxisChip";
-import { asProduced, isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
+import { asProduced, isSplit, meshOf, movesOf, type Plan, type Tensor } from "../plan/plan";
 import { isInlined, layerPath, type Scope, scopeKey, weightsOf } from "../plan/scopes";
 
 // These match graph.css.
@@ -100,7 +100,12 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
   const title = relativeName(tensor.name, parent.path);
 
   const readers = stubs.get(tensor);
-  const notes = [opNote(tensor), tensor.isOutput && "output", readers && `↳ ${readers}`];
+  const notes = [
+    opNote(tensor),
+    plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
+    tensor.isOutput && "output",
+    readers && `↳ ${readers}`,
+  ];
   const note = notes.filter(Boolean).join(" · ");
   return { kind: "op", id: `op ${tensor.name}`, tensor, title, note, rows, ...measure(title, note, rows) };
 }
@@ -133,7 +138,13 @@ export function groupBox(scope: Scope, parent: Scope, stubs: Map<Tensor, string>
     ),
     ...results
       .slice(-MAX_GROUP_ROWS)
-      .map((tensor): Row => ({ kind: "result", label: `result ${tensor.placement}`, tensor })),
+      .map(
+        (tensor): Row => ({
+          kind: "result",
+          label: results.length > 1 ? relativeName(tensor.name, scope.path) : `result ${tensor.placement}`,
+          tensor,
+        }),
+      ),
   ];
   const moves = (scope.stack ?? [scope]).flatMap(({ tensors }) => tensors.flatMap(movesOf));
   const split = showsWeights ? 0 : weights.filter(isSplit).length;

@@ -23,10 +23,18 @@ export interface Diagram {
   homes: Map<Tensor | Move, Box>;
 }
 
+/** A scope around everything but the program's inputs says nothing, so its content takes its place. */
+function unwrapped(children: Scope["children"]): Scope["children"] {
+  const inputs = children.filter((child) => !isScope(child) && child.role === "input");
+  const last = children.at(-1);
+  const isWrapper = inputs.length > 0 && inputs.length === children.length - 1 && last && isScope(last);
+  return isWrapper ? unwrapped([...inputs, ...last.children]) : children;
+}
+
 /** The children that are drawn: one layer for each stack, and no wrapper around a single child. */
 function drawnChildren(scope: Scope, preferred: readonly Scope[]): (Scope | Tensor)[] {
   const isShown = (layer: Scope) => layer === (layer.stack?.find((it) => preferred.includes(it)) ?? layer.stack?.[0]);
-  return scope.children
+  return unwrapped(scope.children)
     .filter((child) => !isScope(child) || !child.stack || isShown(child))
     .map((child) => {
       if (!isScope(child) || child.stack) return child;

@@ -55,6 +55,12 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
     if (x || y) panBy(x, y);
   }
 
+  /** Slide just far enough to show a rectangle's sides. Its left side, with the title, comes first. */
+  function nudgeSideways(rect: Rect) {
+    const [left, right] = [now().applyX(rect.x), now().applyX(rect.x + rect.width)];
+    panBy(Math.max(MARGIN.side - left, Math.min(0, size.width - MARGIN.side - right)), 0);
+  }
+
   useLayoutEffect(() => {
     if (!ref.current) return;
     behaviour
@@ -73,5 +79,5 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
 
   const [x, y] = transform.invert([0, 0]);
   const visible: Rect = { x, y, width: size.width / transform.k, height: size.height / transform.k };
-  return { size, transform, visible, wasMoved, panBy, zoomBy, fit, reveal };
+  return { size, transform, visible, wasMoved, panBy, zoomBy, fit, reveal, nudgeSideways };
 }

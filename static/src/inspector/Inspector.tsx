@@ -9,7 +9,15 @@ export function Inspector() {
   return (
     <aside class="pane inspector" aria-label="Inspector">
       <header class="pane-header">
-        <h2>{!tensor ? "Plan" : isMove ? "Collective" : "Tensor"}</h2>
+        <h2>
+          {!tensor
+            ? "Plan"
+            : isMove
+              ? selectedMoves.value[0]?.kind === "transfer"
+                ? "Transfer"
+                : "Collective"
+              : "Tensor"}
+        </h2>
         {tensor && (
           <button type="button" class="button small" onClick={() => select(null)}>
             Back to the plan

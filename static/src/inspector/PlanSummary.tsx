@@ -36,7 +36,7 @@ export function PlanSummary({ plan }: { plan: Plan }) {
         </section>
       )}
       <section>
-        <h3>Collectives</h3>
+        <h3>{plan.transfers.length ? "Collectives and transfers" : "Collectives"}</h3>
         {plan.moves.length ? <MoveList moves={plan.moves} /> : <p class="muted">None: no device waits for another.</p>}
       </section>
       <Diagnostics diagnostics={plan.diagnostics} />

@@ -13,7 +13,12 @@ const MAX_NEIGHBOURS = 8;
 export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) {
   const explained = explanation.current.value;
   const moves = plan.moves.filter((move) => move.tensor === tensor.name || move.op === tensor.name);
-  const facts = [`${tensor.dtype} ${formatShape(tensor.shape)}`, tensor.op, tensor.line && `line ${tensor.line}`];
+  const facts = [
+    `${tensor.dtype} ${formatShape(tensor.shape)}`,
+    tensor.op,
+    plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
+    tensor.line && `line ${tensor.line}`,
+  ];
   return (
     <>
       <section>

@@ -40,7 +40,7 @@ export function Popover({ label, value, isAction, children }: Props) {
   }, [isOpen]);
 
   return (
-    <div class="popover" data-action={isAction} ref={root}>
+    <div class="popover" data-name={label} data-action={isAction} ref={root}>
       <button
         type="button"
         class={isAction ? "button" : "button menu"}

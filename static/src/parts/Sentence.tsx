@@ -3,10 +3,10 @@ import { picks } from "./picking";
 
 const MAX_FULL_LENGTH = 24;
 
-/** A long name loses the start that it shares with the selected tensor's, which the inspector shows in full. */
+/** A long name loses the start that it shares with the selected tensor's, or with no selection all but three parts. */
 function shorten(name: string): string {
   const parts = name.split(".");
-  const known = selectedTensor.value?.name.split(".") ?? [];
+  const known = selectedTensor.value?.name.split(".") ?? parts.slice(0, -3);
   const start = parts.findIndex((part, index) => part !== known[index] || index >= parts.length - 2);
   return name.length > MAX_FULL_LENGTH && start > 0 ? `…${parts.slice(start).join(".")}` : name;
 }

@@ -69,7 +69,7 @@ function finish(scope: Scope, scopes: Scope[]): void {
   stackEqualLayers(scope);
 }
 
-const holdsLayers = (child: Scope | Tensor): boolean =>
+export const holdsLayers = (child: Scope | Tensor): boolean =>
   isScope(child) && (isLayerName(child.name) || child.children.some(holdsLayers));
 
 /** A group that the page makes up, inside a scope of the program. */

@@ -3,7 +3,7 @@ import { count, countMoves, formatShape, relativeName } from "../format";
 import { Name } from "../parts/Name";
 import { picks, tensorLight } from "../parts/picking";
 import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
-import { isScope, type Scope, weightsOf } from "../plan/scopes";
+import { holdsLayers, isLayerName, isScope, type Scope, weightsOf } from "../plan/scopes";
 import { selectedTensor } from "../state/store";
 
 /** A model's scopes, with their weights and ops. */
@@ -34,7 +34,7 @@ function Children({ scope, depth }: { scope: Scope; depth: number }) {
 
 function Branch({ scope, depth }: { scope: Scope; depth: number }) {
   const holdsSelection = selectedTensor.value?.scopes.includes(scope) ?? false;
-  const [isOpen, setOpen] = useState(holdsSelection || (depth === 0 && scope.children.every(isScope)));
+  const [isOpen, setOpen] = useState(holdsSelection || (holdsLayers(scope) && !isLayerName(scope.name)));
   useLayoutEffect(() => {
     if (holdsSelection) setOpen(true);
   }, [holdsSelection, selectedTensor.value?.name]);

@@ -31,7 +31,7 @@ export function Rules() {
           "The mesh has one device. Set Mesh in the top bar to have something to split over."
         ) : (
           <>
-            One entry per mesh axis: <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
+            Per mesh axis: <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
           </>
         )}
       </p>

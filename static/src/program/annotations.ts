@@ -87,7 +87,7 @@ export const moveBadges = markLayer<Plan, Decoration>(
   (plan, text) => {
     const badges = tensorsByLine(plan, text).flatMap(([line, tensors]) =>
       tensors.flatMap(movesOf).map((move) => {
-        const widget = new TextWidget("span", "move-badge", moveName(move));
+        const widget = new TextWidget("span", `move-badge ${move.kind}`, moveName(move));
         return Decoration.widget({ widget, side: 1 }).range(line.to);
       }),
     );

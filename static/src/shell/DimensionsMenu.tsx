@@ -2,15 +2,42 @@ import { useState } from "preact/hooks";
 import type { Pairs } from "../api/documents";
 import { formatSizes } from "../format";
 import { Popover } from "../parts/Popover";
-import { editRequest, plan, request } from "../state/store";
+import { editRequest, plan, planning, request } from "../state/store";
+
+import { SizesForm } from "./SizesForm";
 
 export function DimensionsMenu() {
   const dims = [...new Map([...Object.entries(plan.value?.dims ?? {}), ...(request.value?.dims ?? [])])];
-  if (dims.length === 0) return null;
+  if (dims.length === 0 && !planning.problem.value) return null;
   return (
     <Popover label="Dimensions" value={formatSizes(dims)}>
-      {(close) => <DimensionsPanel dims={dims} close={close} />}
+      {(close) =>
+        planning.problem.value ? (
+          <UnknownDimensionsPanel close={close} />
+        ) : (
+          <DimensionsPanel dims={dims} close={close} />
+        )
+      }
     </Popover>
+  );
+}
+
+/** Only a plan lists a program's dimensions, so without one the user types their names. */
+function UnknownDimensionsPanel({ close }: { close: () => void }) {
+  return (
+    <div class="small-panel">
+      <h2>Symbolic dimensions</h2>
+      <SizesForm
+        label="Dimensions"
+        example="batch=2, seq=32"
+        initial={formatSizes(request.value?.dims ?? [])}
+        describe={() => "Those not named here take their defaults."}
+        onApply={(dims) => {
+          editRequest({ dims });
+          close();
+        }}
+      />
+    </div>
   );
 }
 

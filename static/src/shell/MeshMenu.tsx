@@ -1,20 +1,16 @@
-import { useState } from "preact/hooks";
 import type { Pairs } from "../api/documents";
 import { count, formatSizes } from "../format";
 import { Popover } from "../parts/Popover";
 import { meshAxes, setMesh } from "../state/editing";
 import { request } from "../state/store";
+import { parseSizes, SizesForm } from "./SizesForm";
 
 const PRESETS = ["tp=2", "tp=4", "tp=8", "dp=2, tp=2", "dp=2, tp=4"];
 
 const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
 
-/** Read "dp=2, tp=4". Null if the text has another form; the compiler judges the names and sizes. */
-function parseMesh(text: string): Pairs<number> | null {
-  const axes = text.replace(/\s*=\s*/g, "=").match(/[^\s,]+/g) ?? [];
-  if (!axes.every((axis) => /^[^=]+=\d+$/.test(axis))) return null;
-  return axes.map((axis) => axis.split("=")).map(([name = "", size]) => [name, Number(size)]);
-}
+const describe = (mesh: Pairs<number>) =>
+  mesh.length ? count(deviceCount(mesh), "device") : "Left empty, the program's own mesh is used.";
 
 export function MeshMenu() {
   const isUnset = !request.value?.mesh?.length && deviceCount(meshAxes.value) === 1;
@@ -27,51 +23,21 @@ export function MeshMenu() {
 }
 
 function MeshPanel({ initial, close }: { initial: string; close: () => void }) {
-  const [text, setText] = useState(initial);
-  const [wasRefused, setRefused] = useState(false);
-  const typed = parseMesh(text);
-
-  function apply(mesh: Pairs<number> | null) {
-    setRefused(mesh === null);
-    if (mesh === null) return;
+  function apply(mesh: Pairs<number>) {
     setMesh(mesh);
     close();
   }
-
   return (
-    <form
-      class="small-panel"
-      onSubmit={(event) => {
-        event.preventDefault();
-        apply(typed);
-      }}
-    >
+    <div class="small-panel">
       <h2>Mesh axes, outermost first</h2>
-      <div class="inline-form">
-        <input
-          data-first
-          aria-label="Mesh axes"
-          aria-invalid={wasRefused && !typed}
-          placeholder="dp=2, tp=4"
-          spellcheck={false}
-          value={text}
-          onInput={(event) => setText(event.currentTarget.value)}
-        />
-        <button type="submit" class="button">
-          Apply
-        </button>
-      </div>
-      <p class={wasRefused && !typed ? "hint bad" : "hint"} aria-live="polite">
-        {!typed && "Write each axis as name=size, such as dp=2, tp=4."}
-        {typed && (typed.length ? count(deviceCount(typed), "device") : "Left empty, the program's own mesh is used.")}
-      </p>
+      <SizesForm label="Mesh axes" example="dp=2, tp=4" initial={initial} describe={describe} onApply={apply} />
       <div class="presets">
         {PRESETS.map((preset) => (
-          <button key={preset} type="button" class="button small" onClick={() => apply(parseMesh(preset))}>
+          <button key={preset} type="button" class="button small" onClick={() => apply(parseSizes(preset) ?? [])}>
             {preset}
           </button>
         ))}
       </div>
-    </form>
+    </div>
   );
 }

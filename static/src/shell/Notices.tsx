@@ -1,10 +1,18 @@
+import type { Problem } from "../api/client";
+import { formatSizes } from "../format";
 import { scene } from "../graph/scene";
 import { Sentence } from "../parts/Sentence";
-import { activity, activityProblem, editRequest, plan, planning } from "../state/store";
+import { RefusedModel, retryWithDimensions } from "../state/opening";
+import { activity, activityProblem, editRequest, plan, planning, request } from "../state/store";
+import { SizesForm } from "./SizesForm";
 
 /** What is going on, and what went wrong. Notices float, so nothing moves under the pointer when one appears. */
 export function Notices() {
   const problem = planning.problem.value;
+  // Pasting another script leaves the old one's sizes behind, and those are out of sight in a menu.
+  const dims = request.value?.dims ?? [];
+  const namesDimension = ([name]: readonly [string, number]) =>
+    !problem?.line && problem?.message.includes(`\`${name}\``);
   return (
     <div class="notices">
       {activity.value && (
@@ -12,22 +20,7 @@ export function Notices() {
           {activity.value}
         </div>
       )}
-      {activityProblem.value && (
-        <div class="notice failure" role="alert">
-          <p>
-            <Sentence isPlain text={activityProblem.value.message} />
-          </p>
-          <button
-            type="button"
-            class="button small"
-            onClick={() => {
-              activityProblem.value = null;
-            }}
-          >
-            Dismiss
-          </button>
-        </div>
-      )}
+      {activityProblem.value && <ActivityFailure problem={activityProblem.value} />}
       {problem && (
         <div class="notice failure" role="alert">
           <p>
@@ -35,6 +28,11 @@ export function Notices() {
             <Sentence isPlain text={problem.message} />
             {plan.value && <span class="hint">Showing the last plan that worked.</span>}
           </p>
+          {dims.some(namesDimension) && (
+            <button type="button" class="button small" onClick={() => editRequest({ dims: [] })}>
+              Reset dimensions
+            </button>
+          )}
           {problem.isTransient && (
             <button type="button" class="button small" onClick={() => editRequest({})}>
               Try again
@@ -47,6 +45,41 @@ export function Notices() {
           <p>The graph could not be laid out: {scene.problem.value.message}</p>
         </div>
       )}
+    </div>
+  );
+}
+
+function ActivityFailure({ problem }: { problem: Problem }) {
+  const refused = problem instanceof RefusedModel ? problem : null;
+  return (
+    <div class="notice failure" role="alert">
+      <div>
+        {refused && <strong>{refused.work.view.title} did not open.</strong>}
+        <p>
+          <Sentence isPlain text={problem.message} />
+        </p>
+        {refused && (
+          <details open={Boolean(refused.work.request.dims)}>
+            <summary>Try other dimensions</summary>
+            <SizesForm
+              label="Dimensions"
+              example="batch=2, seq=32"
+              initial={formatSizes(refused.work.request.dims ?? [])}
+              describe={() => "A default size may not suit the model: a sequence can be too long for it."}
+              onApply={(dims) => retryWithDimensions(refused, dims)}
+            />
+          </details>
+        )}
+      </div>
+      <button
+        type="button"
+        class="button small"
+        onClick={() => {
+          activityProblem.value = null;
+        }}
+      >
+        Dismiss
+      </button>
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { Popover } from "../parts/Popover";
-import { openExample, openFile, openHubModel, previousWork, reopen } from "../state/opening";
+import { openExample, openFile, openHubModel, openNewScript, previousWork, reopen } from "../state/opening";
 import { examples } from "../state/store";
 
 export function OpenMenu() {
@@ -29,12 +29,16 @@ function OpenPanel({ close }: { close: () => void }) {
         ))}
       </section>
       <section>
-        <h2>Your file</h2>
+        <h2>Your program</h2>
         <label class="file-picker">
           <strong>Choose a file</strong>
           <span class="muted">An ONNX model or a script. You can also drop one anywhere on the page.</span>
           <input type="file" onChange={(event) => choose(openFile, event.currentTarget.files?.[0])} />
         </label>
+        <button type="button" class="option" onClick={() => choose(openNewScript, true)}>
+          <strong>New script</strong>
+          <span class="muted">No rules yet: type or paste over it.</span>
+        </button>
         <h2>Hugging Face hub</h2>
         <form
           class="inline-form"

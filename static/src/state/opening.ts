@@ -2,16 +2,35 @@
 
 import { batch, signal } from "@preact/signals";
 import { api, Problem } from "../api/client";
-import type { Example, PlanRequest, Program } from "../api/documents";
+import type { Example, Pairs, PlanRequest } from "../api/documents";
 import { indexPlan, type Plan } from "../plan/plan";
 import * as store from "./store";
 import { readView, type View } from "./view";
 
 const SCRIPT_FILE = /\.(py|relax|txt)$/i;
 
+const NEW_SCRIPT = `@R.function
+def main(
+    x: R.Tensor((8, 16), "float32"),
+    w: R.Tensor((16, 32), "float32"),
+):
+    y = R.matmul(x, w)
+    return y
+`;
+
 export interface Work {
   request: PlanRequest;
   view: View;
+}
+
+/** A model that did not plan. The cause may be a default size, such as a sequence longer than its position table. */
+export class RefusedModel extends Problem {
+  constructor(
+    message: string,
+    readonly work: Work,
+  ) {
+    super(message);
+  }
 }
 
 /** What was open before, so that opening something else never costs an edit. */
@@ -63,15 +82,27 @@ function freshWork(title: string, request: PlanRequest): Work {
   return { request: { hardware: store.request.value?.hardware, ...request }, view: readView({ title, tab }) };
 }
 
-async function plannedWork(title: string, program: Program) {
-  const work = freshWork(title, { program });
-  return { ...work, planned: await planNow(work.request) };
+async function plannedWork(title: string, request: PlanRequest) {
+  const work = freshWork(title, request);
+  try {
+    return { ...work, planned: await planNow(work.request) };
+  } catch (error) {
+    throw new RefusedModel(Problem.from(error).message, work);
+  }
 }
+
+export const retryWithDimensions = ({ work: { view, request } }: RefusedModel, dims: Pairs<number>) =>
+  open(`Opening ${view.title}…`, () => plannedWork(view.title, { ...request, dims }));
 
 export const openExample = (example: Example) =>
   open(`Opening ${example.title}…`, async () => freshWork(example.title, example.request));
 
-export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { hub }));
+export const openNewScript = () =>
+  open("Starting a script…", async () =>
+    freshWork("New script", { program: { source: NEW_SCRIPT }, mesh: [["tp", 2]] }),
+  );
+
+export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { program: { hub } }));
 
 export const reopen = (work: Work) => open(`Opening ${work.view.title}…`, async () => work);
 
@@ -80,7 +111,7 @@ export const openFile = (file: File) =>
   open(`Opening ${file.name}…`, async () =>
     SCRIPT_FILE.test(file.name)
       ? freshWork(file.name, { program: { source: await readScript(file) } })
-      : plannedWork(file.name, { upload: (await api.upload(file)).id }),
+      : plannedWork(file.name, { program: { upload: (await api.upload(file)).id } }),
   );
 
 async function readScript(file: File): Promise<string> {

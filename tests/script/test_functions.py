@@ -78,7 +78,7 @@ def test_every_way_to_annotate():
                 a = R.dist.redistribute_replica_to_shard(x, num_workers=2, axis=1)
                 b: R.DTensor((4, 6), "float32", "mesh[0]", "S[0]") = a * R.dist.const(2, R.DTensor((), "float32", "mesh[0]", "R"))
                 c = R.dist.redistribute(b, device_mesh="mesh[1]", placement="?, S[1]")
-                d = R.dist.annotate_sharding(c, R.device_mesh((2,), I.Range(0, 2)), "S[9]")
+                d = R.annotate_sharding(c, R.device_mesh((2,), I.Range(0, 2)), "S[9]")
                 e = R.exp(d)
                 return e
     """  # noqa: E501

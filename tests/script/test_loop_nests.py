@@ -179,7 +179,7 @@ def test_the_old_spelling_with_handles_symbols_and_several_outputs():
                 rows = T.int64()
                 cls = Module
                 types = [R.Tensor((rows // 2, 6), "float32"), R.Tensor((), "float32")]
-                folded, picked = R.call_tir(cls.fold, (x, v), out_sinfo=types, tir_vars=R.shape([rows + 1]))
+                folded, picked = R.call_tir(cls.fold, (x, v), out_sinfo=types, tir_vars=R.shape([rows + 1, 256]))
                 return folded, picked
     """
     folded, picked = run(source, [x, v], rows=4)
@@ -187,3 +187,12 @@ def test_the_old_spelling_with_handles_symbols_and_several_outputs():
     assert_close(picked, v[5])
     nodes = read_script(source, {"rows": 4}).graph.with_role("activation")
     assert [node.name for node in nodes] == ["folded.scaled", "folded", "picked"]
+
+
+def test_the_spelling_after_tvm_0_27():
+    source = nest(BLOCK + "t[vi, vj] = x[vi, vj]\n        out[vi, vj] = -t[vi, vj]", x, x=x)
+    source = source.replace("    for i, j", "    t = Ts.sblock_alloc_tensor((4, 6))\n    for i, j")
+    renamed = {"T.prim_func": "Ts.function", "T.Buffer": "T.Tensor", "T.sblock": "Ts.sblock", "out_ty": "ty_args"}
+    for old, new in renamed.items():
+        source = source.replace(old, new)
+    assert_close(run(source, [x])[0], -x)

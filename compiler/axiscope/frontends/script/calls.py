@@ -13,21 +13,27 @@ from axiscope.ir.graph import Node
 CALLS = Table()
 
 
-def _one_of(old: Any, new: Any) -> Any:
+def _one_of(*spellings: Any) -> Any:
     """A result type, in whichever spelling it is given. A list of one type is that type."""
-    if old is not None and new is not None:
+    given = [require_types(declared) for declared in spellings if declared is not None]
+    if len(given) > 1:
         raise AxiscopeError("The result type is given twice.")
-    declared = new if old is None else old
-    if declared is not None:
-        require_types(declared)
+    declared = given[0] if given else None
     return declared[0] if isinstance(declared, tuple) and len(declared) == 1 else declared
 
 
 @CALLS.define("R.call_tir", "R.dist.call_tir")
 def _call_tir(
-    reader: RelaxReader, gvar: Any, args: Any, out_ty: Any = None, tir_vars: Integers = (), *, out_sinfo: Any = None
+    reader: RelaxReader,
+    gvar: Any,
+    args: Any,
+    out_ty: Any = None,
+    tir_vars: Integers = (),
+    *,
+    out_sinfo: Any = None,
+    ty_args: Any = None,
 ) -> Any:
-    module, emit, declared = reader.module, reader.emit, _one_of(out_sinfo, out_ty)
+    module, emit, declared = reader.module, reader.emit, _one_of(out_sinfo, out_ty, ty_args)
     if not declared:
         raise AxiscopeError("`R.call_tir` needs the type of its result, `out_ty`.")
     if isinstance(gvar, str) and gvar not in module.functions:
@@ -36,7 +42,9 @@ def _call_tir(
     given = [convert(item, [Node, float], "An argument of `R.call_tir`", emit) for item in as_tuple(args)]
     results = [reader.concrete(item) for item in as_tuple(declared)]
     types = [item.type if isinstance(item, Node) else item for item in given]
-    key = function, (*types, *results, *tir_vars), len(given)
+    # Scripts whose sizes were made static often keep `tir_vars` that no parameter takes, and TVM lets them.
+    scalars = tir_vars[: max(len(function.args.args) - len(types) - len(results), 0)]
+    key = function, (*types, *results, *scalars), len(given)
     if key not in module.kernels:
         module.expand(function)
         module.kernels[key] = read_prim_func(module.source, module.names, module.prover, *key)

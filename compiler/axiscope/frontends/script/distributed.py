@@ -14,7 +14,7 @@ DISTRIBUTED = Table()
 define = DISTRIBUTED.define
 
 
-@define("R.dist.annotate_sharding", "R.dist.redistribute")
+@define("R.dist.annotate_sharding", "R.dist.redistribute", "R.annotate_sharding", "R.redistribute")
 def _annotate_sharding(emit: Emitter, input: Node, device_mesh: Any, placement: str) -> Node:
     return emit.annotate(emit("annotate_sharding", input), emit.annotation(device_mesh, placement))
 

@@ -74,9 +74,11 @@ def _is_definition(statement: ast.stmt) -> bool:
 
 
 class _TopReader(RelaxReader):
+    _mesh_axes: tuple[Any, ...] = ()
+
     def read(self, statements: list[ast.stmt]) -> None:
         self.names = self.module.names
-        self._mesh_axes: tuple[Any, ...] = ()
+
         self.run(statements)
         for index, (mesh, given) in enumerate(zip(self.emit.meshes, self._mesh_axes, strict=False)):
             words = tuple(dict.fromkeys(name for name in as_tuple(given) if isinstance(name, str)))

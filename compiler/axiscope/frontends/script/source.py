@@ -20,9 +20,13 @@ _NAMESPACES = {
     "tvm.relax": "R",
     "tvm.script.tir": "T",
     "tvm.script.tirx": "T",
+    "tvm.script.s_tir": "T",
+    "Ts": "T",
     "tvm.script.ir": "I",
     "tvm.script": "I",
 }
+# What TVM renamed after 0.27.
+_RENAMED = {"T.function": "T.prim_func", "T.Tensor": "T.Buffer", "T.sblock_alloc_tensor": "T.sblock_alloc_buffer"}
 
 
 class Source:
@@ -95,7 +99,8 @@ class Source:
         if written not in self._names:
             full = self._imports.get(syntax.id, syntax.id) + name
             package = next((package for package in _NAMESPACES if full.startswith(package + ".")), None)
-            self._names[written] = _NAMESPACES[package] + full.removeprefix(package) if package else full
+            short = _NAMESPACES[package] + full.removeprefix(package) if package else full
+            self._names[written] = _RENAMED.get(short, short)
         return self._names[written]
 
     def decorator(self, definition: ast.FunctionDef | ast.ClassDef) -> str:

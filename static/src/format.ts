@@ -43,10 +43,10 @@ export function countMoves(moves: Move[], maxKinds = 1): string {
   return [...kinds].map(([kind, amount]) => count(amount, kind)).join(", ");
 }
 
-/** A dotted name without the scope that the reader can already see. */
+/** A dotted name without as much of its start as the reader can see from `scope`. */
 export function relativeName(name: string, scope: readonly string[]): string {
-  const prefix = `${scope.join(".")}.`;
-  return scope.length && name.startsWith(prefix) && name !== prefix ? name.slice(prefix.length) : name;
+  const prefixes = scope.map((_, depth) => `${scope.slice(0, depth + 1).join(".")}.`);
+  return name.slice(prefixes.findLast((prefix) => name.startsWith(prefix) && name !== prefix)?.length ?? 0);
 }
 
 /** The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`. */

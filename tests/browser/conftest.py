@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from browser.explorer import MLP, Explorer
+from browser.explorer import BERT_RULES, SPLIT_MLP, Explorer
 
 
 @pytest.fixture(scope="module")
@@ -38,19 +38,16 @@ def explorer(new_explorer):
 
 
 @pytest.fixture
-def mlp(explorer):
+def mlp(new_explorer):
     """A two-layer MLP on four devices, with its hidden axis split."""
-    explorer.open_bytes("mlp.py", MLP.encode())
-    explorer.set_mesh("tp=4")
-    explorer.add_rule("w_up", "S[1]")
+    explorer = new_explorer()
+    explorer.visit_link(SPLIT_MLP, {"title": "mlp.py"})
     return explorer
 
 
 @pytest.fixture
-def bert(explorer):
+def bert(new_explorer):
     """A two-layer BERT, split as Megatron does it."""
-    explorer.open_bert()
-    explorer.set_mesh("tp=2")
-    explorer.add_rule("*.query.weight", "S[1]")
-    explorer.add_rule("*.intermediate.dense.weight", "S[1]")
+    explorer = new_explorer()
+    explorer.visit_link(explorer.upload_bert() | {"mesh": {"tp": 2}, "shard": BERT_RULES}, {})
     return explorer

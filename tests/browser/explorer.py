@@ -20,6 +20,8 @@ def main(
     down = R.matmul(act, w_down)
     return down
 """
+SPLIT_MLP = {"program": {"source": MLP}, "mesh": {"tp": 4}, "shard": {"w_up": "S[1]"}}
+BERT_RULES = [("*.query.weight", "S[1]"), ("*.intermediate.dense.weight", "S[1]")]
 
 
 class Explorer:
@@ -33,7 +35,7 @@ class Explorer:
         self.refusals_expected = False
         page.on("console", self._on_console)
         page.on("pageerror", lambda error: self.faults.append(str(error)))
-        page.context.route(lambda url: urlsplit(url).netloc != urlsplit(server).netloc, self._on_other_host)
+        page.context.on("request", self._on_request)
         self.totals = page.get_by_role("contentinfo")
         self.inspector = page.get_by_role("complementary", name="Inspector")
         self.view = page.get_by_role("tabpanel")
@@ -46,9 +48,9 @@ class Explorer:
         if message.type == "error" and not (is_refusal and self.refusals_expected):
             self.faults.append(f"{message.text} ({message.location['url']})")
 
-    def _on_other_host(self, route):
-        self.faults.append(f"request to {route.request.url}")
-        route.abort()
+    def _on_request(self, request):
+        if urlsplit(request.url).netloc != urlsplit(self.server).netloc:
+            self.faults.append(f"request to {request.url}")
 
     def wait(self, state="ready"):
         body = self.page.locator("body")
@@ -58,6 +60,16 @@ class Explorer:
     def visit(self, url=None, state="ready"):
         self.page.goto(url or self.server)
         self.wait(state)
+
+    def visit_link(self, request, view):
+        reply = self.page.request.post(f"{self.server}/api/v1/links", data={"request": request, "view": view})
+        self.visit(reply.json()["url"])
+
+    def upload_bert(self):
+        """Return a request for the small BERT."""
+        file = {"name": BERT.name, "mimeType": "application/octet-stream", "buffer": BERT.read_bytes()}
+        reply = self.page.request.post(f"{self.server}/api/v1/uploads", multipart={"file": file})
+        return {"program": {"upload": reply.json()["id"]}, "dims": {"seq": 16}}
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)

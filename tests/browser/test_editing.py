@@ -66,7 +66,7 @@ def test_rules_can_be_broken_mended_and_removed(mlp):
     mlp.page.get_by_label("Pattern of rule 2").fill("w_*")
     mlp.page.keyboard.press("Enter")
     expect(mlp.page.locator(".rule .matches").last).to_have_text("2 matches")
-    expect(mlp.totals).to_contain_text("0 collectives−1")
+    expect(mlp.totals).to_contain_text("0 collectives\N{MINUS SIGN}1")
 
     mlp.button("Remove rule 2").click()
     expect(mlp.totals).to_contain_text("1 all-reduce+1")

@@ -3,46 +3,50 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from browser.explorer import PATIENCE_MS
+from browser.explorer import BERT_RULES, PATIENCE_MS
 
 KEY_WEIGHT = "model.encoder.layer.1.attention.self.key.weight"
 
 
-def test_shard_inspect_run_and_share_a_model(bert, new_explorer):
-    page = bert.page
-    expect(bert.totals).to_contain_text("4 all-reduces")
+def test_shard_inspect_run_and_share_a_model(explorer, new_explorer):
+    page = explorer.page
+    explorer.open_bert()
+    explorer.set_mesh("tp=2")
+    for pattern, placement in BERT_RULES:
+        explorer.add_rule(pattern, placement)
+    expect(explorer.totals).to_contain_text("4 all-reduces")
     expect(page.get_by_text("2 matches")).to_have_count(2)
-    expect(bert.view.get_by_text("one of 2 equal layers")).to_be_visible()
+    expect(explorer.view.get_by_text("one of 2 equal layers")).to_be_visible()
 
     # No rule names the key's weight: its split is inferred.
     modules = page.get_by_role("navigation", name="Modules")
     for scope in ["layer.1", "attention", "self", "key"]:
         modules.get_by_role("button", name=scope, expanded=False).first.click()
     modules.get_by_title(KEY_WEIGHT).click()
-    bert.wait()
-    expect(bert.inspector.get_by_role("button", name="S[1]", pressed=True)).to_be_visible()
-    expect(bert.inspector).to_contain_text("inferred")
-    expect(bert.chip(KEY_WEIGHT, 1)).to_contain_text("/tp")
-    expect(bert.chip(KEY_WEIGHT, 1)).to_be_in_viewport()
+    explorer.wait()
+    expect(explorer.inspector.get_by_role("button", name="S[1]", pressed=True)).to_be_visible()
+    expect(explorer.inspector).to_contain_text("inferred")
+    expect(explorer.chip(KEY_WEIGHT, 1)).to_contain_text("/tp")
+    expect(explorer.chip(KEY_WEIGHT, 1)).to_be_in_viewport()
 
-    bert.show("Axes")
-    bert.chip(KEY_WEIGHT, 1).click()
-    expect(bert.view.get_by_text("annotated")).to_be_attached()
+    explorer.show("Axes")
+    explorer.chip(KEY_WEIGHT, 1).click()
+    expect(explorer.view.get_by_text("annotated")).to_be_attached()
 
-    bert.button("Run").click()
-    expect(bert.view.get_by_role("heading", name="Matches unsharded")).to_be_visible(timeout=PATIENCE_MS)
-    expect(bert.totals).to_contain_text("Matches unsharded")
+    explorer.button("Run").click()
+    expect(explorer.view.get_by_role("heading", name="Matches unsharded")).to_be_visible(timeout=PATIENCE_MS)
+    expect(explorer.totals).to_contain_text("Matches unsharded")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download outputs").click()
     with np.load(download.value.path()) as outputs:
         assert outputs.files
         assert all(np.isfinite(outputs[name]).all() for name in outputs.files)
 
-    bert.show("Axes")
+    explorer.show("Axes")
     reader = new_explorer()
-    reader.visit(bert.share())
+    reader.visit(explorer.share())
     expect(reader.totals).to_contain_text("4 all-reduces")
-    assert reader.rules() == [("*.query.weight", "S[1]"), ("*.intermediate.dense.weight", "S[1]")]
+    assert reader.rules() == BERT_RULES
     expect(reader.page.get_by_role("tab", name="Axes")).to_have_attribute("aria-selected", "true")
     expect(reader.chip(KEY_WEIGHT, 1)).to_have_attribute("data-light", "selected")
     expect(reader.chip(KEY_WEIGHT, 1)).to_be_in_viewport()

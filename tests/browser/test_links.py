@@ -5,14 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from browser.explorer import BERT, MLP
-
-REQUEST = {"program": {"source": MLP}, "mesh": {"tp": 4}, "shard": {"w_up": "S[1]"}}
-
-
-def visit_link(explorer, request, view):
-    reply = explorer.page.request.post(f"{explorer.server}/api/v1/links", data={"request": request, "view": view})
-    explorer.visit(reply.json()["url"])
+from browser.explorer import SPLIT_MLP
 
 
 def open_groups(explorer):
@@ -23,15 +16,13 @@ def open_groups(explorer):
 
 def test_a_stored_view_is_restored(new_explorer):
     explorer = new_explorer()
-    file = {"name": "bert.onnx", "mimeType": "application/octet-stream", "buffer": BERT.read_bytes()}
-    upload = explorer.page.request.post(f"{explorer.server}/api/v1/uploads", multipart={"file": file}).json()
     view = {
         "title": "My model",
         "tab": "graph",
         "open": [["model", "embeddings"]],
         "selection": {"tensor": "model.encoder.layer.0.attention.self.query.weight", "axis": 1},
     }
-    visit_link(explorer, {"program": {"upload": upload["id"]}, "dims": {"seq": 16}}, view)
+    explorer.visit_link(explorer.upload_bert(), view)
     expect(explorer.page.get_by_role("heading", name="My model")).to_be_visible()
     expect(explorer.inspector.locator(".chip[data-light=selected]")).to_have_accessible_name(
         re.compile("^axis 1 of .*query.weight")
@@ -52,7 +43,7 @@ def test_a_link_keeps_the_groups_that_were_open(bert, new_explorer):
 
 def test_a_link_to_a_collective(new_explorer):
     explorer = new_explorer()
-    visit_link(explorer, REQUEST, {"tab": "axes", "selection": {"tensor": "down", "op": "down"}})
+    explorer.visit_link(SPLIT_MLP, {"tab": "axes", "selection": {"tensor": "down", "op": "down"}})
     expect(explorer.inspector.locator(".subject")).to_have_text("all-reduce over tp")
 
 
@@ -67,20 +58,20 @@ def test_a_link_to_a_collective(new_explorer):
 )
 def test_what_a_view_gets_wrong_is_ignored(new_explorer, view):
     explorer = new_explorer()
-    visit_link(explorer, REQUEST, view)
+    explorer.visit_link(SPLIT_MLP, view)
     expect(explorer.tensor("act")).to_be_visible()
 
 
 def test_mesh_axes_named_by_numbers_keep_their_order(new_explorer):
     explorer = new_explorer()
-    visit_link(explorer, {**REQUEST, "mesh": {"tp": 4, "0": 2}, "shard": {"w_up": "S[1], R"}}, {})
+    explorer.visit_link({**SPLIT_MLP, "mesh": {"tp": 4, "0": 2}, "shard": {"w_up": "S[1], R"}}, {})
     expect(explorer.button("Mesh tp=4, 0=2")).to_be_visible()
     expect(explorer.chip("w_up", 1)).to_have_text("64/tp")
 
 
 def test_an_edit_to_a_link_survives_a_reload_and_leaves_the_link_alone(new_explorer):
     explorer = new_explorer()
-    visit_link(explorer, REQUEST, {})
+    explorer.visit_link(SPLIT_MLP, {})
     link = explorer.page.url
     explorer.add_rule("w_down", "S[0]")
     explorer.page.reload()

@@ -102,6 +102,12 @@ def test_a_verdict_is_withdrawn_after_an_edit(mlp):
     expect(mlp.page.get_by_text("Matches unsharded")).to_have_count(0)
 
 
+def test_a_run_can_be_cancelled(bert):
+    bert.button("Run").click()
+    bert.button("Cancel").click()
+    expect(bert.totals).to_contain_text("Run cancelled", timeout=PATIENCE_MS)
+
+
 def test_names_from_a_file_are_only_text(explorer):
     markup = "<img src=x onerror=alert(1)>"
     inputs = [

@@ -28,7 +28,7 @@ export function AxesView({ plan }: { plan: Plan }) {
   const longestLabel = useMemo(() => metro.rows.reduce((most, { label }) => Math.max(most, label.length), 0), [metro]);
   const lanesWidth = metro.lanes.reduce((sum, lane) => sum + lane.width, ARC_ROOM);
   const wantedLabelWidth = LABEL_EXTRAS + longestLabel * 7.3 + 20;
-  const labelWidth = Math.min(wantedLabelWidth, Math.max(size.width - lanesWidth, Math.min(300, size.width * 0.6)));
+  const labelWidth = Math.min(wantedLabelWidth, Math.max(size.width - lanesWidth, Math.min(300, size.width * 0.45)));
   const stretch = Math.max(0, Math.min(MAX_LANE_STRETCH, (size.width - labelWidth - lanesWidth) / metro.lanes.length));
   const centres = new Map<Lane, number>();
   let right = labelWidth;

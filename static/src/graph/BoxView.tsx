@@ -100,7 +100,7 @@ function Group(props: Props<GroupBox>) {
         <span class="note">{box.note}</span>
       </button>
       <Rows {...props} />
-      {props.hasDetail && box.moves.length > 0 && <span class="move-badge">{countMoves(box.moves)}</span>}
+      {box.moves.length > 0 && <span class="move-badge">{countMoves(box.moves)}</span>}
     </div>
   );
 }

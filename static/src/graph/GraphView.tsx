@@ -1,5 +1,5 @@
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { openGroups, plan, select, selection, title } from "../state/store";
+import { plan, restoredSelection, select, selection, title } from "../state/store";
 import { BoxView } from "./BoxView";
 import type { GroupBox } from "./boxes";
 import { focusOf } from "./focus";
@@ -110,12 +110,10 @@ function useFraming(camera: Camera, drawn: Scene | null, selectedId: string | un
   const toggled = useRef<string | null>(null);
   const before = useRef<Scene | null>(null);
   const revealed = useRef<unknown>(null);
-  // A selection that comes with a link leaves the link's open groups as they were.
-  const linked = useRef(openGroups.peek() && !scene.latest.peek() ? selection.peek() : null);
   const { width, height } = camera.size;
 
   useLayoutEffect(() => {
-    if (selection.value !== linked.current) openAroundSelection();
+    if (selection.value !== restoredSelection.value) openAroundSelection();
   }, [selection.value, plan.value]);
 
   useLayoutEffect(() => {

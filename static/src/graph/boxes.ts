@@ -136,15 +136,13 @@ export function groupBox(scope: Scope, parent: Scope, stubs: Map<Tensor, string>
     ...(showsWeights ? weights : []).map(
       (tensor): Row => ({ kind: "weight", label: relativeName(tensor.name, scope.path), tensor }),
     ),
-    ...results
-      .slice(-MAX_GROUP_ROWS)
-      .map(
-        (tensor): Row => ({
-          kind: "result",
-          label: results.length > 1 ? relativeName(tensor.name, scope.path) : `result ${tensor.placement}`,
-          tensor,
-        }),
-      ),
+    ...results.slice(-MAX_GROUP_ROWS).map(
+      (tensor): Row => ({
+        kind: "result",
+        label: results.length > 1 ? relativeName(tensor.name, scope.path) : `result ${tensor.placement}`,
+        tensor,
+      }),
+    ),
   ];
   const moves = (scope.stack ?? [scope]).flatMap(({ tensors }) => tensors.flatMap(movesOf));
   const split = showsWeights ? 0 : weights.filter(isSplit).length;
@@ -152,6 +150,7 @@ export function groupBox(scope: Scope, parent: Scope, stubs: Map<Tensor, string>
   const notes = [
     count(scope.tensors.length, "op"),
     split && `${count(split, "weight")} split`,
+    results.some((op) => op.isOutput) && "output",
     readers && `↳ ${readers}`,
   ];
   const note = notes.filter(Boolean).join(" · ");

@@ -1,13 +1,18 @@
 import type { Move } from "../api/documents";
-import { everyLayer, formatBytes, moveTitle } from "../format";
+import { formatBytes, moveTitle } from "../format";
 import { Name } from "../parts/Name";
 import { moveLight, picksMove } from "../parts/picking";
 
-/** Collectives and transfers. The same one in many layers is listed once, and leads to the first. */
+const MAX_LISTED_SINGLY = 8;
+
+const withoutNumbers = (name: string) => name.replace(/\d+/g, "*");
+
+/** Collectives and transfers. In a long list, the same one in many layers is listed once, and leads to the first. */
 export function MoveList({ moves }: { moves: Move[] }) {
   const families = new Map<string, { first: Move; times: number }>();
-  for (const move of moves) {
-    const key = JSON.stringify([moveTitle(move), everyLayer(move.tensor), everyLayer(move.op), move.sent_bytes]);
+  for (const [index, move] of moves.entries()) {
+    const likeness = [moveTitle(move), withoutNumbers(move.tensor), withoutNumbers(move.op), move.sent_bytes];
+    const key = JSON.stringify(moves.length > MAX_LISTED_SINGLY ? likeness : index);
     const family = families.get(key) ?? { first: move, times: 0 };
     families.set(key, { ...family, times: family.times + 1 });
   }
@@ -21,7 +26,7 @@ export function MoveList({ moves }: { moves: Move[] }) {
               {times > 1 && `${times} × `}
               {formatBytes(first.sent_bytes)}
             </span>
-            <Name text={times > 1 ? everyLayer(first.tensor) : first.tensor} />
+            <Name text={times > 1 ? withoutNumbers(first.tensor) : first.tensor} />
           </button>
         </li>
       ))}

@@ -13,10 +13,8 @@ export function PlanSummary({ plan }: { plan: Plan }) {
     <>
       <section>
         <p>
-          <strong>
-            {split} of {count(tensors.length, "tensor")}
-          </strong>{" "}
-          split over {count(devices, "device")}.
+          <strong>{count(tensors.length, "tensor")}</strong> on {count(devices, "device")}, {split || "none"} of them
+          split.
         </p>
         <p class="hint">Select a tensor, an axis or a collective to see why it is so, and to change it.</p>
       </section>

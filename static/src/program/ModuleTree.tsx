@@ -77,8 +77,9 @@ function Leaf({ tensor, scope }: { tensor: Tensor; scope: Scope }) {
       >
         <Name text={relativeName(tensor.name, scope.path)} />
         <span class="spacer" />
+        {movesOf(tensor).length > 0 && <span class="move-badge">{countMoves(movesOf(tensor))}</span>}
         <code class="muted">{formatShape(tensor.shape)}</code>
-        <span class="placement" data-split={isSplit(tensor)} data-moves={movesOf(tensor).length > 0}>
+        <span class="placement" data-split={isSplit(tensor)}>
           {tensor.placement}
         </span>
       </button>

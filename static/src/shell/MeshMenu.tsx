@@ -5,7 +5,7 @@ import { meshAxes, setMesh } from "../state/editing";
 import { request } from "../state/store";
 import { parseSizes, SizesForm } from "./SizesForm";
 
-const PRESETS = ["tp=2", "tp=4", "tp=8", "dp=2, tp=2", "dp=2, tp=4"];
+const PRESETS = ["tp=2", "tp=4", "tp=8", "dp=2, tp=4"];
 
 const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
 

@@ -3,7 +3,7 @@ import { recall, remember } from "../state/storage";
 
 const MIN_PERCENT = 15;
 const MAX_PERCENT = 42;
-const DEFAULT_PERCENT = { program: 30, modules: 27.5, inspector: 22 };
+const DEFAULT_PERCENT = { program: 33, modules: 27.5, inspector: 22 };
 const KEY_STEPS = new Map([
   ["ArrowLeft", -1],
   ["ArrowRight", 1],

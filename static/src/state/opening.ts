@@ -64,6 +64,7 @@ export async function open(
       store.tab.value = view.tab;
       store.openGroups.value = view.open;
       store.select(view.selection);
+      store.restoredSelection.value = view.open && view.selection;
       store.opening.value += 1;
     });
   } catch (error) {

@@ -25,6 +25,8 @@ export const pane = signal<"program" | "view" | "inspector">("view");
 /** Keys of the graph's open groups. Null leaves the choice to the graph. */
 export const openGroups = signal<ReadonlySet<string> | null>(null);
 export const selection = signal<Selection | null>(null);
+/** The selection that came with a link or a reload. It leaves the open groups that came with it as they were. */
+export const restoredSelection = signal<Selection | null>(null);
 export const hovered = signal<Selection | null>(null);
 
 // What the server said.

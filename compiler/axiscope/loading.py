@@ -1,5 +1,6 @@
 """Finds the program that a request names, and hands it to the right front end."""
 
+import codecs
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def _read_file(path: Path, dims: Mapping[str, int], external_data: bool) -> Prog
     with path.open("rb") as file:
         start = file.read(64)
     # An upload has no name to go by. The ONNX reader also names what a failed download leaves in a model's place.
-    failed_download = start.lstrip().startswith((b"<", b"version https://git-lfs"))
+    failed_download = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"<", b"version https://git-lfs"))
     if path.suffix.lower() == ".onnx" or start.startswith(_ONNX_START) or failed_download:
         return _read_model(path, dims, external_data)
     try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from axiscope.collector import paused_collector
 from axiscope.documents import Documents
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import example_request
@@ -22,13 +23,15 @@ if TYPE_CHECKING:
     from axiscope.runtime.engine import Run
 
 
+@paused_collector()
 def plan(request: Mapping[str, Any]) -> "Plan":
     """Partition the program of a request. Anything refused raises `AxiscopeError`."""
     parsed = parse_request(request)
     if parsed.program.example is not None:
         # The example's own mesh, rules and sizes hold wherever the request gives none.
         given = {field: value for field, value in request.items() if field != "program" and value is not None}
-        parsed = parse_request(example_request(parsed.program.example) | given)
+        example = example_request(parsed.program.example)
+        parsed = parse_request(example | given | {"dims": example.get("dims", {}) | parsed.dims})
     rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
     program = load_program(parsed.program, parsed.dims)
     return Plan(program, _meshes(parsed, program), rules, parsed.profile)
@@ -63,6 +66,7 @@ class Plan:
         self._partition = partitioner.partition(rules)
         self._documents = Documents(partitioner, rules, self._partition, hardware)
 
+    @paused_collector()
     def to_json(self) -> dict[str, Any]:
         """Every tensor's placement, the collectives with their causes, and the totals."""
         return self._documents.plan()

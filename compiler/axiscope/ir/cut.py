@@ -51,6 +51,10 @@ def nobody(size: int) -> Part:
     return Part(size, 1, 0)
 
 
+def everybody(size: int, devices: int) -> Part:
+    return Part(size, size, Fraction(size, devices), size)
+
+
 def chunk(size: int, devices: int, unit: int = 1) -> Part:
     """torch.chunk's cut of `size`, in whole units."""
     return Part(size, size, ceil_divide(size, devices * unit) * unit)

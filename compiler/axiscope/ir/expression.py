@@ -12,19 +12,18 @@ from functools import cached_property
 from typing import Any
 
 INDEX = "int64"
+_table: "weakref.WeakValueDictionary[Any, Any]" = weakref.WeakValueDictionary()
+_lock = threading.Lock()
 
 
 class _Interned(type):
-    _table: "weakref.WeakValueDictionary[Any, Any]" = weakref.WeakValueDictionary()
-    _lock = threading.Lock()
-
     def __call__(cls, *fields: Any) -> Any:
         # 0.0 equals -0.0 and NaN equals nothing, so floats are told apart by their text.
         key = (cls, *(field.hex() if isinstance(field, float) else field for field in fields))
-        with _Interned._lock:
-            found = _Interned._table.get(key)
+        with _lock:
+            found = _table.get(key)
             if found is None:
-                found = _Interned._table[key] = super().__call__(*fields)
+                found = _table[key] = super().__call__(*fields)
             return found
 
 

@@ -99,7 +99,7 @@ class _Printer:
             arguments = ", ".join([_literal(node.attributes["function"]), *operands, *literals])
             return f"{name} = R.call_packed({arguments}, sinfo_args={type})"
         if node.op == "annotate_sharding" and (annotation := self._program.annotations.get(node)):
-            return f"{name} = R.dist.annotate_sharding({operands[0]}, {_place(annotation)})"
+            return f"{name} = R.dist.{node.attributes.get('function', node.op)}({operands[0]}, {_place(annotation)})"
         if node.op == "call_tir" or not _has_spelling(node):
             function, taken = self._prim_func(node)
             arguments = self._tuple(node.operands[position] for position in taken)

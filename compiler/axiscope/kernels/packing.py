@@ -15,7 +15,8 @@ from axiscope.kernels.schedule import Schedule
 
 def extract_packs(schedule: Schedule) -> tuple[list[Form], Schedule]:
     """The copying kernels, over the original operands, and a schedule that has their results as further operands."""
-    form, packs = schedule.form, []
+    form = schedule.form
+    packs: list[Form] = []
     replacements: dict[Load, Load] = {}
     for operand in schedule.packed:
         load = schedule.packable_load(operand)

@@ -49,11 +49,13 @@ def define(name: str) -> Callable[[Definition], Definition]:
 
 def form_of(op: str, operands: tuple[TensorType, ...], attributes: Mapping[str, Any]) -> Form:
     """The index form of an op, shared by all its equal uses. Attributes must be hashable."""
-    return _form_of(op, operands, **attributes)
+    # 0.0 and -0.0 are equal as keys, so the text of each float is part of the key too.
+    signs = tuple(value.hex() for value in attributes.values() if isinstance(value, float))
+    return _form_of(op, operands, signs, **attributes)
 
 
 @lru_cache(maxsize=1 << 14, typed=True)
-def _form_of(op: str, operands: tuple[TensorType, ...], /, **attributes: Any) -> Form:
+def _form_of(op: str, operands: tuple[TensorType, ...], _floats: tuple[str, ...], /, **attributes: Any) -> Form:
     tensors = [Tensor(position, *operand) for position, operand in enumerate(operands)]
     try:
         form = Form(operands, *OPS[op](*tensors, **attributes))

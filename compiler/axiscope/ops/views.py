@@ -6,7 +6,7 @@ import math
 from axiscope.ir.arithmetic import affine, call, const, flatten, floor_divide, floor_mod, select, subtract, unflatten
 from axiscope.ir.expression import Expr
 from axiscope.ir.form import spatial_loops
-from axiscope.ir.types import Shape
+from axiscope.ir.types import MAX_RANK, Shape
 from axiscope.ops.registry import (
     Result,
     Tensor,
@@ -23,9 +23,10 @@ from axiscope.ops.registry import (
 @define("reshape")
 def reshape(x: Tensor, *, shape: Shape) -> Result:
     """One size may be -1, and is then inferred."""
+    expect(len(shape) <= MAX_RANK, f"a tensor has at most {MAX_RANK} axes")
     size, known = math.prod(x.shape), math.prod(extent for extent in shape if extent != -1)
     result = tuple(size // max(known, 1) if extent == -1 else extent for extent in shape)
-    fits = shape.count(-1) <= 1 and min(result, default=0) >= 0 and math.prod(result) == size
+    fits = shape.count(-1) <= (known > 0) and min(result, default=0) >= 0 and math.prod(result) == size
     expect(fits, f"{size} elements do not fill the shape {list(shape)}")
     return result, x(*unflatten(flatten(spatial_loops(result), result), x.shape))
 

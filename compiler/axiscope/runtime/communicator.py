@@ -107,7 +107,7 @@ def _places(tensor: DTensor) -> list[tuple[Region, Any]]:
 def scatter(tensor: DTensor, whole: Array) -> list[Array]:
     """Each device's shard, contiguous. Devices that hold the same elements share the memory."""
     places = _places(tensor)
-    shards = {region: np.require(whole[index], requirements="CA") for region, index in dict(places).items()}
+    shards = {region: np.require(whole[index], requirements=["C", "A"]) for region, index in dict(places).items()}
     return [shards[region] for region, _ in places]
 
 

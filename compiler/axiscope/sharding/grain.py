@@ -53,6 +53,11 @@ def _narrow(stride: int, needs: Needs, _devices: int) -> Iterator[Need]:
             yield Need(start // stride, stop // stride, math.lcm(unit, stride) // stride, copies)
 
 
+def _spread(size: int, copies: int, needs: Needs, devices: int) -> Iterator[Need]:
+    """To the axis that repeats each index. There, devices that shared an index take different copies of it."""
+    return _widen(size, copies, [0], frozenset(need for need in needs if need.copies == 1), devices)
+
+
 def _share(size: int, copies: int, _needs: Needs, devices: int) -> Iterator[Need]:
     """To an axis whose every index is repeated, as KV heads are."""
     if size < devices <= size * copies:
@@ -111,9 +116,7 @@ class Grain:
                             stretches.setdefault(read, []).append((step.offset, step.offset + step.size, outer))
                         case (Divide() as step,) if step.size % step.divisor == 0:
                             size = step.size // step.divisor
-                            self._add_factor(inner, size, outer, step.divisor)
-                            if self._repeats(node, link):
-                                self._flows.append(Flow(outer, inner, partial(_share, size, step.divisor)))
+                            self._add_factor(inner, size, outer, step.divisor, self._repeats(node, link))
         unpacked = self._add_fused_parts(stretches)
         for node, link, step in minor:
             # In [3, heads, size], the 3 is only ever indexed to get q, k and v, so the heads decide the cut.
@@ -129,8 +132,12 @@ class Grain:
         loops = self._structure.axes[node].form.loops
         return self._structure.classes[node, loops.index(link.loop)] if link.loop in loops else -1
 
-    def _add_factor(self, major: int, size: int, merged: int, stride: int) -> None:
-        self._flows.append(Flow(major, merged, partial(_widen, size, stride, [0])))
+    def _add_factor(self, major: int, size: int, merged: int, stride: int, repeats: bool = False) -> None:
+        if repeats:
+            self._flows.append(Flow(major, merged, partial(_spread, size, stride)))
+            self._flows.append(Flow(merged, major, partial(_share, size, stride)))
+        else:
+            self._flows.append(Flow(major, merged, partial(_widen, size, stride, [0])))
         self._flows.append(Flow(merged, major, partial(_narrow, stride)))
 
     def _add_fused_parts(self, stretches: dict[TensorAxis, list[tuple[int, int, int | None]]]) -> set[int]:

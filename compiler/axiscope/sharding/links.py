@@ -35,10 +35,7 @@ class Embed:
 
     def backward(self, cut: Cut) -> Cut | None:
         stretch = self.size * self.stride
-        if self.repeats:
-            inside = cut.folded(stretch)
-        else:
-            inside = cut.window(self.offset, self.offset + stretch)
+        inside = cut.folded(stretch) if self.repeats else cut.window(self.offset, self.offset + stretch)
         return inside and inside.divided(self.stride)
 
 
@@ -174,6 +171,11 @@ class OpAxes:
             for other in self.links[position + 1 :]
             if other.loop is link.loop and other.operand != link.operand
         ]
+
+    def reach(self, operand: int, axis: int) -> range:
+        """The stretch of an operand's axis that the op can read at all."""
+        ends = [end for load in self.form.loads if load.operand == operand for end in bounds(load.indices[axis])]
+        return range(max(min(ends), 0), min(max(ends) + 1, self.form.operands[operand].shape[axis]))
 
     @cached_property
     def unread(self) -> set[int]:

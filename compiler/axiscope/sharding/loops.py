@@ -9,7 +9,7 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from axiscope.ir.cut import Cut, chunk
+from axiscope.ir.cut import Cut, chunk, everybody, nobody
 from axiscope.ir.dtensor import DTensor, Partial, Shard
 from axiscope.ir.expression import Var
 from axiscope.sharding.links import Link, OpAxes
@@ -85,7 +85,13 @@ def _needed(axes: OpAxes, operand: int, held: Shard | None, split: LoopSplit | N
     links = [link for link in axes.links if split and link.loop is split.loop and link.operand == operand]
     shards = [Shard(link.axis, cut) for link in links if split and (cut := link.operand_cut(split.cut))]
     shards.sort(key=lambda shard: (not covers(held, shard, devices), not shard.cut.is_partition))
-    return shards[0] if shards else None
+    if shards:
+        return shards[0]
+    # Every device needs the same indices, but they may be few: the last token, say.
+    if held and 0 < len(reach := axes.reach(operand, held.axis)) < held.cut.size:
+        parts = (nobody(reach.start), everybody(len(reach), devices), nobody(held.cut.size - reach.stop))
+        return Shard(held.axis, Cut.of(parts))
+    return None
 
 
 def _nests(splits: Splits) -> bool:

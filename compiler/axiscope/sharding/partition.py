@@ -43,6 +43,15 @@ class Partition:
     def price(self) -> tuple[int, int]:
         return self.program.sent_bytes, len(self.avoidable)
 
+    def moves_activations(self, position: int) -> bool:
+        """Whether conflicts on a mesh axis cost more than gathering weights."""
+        moved = (step.node for step, exchange in self.avoidable if position in exchange.mesh_axes)
+        return not self.structure.from_inputs.isdisjoint(moved)
+
+    def scatters(self, position: int) -> bool:
+        exchanges = (exchange for _, exchange in self.program.communication)
+        return any(exchange.kind == "reduce_scatter" and position in exchange.mesh_axes for exchange in exchanges)
+
     def has_conflicts(self, position: int) -> bool:
         return any(position in exchange.mesh_axes for _, exchange in self.avoidable)
 
@@ -59,7 +68,8 @@ class Partitioner:
         """Activations lead, so that a split batch survives fully sharded weights.
 
         Where that ends in conflicts, weights get a turn to lead on that mesh axis, as sequence parallelism needs.
-        They keep the lead if no conflict is left or fewer bytes move.
+        They keep it if no conflict is left, or if that is cheaper. A plan that only gathers weights is what fully
+        sharding means, and gives way only to one in which reduce-scatters bring the activations' split back.
         """
         annotations = resolve_annotations(self.program, self.meshes, rules)
         stages = assign_meshes(self.program.graph, self.meshes, annotations)
@@ -68,7 +78,8 @@ class Partitioner:
         for position in range(len(best.propagation.graphs)):
             if best.has_conflicts(position) and self._has_both_kinds(annotations, position):
                 other = self._attempt(annotations, stages, weights_first | {position})
-                if not other.has_conflicts(position) or other.price < best.price:
+                may_lead = best.moves_activations(position) or other.scatters(position)
+                if not other.has_conflicts(position) or (may_lead and other.price < best.price):
                     best, weights_first = other, weights_first | {position}
         return best
 

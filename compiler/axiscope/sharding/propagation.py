@@ -143,9 +143,9 @@ class Propagation:
         if start is not None and any(following_cut(axes, link, cut, devices, cut_of) for link in _beside(axes, start)):
             return "the cut falls on another of its axes"
         fresh = self._preferred(edge.target, devices)
-        if end is not None and start is None and (needed := end.operand_cut(cut)):
-            if not covers(Shard(0, fresh), Shard(0, needed), devices):
-                return "devices would have to exchange parts of it, and slicing a full copy is free"
+        needed = end.operand_cut(cut) if end and not start else None
+        if needed and not covers(Shard(0, fresh), Shard(0, needed), devices):
+            return "devices would have to exchange parts of it, and slicing a full copy is free"
         return fresh
 
     def _preferred(self, axis: TensorAxis, devices: int) -> Cut:

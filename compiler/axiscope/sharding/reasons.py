@@ -69,8 +69,8 @@ class Reasons:
         op, node = step.reader, step.node
         assert op is not None
         if exchange.kind == "transfer":
-            source, target = (self._partition.stages[side] for side in (node, op))
-            return f"`{op.name}` runs on mesh[{target}] and reads `{node.name}`, which is on mesh[{source}]."
+            there, here = (self._partition.stages[side] for side in (node, op))
+            return f"`{op.name}` runs on mesh[{here}] and reads `{node.name}`, which is on mesh[{there}]."
         if exchange.kind in REDUCING:
             return self._reduction(step, exchange)
         names = _join(exchange.before.mesh.names[position] for position in exchange.mesh_axes)

@@ -59,9 +59,8 @@ def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
         assert step.reader is not None
         for position in exchange.mesh_axes:
             # The later annotation, or the one on a weight, is the likelier slip.
-            parties = sorted(
-                reasons.parties(step.reader, position)[::-1], key=partition.structure.from_inputs.__contains__
-            )
+            parties = reasons.parties(step.reader, position)[::-1]
+            parties.sort(key=lambda node: node in partition.structure.from_inputs)
             devices = exchange.before.mesh.shape[position]
             options: list[tuple[Node, Entry]] = [
                 (node, axis) for node in parties for axis, size in enumerate(node.type.shape) if size >= devices

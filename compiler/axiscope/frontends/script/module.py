@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import gc
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,17 +25,6 @@ _KNOWN_CALLS = {
 
 def read_script(source: str, dims: Mapping[str, int]) -> Program:
     """The program that a script describes, with `dims` giving the sizes of its symbolic dimensions."""
-    # A syntax tree is many objects and no garbage. Collecting as it grows would double the time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _read(source, dims)
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
-def _read(source: str, dims: Mapping[str, int]) -> Program:
     module = Module(Source(source), Dimensions(dims), CALLS)
     diagnostics = []
     statements = module.source.statements

@@ -8,7 +8,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.emitter import Emitter, array_of
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, Tensors, convert
 from axiscope.ir.graph import Node
-from axiscope.ir.types import FLOATS, TensorType
+from axiscope.ir.types import FLOATS, INTEGERS, TensorType
 from axiscope.ops.elementwise import BINARY, UNARY
 from axiscope.ops.registry import normalize_axes, normalize_axis
 
@@ -265,13 +265,20 @@ def _tile(emit: Emitter, data: Node, repeats: Integers) -> Node:
 def _take(emit: Emitter, x: Node, indices: Node | int, axis: int | None = None, mode: str = "fast") -> Node:
     require(axis is not None or x.type.rank == 1, "`R.take` needs an `axis` unless the tensor has only one.")
     require(mode in ("fast", "clip", "wrap"), 'The `mode` of `R.take` is "fast", "clip" or "wrap".')
-    size = x.type.shape[normalize_axis(axis or 0, x.type.rank)]
+    axis = normalize_axis(axis or 0, x.type.rank)
+    size = x.type.shape[axis]
     index = indices if isinstance(indices, Node) else emit.constant(array_of(indices, "int64"))
     if mode != "fast":
         require(index.type.dtype not in FLOATS, "The indices of `R.take` must be integers.")
         index = emit.cast(index, "int64")
         index = clip(emit, index, 0, size - 1) if mode == "clip" else emit("floor_mod", index, emit.like(size, index))
-    return emit("take", x, index, axis=axis or 0)
+    if index.role == "constant" and index.type.rank == 0 and index.type.dtype in INTEGERS:
+        # A known index is a slice, through which the partitioner can see fused parts.
+        start = index.attributes["value"].item()
+        require(-size <= start < size, f"The index {start} is out of range for axis {axis} of {x.type}.")
+        row = emit("strided_slice", x, axes=(axis,), begin=(start % size,), end=(start % size + 1,), strides=(1,))
+        return emit("reshape", row, shape=x.type.shape[:axis] + x.type.shape[axis + 1 :])
+    return emit("take", x, index, axis=axis)
 
 
 @define("R.gather_elements")

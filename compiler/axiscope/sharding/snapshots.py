@@ -1,0 +1,139 @@
+"""The program after each pass, as a script that reads back."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.dtensor import DTensor, Partial
+from axiscope.ir.form import Form
+from axiscope.ir.graph import Annotation, Graph, Node, Program
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.placement import Entry, Placement
+from axiscope.ir.printer import print_program
+from axiscope.ir.types import TensorType
+from axiscope.ops import OPS, form_of
+from axiscope.sharding.legalize import Step
+from axiscope.sharding.local_view import indices_of, local_form
+from axiscope.sharding.partition import Partition
+from axiscope.sharding.reasons import byte_size
+from axiscope.sharding.redistribute import Exchange
+
+_CALLS = {
+    "all_reduce": "ccl.allreduce",
+    "all_gather": "ccl.allgather",
+    "reduce_scatter": "ccl.reduce_scatter",
+    "all_to_all": "ccl.all_to_all",
+    "permute": "ccl.permute",
+    "transfer": "ccl.send_receive",
+    "slice": "dist.local_slice",
+}
+
+
+def snapshots(program: Program, meshes: Sequence[DeviceMesh], partition: Partition) -> Iterator[tuple[str, str]]:
+    given = {node: replace(note, mesh=partition.stages[node]) for node, note in partition.annotations.items()}
+    program = replace(program, meshes=tuple(meshes), annotations=given)
+    yield "Input", print_program(program)
+    placed = {node: _annotation(tensor, meshes) for node, tensor in partition.tensors.items()}
+    yield "PropagateSharding", print_program(replace(program, annotations=placed))
+    yield "LegalizeRedistribute", _global_view(partition, tuple(meshes))
+    yield "LowerGlobalViewToLocalView", _local_view(partition, lowered=False)
+    yield "LowerDistIR", _local_view(partition, lowered=True)
+
+
+def _annotation(tensor: DTensor, meshes: Sequence[DeviceMesh]) -> Annotation:
+    """A script cannot ask for a partial result, so that is left to propagation."""
+    entries: list[Entry] = [
+        "R" if entry is None else "?" if isinstance(entry, Partial) else entry.axis for entry in tensor.layout
+    ]
+    return Annotation(Placement(tuple(entries)), meshes.index(tensor.mesh))
+
+
+def _name(step: Step, partition: Partition) -> str:
+    """A tensor keeps its name for its own placement, or as a parameter."""
+    if partition.program.placed[step.node] is step:
+        return step.node.name
+    is_partial = any(isinstance(entry, Partial) for entry in step.tensor.layout)
+    return f"{step.node.name}_{'partial' if is_partial else step.exchange.kind if step.exchange else 'computed'}"
+
+
+def _mesh_axes(exchange: Exchange) -> list[str]:
+    return [exchange.before.mesh.names[position] for position in exchange.mesh_axes]
+
+
+def _comment(exchange: Exchange) -> str:
+    over = f" over {', '.join(_mesh_axes(exchange))}" if exchange.mesh_axes else ""
+    cost = "free" if exchange.kind == "slice" else f"{byte_size(exchange.sent_bytes)} sent"
+    return f"{exchange.kind}{over}: {exchange.before.placement} to {exchange.after.placement}, {cost}"
+
+
+def _global_view(partition: Partition, meshes: tuple[DeviceMesh, ...]) -> str:
+    nodes: dict[Step, Node] = {}
+    for step in partition.program.steps:
+        node = replace(step.node, name=_name(step, partition), operands=tuple(nodes[read] for read in step.operands))
+        if step.exchange:
+            identity = form_of("annotate_sharding", (node.type,), {})
+            node = replace(node, op="annotate_sharding", attributes={"function": "redistribute"}, form=identity)
+        nodes[step] = node
+    graph = Graph(tuple(nodes.values()), tuple(nodes[step] for step in partition.program.outputs))
+    annotations = {node: _annotation(step.tensor, meshes) for step, node in nodes.items()}
+    comments = {node: _comment(step.exchange) for step, node in nodes.items() if step.exchange}
+    return print_program(Program(graph, meshes, annotations), comments)
+
+
+def _local_view(partition: Partition, lowered: bool) -> str:
+    """What the first device of each mesh runs. The others differ only in their sizes and offsets."""
+    nodes: list[Node] = []
+    made: dict[Step, Node] = {}
+    comments: dict[Node, str] = {}
+    for step in partition.program.steps:
+        first = (0,) * step.tensor.mesh.rank
+        operands = tuple(made[operand] for operand in step.operands)
+        node = replace(step.node, name=_name(step, partition), type=step.tensor.local_type(first), operands=operands)
+        if step.exchange:
+            node = replace(node, op="call_packed", attributes=_exchange_call(step.exchange, lowered), form=None)
+        elif step.choice and step.node.form:
+            form, tables = local_form(step, first)
+            constants = tuple(
+                Node(
+                    f"{node.name}_indices", TensorType(table.shape, table.dtype.name), "constant", (), {"value": table}
+                )
+                for table in tables
+            )
+            node = _local_op(node, form, constants)
+            nodes += node.operands[len(operands) :]
+        elif node.op == "constant":
+            value = node.attributes["value"]
+            for axis, ranges in enumerate(step.tensor.ranges(first)):
+                value = value.take(indices_of(ranges), axis)
+            node = replace(node, attributes={"value": value})
+        if step.exchange:
+            comments[node] = _comment(step.exchange)
+        elif any(step.tensor.layout) and not lowered:
+            comments[node] = f"{step.tensor.placement} of {step.node.type}"
+        nodes.append(node)
+        made[step] = node
+    graph = Graph(tuple(nodes), tuple(made[step] for step in partition.program.outputs))
+    return "# The first device of each mesh.\n" + print_program(Program(graph), comments)
+
+
+def _exchange_call(exchange: Exchange, lowered: bool) -> dict[str, Any]:
+    if not lowered:
+        return {"function": "dist.redistribute", "arguments": (exchange.before.placement, exchange.after.placement)}
+    entries = (exchange.before.layout[position] for position in exchange.mesh_axes)
+    combiners = dict.fromkeys(entry.combiner for entry in entries if isinstance(entry, Partial))
+    return {"function": _CALLS[exchange.kind], "arguments": (*combiners, *_mesh_axes(exchange))}
+
+
+def _local_op(node: Node, form: Form, constants: tuple[Node, ...]) -> Node:
+    """The same op on smaller tensors if that is what the device runs, and otherwise its loop nest."""
+    attributes = {name: form.shape if name == "shape" else value for name, value in node.attributes.items()}
+    plain = Form(form.operands[: len(node.operands)], form.shape, form.body)
+    if all(load.operand < len(node.operands) for load in form.loads):
+        form, constants = plain, ()
+        with contextlib.suppress(AxiscopeError):
+            if node.op in OPS and form_of(node.op, plain.operands, attributes) == plain:
+                return replace(node, attributes=attributes, form=plain)
+    function = {"function": node.attributes.get("function", node.op)}
+    return replace(node, op="call_tir", operands=(*node.operands, *constants), attributes=function, form=form)

@@ -1,0 +1,135 @@
+"""Any legal schedule gives the naive loop nest's numbers, and writes nothing outside its result."""
+
+import ctypes
+import platform
+import random
+
+import numpy as np
+import pytest
+
+from axiscope import AxiscopeError
+from axiscope.codegen.emitter import ENTRY
+from axiscope.codegen.host import Library, compile_module, host_cpu
+from axiscope.ir.types import DTYPES, TensorType
+from axiscope.kernels.schedule import Schedule
+from axiscope.kernels.strategy import Cpu, default_schedule
+from axiscope.ops import form_of
+from axiscope.ops.reference import evaluate_op
+from axiscope.runtime.executable import kernels_of
+from programs import plan, script
+
+GUARD = 256
+WINDOW = {"strides": (1, 2), "padding": (1, 1, 1, 0), "dilation": (1, 1)}
+PROBLEMS = [
+    ("matmul", [(13, 7), (7, 19)], {}),
+    ("matmul", [(2, 1, 7, 5), (3, 5, 35)], {}),
+    ("matmul", [(200, 33), (33, 150)], {}),
+    ("matmul", [(1, 70), (70, 133)], {}),
+    ("nn.conv", [(2, 3, 6, 21), (7, 3, 3, 2)], WINDOW | {"groups": 1}),
+    ("nn.softmax", [(5, 141)], {"axis": 1}),
+    ("nn.softmax", [(6, 3, 11)], {"axis": 0}),
+    ("sum", [(3, 9, 70)], {"axis": (0, 2), "keepdims": False}),
+    ("permute_dims", [(5, 9, 11)], {"axes": (2, 0, 1)}),
+]
+
+
+def problem(op, shapes, attributes):
+    arrays = [np.random.default_rng(len(shape)).standard_normal(shape, np.float32) for shape in shapes]
+    form = form_of(op, tuple(TensorType(shape, "float32") for shape in shapes), attributes)
+    return form, arrays, evaluate_op(op, arrays, attributes)
+
+
+def execute(schedule, arrays, cpu):
+    """Each result lies between guards. They are NaN, so reading them spoils the numbers too."""
+    arrays = list(arrays)
+    for kernel in kernels_of(schedule, cpu):
+        shape, dtype = kernel.nest.result
+        memory = np.full(kernel.nest.result.size + 2 * GUARD, np.nan, DTYPES[dtype])
+        result, fault = memory[GUARD:-GUARD].reshape(shape), np.zeros(1, np.int64)
+        addresses = np.array([array.ctypes.data for array in (fault, result, *arrays)])
+        library = Library([compile_module(kernel.module)], [ENTRY])
+        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(library.address(ENTRY))
+        for task in reversed(range(kernel.nest.tasks)):
+            function(addresses.ctypes.data, task, task + 1)
+        assert np.isnan(memory[:GUARD]).all() and np.isnan(memory[-GUARD:]).all()
+        arrays.append(result)
+    return arrays[-1]
+
+
+def sample_schedule(form, choose):
+    """Random steps, of which the refused ones are skipped."""
+    schedule = Schedule.naive(form)
+
+    def attempt(*step):
+        nonlocal schedule
+        try:
+            schedule = schedule.replay((step,))
+        except AxiscopeError:
+            return
+
+    if choose.random() < 0.7:
+        attempt("accumulate")
+    for _ in range(choose.randint(0, 3)):
+        attempt("split", choose.choice(schedule.loops).name, choose.choice((2, 3, 4, 8)))
+    for _ in range(5):
+        attempt("reorder", *choose.sample([loop.name for loop in schedule.loops], len(schedule.loops)))
+    attempt(choose.choice(("vectorize", "vectorize", "unroll")), schedule.loops[-1].name)
+    for loop in schedule.tile:
+        attempt("unroll", loop.name)
+    for loop in schedule.loops[: choose.randint(0, 2)]:
+        attempt("parallel", loop.name)
+    attempt("pack", choose.randint(0, 2))
+    try:
+        return schedule.verified()
+    except AxiscopeError:
+        return sample_schedule(form, choose)
+
+
+@pytest.mark.parametrize(("op", "shapes", "attributes"), PROBLEMS)
+def test_sampled_schedules(op, shapes, attributes):
+    form, arrays, expected = problem(op, shapes, attributes)
+    for seed in range(12):
+        schedule = sample_schedule(form, random.Random(seed))
+        got = execute(schedule, arrays, host_cpu())
+        np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4, err_msg=str(schedule))
+
+
+@pytest.mark.parametrize("cpu", [Cpu(16, 16), Cpu(16, 32), Cpu(32, 16), Cpu(64, 32)], ids=str)
+@pytest.mark.parametrize(("op", "shapes", "attributes"), PROBLEMS)
+def test_default_schedules_for_every_vector_width(cpu, op, shapes, attributes):
+    form, arrays, expected = problem(op, shapes, attributes)
+    schedule = default_schedule(form, cpu)
+    assert Schedule.naive(form).replay(schedule.trace) == schedule
+    np.testing.assert_allclose(execute(schedule, arrays, cpu), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("trace", "reason"),
+    [
+        ([("split", "nope", 2)], "there is no loop `nope`"),
+        ([("split", "i0", 0)], "positive factor"),
+        ([("split", "i0", 4), ("split", "i0.1", 3)], "must be even"),
+        ([("split", "i0", 4), ("reorder", "i0.1", "i0.0", "i1")], "stays inside"),
+        ([("parallel", "i1")], "must be outermost"),
+        ([("vectorize", "i0")], "only the innermost"),
+        ([("accumulate",), ("vectorize", "k")], "runs in order"),
+        ([("accumulate",), ("reorder", "k", "i0", "i1")], "unrolled or vectors"),
+        ([("unroll", "i0"), ("unroll", "i1")], "at most 64 copies"),
+        ([("pack", 1)], "cannot be packed"),
+        ([("verified",)], "there is no step"),
+    ],
+)
+def test_an_illegal_step_is_refused_with_its_reason(trace, reason):
+    with pytest.raises(AxiscopeError, match=reason):
+        Schedule.naive(problem(*PROBLEMS[0])[0]).replay(trace).verified()
+
+
+def test_a_matmul_is_tiled_packed_threaded_and_uses_the_hosts_vectors():
+    pack, matmul = plan(script("return R.matmul(x, w)", x=(96, 64), w=(64, 128)), 1).kernels()
+    assert pack["name"].endswith("(pack)")
+    assert {"parallel", "unroll", "vectorize", "pack"} <= {
+        line.split()[0] for line in matmul["code"]["schedule"].splitlines()
+    }
+    assert f"<{host_cpu().lanes('float32')} x float>" in matmul["code"]["llvm"]
+    if platform.machine() == "x86_64" and host_cpu().vector_bytes >= 32:
+        assert matmul["code"]["asm"].count("vfmadd") >= 12

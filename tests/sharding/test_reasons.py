@@ -95,7 +95,8 @@ def test_an_axis_says_what_stopped_a_split():
 def test_a_collective_names_its_op_and_its_annotation():
     (collective,) = example("mlp").to_json()["collectives"]
     assert collective["why"] == (
-        "`down` sums over `act` axis 1, which is split on tp by the rule `w_up` = S[1], so each device has a partial sum."
+        "`down` sums over `act` axis 1, which is split on tp by the rule `w_up` = S[1], "
+        "so each device has a partial sum."
     )
     (gather,) = plan(script("y = R.nn.softmax(x)\nreturn y", x=(3, 8)), 2, {"x": "S[1]"}).to_json()["collectives"]
     assert gather["why"] == "`y` needs all of `x` axis 1, which is split on tp by the rule `x` = S[1]."

@@ -8,6 +8,20 @@ from playwright.sync_api import expect
 
 from browser.explorer import MLP, PATIENCE_MS
 
+WIRES_THROUGH_BOXES = """() => {
+  const boxes = [...document.querySelectorAll(".box:not(.open)")].map(box => box.getBoundingClientRect());
+  const isInside = ({x, y}) => boxes.some(b => x > b.left + 1 && x < b.right - 1 && y > b.top + 1 && y < b.bottom - 1);
+  const samples = wire => Array.from({length: wire.getTotalLength() / 4}, (_, step) =>
+    wire.getPointAtLength(4 * step).matrixTransform(wire.getScreenCTM()));
+  return [...document.querySelectorAll(".wire")].filter(wire => samples(wire).some(isInside)).length;
+}"""
+
+
+def model_bytes(nodes, inputs, output):
+    values = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4]) for name in [*inputs, output]]
+    graph = onnx.helper.make_graph(nodes, "model", values[:-1], values[-1:])
+    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]).SerializeToString()
+
 
 def overlap(a, b):
     return all(a[p] < b[p] + b[size] and b[p] < a[p] + a[size] for p, size in [("x", "width"), ("y", "height")])
@@ -43,6 +57,7 @@ def test_a_group_stays_still_as_it_opens_and_no_boxes_overlap(bert):
     boxes = [box.bounding_box() for box in bert.view.locator(".box:not(.open)").all()]
     assert len(boxes) >= 10
     assert not any(overlap(a, b) for a, b in combinations(boxes, 2))
+    assert bert.page.evaluate(WIRES_THROUGH_BOXES) == 0
 
 
 def test_a_layer_that_differs_leaves_the_stack(bert):
@@ -51,6 +66,17 @@ def test_a_layer_that_differs_leaves_the_stack(bert):
     bert.button("Fit").click()
     expect(bert.view.get_by_text("×2")).to_have_count(0)
     expect(bert.tensor("model.encoder.layer.1")).to_be_visible()
+
+
+def test_wires_avoid_boxes_when_scopes_are_lost_or_entered_twice(explorer):
+    scopes = ["/block/first", "", "/block/second", "/shared", "/other", "/shared", "/head"]
+    nodes = [
+        onnx.helper.make_node("Relu", [f"v{index}"], [f"v{index + 1}"], name=f"{scope}/Relu_{index}")
+        for index, scope in enumerate(scopes)
+    ]
+    explorer.open_bytes("loops.onnx", model_bytes(nodes, ["v0"], f"v{len(scopes)}"))
+    assert explorer.view.locator(".wire").count() >= len(scopes)
+    assert explorer.page.evaluate(WIRES_THROUGH_BOXES) == 0
 
 
 def test_a_long_flat_program_is_drawn_in_parts(explorer):
@@ -102,22 +128,18 @@ def test_a_verdict_is_withdrawn_after_an_edit(mlp):
     expect(mlp.page.get_by_text("Matches unsharded")).to_have_count(0)
 
 
-def test_a_run_can_be_cancelled(bert):
-    bert.button("Run").click()
-    bert.button("Cancel").click()
-    expect(bert.totals).to_contain_text("Run cancelled", timeout=PATIENCE_MS)
+def test_a_run_can_be_cancelled(new_explorer):
+    explorer = new_explorer()
+    explorer.visit_link(explorer.upload_bert() | {"dims": {"batch": 1024, "seq": 64}}, {})
+    explorer.button("Run").click()
+    explorer.button("Cancel").click()
+    expect(explorer.totals).to_contain_text("Run cancelled", timeout=PATIENCE_MS)
 
 
 def test_names_from_a_file_are_only_text(explorer):
     markup = "<img src=x onerror=alert(1)>"
-    inputs = [
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4]) for name in ["__proto__", markup]
-    ]
-    output = onnx.helper.make_tensor_value_info("constructor", onnx.TensorProto.FLOAT, [4, 4])
     node = onnx.helper.make_node("Add", ["__proto__", markup], ["constructor"])
-    graph = onnx.helper.make_graph([node], "odd", inputs, [output])
-    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
-    explorer.open_bytes("<b>odd.onnx", model.SerializeToString())
+    explorer.open_bytes("<b>odd.onnx", model_bytes([node], ["__proto__", markup], "constructor"))
     for tab in ["Graph", "Axes"]:
         explorer.show(tab)
         for name in ["__proto__", markup]:

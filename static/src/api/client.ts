@@ -79,7 +79,7 @@ export const api = {
     post<{ id: string }>("/links", { request: toWire(request), view }),
   link: (id: string) => getWithRequests<{ request: PlanRequest; view: unknown }>(`/links/${id}`),
 
-  startRun: (request: PlanRequest) => post<{ id: string }>("/jobs", { kind: "run", request: toWire(request) }),
+  startRun: (request: PlanRequest) => post<Job>("/jobs", { kind: "run", request: toWire(request) }),
   job: async (id: string): Promise<Job> => (await send(`/jobs/${id}`)).json(),
   cancelJob: (id: string) => send(`/jobs/${id}`, { method: "DELETE" }),
   outputsUrl: (id: string) => `${API}/jobs/${id}/outputs`,

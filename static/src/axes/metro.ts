@@ -91,7 +91,7 @@ function listRows(plan: Plan): MetroRow[] {
   const rows: MetroRow[] = [];
   let section: string[] = [];
   for (const op of plan.root.tensors) {
-    const path = op.scope.slice(0, (layerPath(op)?.length ?? 0) + 1);
+    const path = (op.scopes.at(-1)?.path ?? []).slice(0, (layerPath(op)?.length ?? 0) + 1);
     if (path.join(".") !== section.join(".")) rows.push({ kind: "section", label: path.join(".") || "top level" });
     section = path;
     const tensorRow = (tensor: Tensor): MetroRow => {

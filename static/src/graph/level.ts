@@ -77,14 +77,23 @@ function compute(structure: Structure): Level {
       { x, y: y + half },
     ];
   };
+  let detour = Math.max(...rects.map(({ x, width }) => x + width));
   const routes = structure.links.map(([from, to]) => {
-    const [start, end] = [across(centreOf(from)), across(centreOf(to))];
+    const [origin, goal] = [centreOf(from), centreOf(to)];
+    const [start, end] = [across(origin), across(goal)];
     const [source, target] = [rects[from], rects[to]];
     if (source) start[0].y = source.y + source.height;
     if (target) end[1].y = target.y;
-    const passed = graph.edge(`${from}`, `${to}`).points?.filter(({ y }) => rankHeights.has(y)) ?? [];
-    const between = passed.filter(({ y }) => y !== centreOf(from).y && y !== centreOf(to).y);
-    return [...start, ...between.flatMap(({ x, y }) => across({ x: -x, y })), ...end];
+    if (goal.y < origin.y) {
+      // A module that is called twice makes a loop between groups. Its wire climbs back beside everything.
+      detour += SPACING.edgesep;
+      const turn = SPACING.ranksep / 2;
+      return [...start, { x: detour, y: start[1].y + turn }, { x: detour, y: end[0].y - turn }, ...end];
+    }
+    const bends = (graph.edge(`${from}`, `${to}`).points ?? []).filter(({ y }) => y > origin.y && y < goal.y);
+    // A port may share its rank with boxes, and then its wire has to pass them.
+    const passed = [...(source ? [] : [origin]), ...bends.map(({ x, y }) => ({ x: -x, y })), ...(target ? [] : [goal])];
+    return [...start, ...passed.filter(({ y }) => rankHeights.has(y)).flatMap(across), ...end];
   });
   return crop(rects, routes);
 }

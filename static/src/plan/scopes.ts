@@ -37,7 +37,7 @@ export function buildScopes(tensors: Tensor[]): Scope {
   for (const tensor of tensors.filter((tensor) => !isInlined(tensor))) {
     let parent = root;
     root.tensors.push(tensor);
-    for (const name of tensor.scope) {
+    for (const name of drawnScope(tensor)) {
       const path = [...parent.path, name];
       let scope = byKey.get(scopeKey(path));
       if (!scope) {
@@ -53,6 +53,17 @@ export function buildScopes(tensors: Tensor[]): Scope {
   finish(root, []);
   for (const tensor of tensors.filter(isInlined)) tensor.scopes = tensor.consumers[0]?.scopes ?? [];
   return root;
+}
+
+/** Exporters lose some ops' scopes. One whose neighbours all lie deeper is drawn among them, or wires would loop. */
+function drawnScope(op: Tensor): string[] {
+  const sources = op.sources.filter((source) => !isInlined(source));
+  const first = sources[0]?.scope;
+  if (!first || op.consumers.length === 0) return op.scope;
+  const neighbours = [...sources, ...op.consumers];
+  const fork = first.findIndex((name, depth) => neighbours.some(({ scope }) => scope[depth] !== name));
+  const shared = fork < 0 ? first : first.slice(0, fork);
+  return op.scope.every((name, depth) => shared[depth] === name) ? shared : op.scope;
 }
 
 function newScope(path: string[]): Scope {
@@ -133,7 +144,7 @@ function signatureOf(layer: Scope): string {
   const look = (tensor: Tensor) => [tensor.shape, tensor.dtype, tensor.placement, tensor.local_shape, tensor.mesh];
   const ops = layer.tensors.map((tensor) => [
     tensor.op,
-    tensor.scope.slice(layer.path.length),
+    drawnScope(tensor).slice(layer.path.length),
     look(tensor),
     tensor.sources.map((source) => position.get(source) ?? look(source)),
     movesOf(tensor).map((move) => [move.kind, move.on, move.mesh_axes, move.sent_bytes]),

@@ -28,10 +28,11 @@ export async function startRun(): Promise<void> {
   let job = QUEUED;
   run.value = { request: started, job };
   try {
-    const { id } = await api.startRun(started);
+    job = await api.startRun(started);
+    run.value = { request: started, job };
     while (isActive(job)) {
       await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-      job = await api.job(id);
+      job = await api.job(job.id);
       run.value = { request: started, job };
     }
   } catch (error) {

@@ -3,11 +3,10 @@
 from apiflask import APIBlueprint, FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
-from axiscope.examples import list_examples
+from axiscope.examples import inline_example, list_examples
 from axiscope_web import documents
 from axiscope_web.devices import list_devices
 from axiscope_web.documents import Json
-from axiscope_web.examples import inline_example
 from axiscope_web.service import current_service
 from axiscope_web.uploads import find_upload, save_upload
 

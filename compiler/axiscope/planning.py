@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from axiscope.collector import paused_collector
 from axiscope.documents import Documents
 from axiscope.errors import AxiscopeError, did_you_mean
-from axiscope.examples import example_request
+from axiscope.examples import inline_example
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
@@ -28,10 +28,7 @@ def plan(request: Mapping[str, Any]) -> "Plan":
     """Partition the program of a request. Anything refused raises `AxiscopeError`."""
     parsed = parse_request(request)
     if parsed.program.example is not None:
-        # The example's own mesh, rules and sizes hold wherever the request gives none.
-        given = {field: value for field, value in request.items() if field != "program" and value is not None}
-        example = example_request(parsed.program.example)
-        parsed = parse_request(example | given | {"dims": example.get("dims", {}) | parsed.dims})
+        parsed = parse_request(inline_example(request))
     rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
     program = load_program(parsed.program, parsed.dims)
     return Plan(program, _meshes(parsed, program), rules, parsed.profile)

@@ -1,5 +1,7 @@
 """The request document, and the ways in which it names a program."""
 
+from pathlib import Path
+
 import pytest
 
 import axiscope
@@ -46,6 +48,11 @@ def test_an_unbound_dimension_is_128_and_says_so():
     shown = axiscope.plan({"program": {"source": SOURCE}}).to_json()
     assert shown["tensors"]["y"]["shape"] == [128, 4]
     assert [note["kind"] for note in shown["diagnostics"]] == ["dimension"]
+
+
+def test_a_model_that_fails_at_its_default_sizes_names_them():
+    with pytest.raises(AxiscopeError, match="may need other sizes: `batch` = 1, `seq` = 128"):
+        axiscope.plan({"program": {"path": str(Path(__file__).parents[1] / "models" / "bert.onnx")}})
 
 
 def test_an_example_keeps_the_sizes_that_a_request_does_not_give():

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from axiscope import AxiscopeError
-from axiscope.examples import list_examples
+from axiscope.examples import inline_example, list_examples
 from axiscope.request import pairs, parse_request
-from axiscope_web.examples import inline_example
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")

@@ -1,5 +1,6 @@
 """Small programs that each teach one thing."""
 
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -83,3 +84,15 @@ def example_request(name: str) -> dict[str, Any]:
             request = {"program": {"source": source}, "dims": dims, "mesh": dict(mesh), "shard": dict(rules)}
             return {field: value for field, value in request.items() if value}
     raise AxiscopeError(f"There is no example `{name}`. There are {', '.join(example[0] for example in _EXAMPLES)}.")
+
+
+def inline_example(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A valid request with any example spelt out. Its mesh, rules and sizes hold wherever the request gives none."""
+    name = request["program"].get("example")
+    if name is None:
+        return dict(request)
+    example = example_request(name)
+    given = {field: value for field, value in request.items() if field != "program" and value is not None}
+    if "dims" in given:
+        given["dims"] = example.get("dims", {}) | given["dims"]
+    return example | given

@@ -1,6 +1,7 @@
 """Gives sizes to symbolic dimensions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.ir.graph import Diagnostic
@@ -17,6 +18,18 @@ class Dimensions:
 
     def size(self, name: str, default: int = DEFAULT_SIZE) -> int:
         return self.bound.setdefault(name, self._given.get(name, default))
+
+    @contextmanager
+    def suspected(self) -> Iterator[None]:
+        """Add the assumed sizes to any refusal, since they may be its cause: a model has only so many positions."""
+        try:
+            yield
+        except AxiscopeError as error:
+            assumed = ", ".join(f"`{name}` = {size}" for name, size in self.bound.items() if name not in self._given)
+            if not assumed:
+                raise
+            hint = f"These dimensions were not given, and may need other sizes: {assumed}."
+            raise AxiscopeError(f"{error.message} {hint}", error.line, error.column) from None
 
     def finish(self) -> list[Diagnostic]:
         """Refuse a given name that the program lacks, and note each size that was assumed."""

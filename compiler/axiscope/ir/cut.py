@@ -18,8 +18,11 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+from axiscope.errors import AxiscopeError
+
 Ranges = tuple[tuple[int, int], ...]
 MAX_PARTS = 256
+MAX_RANGES = 2**20
 
 
 def ceil_divide(dividend: int | Fraction, divisor: int | Fraction) -> int:
@@ -99,6 +102,8 @@ class Cut:
         found: list[tuple[int, int]] = []
         for offset, part in self.located():
             low, high = part.span(coordinate)
+            if low < high and part.size > MAX_RANGES * part.period:
+                raise AxiscopeError(f"A device holds more than {MAX_RANGES:,} pieces of one axis: too many to list.")
             for base in range(offset, offset + part.size - low, part.period) if low < high else ():
                 start, stop = base + low, min(base + high, offset + part.size)
                 found.append((found.pop()[0] if found and found[-1][1] == start else start, stop))

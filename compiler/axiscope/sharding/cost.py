@@ -6,16 +6,16 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from axiscope.ir.cut import length
-from axiscope.ir.dtensor import DTensor, held_ranges
+from axiscope.ir.dtensor import DTensor, Shard
+from axiscope.ir.expression import INDEX
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
-from axiscope.ir.types import Array
+from axiscope.ir.types import Array, TensorType
 from axiscope.sharding.hardware import Hardware
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loops import Choice, Splits
 from axiscope.sharding.redistribute import Exchange
-from axiscope.sharding.volume import fullest, held_bytes
+from axiscope.sharding.volume import fullest, held_bytes, local_sizes
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,8 @@ def _flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
     """Per device, as an array that broadcasts to the mesh's shape."""
     extents = {}
     for loop in {split.loop for split in splits if split}:
-        cuts = {position: split.cut for position, split in enumerate(splits) if split and split.loop is loop}
-        extents[loop] = np.empty([size if position in cuts else 1 for position, size in enumerate(mesh.shape)])
-        for at in np.ndindex(extents[loop].shape):
-            extents[loop][at] = length(held_ranges(loop.extent, ((cut, at[p]) for p, cut in cuts.items())))
+        layout = tuple(Shard(0, split.cut) if split and split.loop is loop else None for split in splits)
+        extents[loop] = local_sizes(DTensor(TensorType((loop.extent,), INDEX), mesh, layout))[0].astype(float)
     repeats = (math.prod(extents.get(loop, float(loop.extent)) for loop in loops) for loops in form.operations)
     return np.asarray(sum(repeats), float)
 

@@ -1,17 +1,22 @@
 """Counts the elements that devices hold and exchange, for all devices at once and without listing indices."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import Cut, ceil_divide
 from axiscope.ir.dtensor import DTensor, Shard
-from axiscope.ir.types import Array
+from axiscope.ir.types import Array, Shape
 
 MAX_CELLS = 2**26  # devices along a mesh axis × runs of indices that have the same holders
+
+# A mesh axis, its shard, and what an element counts for: 1 where the device "holds" it, 1 where the device is the
+# "first" that does, or the number of its "holders".
+Factor = tuple[int, Shard, str]
 
 
 def _spans(cut: Cut, devices: int) -> list[tuple[int, int, int, Array, Array]]:
@@ -62,54 +67,67 @@ def covers(held: Shard | None, needed: Shard | None, devices: int) -> bool:
     return needed is not None and held.axis == needed.axis and _cut_covers(held.cut, needed.cut, devices)
 
 
-def _count(tensor: DTensor, factors: Sequence[tuple[int, Shard, str]]) -> Array:
-    """Per device, the sum over elements of a product with one factor for each `(mesh axis, shard, how)`.
-
-    "holds" is 1 where the device holds the element, "first" where it is also the first that does,
-    and "holders" is how many coordinates do.
-    """
-    shape = tensor.mesh.shape
-    total = np.ones([1] * len(shape), np.int64)
-    for axis, size in enumerate(tensor.type.shape):
-        here = [factor for factor in factors if factor[1].axis == axis]
-        if not here or not size:
-            total = total * size
-            continue
-        weights, tables = _holders([(shard.cut, shape[position]) for position, shard, _ in here])
-        rows: dict[int, Array] = {}
-        for (position, shard, how), table in zip(here, tables, strict=True):
+def _count_along(size: int, mesh_shape: Shape, factors: Sequence[Factor]) -> Array:
+    """Per device, the sum over one axis's indices of the product of the factors on that axis."""
+    rank = len(mesh_shape)
+    if not factors or not size:
+        return np.full([1] * rank, size)
+    rows: dict[int, Array] = {}
+    if len(factors) == 1 and factors[0][2] == "holds":
+        position, shard, _ = factors[0]
+        counts = rows[position] = np.zeros(mesh_shape[position], np.int64)
+        for _, length, period, starts, stops in _spans(shard.cut, len(counts)):
+            counts += length // period * (stops - starts) + np.clip(length % period, starts, stops) - starts
+    else:
+        weights, tables = _holders([(shard.cut, mesh_shape[position]) for position, shard, _ in factors])
+        for (position, shard, how), table in zip(factors, tables, strict=True):
             if how == "holders":
                 weights = weights * table.sum(axis=0)
                 continue
             if how == "first" and not shard.cut.is_partition:
                 table = table & (table.cumsum(axis=0) == 1)
             rows[position] = rows.get(position, True) & table
-        arguments = [item for position in sorted(rows) for item in (rows[position], [position, len(shape)])]
-        counts = np.einsum(weights, [len(shape)], *arguments, sorted(rows))
-        total = total * counts.reshape([extent if position in rows else 1 for position, extent in enumerate(shape)])
-    return total
+        arguments = [item for position in sorted(rows) for item in (rows[position], [position, rank])]
+        counts = np.einsum(weights, [rank], *arguments, sorted(rows))
+    return counts.reshape([extent if position in rows else 1 for position, extent in enumerate(mesh_shape)])
+
+
+def _counts(tensor: DTensor, factors: Sequence[Factor]) -> list[Array]:
+    return [
+        _count_along(size, tensor.mesh.shape, [factor for factor in factors if factor[1].axis == axis])
+        for axis, size in enumerate(tensor.type.shape)
+    ]
+
+
+def _product(counts: Sequence[Array], mesh_rank: int) -> Array:
+    return reduce(np.multiply, counts, np.ones([1] * mesh_rank, np.int64))
 
 
 @lru_cache(maxsize=1 << 12)
+def local_sizes(tensor: DTensor) -> list[Array]:
+    """For each tensor axis, its size on each device, as an array that broadcasts to the mesh's shape."""
+    return _counts(tensor, [(position, shard, "holds") for position, shard in tensor.shards])
+
+
 def held_bytes(tensor: DTensor) -> Array:
-    """The bytes on each device, as an array that broadcasts to the mesh's shape."""
-    return _count(tensor, [(position, shard, "holds") for position, shard in tensor.shards]) * tensor.type.itemsize
+    return _product(local_sizes(tensor), tensor.mesh.rank) * tensor.type.itemsize
 
 
 @lru_cache(maxsize=1 << 12)
-def fullest(tensor: DTensor) -> tuple[int, tuple[int, ...]]:
+def fullest(tensor: DTensor) -> tuple[int, Shape]:
     """The bytes and the shape of the largest shard."""
     held = held_bytes(tensor)
-    coordinates = tuple(map(int, np.unravel_index(held.argmax(), held.shape)))
-    return int(held.max()), tensor.local_type(coordinates).shape
+    sizes = (np.broadcast_to(size, held.shape).flat[held.argmax()] for size in local_sizes(tensor))
+    return int(held.max()), tuple(map(int, sizes))
 
 
 def moved_bytes(before: DTensor, after: DTensor, moving: Sequence[int]) -> int:
     """What the busiest device sends when devices fetch what they lack from neighbours along the `moving` axes."""
     source = [(position, shard, "first" if position in moving else "holds") for position, shard in before.shards]
     target = [(position, shard) for position, shard in after.shards if position in moving]
-    wanted = _count(before, source + [(position, shard, "holders") for position, shard in target])
-    for position in moving:
-        wanted = wanted * (before.mesh.shape[position] if after.layout[position] is None else 1)
-    kept = _count(before, source + [(position, shard, "holds") for position, shard in target])
-    return int((wanted - kept).max()) * before.type.itemsize
+    wanted, kept = (
+        _product(_counts(before, source + [(position, shard, how) for position, shard in target]), before.mesh.rank)
+        for how in ("holders", "holds")
+    )
+    copies = math.prod(before.mesh.shape[position] for position in moving if after.layout[position] is None)
+    return int((wanted * copies - kept).max()) * before.type.itemsize

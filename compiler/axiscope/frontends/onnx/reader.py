@@ -39,7 +39,7 @@ def read_onnx(path: Path, dims: Mapping[str, int], *, external_data: bool = Fals
     diagnostics = dimensions.finish()
     needed = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
     for node in graph.node:
-        with _blaming(f"The ONNX {_describe(node)} ({node.op_type})"):
+        with dimensions.suspected(), _blaming(f"The ONNX {_describe(node)} ({node.op_type})"):
             _check_schema(node, opset)
             _convert(node, opset, tensors, needed)
     tensors.builder.scope = ()

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from axiscope.errors import AxiscopeError
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph, Node, Span
+from axiscope.ir.names import Names
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops import form_of
 
@@ -19,7 +20,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.scope: tuple[str, ...] = ()
         self.span: Span | None = None
-        self._uses: dict[str, int] = {}
+        self.names = Names()
 
     def parameter(self, name: str, type: TensorType, role: Literal["input", "weight"]) -> Node:
         return self._append(name, type.checked(), role)
@@ -41,15 +42,6 @@ class GraphBuilder:
         """Call something that can be planned and drawn but not run. It needs whole operands."""
         return self._append(name, type.checked(), "call_packed", operands, {"function": function})
 
-    def unique_name(self, wanted: str) -> str:
-        """Reserve `wanted`, or the first free name like it."""
-        name = wanted
-        while name in self._uses:
-            self._uses[wanted] += 1
-            name = f"{wanted}_{self._uses[wanted]}"
-        self._uses[name] = 0
-        return name
-
     def finish(self, outputs: Sequence[Node]) -> Graph:
         return Graph(tuple(self.nodes), tuple(outputs))
 
@@ -64,6 +56,6 @@ class GraphBuilder:
     ) -> Node:
         if len(self.nodes) >= MAX_NODES:
             raise AxiscopeError(f"The program passes the limit of {MAX_NODES:,} tensors.")
-        node = Node(self.unique_name(name), type, op, tuple(operands), attributes or {}, form, self.scope, self.span)
+        node = Node(self.names.claim(name), type, op, tuple(operands), attributes or {}, form, self.scope, self.span)
         self.nodes.append(node)
         return node

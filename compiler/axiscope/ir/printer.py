@@ -12,6 +12,7 @@ import numpy as np
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Annotation, Node, Program
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.names import Names
 from axiscope.ir.nest_printer import indented, print_prim_func
 from axiscope.ir.types import FLOATS
 
@@ -29,22 +30,13 @@ def print_program(program: Program, comments: Mapping[Node, str] | None = None) 
     return _Printer(program, comments or {}).script()
 
 
-class _Identifiers:
-    def __init__(self) -> None:
-        self._uses = dict.fromkeys(_RESERVED, 0)
-
-    def claim(self, name: str) -> str:
-        wanted = unicodedata.normalize("NFKC", name)
-        if not wanted.isidentifier():
-            letters = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in wanted.replace("]", ""))
-            letters = unicodedata.normalize("NFKC", letters).strip("_")
-            wanted = letters if letters.isidentifier() else f"t{letters}"
-        name = wanted
-        while name in self._uses:
-            self._uses[wanted] += 1
-            name = f"{wanted}_{self._uses[wanted]}"
-        self._uses[name] = 0
-        return name
+def _identifier(name: str) -> str:
+    wanted = unicodedata.normalize("NFKC", name)
+    if wanted.isidentifier():
+        return wanted
+    letters = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in wanted.replace("]", ""))
+    letters = unicodedata.normalize("NFKC", letters).strip("_")
+    return letters if letters.isidentifier() else f"t{letters}"
 
 
 class _Printer:
@@ -52,9 +44,9 @@ class _Printer:
         self._program, self._comments = program, comments
         # Names that can stay as they are choose first.
         nodes = sorted(program.graph.nodes, key=lambda node: not node.name.isidentifier() or node.name in _RESERVED)
-        variables = _Identifiers()
-        self._names = {node: variables.claim(node.name) for node in nodes}
-        self._function_names = _Identifiers()
+        variables = Names(_RESERVED)
+        self._names = {node: variables.claim(_identifier(node.name)) for node in nodes}
+        self._function_names = Names(_RESERVED)
         self._functions: dict[tuple[str, Form], tuple[str, list[int]]] = {}
         self._definitions: list[str] = []
 
@@ -110,7 +102,7 @@ class _Printer:
         assert node.form is not None
         key = node.attributes.get("function", node.op), node.form
         if key not in self._functions:
-            name = self._function_names.claim(key[0])
+            name = self._function_names.claim(_identifier(key[0]))
             lines, operands = print_prim_func(name, node.form)
             self._definitions += [*lines, ""]
             self._functions[key] = name, operands

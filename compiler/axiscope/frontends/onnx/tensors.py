@@ -12,6 +12,7 @@ from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.onnx.files import reader_of, type_of
 from axiscope.frontends.onnx.names import is_generated
 from axiscope.ir.graph import Graph, Node
+from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, Array, TensorType
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
@@ -91,10 +92,10 @@ class Tensors:
         originals: dict[Node, list[str]] = defaultdict(list)
         for name, node in self._by_name.items():
             originals[node].append(name)
-        names = GraphBuilder()
+        names = Names()
         for node in nodes:  # so that no new name is another tensor's alias
             for name in originals[node]:
-                names.unique_name(name)
+                names.claim(name)
         for node in sorted(nodes, key=lambda node: node.role == "constant"):
             original = next(iter(originals[node]), None)
             if node in outputs:
@@ -102,7 +103,7 @@ class Tensors:
             elif original is not None and self._keeps(node, original):
                 node.name = original
             else:
-                node.name = names.unique_name(".".join((*node.scope, self.labels.get(node, node.op))))
+                node.name = names.claim(".".join((*node.scope, self.labels.get(node, node.op))))
             node.aliases = tuple(name for name in originals[node] if name != node.name)
 
     def _keeps(self, node: Node, original: str) -> bool:

@@ -62,7 +62,7 @@ class Emitter:
             node = self("annotate_sharding", node)
         count = self._assignments[name] = self._assignments.get(name, 0) + 1
         if node.name != name:
-            node.name = self.builder.unique_name(name if count == 1 else f"{name}.{count}")
+            node.name = self.builder.names.claim(name if count == 1 else f"{name}.{count}")
         self.named.add(node)
         return node
 

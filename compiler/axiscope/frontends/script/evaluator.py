@@ -91,8 +91,10 @@ class Evaluator:
                 return self.operator(op, self.evaluate(operand))
             case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]):
                 return self.operator(op, self.evaluate(left), self.evaluate(right))
-            case ast.Subscript(value=ast.Name(id="metadata")) if "metadata" not in self.names:
-                raise AxiscopeError("TVM left this constant out of the text. Use `R.const` or make it a parameter.")
+            case ast.Subscript(value=ast.Subscript(value=ast.Name(id="metadata"), slice=kind), slice=number) if (
+                "metadata" not in self.names
+            ):
+                return self.saved_constant(self.evaluate(kind), self.evaluate(number))
             case ast.Subscript(value=base, slice=index):
                 whole = self.names.get(base.id) if isinstance(base, ast.Name) else None
                 return self.subscript(whole if isinstance(whole, tuple) else self.evaluate(base), self.evaluate(index))
@@ -101,6 +103,11 @@ class Evaluator:
                     raise AxiscopeError(f"`{base.id}.{name}` is not supported as a value.")
                 return self.attribute(self.evaluate(base), name)
         raise AxiscopeError(f"This kind of expression (`{type(syntax).__name__}`) is not supported here.")
+
+    def saved_constant(self, kind: Any, number: Any) -> Any:
+        raise AxiscopeError(
+            "TVM left this constant out of the text. Print with `show_meta=True`, use `R.const`, or make it a parameter."
+        )
 
     def _look_up(self, name: str) -> Any:
         if name not in self.names:

@@ -11,6 +11,7 @@ from axiscope.frontends.script import prim_func, relax
 from axiscope.frontends.script.calls import CALLS
 from axiscope.frontends.script.declarations import TYPES
 from axiscope.frontends.script.evaluator import SYMBOL_MAKERS, UnknownCall
+from axiscope.frontends.script.metadata import read_constants
 from axiscope.frontends.script.relax import Module, RelaxReader
 from axiscope.frontends.script.signatures import as_tuple, convert
 from axiscope.frontends.script.source import Source, is_remark
@@ -89,6 +90,11 @@ class _TopReader(RelaxReader):
                 if name in self.module.functions:
                     raise AxiscopeError(f"There are two functions called `{name}`.")
                 self.names[name] = self.module.functions[name] = statement
+            case ast.Assign(
+                targets=[ast.Name(id="metadata")],
+                value=ast.Call(func=ast.Attribute(attr="load_json"), args=[ast.Constant(value=str(text))]),
+            ):
+                self.module.constants = read_constants(text)
             case ast.Expr(value=ast.Call(func=function, args=[ast.Dict() as entries], keywords=[])):
                 self._read_module_call(self.source.dotted(function), entries)
             case _:

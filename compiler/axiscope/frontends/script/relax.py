@@ -1,7 +1,7 @@
 """Reads a Relax function into the graph."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -27,7 +27,7 @@ from axiscope.frontends.script.prover import Prover
 from axiscope.frontends.script.signatures import ShapeValue, Table, as_tuple, convert, describe
 from axiscope.frontends.script.source import Source
 from axiscope.ir.graph import Node
-from axiscope.ir.types import TensorType
+from axiscope.ir.types import Array, TensorType
 
 MAX_CALL_DEPTH = 32
 # These take the emitter. The calls that need the function's reader are in `Module.calls`.
@@ -46,6 +46,7 @@ class Module:
     prover: Prover = field(default_factory=Prover)
     names: dict[str, Any] = field(default_factory=dict)
     functions: dict[str, ast.FunctionDef] = field(default_factory=dict)
+    constants: Mapping[tuple[str, int], Array] = field(default_factory=dict)
     axis_names: dict[tuple[Node, int], str] = field(default_factory=dict)
     kernels: dict[tuple[ast.FunctionDef, tuple[TensorType | float, ...], int], Kernel] = field(default_factory=dict)
 
@@ -61,6 +62,10 @@ class RelaxReader(Evaluator):
         self.module, self.emit, self.calls = module, module.emit, module.calls
         self._callers, self._prefix = callers, prefix
         self._input_count = 1
+
+    def saved_constant(self, kind: Any, number: Any) -> Any:
+        value = self.module.constants.get((kind, number)) if isinstance(kind, str) and isinstance(number, int) else None
+        return super().saved_constant(kind, number) if value is None else self.emit.constant(value)
 
     def read_entry(self, function: ast.FunctionDef) -> list[Node]:
         for statement in function.body:

@@ -60,9 +60,7 @@ def test_symbolic_dimensions():
     assert program.graph.outputs[0].type.shape == (10, 128, 3, 14)
     assert program.dimensions == {"batch": 5, "half": 7, "rows": 128}
     assert {(node.name, axis): name for (node, axis), name in program.axis_names.items()} == {("x", 0): "batch"}
-    assert [found.message for found in program.diagnostics] == [
-        "The dimension `rows` has no size in `dims`, so it is 128."
-    ]
+    assert [found.message for found in program.diagnostics] == ["The dimension `rows` was given no size, so it is 128."]
     assert "Did you mean `batch`" in refusal(source, bach=1).message
 
 

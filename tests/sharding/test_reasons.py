@@ -54,7 +54,7 @@ def test_a_conflict_is_reported_with_both_annotations_and_its_price():
     planned = plan(ADD, 2, {"a": "S[0]", "b": "S[1]"})
     (warning,) = planned.to_json()["diagnostics"]
     assert (warning["kind"], warning["tensor"], warning["line"]) == ("conflict", "y", 3)
-    assert all(part in warning["message"] for part in ("`a` = S[0]", "`b` = S[1]", "all_to_all sends 24 B"))
+    assert all(part in warning["message"] for part in ("`a` = S[0]", "`b` = S[1]", "all-to-all sends 24 B"))
     assert_right(planned)
 
 
@@ -71,6 +71,24 @@ def test_a_suggestion_saves_what_it_says():
     after = example("conflict", shard=[["w_up", "S[1]"], ["w_down", "S[1]"], *suggestion["shard"]]).to_json()
     assert before["totals"]["sent_bytes"] - after["totals"]["sent_bytes"] == suggestion["saved_bytes"] > 0
     assert after["suggestions"] == after["diagnostics"] == []
+
+
+def test_sequence_parallelism_is_noted_and_left_alone():
+    shown = example("sequence_parallel").to_json()
+    assert ([note["severity"] for note in shown["diagnostics"]], shown["suggestions"]) == (["note"], [])
+
+
+def test_a_suggestion_to_stop_splitting_says_what_that_costs():
+    planned = plan(script("return R.nn.softmax(x @ w)", x=(2, 1), w=(1, 8)), 2, {"w": "S[1]"})
+    (suggestion,) = planned.to_json()["suggestions"]
+    assert suggestion["message"].endswith("Each device sends 32 B less, and holds 16 B more of weights.")
+
+
+def test_a_group_runs_through_a_norm_and_through_a_merge_and_back():
+    body = "flat = R.reshape(R.nn.softmax(x), (6, 4))\ny = R.reshape(R.exp(flat), (2, 3, 4))\nreturn y"
+    planned = plan(script(body, x=(2, 3, 4)), 2, {"x": "S[2]"})
+    assert planned.to_json()["tensors"]["y"]["groups"] == planned.to_json()["tensors"]["x"]["groups"] == [0, 1, 2]
+    assert "reads that whole axis" in planned.explain("x")["axes"][2]["stops"][0]["reason"]
 
 
 def test_the_route_leads_from_the_annotation_to_the_axis():

@@ -38,7 +38,7 @@ class Dimensions:
                 known = f"It has {', '.join(f'`{other}`' for other in self.bound)}." if self.bound else "It has none."
                 raise AxiscopeError(f"The program has no dimension `{name}`. {known}{did_you_mean(name, self.bound)}")
         return [
-            Diagnostic("note", "dimension", f"The dimension `{name}` has no size in `dims`, so it is {size}.")
+            Diagnostic("note", "dimension", f"The dimension `{name}` was given no size, so it is {size}.")
             for name, size in self.bound.items()
             if name not in self._given
         ]

@@ -99,7 +99,7 @@ class Grain:
         stretches: dict[TensorAxis, list[tuple[int, int, int | None]]] = {}
         minor = []
         for node, axes in structure.axes.items():
-            for operand, axis, index in _fixed_indices(axes):
+            for operand, axis, index in _fixed_indices(axes) + _known_lookup(node):
                 stretches.setdefault((node.operands[operand], axis), []).append((index, index + 1, None))
             for link, result_axis in axes.joins:
                 if link.is_identity or not isinstance(result_axis, int):
@@ -174,6 +174,15 @@ def _fixed_indices(axes: OpAxes) -> list[tuple[int, int, int]]:
         for axis, index in enumerate(load.indices)
         if isinstance(index, Const) and axes.form.operands[load.operand].shape[axis] > 1
     ]
+
+
+def _known_lookup(node: Node) -> list[tuple[int, int, int]]:
+    """`take` with one constant index reads a fixed index too."""
+    if node.op != "take" or node.operands[1].op != "constant" or node.operands[1].type.size != 1:
+        return []
+    table, index = node.operands
+    axis = node.attributes["axis"] % table.type.rank
+    return [(0, axis, index.attributes["value"].item() % max(table.type.shape[axis], 1))]
 
 
 @lru_cache(maxsize=1 << 12)

@@ -28,6 +28,20 @@ def dimension_names(structure: Structure, given: Mapping[TensorAxis, str]) -> Ax
     return names
 
 
+def _same_minor_factors(structure: Structure, numbers: Mapping[TensorAxis, int]) -> AxisGroupGraph[int, None]:
+    """Joins the groups of an axis before it is merged under another, and after it is split out again."""
+    graph: AxisGroupGraph[int, None] = AxisGroupGraph()
+    first: dict[tuple[int, int], int] = {}
+    for node, axes in structure.axes.items():
+        for link, axis in axes.joins:
+            if link.is_minor and isinstance(axis, int) and not structure.is_constant(node.operands[link.operand]):
+                ends = ((node.operands[link.operand], link.axis), (node, axis))
+                factor, whole = sorted(ends, key=lambda end: end[0].type.shape[end[1]])
+                key = (structure.classes[whole], factor[0].type.shape[factor[1]])
+                graph.join(first.setdefault(key, numbers[factor]), numbers[factor])
+    return graph
+
+
 def axis_groups(structure: Structure, names: AxisGroupGraph[TensorAxis, str]) -> list[AxisGroup]:
     def joins(edge: Edge[TensorAxis]) -> bool:
         _, first, second = edge.label
@@ -35,9 +49,10 @@ def axis_groups(structure: Structure, names: AxisGroupGraph[TensorAxis, str]) ->
 
     axes = [axis for axis in structure.tensor_axes() if not structure.is_constant(axis[0])]
     numbers = structure.axis_graph.groups(axes, joins)
-    groups = [AxisGroup() for _ in set(numbers.values())]
+    merged = _same_minor_factors(structure, numbers).groups(dict.fromkeys(numbers.values()))
+    groups = [AxisGroup() for _ in set(merged.values())]
     for axis in axes:
-        group = groups[numbers[axis]]
+        group = groups[merged[numbers[axis]]]
         group.members.append(axis)
         group.name = group.name or names.query(axis)
     return groups

@@ -156,6 +156,8 @@ class OpAxes:
     combiners: dict[Var, str]
     # An indirect load is a sum over the indexed axis in which one term is not zero. These loops stand for that sum.
     lookups: dict[Var, Expr]
+    # Axes that become a result axis but are also read whole, as a softmax's is. No split can follow them.
+    passages: tuple[Link, ...]
 
     def along(self, operand: int, axis: int) -> list[Link]:
         return [link for link in self.links if link.operand == operand and link.axis == axis]
@@ -164,7 +166,7 @@ class OpAxes:
     def joins(self) -> list[tuple[Link, Link | int]]:
         """The op's axis-graph edges: a link to the result's axis, or to another link of its reduce loop."""
         loops = self.form.loops
-        return [(link, loops.index(link.loop)) for link in self.links if link.loop in loops] + [
+        return [(link, loops.index(link.loop)) for link in self.links + self.passages if link.loop in loops] + [
             (link, other)
             for position, link in enumerate(self.links)
             if link.loop in self.combiners
@@ -191,7 +193,7 @@ def axes_of(form: Form) -> OpAxes:
     for load in form.loads:
         for axis, index in enumerate(load.indices):
             accesses.setdefault((load.operand, axis), {})[index] = None
-    links, lookups = [], {}
+    links, lookups, passages = [], {}, []
     for (operand, axis), indices in sorted(accesses.items(), key=lambda item: item[0]):
         size = form.operands[operand].shape[axis]
         if size < 2 or 0 in form.shape:
@@ -200,9 +202,11 @@ def axes_of(form: Form) -> OpAxes:
             paths = [path for index in indices if (path := _path(index, loop, size)) is not None]
             if len(paths) == len(indices):
                 links.append(Link(loop, operand, axis, tuple(paths)))
+            elif loop in indices and loop in form.loops and loop.extent == size:
+                passages.append(Link(loop, operand, axis, ((),)))
         body = form.body
         if isinstance(body, Load) and body.operand == operand and len(indices) == 1 and loads_in(body.indices[axis]):
             row = variable(f"row{axis}", size)
             links.append(Link(row, operand, axis, ((),)))
             combiners[row], lookups[row] = "maximum" if body.dtype == "bool" else "add", body.indices[axis]
-    return OpAxes(form, tuple(links), combiners, lookups)
+    return OpAxes(form, tuple(links), combiners, lookups, tuple(passages))

@@ -48,9 +48,17 @@ class Partition:
         moved = (step.node for step, exchange in self.avoidable if position in exchange.mesh_axes)
         return not self.structure.from_inputs.isdisjoint(moved)
 
-    def scatters(self, position: int) -> bool:
-        exchanges = (exchange for _, exchange in self.program.communication)
-        return any(exchange.kind == "reduce_scatter" and position in exchange.mesh_axes for exchange in exchanges)
+    @cached_property
+    def scattered_axes(self) -> set[int]:
+        """The mesh axes that have a reduce-scatter."""
+        exchanges = (exchange for _, exchange in self.program.communication if exchange.kind == "reduce_scatter")
+        return {position for exchange in exchanges for position in exchange.mesh_axes}
+
+    def is_sequence_parallel(self, step: Step, exchange: Exchange) -> bool:
+        """An activation gathered for a matmul, to be reduce-scattered later: the two halves of an all-reduce."""
+        feeds_matmul = step.reader is not None and step.reader.form is not None and step.reader.form.is_contraction
+        is_gathered = exchange.kind == "all_gather" and step.node in self.structure.from_inputs
+        return feeds_matmul and is_gathered and self.scattered_axes.issuperset(exchange.mesh_axes)
 
     def has_conflicts(self, position: int) -> bool:
         return any(position in exchange.mesh_axes for _, exchange in self.avoidable)
@@ -78,7 +86,7 @@ class Partitioner:
         for position in range(len(best.propagation.graphs)):
             if best.has_conflicts(position) and self._has_both_kinds(annotations, position):
                 other = self._attempt(annotations, stages, weights_first | {position})
-                may_lead = best.moves_activations(position) or other.scatters(position)
+                may_lead = best.moves_activations(position) or position in other.scattered_axes
                 if not other.has_conflicts(position) or (may_lead and other.price < best.price):
                     best, weights_first = other, weights_first | {position}
         return best

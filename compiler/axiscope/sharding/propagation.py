@@ -105,6 +105,8 @@ class Propagation:
         (node, axis), mesh = edge.target, self._meshes[edge.source[0]]
         if self._meshes[node] is not mesh or self._meshes[edge.label.op] is not mesh:
             return "it is on another mesh"
+        if edge.label.first in self._structure.axes[edge.label.op].passages:
+            return f"`{edge.label.op.name}` reads that whole axis for each element"
         if node in self._settled[position]:
             shard = self._settled[position][node]
             return f"`{node.name}` is {f'split on axis {shard.axis}' if shard else 'annotated to stay whole'}"

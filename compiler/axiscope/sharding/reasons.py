@@ -1,6 +1,7 @@
 """Says in plain sentences why an axis is split or whole, and why a collective is there."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from axiscope.ir.dtensor import Partial, Shard
 from axiscope.ir.graph import Diagnostic, Node
@@ -131,11 +132,16 @@ class Reasons:
         for (step, exchange), *others in clashes.values():
             op = step.reader
             assert op is not None
-            message = f"{self.collective(step, exchange)} That {exchange.kind} sends {byte_size(exchange.sent_bytes)}."
+            kind = exchange.kind.replace("_", "-")
+            message = f"{self.collective(step, exchange)} That {kind} sends {byte_size(exchange.sent_bytes)}."
             if others:
                 total = exchange.sent_bytes + sum(other.sent_bytes for _, other in others)
-                message += f" It happens {len(others) + 1} times, {byte_size(total)} in all."
-            diagnostics.append(Diagnostic("warning", "conflict", message, op.name, op.span.line if op.span else None))
+                message += f" The plan has {len(others) + 1} like it, which send {byte_size(total)} in all."
+            warning = Diagnostic("warning", "conflict", message, op.name, op.span.line if op.span else None)
+            if self._partition.is_sequence_parallel(step, exchange):
+                pattern = "With the reduce-scatter after it, this is sequence parallelism."
+                warning = replace(warning, severity="note", message=f"{message} {pattern}")
+            diagnostics.append(warning)
         return diagnostics
 
     def splitting(self, axis: TensorAxis) -> list[int]:
@@ -186,9 +192,9 @@ class Reasons:
         hops = before if last.kind == "sibling" else route
         if hops:
             shown = [_named(edge.target) for edge in hops]
-            if len(shown) > _SHOWN_HOPS:
-                shown[1:-1] = [f"{len(shown) - 2} more"]
-            sentences.append(f"It flows to {', then '.join(shown)}.")
+            is_long = len(shown) > _SHOWN_HOPS
+            way = f"{shown[0]}, and through {len(shown) - 2} more to {shown[-1]}" if is_long else ", then ".join(shown)
+            sentences.append(f"It flows to {way}.")
         if last.kind == "sibling":
             pair = f"`{last.label.op.name}` sums that axis against {_named(last.target)}"
             sentences.append(f"{pair}, so both are split alike.")

@@ -10,6 +10,7 @@ from axiscope.sharding.annotations import Rules, describe
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.reasons import Reasons, byte_size
 from axiscope.sharding.redistribute import REDUCING
+from axiscope.sharding.volume import fullest
 
 # Trials plan the whole program again, so large programs get fewer.
 TRIAL_TENSORS = 6000
@@ -39,11 +40,15 @@ def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> lis
             break
         tried.add(rule)
         try:
-            saved = partition.program.sent_bytes - partitioner.partition([*rules, rule]).program.sent_bytes
+            changed = partitioner.partition([*rules, rule])
         except AxiscopeError:
             continue  # The pattern also matches a tensor without that axis.
-        if saved > 0:
-            message = f"Change {describe(node, annotation)} to {rule[1]}: {byte_size(saved)} less to send per device."
+        if (saved := partition.program.sent_bytes - changed.program.sent_bytes) > 0:
+            message = (
+                f"Use `{rule[1]}` in place of {describe(node, annotation)}. Each device sends {byte_size(saved)} less"
+            )
+            growth = _weight_bytes(changed) - _weight_bytes(partition)
+            message += f", and holds {byte_size(growth)} more of weights." if growth > 0 else "."
             found.append((entry == "R", Suggestion(message, *rule, saved)))
     best: dict[str, Suggestion] = {}
     for _, suggestion in sorted(found, key=lambda item: (item[0], -item[1].saved_bytes)):
@@ -51,10 +56,18 @@ def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> lis
     return list(best.values())[:MAX_SUGGESTIONS]
 
 
+def _weight_bytes(partition: Partition) -> int:
+    return sum(fullest(tensor)[0] for node, tensor in partition.tensors.items() if node.op == "weight")
+
+
 def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
     """Other entries for the annotations behind each collective that is not a reduction, dearest first."""
     reasons = Reasons(partition)
-    moves = [pair for pair in partition.program.communication if pair[1].kind not in (*REDUCING, "transfer")]
+    moves = [
+        (step, exchange)
+        for step, exchange in partition.program.communication
+        if exchange.kind not in (*REDUCING, "transfer") and not partition.is_sequence_parallel(step, exchange)
+    ]
     for step, exchange in sorted(moves, key=lambda pair: -pair[1].sent_bytes):
         assert step.reader is not None
         for position in exchange.mesh_axes:

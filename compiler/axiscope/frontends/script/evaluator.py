@@ -106,7 +106,7 @@ class Evaluator:
 
     def saved_constant(self, kind: Any, number: Any) -> Any:
         raise AxiscopeError(
-            "TVM left this constant out of the text. Print with `show_meta=True`, use `R.const`, or make it a parameter."
+            "TVM left this constant out of the text. Print with `show_meta=True`, or use `R.const` or a parameter."
         )
 
     def _look_up(self, name: str) -> Any:

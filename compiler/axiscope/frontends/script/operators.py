@@ -8,7 +8,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.emitter import Emitter, array_of
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, Tensors, convert
 from axiscope.ir.graph import Node
-from axiscope.ir.types import FLOATS, INTEGERS, TensorType
+from axiscope.ir.types import FLOATS, TensorType
 from axiscope.ops.elementwise import BINARY, UNARY
 from axiscope.ops.registry import normalize_axes, normalize_axis
 
@@ -272,12 +272,6 @@ def _take(emit: Emitter, x: Node, indices: Node | int, axis: int | None = None, 
         require(index.type.dtype not in FLOATS, "The indices of `R.take` must be integers.")
         index = emit.cast(index, "int64")
         index = clip(emit, index, 0, size - 1) if mode == "clip" else emit("floor_mod", index, emit.like(size, index))
-    if index.role == "constant" and index.type.rank == 0 and index.type.dtype in INTEGERS:
-        # A known index is a slice, through which the partitioner can see fused parts.
-        start = index.attributes["value"].item()
-        require(-size <= start < size, f"The index {start} is out of range for axis {axis} of {x.type}.")
-        row = emit("strided_slice", x, axes=(axis,), begin=(start % size,), end=(start % size + 1,), strides=(1,))
-        return emit("reshape", row, shape=x.type.shape[:axis] + x.type.shape[axis + 1 :])
     return emit("take", x, index, axis=axis)
 
 

@@ -116,7 +116,9 @@ def random_form(draft, x):
     element, body = body, reduce(choice(("add", "add", "add", "maximum", "minimum")), nest.reduced, body)
     if nest.reduced and draft.chance(0.4):  # work after the reduction, which a partial result must not reach
         second = reduce("maximum", nest.reduced, call("abs", element))
-        body = choice((multiply(body, 2), call("maximum", body, 0), add(body, second), subtract(body, second)))
+        body = choice(
+            (body, body, multiply(body, 2), call("maximum", body, 0), add(body, second), subtract(body, second))
+        )
         body = add(body, nest.other(nest.spatial, dtype)) if draft.chance(0.5) else body
     if draft.chance(0.4):
         draft.random.shuffle(nest.spatial)

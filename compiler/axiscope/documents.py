@@ -82,8 +82,12 @@ class Documents:
             "hardware": self._hardware.model_dump(),
             "diagnostics": [asdict(note) for note in (*self._program.diagnostics, *self._reasons.conflicts())],
             "suggestions": [
-                {"message": message, "shard": [[pattern, str(placement)]], "saved_bytes": saved}
-                for message, pattern, placement, saved in self._suggestions
+                {
+                    "message": message,
+                    "shard": [[name, str(placement)] for name, placement in rules],
+                    "saved_bytes": saved,
+                }
+                for message, rules, saved in self._suggestions
             ],
         }
 

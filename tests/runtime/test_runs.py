@@ -74,6 +74,7 @@ def test_inputs_in_any_memory_order_or_a_wider_type():
     ("inputs", "message"),
     [
         ({"ids": [0, 1, 2]}, r"needs `table` \(float32\[8, 4\]\)"),
+        ([[0, 1, 2]], "as a mapping"),
         ({"ids": [0, 1], "table": np.ones((8, 4))}, r"must have the shape \[3\]"),
         ({"ids": [0, 1.5, 2], "table": np.ones((8, 4))}, "must be int64"),
         ({"ids": ["0", "1", "2"], "table": np.ones((8, 4))}, "must be int64"),

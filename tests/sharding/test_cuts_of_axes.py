@@ -63,6 +63,13 @@ def test_attention_is_cut_by_whole_heads(spread, rules, heads, kv_heads, devices
     assert_right(planned)
 
 
+def test_two_mesh_axes_share_kv_heads_too():
+    planned = plan(attention(8, 2, "{}"), {"a": 2, "b": 2}, dict.fromkeys(("wq", "wk", "wv"), "S[1], S[1]"))
+    assert held(planned, "wk", 1) == [[(0, 4)], [(0, 4)], [(4, 8)], [(4, 8)]]
+    assert kinds(planned) == ["all_reduce"]
+    assert_right(planned)
+
+
 def test_a_fused_weight_gives_each_device_whole_heads_of_each_unequal_part():
     body = """
         parts = R.split(R.matmul(x, w), [24, 36], axis=2)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -40,7 +41,7 @@ def mlp(tokens=8, model=16, hidden=64):
         ("R.take(x, ids, axis=0)", {"x": (9, 4), "ids": (5,)}, "S[0]", {"y": "R"}, ["all_reduce"]),
         ("R.take(x, ids, axis=0)", {"x": (9, 4), "ids": (5,)}, "S[1]", {"y": "S[1]"}, []),
         ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[0]", {"y": "S[0]"}, []),
-        ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[1]", {"y": "R"}, ["all_reduce"]),
+        ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[1]", {"y": "R"}, ["all_gather"]),
         ("R.nn.softmax(x)", {"x": (4, 6)}, "S[0]", {"y": "S[0]"}, []),
         ("R.nn.rms_norm(x, w, axes=[1])", {"x": (4, 6), "w": (6,)}, "S[0]", {"y": "S[0]", "w": "R"}, []),
         ("R.nn.conv2d(x, w, padding=1)", {"x": (2, 4, 6, 6), "w": (5, 4, 3, 3)}, "S[0]", {"y": "S[0]"}, []),
@@ -74,6 +75,46 @@ def test_any_one_annotation_gives_megatrons_mlp(rule):
 def test_sequence_parallelism_is_megatrons(rules):
     planned = plan(mlp(), 4, {"x": "S[0]"} | rules)
     assert kinds(planned) == ["all_gather", "reduce_scatter"]
+    assert_right(planned)
+
+
+def test_sequence_parallel_attention_shares_one_gather_among_query_key_and_value():
+    heads = ", ".join(f"R.reshape(x @ {weight}, (2, 64, 8, 8))" for weight in ("wq", "wk", "wv"))
+    body = f"return R.reshape(R.nn.attention({heads}), (2, 64, 64)) @ wo + x"
+    source = script(body, x=(2, 64, 64), **dict.fromkeys(("wq", "wk", "wv", "wo"), (64, 64)))
+    planned = plan(source, 4, {"x": "S[1]", "w*": "S[1]", "wo": "S[0]"})
+    assert kinds(planned) == ["all_gather", "reduce_scatter"]
+    assert_right(planned)
+
+
+def loop_nest(statements, result, **shapes):
+    dtypes = {name: "int64" if name == "ids" else "float32" for name in shapes}
+    buffers = ", ".join(f'{name}: T.Buffer({shape}, "{dtypes[name]}")' for name, shape in shapes.items())
+    nest = f'@T.prim_func\ndef nest({buffers}, out: T.Buffer({result}, "float32")):\n'
+    call = f'return R.call_tir(nest, ({", ".join(shapes)},), out_ty=R.Tensor({result}, "float32"))'
+    return nest + textwrap.indent(textwrap.dedent(statements).strip(), "    ") + "\n" + script(call, **shapes)
+
+
+@pytest.mark.parametrize(
+    "value", ["w[ids[i], j] * 2.0", "T.exp(w[ids[i], j]) + 1.0", "T.if_then_else(ids[i] < 5, w[ids[i], j], 7.0)"]
+)
+def test_a_lookup_inside_any_expression_leaves_its_table_in_place(value):
+    source = loop_nest(f"for i, j in T.grid(20, 4):\n    out[i, j] = {value}", (20, 4), ids=(20,), w=(9, 4))
+    planned = plan(source, 4, {"w": "S[0]"})
+    assert kinds(planned) == ["all_reduce"]
+    assert_right(planned)
+
+
+@pytest.mark.parametrize(("mesh", "placement"), [(4, "S[0]"), ({"a": 2, "b": 3}, "S[0], S[0]")])
+def test_a_sum_that_starts_from_a_bias_adds_it_once(mesh, placement):
+    statements = """
+        for i, j in T.grid(3, 5):
+            out[i, j] = bias[j]
+            for k in range(9):
+                out[i, j] += x[i, k] * w[k, j]
+    """
+    planned = plan(loop_nest(statements, (3, 5), x=(3, 9), w=(9, 5), bias=(5,)), mesh, {"w": placement})
+    assert kinds(planned) == ["all_reduce"]
     assert_right(planned)
 
 

@@ -73,6 +73,16 @@ def test_a_suggestion_saves_what_it_says():
     assert after["suggestions"] == after["diagnostics"] == []
 
 
+def test_reducing_the_wide_side_of_an_mlp_gets_a_suggestion():
+    (suggestion,) = example("mlp", shard={"w_up": "S[0]"}).to_json()["suggestions"]
+    assert suggestion["shard"] == [["w_up", "S[1]"]]
+
+
+def test_a_suggestion_does_not_override_later_rules():
+    (suggestion, *_) = example("mlp", shard={"w_*": "S[1]", "w_up": "S[1]"}).to_json()["suggestions"]
+    assert suggestion["shard"] == [["w_*", "S[0]"], ["w_up", "S[1]"]]
+
+
 def test_sequence_parallelism_is_noted_and_left_alone():
     shown = example("sequence_parallel").to_json()
     assert ([note["severity"] for note in shown["diagnostics"]], shown["suggestions"]) == (["note"], [])

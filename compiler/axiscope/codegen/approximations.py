@@ -7,7 +7,7 @@ iteration for the two rational functions. In float32 each result is within 1e-6 
 import math
 from collections.abc import Callable, Sequence
 
-from axiscope.ir.arithmetic import add, call, const, divide, multiply, select, subtract
+from axiscope.ir.arithmetic import call, const, divide, multiply, select, subtract
 from axiscope.ir.expression import Expr
 
 _EXP = (1.0, 1.0, 0.499999886, 0.166665184, 0.0416695289, 0.0083689238, 0.00137517629)
@@ -27,7 +27,7 @@ _LN2_LOW = math.log(2) - _LN2_HIGH
 def _polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
     total: Expr = const(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
-        total = add(multiply(total, x), coefficient)
+        total = call("multiply_add", total, x, coefficient)
     return total
 
 
@@ -41,7 +41,7 @@ def _exp(x: Expr) -> Expr:
     """e^x = 2^n · e^r with |r| ≤ ln 2 / 2. Results under 2e-38 become zero, since subnormals are slow."""
     x = _clamp(x, -87.3, 89.0)
     n = call("round", multiply(x, 1 / math.log(2)))
-    r = subtract(subtract(x, multiply(n, _LN2_HIGH)), multiply(n, _LN2_LOW))
+    r = call("multiply_add", n, -_LN2_LOW, call("multiply_add", n, -_LN2_HIGH, x))
     # n reaches 128, and 2^128 is not a float32.
     return multiply(_polynomial([2 * c for c in _EXP], r), call("power_of_two", subtract(n, 1)))
 

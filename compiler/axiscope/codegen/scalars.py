@@ -1,16 +1,17 @@
 """The scalar functions of `ir.arithmetic` as LLVM instructions.
 
 16-bit floats are float32 in registers. No function can trap or give poison, whatever its arguments,
-because both arms of a `select` are computed.
+because both arms of a `select` are computed. Only `multiply_add` is fused: anywhere else that would round
+the two sides of `x*s - max(x*s)` differently, and they must cancel.
 """
 
 from axiscope.codegen.builder import Builder, Value, literal
 from axiscope.ir.types import DTYPES, FLOATS
 
 _FLOAT_INSTRUCTIONS = {
-    "add": "fadd contract",
-    "subtract": "fsub contract",
-    "multiply": "fmul contract",
+    "add": "fadd",
+    "subtract": "fsub",
+    "multiply": "fmul",
     "divide": "fdiv",
     "remainder": "frem",
     "less": "fcmp olt",
@@ -100,6 +101,8 @@ def cast(builder: Builder, value: Value, source: str, target: str) -> Value:
 
 def apply(builder: Builder, function: str, dtype: str, *arguments: Value) -> Value:
     """`dtype` is that of the arguments."""
+    if function == "multiply_add":
+        return builder.intrinsic("fmuladd", *arguments)
     return (_float_function if dtype in FLOATS else _integer_function)(builder, function, dtype, *arguments)
 
 

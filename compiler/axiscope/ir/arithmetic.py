@@ -21,6 +21,7 @@ BINARY_FUNCTIONS = (
     *("maximum", "minimum", "and", "or", "xor", *COMPARISONS),
 )
 # Three more have builders of their own below: `select`, `cast` and `checked`.
+# Kernels also use `multiply_add` and `power_of_two`, which no index form does.
 
 Operand = Expr | int | float
 
@@ -132,7 +133,7 @@ def _simplify_index(function: str, left: Expr, right: Expr) -> Expr | None:
 
 
 def call(function: str, *operands: Operand) -> Expr:
-    """Apply a unary or binary function. A Python number takes the type of the other argument."""
+    """Apply a scalar function. A Python number takes the type of the other argument."""
     dtype = next((operand.dtype for operand in operands if isinstance(operand, Expr)), INDEX)
     arguments = tuple(operand if isinstance(operand, Expr) else const(operand, dtype) for operand in operands)
     assert all(argument.dtype == dtype for argument in arguments), f"{function} of mixed types"

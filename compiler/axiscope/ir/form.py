@@ -49,6 +49,14 @@ class Form:
                 return self.body
             case Call(function="divide" | "multiply", arguments=(Reduce(combiner="add") as total, Const())):
                 return total if total.dtype in FLOATS else None
+        return self.biased_sum
+
+    @cached_property
+    def biased_sum(self) -> Reduce | None:
+        """The sum in `bias + sum`. Of the devices that share it, only one adds the bias."""
+        match self.body, self.reductions:
+            case Call(function="add", arguments=(left, right)), [Reduce(combiner="add") as total]:
+                return total if total in (left, right) and not reductions_in(right if left is total else left) else None
         return None
 
     @cached_property

@@ -21,6 +21,11 @@ MAX_ELEMENTS = 2**48
 MAX_RANK = 16
 
 
+def working_dtype(dtype: str) -> str:
+    """The type in which arithmetic on this one is done."""
+    return "float32" if dtype in ("float16", "bfloat16") else dtype
+
+
 def integer_range(dtype: str) -> tuple[int, int]:
     """The least and the greatest value of an integer or boolean type."""
     if dtype == "bool":

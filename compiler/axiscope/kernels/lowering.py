@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from axiscope.ir.arithmetic import affine, call, const, identity_of, unflatten, variable, with_children
-from axiscope.ir.expression import Expr, Load, Reduce, Var, loads_in, reductions_in
+from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in
+from axiscope.ir.types import FLOATS
 from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Statement, Store, Tiles
 from axiscope.kernels.schedule import Loop, Schedule
 from axiscope.kernels.strategy import Cpu, is_contiguous
@@ -61,6 +62,13 @@ class _Scope:
 def lower(schedule: Schedule, cpu: Cpu) -> LoopNest:
     """The schedule's packs must have been extracted."""
     return _Lowering(schedule.verified(), cpu).run()
+
+
+def _combine(reduction: Reduce, register: Register, term: Expr) -> Assign:
+    match reduction.combiner, term:
+        case "add", Call(function="multiply") as product if product.dtype in FLOATS:
+            return Assign(register, call("multiply_add", *product.arguments, register))
+    return Assign(register, call(reduction.combiner, register, term))
 
 
 class _Lowering:
@@ -129,7 +137,7 @@ class _Lowering:
 
         def update(inner: _Scope) -> Block:
             values = (cell.value(reduction.body) for cell in self._unrolled(tile, inner))
-            return tuple(Assign(r, call(reduction.combiner, r, v)) for r, v in zip(registers, values, strict=True))
+            return tuple(_combine(reduction, *pair) for pair in zip(registers, values, strict=True))
 
         return (
             *(Assign(register, identity_of(reduction.combiner, reduction.dtype)) for register in registers),
@@ -158,7 +166,7 @@ class _Lowering:
 
         def update(register: Register, inner: _Scope) -> Block:
             before, inner = self._hoist(reduction.body, inner)
-            return (*before, Assign(register, call(reduction.combiner, register, inner.value(reduction.body))))
+            return (*before, _combine(reduction, register, inner.value(reduction.body)))
 
         if total.lanes > 1 or not is_contiguous(self.form, loads_in(reduction), last.axis):
             return (Assign(total, start), *self._nested([*outer, last], scope, lambda inner: update(total, inner)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from axiscope.ir.cut import Ranges, intersect, length
 from axiscope.ir.dtensor import DTensor, Partial
-from axiscope.ir.types import DTYPES, Array
+from axiscope.ir.types import DTYPES, Array, working_dtype
 from axiscope.sharding.local_view import indices_of
 from axiscope.sharding.redistribute import REDUCING, Exchange
 
@@ -26,6 +26,7 @@ class Message(NamedTuple):
     write: Any
 
 
+@lru_cache(maxsize=1 << 12)
 def _locate(part: Region, held: Region) -> Any:
     """The NumPy index of `part` in a buffer that holds `held`."""
     positions = [np.searchsorted(indices_of(whole), indices_of(some)) for some, whole in zip(part, held, strict=True)]
@@ -34,6 +35,7 @@ def _locate(part: Region, held: Region) -> Any:
     return np.ix_(*positions)
 
 
+@lru_cache(maxsize=1 << 12)
 def _common(left: Region, right: Region) -> Region:
     return tuple(map(intersect, left, right))
 
@@ -48,7 +50,7 @@ def _senders(exchange: Exchange, coordinates: tuple[int, ...]) -> Iterator[int]:
     if exchange.kind == "transfer":
         return iter(range(exchange.before.mesh.size))
     choices = [range(size) if axis in exchange.mesh_axes else [coordinates[axis]] for axis, size in enumerate(shape)]
-    return (int(np.ravel_multi_index(other, shape)) for other in itertools.product(*choices))
+    return iter(np.ravel_multi_index(np.ix_(*choices), shape).ravel().tolist())
 
 
 @lru_cache(maxsize=1 << 10)
@@ -79,8 +81,7 @@ def communicate(exchange: Exchange, sources: Sequence[Array], targets: Sequence[
     partial = exchange.before.layout[exchange.mesh_axes[0]]
     assert isinstance(partial, Partial)
     # 16-bit terms are combined in float32 and rounded once.
-    dtype = exchange.before.type.dtype
-    wide = DTYPES["float32" if dtype in ("float16", "bfloat16") else dtype]
+    wide = DTYPES[working_dtype(exchange.before.type.dtype)]
     finished: dict[tuple[int, ...], Array] = {}
     for receiver, group in itertools.groupby(messages(exchange), key=lambda message: message.receiver):
         incoming, target = list(group), targets[receiver]

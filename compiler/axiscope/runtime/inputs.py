@@ -21,10 +21,12 @@ def parameters(program: Program) -> list[Node]:
 
 def bind_inputs(wanted: Sequence[Node], needed: Sequence[Node], given: Mapping[str, Any]) -> dict[Node, Array]:
     """The given arrays in their declared types. Parameters that are not `needed` may be left out."""
+    if not isinstance(given, Mapping):
+        raise AxiscopeError("Give the inputs as a mapping from names to arrays.")
     by_name = {node.name: node for node in wanted}
     for name in given:
         if name not in by_name:
-            offer = did_you_mean(name, by_name) or f" It takes {', '.join(f'`{n}`' for n in list(by_name)[:10])}."
+            offer = did_you_mean(str(name), by_name) or f" It takes {', '.join(f'`{n}`' for n in list(by_name)[:10])}."
             raise AxiscopeError(f"The program takes no input `{name}`.{offer}")
     if missing := [f"`{node.name}` ({node.type})" for node in needed if node.name not in given]:
         raise AxiscopeError(f"The run needs {', '.join(missing[:10])}{' and more' if len(missing) > 10 else ''}.")

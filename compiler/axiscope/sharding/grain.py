@@ -199,9 +199,12 @@ def _cuts(size: int, needs: Needs, sizes: tuple[int, ...]) -> tuple[Cut, ...]:
             fits = need.start <= start and stop <= need.stop and (start - need.start) % wider == 0
             if fits and (stop - start) % wider == 0 and (stop - start) // wider * need.copies >= math.prod(sizes):
                 unit, copies = wider, need.copies
-        if copies > 1 and len(sizes) == 1:
+        # Only the innermost mesh axis shares units, within the whole ones that the outer axes leave it.
+        stretch, rest = divmod(stop - start, math.prod(sizes[:-1]))
+        if copies > 1 and not rest and stretch % unit == 0:
+            _nest(stop - start, 1, unit, sizes[:-1], levels)
             atom = Fraction(unit, copies)
-            levels[0].append(Part(stop - start, stop - start, ceil_divide(stop - start, atom * sizes[0]) * atom, unit))
+            levels[-1].append(Part(stop - start, stretch, ceil_divide(stretch, atom * sizes[-1]) * atom, unit))
         else:
             _nest(stop - start, 1, unit, sizes, levels)
     return tuple(map(Cut.of, levels))

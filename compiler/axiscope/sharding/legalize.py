@@ -7,7 +7,6 @@ from functools import cached_property, lru_cache
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Node
 from axiscope.ir.verifier import require
-from axiscope.sharding.links import OpAxes
 from axiscope.sharding.loops import Choice, choose_loops
 from axiscope.sharding.redistribute import REDUCING, Exchange, exchanges, has_all
 from axiscope.sharding.structure import Structure
@@ -65,7 +64,7 @@ def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedPr
         if node.role != "activation":
             step = Step(node, tensor)
         else:
-            choice = _choose(structure.axes.get(node), [copies[operand] for operand in node.operands], tensor)
+            choice = _choose(structure, node, copies, tensor)
             operands = tuple([fetch(*pair, node) for pair in zip(node.operands, choice.needed, strict=True)])
             step = Step(node, choice.result, operands, choice)
         steps.append(step)
@@ -76,17 +75,20 @@ def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedPr
     return ShardedProgram(tuple(steps), placed, tuple(placed[node] for node in structure.graph.outputs))
 
 
-def _choose(axes: OpAxes | None, copies: list[list[Step]], result: DTensor) -> Choice:
+def _choose(structure: Structure, node: Node, copies: Mapping[Node, list[Step]], result: DTensor) -> Choice:
+    axes = structure.axes.get(node)
     if axes is None:
         whole = (None,) * result.mesh.rank
-        needed = tuple(DTensor(known[0].node.type, result.mesh, whole) for known in copies)
-        return Choice(whole, needed, result._replace(layout=whole), 0)
-    choice = choose_loops(axes, tuple([known[0].tensor for known in copies]), result)
-    if choice.runner_up is not None and any(len(known) > 1 for known in copies):
-        # What an earlier op has fetched already is free for this one.
-        again = choose_loops(axes, tuple(known[-1].tensor for known in copies), result)
-        return min(choice, again, key=lambda option: option.sent_bytes)
-    return choice
+        needed = tuple(DTensor(operand.type, result.mesh, whole) for operand in node.operands)
+        return Choice(whole, needed, result._replace(layout=whole))
+    placed = tuple([copies[operand][0].tensor for operand in node.operands])
+    choice = choose_loops(axes, placed, result)
+    if not choice.was_contested:
+        return choice
+    # One gather serves the query, key and value alike, and what an earlier op has fetched is free.
+    sharers = tuple(structure.like_readers(operand, node) for operand in node.operands)
+    fetched = tuple(copies[operand][-1].tensor for operand in node.operands)
+    return min((choose_loops(axes, held, result, sharers) for held in (placed, fetched)), key=lambda each: each.price)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -13,9 +13,9 @@ An access is a chain of steps from a loop to an index, and a cut can be carried 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from axiscope.ir.arithmetic import bounds, terms_of, variable
+from axiscope.ir.arithmetic import bounds, const, is_within, terms_of, variable
 from axiscope.ir.cut import Cut
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var, loads_in
+from axiscope.ir.expression import Affine, Call, Const, Expr, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
 
 
@@ -184,6 +184,17 @@ class OpAxes:
         return set(range(len(self.form.operands))) - {load.operand for load in self.form.loads}
 
 
+def _is_lookup(form: Form, operand: int, index: Expr, size: int) -> bool:
+    """Whether each result reads one position, given by data. Its holder computes the result, and the others zero."""
+    checks = [part for part in walk(form.body) if isinstance(part, Call) and part.function == "checked"]
+    is_in_range = is_within(index, size) or (index in checks and index.children[1] is const(size))
+    is_summed = form.outer_reduction is None or form.outer_reduction.combiner == "add"
+    # What the others read of the operand is garbage, which must not fail a check.
+    feeds_a_check = any(load.operand == operand for check in checks for load in loads_in(check))
+    is_one_per_result = bool(loads_in(index)) and index.variables <= set(form.loops) and not reductions_in(index)
+    return is_one_per_result and is_in_range and is_summed and not feeds_a_check
+
+
 @lru_cache(maxsize=1 << 14)
 def axes_of(form: Form) -> OpAxes:
     outer = form.outer_reduction
@@ -204,9 +215,9 @@ def axes_of(form: Form) -> OpAxes:
                 links.append(Link(loop, operand, axis, tuple(paths)))
             elif loop in indices and loop in form.loops and loop.extent == size:
                 passages.append(Link(loop, operand, axis, ((),)))
-        body = form.body
-        if isinstance(body, Load) and body.operand == operand and len(indices) == 1 and loads_in(body.indices[axis]):
-            row = variable(f"row{axis}", size)
+        index, *others = indices
+        if not others and _is_lookup(form, operand, index, size):
+            row = variable(f"row{operand}_{axis}", size)
             links.append(Link(row, operand, axis, ((),)))
-            combiners[row], lookups[row] = "maximum" if body.dtype == "bool" else "add", body.indices[axis]
+            combiners[row], lookups[row] = "maximum" if form.body.dtype == "bool" else "add", index
     return OpAxes(form, tuple(links), combiners, lookups, tuple(passages))

@@ -72,6 +72,9 @@ class _Localizer:
         for part in walk(form.body):
             self.done[part] = self._convert(part)
         body = self.done[form.body]
+        if total := form.biased_sum:
+            shares = (self.iterations[loop] for loop in total.loops if loop in self.iterations)
+            body = body if all(ranges and ranges[0][0] == 0 for ranges in shares) else self.done[total]
         for row, index in self.axes.lookups.items():
             if row in self.iterations:
                 position = self._position(self.done[index], self.iterations[row], row.extent)

@@ -17,7 +17,7 @@ from axiscope.sharding.propagation import following_cut
 from axiscope.sharding.redistribute import sent_bytes
 from axiscope.sharding.volume import covers
 
-MAX_COMBINATIONS = 256
+MAX_COMBINATIONS = 128
 
 
 class LoopSplit(NamedTuple):
@@ -32,19 +32,20 @@ class Choice(NamedTuple):
     splits: Splits
     needed: tuple[DTensor, ...]  # what the op reads of each operand
     result: DTensor  # as computed, before it is brought to its own placement
-    sent_bytes: int
-    runner_up: int | None = None  # what the next best choice would send
+    price: float = 0  # the bytes to send, with a shared operand's divided among its readers
+    was_contested: bool = False
 
 
 @lru_cache(maxsize=1 << 14)
-def choose_loops(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor) -> Choice:
+def choose_loops(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, sharers: tuple[int, ...] = ()) -> Choice:
+    """`sharers` says for each operand how many ops like this one would use the same redistribute of it."""
     options = [_options(axes, operands, result, position) for position in range(result.mesh.rank)]
     while math.prod(map(len, options)) > MAX_COMBINATIONS:
         max(options, key=len).pop(-2)
     combinations = list(itertools.product(*options))
-    choices = [_price(axes, operands, result, splits) for splits in list(filter(_nests, combinations)) or combinations]
-    best, *others = sorted(choices, key=lambda choice: choice.sent_bytes)
-    return best._replace(runner_up=others[0].sent_bytes if others else None)
+    combinations = list(filter(_nests, combinations)) or combinations
+    choices = [_price(axes, operands, result, splits, sharers or (1,) * len(operands)) for splits in combinations]
+    return min(choices, key=lambda choice: choice.price)._replace(was_contested=len(choices) > 1)
 
 
 def _shard(tensor: DTensor, result: DTensor, position: int) -> Shard | None:
@@ -71,7 +72,10 @@ def _options(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, posit
             elif not link.is_minor:
                 offered.append(LoopSplit(link.loop, Cut.of([chunk(link.loop.extent, devices)])))
     own = LoopSplit(axes.form.loops[wanted.axis], wanted.cut) if wanted else None
-    for split in (own, *(split for split in offered if split.loop in axes.combiners)):
+    # A scan's result is as large as its operand, so reducing it is no bargain and has to be priced.
+    form = axes.form
+    shrinks = form.is_contraction or axes.lookups or any(form.result.size < operand.size for operand in form.operands)
+    for split in (own, *(split for split in offered if shrinks and split.loop in axes.combiners)):
         needed = (_needed(axes, operand, shard, split, devices) for operand, shard in enumerate(held))
         if all(covers(shard, need, devices) for shard, need in zip(held, needed, strict=True)):
             return [split]
@@ -99,7 +103,9 @@ def _nests(splits: Splits) -> bool:
     return all(first.loop is not second.loop or first.cut.nests_with(second.cut) for first, second in pairs)
 
 
-def _price(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits: Splits) -> Choice:
+def _price(
+    axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits: Splits, sharers: tuple[int, ...]
+) -> Choice:
     mesh = result.mesh
     needed = tuple(
         DTensor(
@@ -113,8 +119,8 @@ def _price(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits:
         for operand, tensor in enumerate(operands)
     )
     computed = result._replace(layout=tuple(split and _result_entry(axes, split) for split in splits))
-    sent = sum(map(sent_bytes, operands, needed)) + sent_bytes(computed, result)
-    return Choice(splits, needed, computed, sent)
+    fetching = sum(sent_bytes(*pair) / count for *pair, count in zip(operands, needed, sharers, strict=True))
+    return Choice(splits, needed, computed, fetching + sent_bytes(computed, result))
 
 
 def _result_entry(axes: OpAxes, split: LoopSplit) -> Shard | Partial:

@@ -116,9 +116,12 @@ class Reasons:
         axes = _join(str(shard.axis) for position, shard in exchange.before.shards if position in exchange.mesh_axes)
         causes = _join(self._cause(step.node, position) for position in exchange.mesh_axes)
         if step.node is op:
-            return f"`{op.name}` is computed split on axis {axes} over {names}, but {_join(wishes)}, so {change}."
+            wish = _join(wishes) if wishes else "no annotation splits the result"
+            return f"`{op.name}` is computed split on axis {axes} over {names}, but {wish}, so {change}."
         need = "all" if exchange.kind == "all_gather" else "other parts"
-        return f"`{op.name}` needs {need} of `{step.node.name}` axis {axes}, which is split on {names} by {causes}."
+        text = f"`{op.name}` needs {need} of `{step.node.name}` axis {axes}, which is split on {names} by {causes}."
+        sizes = [step.node.type.shape[shard.axis] for at, shard in exchange.before.shards if at in exchange.mesh_axes]
+        return f"{text} That axis has one element, so splitting it shares no work." if sizes == [1] else text
 
     def conflicts(self) -> list[Diagnostic]:
         """One warning for each way in which annotations clash, however many layers repeat it."""
@@ -176,6 +179,8 @@ class Reasons:
             sentences.extend(self._journey(route))
         if sentences:
             return " ".join(sentences)
+        if node.type.shape[axis[1]] < 2:
+            return "There is nothing to split in an axis this short."
         if blocked := [sentence for edge, sentence in self.stops(axis) if edge.target == axis]:
             return " ".join(blocked[:2])
         if any(self._propagation.graphs[position].query(axis) for position in range(mesh.rank)):

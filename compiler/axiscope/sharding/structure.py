@@ -1,5 +1,6 @@
 """What a graph's ops say about its axes, before any annotation is looked at."""
 
+import bisect
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -9,6 +10,7 @@ from axiscope.sharding.axis_graph import AxisGroupGraph, Edge
 from axiscope.sharding.links import Link, OpAxes, axes_of
 
 TensorAxis: TypeAlias = tuple[Node, int]
+MAX_SHARERS = 128  # keeps a mask that feeds every layer from making planning quadratic
 
 
 class Through(NamedTuple):
@@ -66,6 +68,14 @@ class Structure:
 
     def links(self, edge: Edge[TensorAxis]) -> bool:
         return not (self.is_constant(edge.source[0]) or self.is_constant(edge.target[0]))
+
+    def like_readers(self, operand: Node, reader: Node) -> int:
+        """How many ops of the same kind as `reader`, from it onwards, read `operand` in the same role."""
+        place = reader.operands.index(operand)
+        readers = self.graph.consumers[operand]
+        first = bisect.bisect_left(readers, self.position[reader], key=self.position.__getitem__)
+        later = readers[first : first + MAX_SHARERS]
+        return sum(other.op == reader.op and other.operands[place : place + 1] == (operand,) for other in later)
 
     def whole_reader(self, node: Node, axis: int) -> Node | None:
         """An op that reads `node` and has no loop along `axis`, so that every device needs all of that axis."""

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node
 from axiscope.ir.placement import Entry, Placement
-from axiscope.sharding.annotations import Rules, describe
+from axiscope.sharding.annotations import Rules, describe, matching
+from axiscope.sharding.legalize import Step
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.reasons import Reasons, byte_size
-from axiscope.sharding.redistribute import REDUCING
+from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.volume import fullest
 
-# Trials plan the whole program again, so large programs get fewer.
+# Trials plan the whole program again, so large programs and meshes of many axes get fewer.
 TRIAL_TENSORS = 6000
 MAX_TRIALS = 16
 MAX_SUGGESTIONS = 3
@@ -20,14 +21,16 @@ MAX_SUGGESTIONS = 3
 
 class Suggestion(NamedTuple):
     message: str
-    pattern: str
-    placement: Placement
+    rules: Rules  # to append
     saved_bytes: int
 
 
 def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> list[Suggestion]:
-    """The best change to each annotation that was tried, as a rule to append. Those that keep a split come first."""
-    trials = min(max(TRIAL_TENSORS // len(partition.tensors), 1), MAX_TRIALS) if partition.tensors else 0
+    """The best change to each annotation that was tried, as rules to append. Those that keep a split come first."""
+    effort = (
+        max(len(partition.tensors), TRIAL_TENSORS // MAX_TRIALS) * max(len(partition.propagation.graphs) - 2, 1) ** 2
+    )
+    trials = max(TRIAL_TENSORS // effort, 1)
     tried: set[tuple[str, Placement]] = set()
     found: list[tuple[bool, Suggestion]] = []
     for node, position, entry in _changes(partition):
@@ -39,8 +42,14 @@ def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> lis
         if len(tried) == trials:
             break
         tried.add(rule)
+        # The rules after the changed one are repeated, so that they still win as if it had been edited in place.
+        place = max((place for place, (pattern, _) in enumerate(rules) if pattern == rule[0]), default=len(rules))
+        matched = set(matching(partition.structure.graph, rule[0]))
+        later = [
+            other for other in rules[place + 1 :] if matched.intersection(matching(partition.structure.graph, other[0]))
+        ]
         try:
-            changed = partitioner.partition([*rules, rule])
+            changed = partitioner.partition([*rules, rule, *later])
         except AxiscopeError:
             continue  # The pattern also matches a tensor without that axis.
         if (saved := partition.program.sent_bytes - changed.program.sent_bytes) > 0:
@@ -49,10 +58,10 @@ def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> lis
             )
             growth = _weight_bytes(changed) - _weight_bytes(partition)
             message += f", and holds {byte_size(growth)} more of weights." if growth > 0 else "."
-            found.append((entry == "R", Suggestion(message, *rule, saved)))
+            found.append((entry == "R", Suggestion(message, [rule, *later], saved)))
     best: dict[str, Suggestion] = {}
     for _, suggestion in sorted(found, key=lambda item: (item[0], -item[1].saved_bytes)):
-        best.setdefault(suggestion.pattern, suggestion)
+        best.setdefault(suggestion.rules[0][0], suggestion)
     return list(best.values())[:MAX_SUGGESTIONS]
 
 
@@ -60,14 +69,19 @@ def _weight_bytes(partition: Partition) -> int:
     return sum(fullest(tensor)[0] for node, tensor in partition.tensors.items() if node.op == "weight")
 
 
+def _is_suspect(partition: Partition, step: Step, exchange: Exchange) -> bool:
+    if exchange.kind not in REDUCING:
+        return exchange.kind != "transfer" and not partition.is_sequence_parallel(step, exchange)
+    # Reducing is the price of tensor parallelism, unless it is the wide side of a matmul that gets reduced.
+    op = step.node
+    activations = (operand for operand in op.operands if operand in partition.structure.from_inputs)
+    return bool(op.form and op.form.is_contraction) and all(other.type.size < op.type.size for other in activations)
+
+
 def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
-    """Other entries for the annotations behind each collective that is not a reduction, dearest first."""
+    """Other entries for the annotations behind each collective that might be avoided, dearest first."""
     reasons = Reasons(partition)
-    moves = [
-        (step, exchange)
-        for step, exchange in partition.program.communication
-        if exchange.kind not in (*REDUCING, "transfer") and not partition.is_sequence_parallel(step, exchange)
-    ]
+    moves = [pair for pair in partition.program.communication if _is_suspect(partition, *pair)]
     for step, exchange in sorted(moves, key=lambda pair: -pair[1].sent_bytes):
         assert step.reader is not None
         for position in exchange.mesh_axes:
@@ -78,6 +92,8 @@ def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
             options: list[tuple[Node, Entry]] = [
                 (node, axis) for node in parties for axis, size in enumerate(node.type.shape) if size >= devices
             ]
-            for node, entry in (*options, *((node, "R") for node in parties)):
+            # Any reduction goes away if nothing is split, which is no advice.
+            options += [] if exchange.kind in REDUCING else [(node, "R") for node in parties]
+            for node, entry in options:
                 if entry != partition.annotations[node].placement.entries[position]:
                     yield node, position, entry

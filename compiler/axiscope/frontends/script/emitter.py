@@ -11,7 +11,7 @@ from axiscope.frontends.script.signatures import convert, describe
 from axiscope.ir.graph import Annotation, Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integer_range
+from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integer_range, working_dtype
 
 # What stands for an `R.Object`, which holds nothing that can be split.
 OBJECT = TensorType((0,), "uint8")
@@ -45,6 +45,10 @@ class Emitter:
 
     def cast(self, x: Node, dtype: str | None) -> Node:
         return x if dtype in (None, "", "void", x.type.dtype) else self("astype", x, dtype=dtype)
+
+    def widened(self, x: Node) -> Node:
+        """For the inside of a composite op, whose squares and scores would overflow 16 bits."""
+        return self.cast(x, working_dtype(x.type.dtype))
 
     def opaque(self, result: TensorType, function: str, arguments: tuple[Any, ...]) -> Node:
         given = [self.constant(item) if isinstance(item, np.ndarray) else item for item in leaves(arguments)]

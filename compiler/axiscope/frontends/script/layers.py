@@ -141,11 +141,11 @@ def _group_norm(
     shape = data.type.shape
     channel, *others = (normalize_axis(axis, len(shape)) for axis in (channel_axis, *axes))
     require(num_groups > 0 and shape[channel] % num_groups == 0, "`num_groups` must divide the channels.")
-    groups = emit("reshape", data, shape=(*shape[:channel], num_groups, -1, *shape[channel + 1 :]))
+    groups = emit("reshape", emit.widened(data), shape=(*shape[:channel], num_groups, -1, *shape[channel + 1 :]))
     over = (channel + 1, *(axis + (axis >= channel) for axis in others))
     mean, spread = emit("mean", groups, axis=over, keepdims=True), variance(emit, groups, over, keepdims=True)
     normal = emit("reshape", _standardize(emit, groups, mean, spread, epsilon), shape=shape)
-    return _scale_and_shift(emit, normal, gamma, beta, channel)
+    return _scale_and_shift(emit, emit.cast(normal, data.type.dtype), gamma, beta, channel)
 
 
 @define("R.nn.attention", "R.nn.attention_bias")
@@ -167,16 +167,19 @@ def _attention(
     require(fits, "Keys and values need the query's batch, one length, and heads that divide the query's.")
     if groups != heads:
         key, value = (emit("repeat", x, repeats=heads // groups, axis=2) for x in (key, value))
+    require(query.type.dtype == key.type.dtype == value.type.dtype, "Queries, keys and values need one element type.")
+    query, key = emit.widened(query), emit.widened(key)
     scores = emit("matmul", permute_dims(emit, query, (0, 2, 1, 3)), permute_dims(emit, key, (0, 2, 3, 1)))
     scores = scaled(emit, scores, max(depth, 1) ** -0.5 if scale is None else scale)
     if bias:
-        scores = emit("add", scores, bias)
+        scores = emit("add", scores, emit.widened(bias))
         require(scores.type.shape == (batch, heads, rows, columns), "`bias` must broadcast to the scores.")
     if causal_mask:
         hidden = full(emit, (rows, columns), array_of(-math.inf, query.type.dtype))
         offset = 0 if causal_mask == "TopLeft" else abs(columns - rows)
         scores = emit("add", scores, emit("triu", hidden, k=offset + 1))
-    mixed = emit("matmul", emit("nn.softmax", scores, axis=-1), permute_dims(emit, value, (0, 2, 1, 3)))
+    shares = emit.cast(emit("nn.softmax", scores, axis=-1), value.type.dtype)
+    mixed = emit("matmul", shares, permute_dims(emit, value, (0, 2, 1, 3)))
     return permute_dims(emit, mixed, (0, 2, 1, 3))
 
 

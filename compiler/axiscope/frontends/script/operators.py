@@ -152,13 +152,14 @@ def _outer(emit: Emitter, x1: Node, x2: Node) -> Node:
 
 @define("R.variance")
 def variance(emit: Emitter, x: Node, axis: Integers | None = None, keepdims: bool = False) -> Node:
-    centred = emit("subtract", x, emit("mean", x, axis=_axes(x, axis), keepdims=True))
-    return emit("mean", emit("square", centred), axis=_axes(x, axis), keepdims=keepdims)
+    wide = emit.widened(x)
+    centred = emit("subtract", wide, emit("mean", wide, axis=_axes(x, axis), keepdims=True))
+    return emit.cast(emit("mean", emit("square", centred), axis=_axes(x, axis), keepdims=keepdims), x.type.dtype)
 
 
 @define("R.std")
 def _std(emit: Emitter, x: Node, axis: Integers | None = None, keepdims: bool = False) -> Node:
-    return emit("sqrt", variance(emit, x, axis, keepdims))
+    return emit.cast(emit("sqrt", variance(emit, emit.widened(x), axis, keepdims)), x.type.dtype)
 
 
 @define("R.cumsum")

@@ -127,7 +127,8 @@ class Cut:
         for offset, part in self.located():
             wraps = part.block > 0 and part.period < part.size
             unit = 1 if divisor % part.unit == 0 else Fraction(part.unit, divisor)
-            if offset % divisor or unit % 1 or (wraps and (part.period % divisor or part.period == divisor)):
+            is_lost = part.period == divisor and part.unit == 1  # it only ever cut the remainder
+            if offset % divisor or unit % 1 or (wraps and (part.period % divisor or is_lost)):
                 return None
             size, period = ceil_divide(part.size, divisor), ceil_divide(part.period, divisor)
             parts.append(Part(size, period, Fraction(part.block) / divisor, int(unit)))

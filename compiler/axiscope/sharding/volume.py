@@ -64,7 +64,9 @@ def covers(held: Shard | None, needed: Shard | None, devices: int) -> bool:
     """Whether every coordinate of a mesh axis already holds what it needs."""
     if held is None or held == needed:
         return True
-    return needed is not None and held.axis == needed.axis and _cut_covers(held.cut, needed.cut, devices)
+    if needed is not None and held.axis == needed.axis:
+        return _cut_covers(held.cut, needed.cut, devices)
+    return all(part.span(0) == part.span(devices - 1) == (0, part.period) for part in held.cut.parts)
 
 
 def _count_along(size: int, mesh_shape: Shape, factors: Sequence[Factor]) -> Array:

@@ -136,6 +136,13 @@ def test_a_run_can_be_cancelled(new_explorer):
     expect(explorer.totals).to_contain_text("Run cancelled", timeout=PATIENCE_MS)
 
 
+def test_a_match_of_outputs_that_are_not_finite_says_so(explorer):
+    source = '@R.function\ndef main(x: R.Tensor((64,), "float32")):\n    return R.sqrt(x)'
+    explorer.visit_link({"program": {"source": source}}, {})
+    explorer.button("Run").click()
+    expect(explorer.view).to_contain_text("holds NaN or infinity", timeout=PATIENCE_MS)
+
+
 def test_names_from_a_file_are_only_text(explorer):
     markup = "<img src=x onerror=alert(1)>"
     node = onnx.helper.make_node("Add", ["__proto__", markup], ["constructor"])

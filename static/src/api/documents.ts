@@ -141,6 +141,7 @@ export interface RunOutput {
   matches: boolean;
   max_error: number | null;
   tolerance: number;
+  all_finite: boolean;
   preview: string[];
 }
 

@@ -13,8 +13,8 @@ export function PlanSummary({ plan }: { plan: Plan }) {
     <>
       <section>
         <p>
-          <strong>{count(tensors.length, "tensor")}</strong> on {count(devices, "device")}, {split || "none"} of them
-          split.
+          <strong>{count(tensors.length, "tensor")}</strong>, {split || "none"} of them split, on{" "}
+          {count(devices, "device")}.
         </p>
         <p class="hint">Select a tensor, an axis or a collective to see why it is so, and to change it.</p>
       </section>

@@ -116,6 +116,7 @@ function OutputCard({ output }: { output: RunOutput }) {
         {output.dtype} {formatShape(output.shape)} · largest error {formatError(output.max_error)}, tolerance{" "}
         {formatError(output.tolerance)}
       </p>
+      {!output.all_finite && <p class="bad">This output holds NaN or infinity, so the comparison says less.</p>}
       <code class="preview">{[...output.preview, ...(hasMore ? ["…"] : [])].join("  ")}</code>
     </section>
   );

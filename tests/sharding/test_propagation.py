@@ -40,6 +40,7 @@ def mlp(tokens=8, model=16, hidden=64):
         ("R.concat((x, w), axis=1)", {"x": (4, 6), "w": (4, 2)}, "S[0]", {"y": "S[0]", "w": "S[0]"}, []),
         ("R.take(x, ids, axis=0)", {"x": (9, 4), "ids": (5,)}, "S[0]", {"y": "R"}, ["all_reduce"]),
         ("R.take(x, ids, axis=0)", {"x": (9, 4), "ids": (5,)}, "S[1]", {"y": "S[1]"}, []),
+        ("R.take(x, R.const(0, 'int64'), axis=0)", {"x": (1, 4)}, "S[1]", {"y": "S[0]"}, []),
         ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[0]", {"y": "S[0]"}, []),
         ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[1]", {"y": "R"}, ["all_gather"]),
         ("R.nn.softmax(x)", {"x": (4, 6)}, "S[0]", {"y": "S[0]"}, []),

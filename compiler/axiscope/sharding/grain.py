@@ -182,7 +182,8 @@ def _known_lookup(node: Node) -> list[tuple[int, int, int]]:
         return []
     table, index = node.operands
     axis = node.attributes["axis"] % table.type.rank
-    return [(0, axis, index.attributes["value"].item() % max(table.type.shape[axis], 1))]
+    size = table.type.shape[axis]
+    return [(0, axis, index.attributes["value"].item() % size)] if size > 1 else []
 
 
 @lru_cache(maxsize=1 << 12)

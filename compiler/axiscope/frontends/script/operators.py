@@ -266,14 +266,13 @@ def _tile(emit: Emitter, data: Node, repeats: Integers) -> Node:
 def _take(emit: Emitter, x: Node, indices: Node | int, axis: int | None = None, mode: str = "fast") -> Node:
     require(axis is not None or x.type.rank == 1, "`R.take` needs an `axis` unless the tensor has only one.")
     require(mode in ("fast", "clip", "wrap"), 'The `mode` of `R.take` is "fast", "clip" or "wrap".')
-    axis = normalize_axis(axis or 0, x.type.rank)
-    size = x.type.shape[axis]
+    size = x.type.shape[normalize_axis(axis or 0, x.type.rank)]
     index = indices if isinstance(indices, Node) else emit.constant(array_of(indices, "int64"))
     if mode != "fast":
         require(index.type.dtype not in FLOATS, "The indices of `R.take` must be integers.")
         index = emit.cast(index, "int64")
         index = clip(emit, index, 0, size - 1) if mode == "clip" else emit("floor_mod", index, emit.like(size, index))
-    return emit("take", x, index, axis=axis)
+    return emit("take", x, index, axis=axis or 0)
 
 
 @define("R.gather_elements")

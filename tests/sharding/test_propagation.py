@@ -163,6 +163,24 @@ def test_a_pipeline_has_one_transfer_between_its_stages():
     assert [cost["weight_bytes"] for cost in shown["per_device"]] == [256 * 1024 * 4] * 2 + [256 * 1000 * 4] * 2
 
 
+def test_a_concat_across_meshes_of_different_sizes_loses_nothing():
+    source = """
+        @I.ir_module
+        class Module:
+            I.module_global_infos({"mesh": [R.device_mesh((4,), [0, 1, 2, 3]), R.device_mesh((2,), [4, 5])]})
+
+            @R.function
+            def main(
+                a: R.DTensor((2,), "float32", "mesh[1]", "S[0]"), b: R.DTensor((8,), "float32", "mesh[0]", "S[0]")
+            ):
+                y = R.concat((a, b))
+                return y
+    """
+    planned = axiscope.plan({"program": {"source": source}})
+    assert planned.shards("y") == [[[(0, 1), (2, 6)]], [[(1, 2), (6, 10)]]]
+    assert_right(planned)
+
+
 @pytest.mark.parametrize("example", list_examples(), ids=lambda example: example["name"])
 def test_every_example_runs_and_matches(example):
     assert_right(axiscope.plan(example["request"]))

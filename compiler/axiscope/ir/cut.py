@@ -94,6 +94,10 @@ class Cut:
         """Whether every index has exactly one holder."""
         return all(part.block > 0 and part.block % part.unit == 0 for part in self.parts)
 
+    def is_complete(self, devices: int) -> bool:
+        """Whether this many coordinates hold every index that anybody needs."""
+        return all(part.block == 0 or part.block * devices >= part.period for part in self.parts)
+
     def located(self) -> Iterator[tuple[int, Part]]:
         """Each part with the index at which it starts."""
         return zip(itertools.accumulate((part.size for part in self.parts), initial=0), self.parts, strict=False)

@@ -21,7 +21,7 @@ from axiscope.runtime.inputs import bind_inputs, parameters
 from axiscope.runtime.memory import allocate, plan_arena, reads, view, writes
 from axiscope.runtime.pool import available_cores, thread_pool
 from axiscope.sharding.cost import device_costs
-from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.legalize import ShardedProgram, Step, verify_sharded
 from axiscope.sharding.reasons import byte_size
 
 MAX_THREADS = 1024
@@ -90,6 +90,7 @@ class Run:
     ) -> None:
         if threads is not None and not 1 <= threads <= MAX_THREADS:
             raise AxiscopeError(f"`threads` must be from 1 to {MAX_THREADS}.")
+        verify_sharded(sharded)  # a fault in the partitioner must be an error, never a wrong number
         _refuse_if_too_large(sharded)
         self.threads = threads or available_cores()
         self._parameters, self._outputs = parameters(program), sharded.outputs

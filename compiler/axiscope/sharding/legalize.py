@@ -102,6 +102,9 @@ def verify_sharded(program: ShardedProgram) -> None:
     defined: set[Step] = set()
     for step in program.steps:
         require(defined.issuperset(step.operands), step.node, "it reads a step that is not defined yet")
+        shape, splits = step.tensor.mesh.shape, enumerate(step.choice.splits if step.choice else ())
+        cuts = [(position, entry.cut) for position, entry in (*step.tensor.shards, *splits) if entry]
+        require(all(cut.is_complete(shape[position]) for position, cut in cuts), step.node, "no device has part of it")
         for operand in step.operands:
             is_partial = any(isinstance(entry, Partial) for entry in operand.tensor.layout)
             finishes = step.exchange and step.exchange.kind in (*REDUCING, "slice")

@@ -130,7 +130,8 @@ class Propagation:
 
         def cut_of(link: Link) -> Cut:
             operand = op.operands[link.operand]
-            shard = self._settled[position].get(operand)
+            # A cut is made for one number of devices, so that of a tensor on another mesh means nothing here.
+            shard = self._settled[position].get(operand) if self._meshes[operand] is self._meshes[op] else None
             return shard.cut if shard and shard.axis == link.axis else self._preferred((operand, link.axis), devices)
 
         start, end = through.ends(edge)

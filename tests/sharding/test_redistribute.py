@@ -41,6 +41,13 @@ def test_fractional_blocks_share_units():
     assert not cut.is_partition
 
 
+def test_a_cut_is_complete_if_every_index_has_a_holder():
+    for size, halves, unit, devices in itertools.product(range(1, 9), range(1, 9), (1, 2), range(1, 5)):
+        cut = Cut.of([Part(size, size, Fraction(halves, 2), unit)])
+        held = set().union(*(members(cut, coordinate) for coordinate in range(devices)))
+        assert cut.is_complete(devices) == (len(held) == size)
+
+
 def test_cut_arithmetic_never_loses_an_index():
     choose, answered = random.Random(0), Counter()
     for _ in range(3000):

@@ -96,7 +96,8 @@ class Cut:
 
     def is_complete(self, devices: int) -> bool:
         """Whether this many coordinates hold every index that anybody needs."""
-        return all(part.block == 0 or part.block * devices >= part.period for part in self.parts)
+        held = (part for part in self.parts if part.block)
+        return all(ceil_divide(part.block * devices, part.unit) * part.unit >= part.period for part in held)
 
     def located(self) -> Iterator[tuple[int, Part]]:
         """Each part with the index at which it starts."""

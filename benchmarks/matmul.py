@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from timing import race
 
 import axiscope
-from axiscope.runtime.pool import available_cores
+from axiscope.sharding.hardware import available_cores
 
 SHAPES = [(512, 512, 512), (1024, 1024, 1024), (128, 768, 3072)]
 

@@ -8,7 +8,7 @@ from huggingface_hub import hf_hub_download
 from timing import race
 
 import axiscope
-from axiscope.runtime.pool import available_cores
+from axiscope.sharding.hardware import available_cores
 
 BATCH, TOKENS = 8, 128
 

@@ -1,22 +1,20 @@
 """The hardware that runs can use, found without loading LLVM."""
 
-import os
 import platform
 import re
 from pathlib import Path
 from typing import Any
 
-from axiscope.sharding.hardware import PROFILES
+from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 
 
 def list_devices() -> list[dict[str, Any]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cpu = {
         "target": "llvm",
         "name": _processor_name(),
         "architecture": platform.machine(),
-        "cores": cores,
-        "memory_bytes": int(PROFILES["host"].memory_bytes),
+        "cores": available_cores(),
+        "memory_bytes": HOST_MEMORY,
     }
     return [cpu]
 

@@ -132,3 +132,7 @@ def loads_in(root: Expr) -> list[Load]:
 
 def reductions_in(root: Expr) -> list[Reduce]:
     return [part for part in walk(root) if isinstance(part, Reduce)]
+
+
+def checks_in(root: Expr) -> list[Call]:
+    return [part for part in walk(root) if isinstance(part, Call) and part.function == "checked"]

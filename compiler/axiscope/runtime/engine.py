@@ -12,15 +12,16 @@ import numpy as np
 from axiscope.codegen.emitter import ENTRY
 from axiscope.codegen.host import Library, compile_module, fingerprint, host_cpu
 from axiscope.errors import AxiscopeError
-from axiscope.ir.expression import Call, walk
+from axiscope.ir.expression import checks_in
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array, TensorType
 from axiscope.runtime.communicator import communicate, gather, scatter
 from axiscope.runtime.executable import Buffer, Communicate, Executable, Launch, make_executable
 from axiscope.runtime.inputs import bind_inputs, parameters
 from axiscope.runtime.memory import allocate, plan_arena, reads, view, writes
-from axiscope.runtime.pool import available_cores, thread_pool
+from axiscope.runtime.pool import thread_pool
 from axiscope.sharding.cost import device_costs
+from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.sharding.legalize import ShardedProgram, Step, verify_sharded
 from axiscope.sharding.reasons import byte_size
 
@@ -64,16 +65,14 @@ class _Region:
 
 
 def _checks_indices(step: Step) -> bool:
-    parts = walk(step.node.form.body) if step.node.form else ()
-    return any(isinstance(part, Call) and part.function == "checked" for part in parts)
+    return bool(step.node.form and checks_in(step.node.form.body))
 
 
 def _refuse_if_too_large(sharded: ShardedProgram) -> None:
     needed = sum(cost.peak_bytes for cost in device_costs(sharded))
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > memory:
+    if needed > HOST_MEMORY:
         raise AxiscopeError(
-            f"Running all devices here needs {byte_size(needed)}, and this machine has {byte_size(memory)}. "
+            f"Running all devices here needs {byte_size(needed)}, and this machine has {byte_size(HOST_MEMORY)}. "
             "Make the dimensions or the mesh smaller."
         )
 

@@ -16,10 +16,6 @@ _Setup = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class ThreadPool:
     def __init__(self, threads: int) -> None:
         code = compile_module(files(__package__).joinpath("pool.ll").read_text(encoding="utf-8"))

@@ -31,13 +31,17 @@ def _profile(name: str, flops: float, memory: float, bandwidth: float, link: flo
     return Hardware.model_validate({"name": name, **figures, **more})
 
 
-_HOST_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+HOST_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 PROFILES = {
     profile.name: profile
     for profile in (
         _profile("h100", 989e12, 80e9, 3.35e12, 450e9, network_bandwidth=50e9),
         _profile("a100", 312e12, 80e9, 2.04e12, 300e9, network_bandwidth=25e9),
         _profile("tpu-v5e", 197e12, 16e9, 0.81e12, 45e9, devices_per_node=256),
-        _profile("host", 100e9, _HOST_MEMORY, 20e9, 10e9, kernel_seconds=1e-6),
+        _profile("host", 100e9, HOST_MEMORY, 20e9, 10e9, kernel_seconds=1e-6),
     )
 }

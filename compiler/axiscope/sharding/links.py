@@ -15,7 +15,7 @@ from functools import cached_property, lru_cache
 
 from axiscope.ir.arithmetic import bounds, const, is_within, terms_of, variable
 from axiscope.ir.cut import Cut
-from axiscope.ir.expression import Affine, Call, Const, Expr, Var, loads_in, reductions_in, walk
+from axiscope.ir.expression import Affine, Call, Const, Expr, Var, checks_in, loads_in, reductions_in
 from axiscope.ir.form import Form
 
 
@@ -186,7 +186,7 @@ class OpAxes:
 
 def _is_lookup(form: Form, operand: int, index: Expr, size: int) -> bool:
     """Whether each result reads one position, given by data. Its holder computes the result, and the others zero."""
-    checks = [part for part in walk(form.body) if isinstance(part, Call) and part.function == "checked"]
+    checks = checks_in(form.body)
     is_in_range = is_within(index, size) or (index in checks and index.children[1] is const(size))
     is_summed = form.outer_reduction is None or form.outer_reduction.combiner == "add"
     # What the others read of the operand is garbage, which must not fail a check.

@@ -16,7 +16,7 @@ from axiscope.frontends.script.prover import Prover, is_static
 from axiscope.frontends.script.updates import accumulate, find_update
 from axiscope.ir.arithmetic import call, checked, const, flatten, rewrite, select, subtract, variable, within
 from axiscope.ir.conditions import FALSE, TRUE, both, conjuncts, negation
-from axiscope.ir.expression import Call, Const, Expr, Load, Var, loads_in, reductions_in, walk
+from axiscope.ir.expression import Call, Const, Expr, Load, Var, checks_in, loads_in, reductions_in, walk
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.types import Shape, TensorType
 
@@ -261,7 +261,7 @@ class _Assembler:
 
 
 def _has_checks(body: Expr) -> bool:
-    return any(isinstance(part, Call) and part.function == "checked" for part in walk(body))
+    return bool(checks_in(body))
 
 
 def _checked_only(indices: tuple[Expr, ...], condition: Expr) -> Iterator[Expr]:

@@ -1,0 +1,3 @@
+export function KernelsView() {
+  return <p class="placeholder">Kernels</p>;
+}

@@ -1,0 +1,3 @@
+export function ShardingView() {
+  return <p class="placeholder">Sharding</p>;
+}

@@ -1,15 +1,14 @@
 import { computed, effect } from "@preact/signals";
 import { render } from "preact";
-import { scene } from "./graph/scene";
 import { Page } from "./shell/Page";
+import { hasFailed, isLoading } from "./state/loading";
 import { startSession } from "./state/session";
-import { activity, activityProblem, explanation, passes, planning, request, title } from "./state/store";
+import { activity, activityProblem, request, title } from "./state/store";
 import "./styles/index.css";
 
 const pageState = computed(() => {
-  const resources = [planning, scene, explanation, passes];
-  if (activity.value || resources.some(({ pending }) => pending.value)) return "loading";
-  if (activityProblem.value || resources.some(({ problem }) => problem.value)) return "error";
+  if (activity.value || isLoading.value) return "loading";
+  if (activityProblem.value || hasFailed.value) return "error";
   return request.value ? "ready" : "loading";
 });
 

@@ -2,7 +2,7 @@
 
 import type { Example, Explanation, Job, Pass, PlanDocument, PlanRequest } from "./documents";
 
-const API = "/api/v1";
+export const API = "/api/v1";
 
 /** A refusal or a failure, worded for the user. */
 export class Problem extends Error {
@@ -21,7 +21,7 @@ export class Problem extends Error {
   }
 }
 
-async function send(path: string, options: RequestInit = {}): Promise<Response> {
+export async function send(path: string, options: RequestInit = {}): Promise<Response> {
   const response = await fetch(API + path, options).catch(() => {
     throw new Problem("The server cannot be reached.", { isTransient: true });
   });
@@ -31,13 +31,15 @@ async function send(path: string, options: RequestInit = {}): Promise<Response> 
   throw new Problem(detail ?? `The server answered ${response.status}.`, { line, column, isTransient });
 }
 
-async function post<Reply>(path: string, body: unknown, signal?: AbortSignal): Promise<Reply> {
+export async function post<Reply>(path: string, body: unknown, signal?: AbortSignal): Promise<Reply> {
   const headers = { "Content-Type": "application/json" };
   return (await send(path, { method: "POST", headers, body: JSON.stringify(body), signal })).json();
 }
 
+const ORDERED_FIELDS = ["dims", "mesh", "shard", "devices"];
+
 /**
- * Read a document that holds requests, with `dims`, `mesh` and `shard` as pairs in their written order.
+ * Read a document that holds requests, with their ordered fields as pairs in their written order.
  * JavaScript moves keys such as "12" to the front of an object, so every key is prefixed while parsing.
  */
 async function getWithRequests<Reply>(path: string): Promise<Reply> {
@@ -45,19 +47,29 @@ async function getWithRequests<Reply>(path: string): Promise<Reply> {
   const prefixed = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g, (token, isKey) =>
     isKey ? `"_${token.slice(1)}` : token,
   );
-  return JSON.parse(prefixed, (key, value) => {
-    if (value === null || typeof value !== "object" || Array.isArray(value)) return value;
-    const pairs = Object.entries(value).map(([name, item]) => [name.slice(1), item]);
-    return ["_dims", "_mesh", "_shard"].includes(key) ? pairs : Object.fromEntries(pairs);
-  });
+  return withoutPrefixes(JSON.parse(prefixed), []) as Reply;
 }
 
-function toWire({ dims, mesh, shard, ...rest }: PlanRequest): object {
+function withoutPrefixes(value: unknown, [key = "", parent]: string[]): unknown {
+  if (value === null || typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map((item) => withoutPrefixes(item, []));
+  const pairs = Object.entries(value).map(([name, item]) => [
+    name.slice(1),
+    withoutPrefixes(item, [name.slice(1), key]),
+  ]);
+  return parent === "request" && ORDERED_FIELDS.includes(key) ? pairs : Object.fromEntries(pairs);
+}
+
+/** The request as the server takes it, without its empty fields. */
+export function toWire({ program, dims, mesh, shard, devices, strategies, ...rest }: PlanRequest): object {
   return {
-    ...rest,
+    program,
     dims: dims?.length ? Object.fromEntries(dims) : undefined,
     mesh: mesh?.length ? mesh : undefined,
     shard: shard?.length ? shard : undefined,
+    devices: devices?.length ? devices : undefined,
+    strategies: Object.keys(strategies ?? {}).length ? strategies : undefined,
+    ...rest,
   };
 }
 

@@ -7,6 +7,7 @@ export interface Program {
   example?: string;
   upload?: string;
   hub?: string;
+  config?: Record<string, unknown>;
 }
 
 /** A request with its ordered fields as pairs. Fields that the page does not edit ride along untouched. */
@@ -15,7 +16,13 @@ export interface PlanRequest {
   dims?: Pairs<number>;
   mesh?: Pairs<number>;
   shard?: Pairs<string>;
+  devices?: Pairs<string>;
+  /** Op kind, to target key, to implementation. */
+  strategies?: Record<string, Record<string, string>>;
   hardware?: string | object;
+  dtype?: string;
+  engine?: string;
+  loader?: string;
 }
 
 export interface Example {
@@ -42,6 +49,12 @@ export interface TensorDocument {
   bytes: number;
   local_bytes: number;
   annotated: boolean;
+  /** The target, such as `llvm` or `cuda:0`. */
+  device: string;
+  /** Whether the user asked for that target. Otherwise the op followed its neighbours. */
+  device_rule: boolean;
+  /** Shared by neighbouring ops on one target. */
+  region: number;
 }
 
 export interface AxisGroup {
@@ -69,6 +82,40 @@ export interface Move {
   after: string;
   op: string;
   on: "result" | "operand";
+  /** Only a transfer has these. */
+  from_mesh?: number;
+  to_mesh?: number;
+  from_device?: string;
+  to_device?: string;
+}
+
+export interface Load {
+  tensor: string;
+  device: string;
+  calls: string[];
+  read_bytes: number;
+  sent_bytes: number;
+}
+
+/** Replaces the request's mesh and rules. */
+export interface Preset {
+  name: string;
+  title: string;
+  lesson: string;
+  mesh: Pairs<number>;
+  shard: Pairs<string>;
+}
+
+/** A Hugging Face model. */
+export interface Model {
+  type: string;
+  layers: number;
+  parameters: number;
+  has_weights: boolean;
+  takes_prompt: boolean;
+  presets: Preset[];
+  /** A small model of the same build. It replaces the request's program and dimensions. */
+  shrunken: { program: Program; dims: Record<string, number>; message: string };
 }
 
 export interface Totals {
@@ -99,6 +146,10 @@ export interface PlanDocument {
   dims: Record<string, number>;
   source: string | null;
   rules: { pattern: string; placement: string; matches: number }[];
+  device_rules: { pattern: string; target: string; matches: number }[];
+  targets: string[];
+  model: Model | null;
+  loads: Load[];
   collectives: Move[];
   transfers: Move[];
   totals: Totals;

@@ -1,5 +1,5 @@
 import type { Move } from "../api/documents";
-import { hovered, isMove, select, selection } from "../state/store";
+import { hovered, hoveredNames, isMove, select, selectedNames, selection } from "../state/store";
 import type { Selection } from "../state/view";
 
 /** Props that make an element select something on click, and point at it on hover. */
@@ -24,8 +24,8 @@ export type Light = "selected" | "hovered" | undefined;
 
 /** How a tensor is lit in every pane: the value of its element's `data-light`. */
 export function tensorLight(name: string): Light {
-  if (selection.value?.tensor === name) return "selected";
-  return hovered.value?.tensor === name ? "hovered" : undefined;
+  if (selectedNames.value.has(name)) return "selected";
+  return hoveredNames.value.has(name) ? "hovered" : undefined;
 }
 
 export function moveLight(move: Move): Light {

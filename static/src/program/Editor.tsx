@@ -56,7 +56,7 @@ export function Editor({ initial }: { initial: string }) {
 }
 
 function onUpdate(update: ViewUpdate): void {
-  if (update.docChanged) editRequest({ program: { source: update.state.doc.toString() } });
+  if (update.docChanged) editRequest({ program: { source: update.state.doc.toString() } }, { isTyping: true });
   else if (update.selectionSet && planning.current.peek()) selectAtCursor(update);
 }
 

@@ -1,11 +1,16 @@
 import { useEffect } from "preact/hooks";
 import { AxesView } from "../axes/AxesView";
+import { ChartsView } from "../charts/ChartsView";
+import { CompareView } from "../compare/CompareView";
+import { DevicesView } from "../devices/DevicesView";
 import { GraphView } from "../graph/GraphView";
 import { Inspector } from "../inspector/Inspector";
+import { KernelsView } from "../kernels/KernelsView";
 import { TabList } from "../parts/TabList";
 import { PassesView } from "../passes/PassesView";
 import { ProgramPane } from "../program/ProgramPane";
 import { RunView } from "../run/RunView";
+import { ShardingView } from "../sharding/ShardingView";
 import { opening, pane, plan, planning, select, tab } from "../state/store";
 import { TABS } from "../state/view";
 import { DropTarget } from "./DropTarget";
@@ -13,6 +18,16 @@ import { Notices } from "./Notices";
 import { Splitter } from "./Splitter";
 import { TopBar } from "./TopBar";
 import { TotalsBar } from "./TotalsBar";
+
+const VIEWS = {
+  graph: GraphView,
+  sharding: ShardingView,
+  devices: DevicesView,
+  passes: PassesView,
+  kernels: KernelsView,
+  charts: ChartsView,
+  compare: CompareView,
+};
 
 export function Page() {
   useEffect(() => {
@@ -50,6 +65,6 @@ function CurrentView() {
   if (!plan.value)
     return <p class="placeholder">{planning.problem.value ? "There is no plan to draw." : "Planning…"}</p>;
   if (tab.value === "axes") return <AxesView plan={plan.value} />;
-  if (tab.value === "passes") return <PassesView />;
-  return <GraphView />;
+  const View = VIEWS[tab.value];
+  return <View key={tab.value} />;
 }

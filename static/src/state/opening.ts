@@ -39,8 +39,14 @@ export const previousWork = signal<Work | null>(null);
 let attempts = 0;
 
 export function currentWork(): Work | null {
-  const { request, title, tab, openGroups, selection } = store;
-  const view = { title: title.value, tab: tab.value, open: openGroups.value, selection: selection.value };
+  const { request, title, tab, openGroups, selection, details } = store;
+  const view = {
+    title: title.value,
+    tab: tab.value,
+    open: openGroups.value,
+    selection: selection.value,
+    details: details.value,
+  };
   return request.value && { request: request.value, view };
 }
 
@@ -58,7 +64,9 @@ export async function open(
     batch(() => {
       previousWork.value = currentWork();
       store.planning.latest.value = planned ?? null;
-      store.planBeforeEdit.value = null;
+      store.beforeEdit.value = null;
+      store.edits.value = { undone: [], done: [] };
+      store.details.value = view.details;
       store.request.value = request;
       store.title.value = view.title || request.program.hub || request.program.example || "Program";
       store.tab.value = view.tab;

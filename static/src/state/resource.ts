@@ -1,5 +1,6 @@
 import { computed, effect, type ReadonlySignal, type Signal, signal, untracked } from "@preact/signals";
 import { Problem } from "../api/client";
+import { watch } from "./loading";
 
 export interface Resource<Key, Value> {
   /** The last value that loaded, with the key it was for. It outlives failures and newer keys. */
@@ -38,10 +39,10 @@ export function resource<Key, Value>(
     return () => controller.abort();
   });
 
-  return {
+  return watch({
     latest,
     current: computed(() => (isLoaded.value ? (latest.value?.value ?? null) : null)),
     problem: computed(() => failure.value?.problem ?? null),
     pending: computed(() => key.value !== null && !isLoaded.value && failure.value?.key !== key.value),
-  };
+  });
 }

@@ -8,6 +8,8 @@ import { type Resource, resource } from "./resource";
 import type { Selection, Tab } from "./view";
 
 const TYPING_PAUSE_MS = 140;
+const TYPING_BURST_MS = 1000;
+const MAX_UNDO = 200;
 
 // What the user asked for.
 
@@ -15,6 +17,8 @@ export const request = signal<PlanRequest | null>(null);
 export const title = signal("");
 /** Counts the programs opened, so that views know when to start afresh. */
 export const opening = signal(0);
+/** The requests that Undo and Redo lead to, nearest last. */
+export const edits = signal<{ done: PlanRequest[]; undone: PlanRequest[] }>({ done: [], undone: [] });
 export const examples = signal<Example[]>([]);
 
 // What is being looked at.
@@ -28,6 +32,25 @@ export const selection = signal<Selection | null>(null);
 /** The selection that came with a link or a reload. It leaves the open groups that came with it as they were. */
 export const restoredSelection = signal<Selection | null>(null);
 export const hovered = signal<Selection | null>(null);
+
+/** Each view's own state, as JSON. Links and reloads keep it, and opening another program clears it. */
+export const details = signal<Record<string, unknown>>({});
+
+/** One key of `details`, read and written as a signal is. A link may hold anything, so `isValid` judges what is read. */
+export function detail<Value>(key: string, fallback: Value, isValid: (stored: unknown) => boolean): { value: Value } {
+  const read = computed(() => {
+    const stored = details.value[key];
+    return stored !== undefined && isValid(stored) ? (stored as Value) : fallback;
+  });
+  return {
+    get value() {
+      return read.value;
+    },
+    set value(value) {
+      details.value = { ...details.peek(), [key]: value };
+    },
+  };
+}
 
 // What the server said.
 
@@ -47,12 +70,21 @@ export const planning: Resource<PlanRequest, Plan> = resource(request, async (wa
 export const plan = computed(() => planning.latest.value?.value ?? null);
 export const plannedRequest = computed(() => planning.latest.value?.key ?? null);
 
-/** The plan before the last edit, which totals are compared with. */
-export const planBeforeEdit = signal<Plan | null>(null);
+/** What was planned before the last edit, which totals are compared with. */
+export const beforeEdit = signal<{ key: PlanRequest; value: Plan } | null>(null);
+export const planBeforeEdit = computed(() => beforeEdit.value?.value ?? null);
+export const previousRequest = computed(() => beforeEdit.value?.key ?? null);
 
 export const selectedTensor = computed(
   () => (selection.value && plan.value?.tensors.get(selection.value.tensor)) ?? null,
 );
+
+export const selectedKernel = computed(() => selection.value?.kernel ?? null);
+
+/** The names that the selection lights, and those that the pointer does. */
+export const selectedNames = computed(() => namesOf(selection.value));
+export const hoveredNames = computed(() => namesOf(hovered.value));
+const namesOf = (picked: Selection | null) => new Set(picked ? [picked.tensor, ...(picked.tensors ?? [])] : []);
 
 export const selectedAxis = computed(() => {
   const axis = selection.value?.axis;
@@ -88,11 +120,37 @@ export function select(picked: Selection | null): void {
   });
 }
 
-export function editRequest(change: Partial<PlanRequest>): void {
+let lastTypedAt = -Infinity;
+
+/** The one way to change the request, as a step that can be undone. A burst of typing is one step. */
+export function editRequest(change: Partial<PlanRequest>, { isTyping = false } = {}): void {
+  const present = request.value;
+  if (!present) return;
+  const next = { ...present, ...change };
+  const joinsLast = isTyping && performance.now() - lastTypedAt < TYPING_BURST_MS;
+  const isStep = !joinsLast && JSON.stringify(next) !== JSON.stringify(present);
+  moveTo(next, isStep ? { done: [...edits.value.done.slice(-MAX_UNDO), present], undone: [] } : edits.value);
+  if (isTyping) lastTypedAt = performance.now();
+}
+
+export function undo(): void {
+  const { done, undone } = edits.value;
+  const [present, earlier] = [request.value, done.at(-1)];
+  if (present && earlier) moveTo(earlier, { done: done.slice(0, -1), undone: [...undone, present] });
+}
+
+export function redo(): void {
+  const { done, undone } = edits.value;
+  const [present, later] = [request.value, undone.at(-1)];
+  if (present && later) moveTo(later, { done: [...done, present], undone: undone.slice(0, -1) });
+}
+
+function moveTo(next: PlanRequest, history: typeof edits.value): void {
+  lastTypedAt = -Infinity;
   batch(() => {
-    if (!request.value) return;
-    planBeforeEdit.value = plan.value;
+    beforeEdit.value = planning.latest.value;
     activityProblem.value = null;
-    request.value = { ...request.value, ...change };
+    edits.value = history;
+    request.value = next;
   });
 }

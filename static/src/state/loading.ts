@@ -1,0 +1,31 @@
+/** What `<body data-state>` waits for. Every `resource` counts by itself; other work says so with `useLoading`. */
+
+import { computed, type ReadonlySignal, signal } from "@preact/signals";
+import { useLayoutEffect } from "preact/hooks";
+
+interface Watched {
+  pending: ReadonlySignal<boolean>;
+  problem: ReadonlySignal<unknown>;
+}
+
+const watched = signal<Watched[]>([]);
+const busyViews = signal(0);
+
+export const isLoading = computed(() => busyViews.value > 0 || watched.value.some(({ pending }) => pending.value));
+export const hasFailed = computed(() => watched.value.some(({ problem }) => problem.value));
+
+export function watch<Work extends Watched>(work: Work): Work {
+  watched.value = [...watched.peek(), work];
+  return work;
+}
+
+/** Keeps the page's state at `loading` while the component is mounted and `isBusy`. */
+export function useLoading(isBusy: boolean): void {
+  useLayoutEffect(() => {
+    if (!isBusy) return;
+    busyViews.value += 1;
+    return () => {
+      busyViews.value -= 1;
+    };
+  }, [isBusy]);
+}

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.onnx import read_onnx
+from axiscope.frontends.onnx import beside, read_onnx
 from axiscope.frontends.onnx.files import load_model
 from axiscope.ir.verifier import verify_graph
 
@@ -98,9 +98,9 @@ def with_external_data(path, location):
 
 def test_external_data_is_read_only_when_allowed(path):
     path = with_external_data(path, "w.bin")
-    (read,) = read_onnx(path, {}, external_data=True).stored.values()
+    (read,) = read_onnx(path, {}, beside(path)).stored.values()
     np.testing.assert_array_equal(read(), WEIGHT)
-    with pytest.raises(AxiscopeError, match=r"`w` is stored as external data, in `w\.bin`. Save the model as one file"):
+    with pytest.raises(AxiscopeError, match=r"`w` is stored as external data, in `w\.bin`. Upload the model and"):
         read_onnx(path, {})
 
 

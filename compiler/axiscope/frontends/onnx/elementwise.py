@@ -4,7 +4,7 @@ import math
 from functools import partial, reduce
 
 from axiscope.frontends.onnx.calls import Call, converts
-from axiscope.frontends.onnx.files import dtype_of
+from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS
 from axiscope.ops.registry import expect

@@ -1,113 +1,145 @@
-"""Opens ONNX files and decodes the tensors that they store."""
+"""Opens ONNX files. The weights inside one stay on disk until they are asked for."""
 
-from collections.abc import Callable
+import mmap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import IO
 
-import numpy as np
-import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import ModelProto, TensorProto
+from onnx import GraphProto, ModelProto, TensorProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.types import DTYPES, Array, TensorType
+from axiscope.frontends.onnx.storage import TRUNCATED, decode, mapped, type_of
+from axiscope.ir.types import Array
 
 MAX_FILE_BYTES = 2**31  # Protocol Buffers' own limit
-
-_DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(dtype)): name for name, dtype in DTYPES.items()}
-_TRUNCATED = "The ONNX file is truncated or damaged. Download or export it again."
+_LARGE_BYTES = 1 << 12
 
 
-def load_model(path: Path) -> ModelProto:
-    """The parsed file. It is shared between callers for as long as the file stays the same, so never change it."""
-    try:
-        status = path.stat()
-        if not path.is_file():
-            raise AxiscopeError(f"`{path.name}` is not a file.")
-        if status.st_size >= MAX_FILE_BYTES:
+class ModelFile:
+    """A parsed model, without the data of its large initializers. It is shared between callers, so never change it."""
+
+    def __init__(self, file: IO[bytes], reopen: Callable[[], Path | IO[bytes]]) -> None:
+        self.model = ModelProto()
+        self._places: dict[str, tuple[int, int]] = {}
+        self._reopen = reopen
+        if not (size := file.seek(0, 2)):
+            raise AxiscopeError("The file is empty.")
+        if size >= MAX_FILE_BYTES:
             raise AxiscopeError("The file passes the limit of 2 GiB that the ONNX format has.")
-        return _parse(path.resolve(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    except OSError as error:
-        raise AxiscopeError(f"`{path.name}` cannot be read: {error.strerror}.") from None
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            try:
+                for graph_place in _merge_all_but(self.model, ModelProto.GRAPH_FIELD_NUMBER, content, 0, size):
+                    self._read_graph(content, *graph_place)
+            except (DecodeError, IndexError):
+                raise AxiscopeError(_diagnosis(content[:1024])) from None
+            # A file cut between two fields still parses, and text that is not UTF-8 comes back as bytes.
+            whole = self.model.graph.output and self.model.opset_import
+            if not (whole and all(isinstance(name, str) for name in _names_in(self.model))):
+                raise AxiscopeError(_diagnosis(content[:1024]))
+
+    def _read_graph(self, content: mmap.mmap, start: int, end: int) -> None:
+        graph = self.model.graph
+        for place in _merge_all_but(graph, GraphProto.INITIALIZER_FIELD_NUMBER, content, start, end):
+            tensor = graph.initializer.add()
+            raw = list(_merge_all_but(tensor, TensorProto.RAW_DATA_FIELD_NUMBER, content, *place))
+            self._places.pop(tensor.name, None)
+            if raw:
+                self._places[tensor.name] = raw[-1]
+
+    def reader(self, tensor: TensorProto) -> Callable[[], Array]:
+        """A function that gives the value of a tensor whose data is in this file."""
+        if tensor.name not in self._places or tensor.HasField("raw_data"):
+            return partial(decode, tensor)
+        return partial(self._map, tensor)
+
+    def _map(self, tensor: TensorProto) -> Array:
+        type, (start, end) = type_of(tensor), self._places[tensor.name]
+        if end - start != type.bytes:
+            raise AxiscopeError(f"The data of `{tensor.name}` does not fill {type}. {TRUNCATED}")
+        return mapped(self._reopen(), start, type)
 
 
-@lru_cache(maxsize=2)
-def _parse(path: Path, version: tuple[int, ...]) -> ModelProto:
-    content = path.read_bytes()
-    try:
-        model: ModelProto = ModelProto.FromString(content)
-    except DecodeError:
-        raise AxiscopeError(_diagnosis(content)) from None
+def _merge_all_but(
+    message: ModelProto | GraphProto | TensorProto, wanted: int, content: mmap.mmap, start: int, end: int
+) -> Iterator[tuple[int, int]]:
+    """Parse part of the file into `message`, but for each large value of the field `wanted`, only give its place."""
+    position = start
+    while position < end:
+        key, body = _varint(content, position)
+        number, after = _varint(content, body) if key & 7 in (0, 2) else (0, body)
+        stop = after + {0: 0, 1: 8, 2: number, 5: 4}.get(key & 7, end)
+        if stop > end or key < 8:
+            raise DecodeError
+        if key == wanted << 3 | 2 and number >= _LARGE_BYTES:
+            message.MergeFromString(content[start:position])
+            yield after, stop
+            start = stop
+        position = stop
+    message.MergeFromString(content[start:end])
+
+
+def _varint(content: mmap.mmap, position: int) -> tuple[int, int]:
+    """The number that starts here, at 7 bits a byte, and the position after it."""
+    number = 0
+    for count in range(10):
+        byte = content[position + count]
+        number |= (byte & 127) << 7 * count
+        if byte < 128:
+            return number, position + count + 1
+    raise DecodeError
+
+
+def _names_in(model: ModelProto) -> Iterator[object]:
     graph = model.graph
-    names = [value.name for values in (graph.input, graph.output, graph.initializer) for value in values]
-    names += [axis.dim_param for value in graph.input for axis in value.type.tensor_type.shape.dim]
-    for node in graph.node:
-        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
-        names += [entry.value for entry in node.metadata_props] + [attribute.name for attribute in node.attribute]
-    # A file cut between two fields still parses, and text that is not UTF-8 comes back as bytes.
-    if not (graph.output and model.opset_import and all(isinstance(name, str) for name in names)):
-        raise AxiscopeError(_diagnosis(content))
-    return model
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        yield from (value.name, *(axis.dim_param for axis in value.type.tensor_type.shape.dim))
+    yield from (tensor.name for tensor in graph.initializer)
+    for function in model.functions:
+        yield from (function.name, function.domain, function.overload, *function.input, *function.output)
+    for owner in (graph, *model.functions):
+        for node in owner.node:
+            yield from (node.name, node.op_type, node.domain, node.overload, *node.input, *node.output)
+            yield from (entry.value for entry in node.metadata_props)
+            yield from (attribute.name for attribute in node.attribute)
 
 
 def _diagnosis(content: bytes) -> str:
-    start = content[:1024].decode("utf-8-sig", "replace").lstrip().lower()
-    if not content:
-        return "The file is empty."
+    start = content.decode("utf-8-sig", "replace").lstrip().lower()
     if start.startswith("version https://git-lfs"):
         return "The file is a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`."
     if start.startswith("<") and "html" in start:
         return "The file is an HTML page, not an ONNX model. Download the raw file instead of the page that shows it."
     # Writers begin with field 1, the IR version.
-    return _TRUNCATED if content.startswith(b"\x08") else "The file is not an ONNX model."
+    return TRUNCATED if content.startswith(b"\x08") else "The file is not an ONNX model."
 
 
-def dtype_of(code: int) -> str:
-    if code not in _DTYPES:
-        name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else code
-        raise AxiscopeError(f"the element type {name} is not supported")
-    return _DTYPES[code]
-
-
-def type_of(tensor: TensorProto) -> TensorType:
-    return TensorType(tuple(tensor.dims), dtype_of(tensor.data_type)).checked()
-
-
-def reader_of(tensor: TensorProto, folder: Path | None = None) -> Callable[[], Array]:
-    """A function that decodes `tensor`. Data in another file is allowed only inside `folder`."""
-    type = type_of(tensor)
-    if tensor.data_location != TensorProto.EXTERNAL:
-        return partial(_decode, tensor)
-    entries = {entry.key: str(entry.value) for entry in tensor.external_data}
-    location, offset = entries.get("location", ""), entries.get("offset", "0")
-    problem = f"`{tensor.name}` is stored as external data, in `{location}`"
-    if folder is None:
-        raise AxiscopeError(
-            f"{problem}. Save the model as one file, or open it by its path from Python or the command line"
-        )
+@contextmanager
+def reading(path: Path) -> Iterator[tuple[int, ...]]:
+    """Gives what changes whenever the file does, and names the file in any failure to read it."""
     try:
-        path = (folder / location).resolve()
-        if not path.is_relative_to(folder.resolve()):
-            raise AxiscopeError(f"{problem}, which lies outside the model's folder")
+        status = path.stat()
         if not path.is_file():
-            raise AxiscopeError(f"{problem}, which is missing")
-        length = int(entries.get("length", type.bytes))
-        if length != type.bytes or not 0 <= int(offset) <= path.stat().st_size - length:
-            raise AxiscopeError(f"{problem}, which is truncated or belongs to another model")
-    except (OSError, RuntimeError, ValueError):
-        raise AxiscopeError(f"{problem}, which cannot be read") from None
-    return partial(_read_external, path, int(offset), type)
+            raise AxiscopeError(f"`{path.name}` is not a file.")
+        yield status.st_ino, status.st_size, status.st_mtime_ns
+    except OSError as error:
+        raise AxiscopeError(f"`{path.name}` cannot be read: {error.strerror}.") from None
 
 
-def _decode(tensor: TensorProto) -> Array:
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except ValueError:
-        raise AxiscopeError(f"The data of `{tensor.name}` does not fill {type_of(tensor)}. {_TRUNCATED}") from None
+def load_model(path: Path) -> ModelFile:
+    with reading(path) as version:
+        return _parse(path.resolve(), version, path.stat().st_ctime_ns)
 
 
-def _read_external(path: Path, offset: int, type: TensorType) -> Array:
-    try:
-        return np.fromfile(path, DTYPES[type.dtype], type.size, offset=offset).reshape(type.shape)
-    except (OSError, ValueError):
-        raise AxiscopeError(f"The external data in `{path.name}` can no longer be read.") from None
+@lru_cache(maxsize=2)
+def _parse(path: Path, version: tuple[int, ...], changed: int) -> ModelFile:
+    def reopen() -> Path:
+        with reading(path) as current:
+            if current != version:
+                raise AxiscopeError(f"`{path.name}` has changed since it was planned. Plan it again.")
+        return path
+
+    with path.open("rb") as file:
+        return ModelFile(file, reopen)

@@ -11,9 +11,11 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoPro
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
 from axiscope.frontends.onnx import elementwise, layers, views  # noqa: F401 (they fill CONVERTERS)
+from axiscope.frontends.onnx.archive import load_archive
 from axiscope.frontends.onnx.calls import CONVERTERS, Call
-from axiscope.frontends.onnx.files import dtype_of, load_model
+from axiscope.frontends.onnx.files import ModelFile, load_model
 from axiscope.frontends.onnx.names import is_bias, scope_of
+from axiscope.frontends.onnx.storage import DataFiles, FindData, beside, dtype_of
 from axiscope.frontends.onnx.tensors import Tensors
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.types import TensorType
@@ -25,16 +27,28 @@ _STANDARD_DOMAINS = ("", "ai.onnx")
 _PLAIN_ATTRIBUTES = {getattr(AttributeProto, kind) for kind in ("INT", "INTS", "FLOAT", "FLOATS", "STRING", "TENSOR")}
 
 
-def read_onnx(path: Path, dims: Mapping[str, int], *, external_data: bool = False) -> Program:
-    """The model in `path`, with its symbolic dimensions bound by `dims` and its weights not yet decoded.
+def read_onnx(
+    path: Path, dims: Mapping[str, int], find_data: FindData | None = None, *, external_data: bool = False
+) -> Program:
+    """The model in `path`, with its symbolic dimensions bound by `dims` and its weights not yet read.
 
-    `external_data` lets the model name other files in its own folder. Never allow that for an upload.
+    `find_data` is asked for a file of external data only when that data is needed. Without it, such data is refused.
     """
-    model = load_model(path)
+    return _read(load_model(path), DataFiles(beside(path) if external_data else find_data), dims)
+
+
+def read_onnx_archive(path: Path, dims: Mapping[str, int]) -> Program:
+    """The one model in a .zip file, which also holds its external data."""
+    archive = load_archive(path)
+    return _read(archive.file, archive, dims)
+
+
+def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
+    model = file.model
     graph = model.graph
     _refuse_unsupported(graph.node)
     opset = _opset_of(model)
-    tensors, dimensions = Tensors(graph, path.parent if external_data else None), Dimensions(dims)
+    tensors, dimensions = Tensors(file, data), Dimensions(dims)
     axis_names = _read_inputs(graph, tensors, dimensions)
     diagnostics = dimensions.finish()
     needed = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}

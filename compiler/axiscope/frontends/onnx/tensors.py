@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from onnx import GraphProto
+import numpy as np
+from onnx import TensorProto
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.builder import GraphBuilder
-from axiscope.frontends.onnx.files import reader_of, type_of
+from axiscope.frontends.onnx.files import ModelFile
 from axiscope.frontends.onnx.names import is_generated
+from axiscope.frontends.onnx.storage import DataFiles, type_of
 from axiscope.ir.graph import Graph, Node
 from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, Array, TensorType
@@ -21,6 +22,7 @@ MAX_FOLDED_ELEMENTS = 1 << 20
 # Once this much has been folded in all, only results as small as a shape still are.
 _FOLDING_BUDGET_BYTES = 1 << 28
 _SHAPE_ELEMENTS = 64
+_MAX_CONSTANT_ELEMENTS = 1 << 24
 # Their references pad the data first, which can take far more memory than the result does.
 _NEVER_FOLDED = ("nn.conv", "nn.max_pool", "nn.avg_pool")
 # These change nothing if their result has the type of their only operand.
@@ -28,14 +30,14 @@ _VANISHING = ("astype", "broadcast_to", "concat", "reshape", "tile")
 
 
 class Tensors:
-    def __init__(self, graph: GraphProto, folder: Path | None) -> None:
+    def __init__(self, file: ModelFile, data: DataFiles) -> None:
         self.builder = GraphBuilder()
-        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
+        self.initializers = {tensor.name: tensor for tensor in file.model.graph.initializer}
         self.stored: dict[Node, Callable[[], Array]] = {}
         # For each tensor, the last part of the name that it gets from its scope.
         self.labels: dict[Node, str] = {}
         self._by_name: dict[str, Node] = {}
-        self._folder = folder
+        self._file, self._data = file, data
         self._folded_bytes = 0
 
     def define(self, name: str, node: Node) -> None:
@@ -47,12 +49,16 @@ class Tensors:
         if name not in self._by_name:
             if name not in self.initializers:
                 raise AxiscopeError(f"nothing before it makes the tensor `{name}`")
-            type, read = type_of(self.initializers[name]), reader_of(self.initializers[name], self._folder)
-            if type.dtype in FLOATS and type.size > 1:
+            tensor = self.initializers[name]
+            type, external = type_of(tensor), tensor.data_location == TensorProto.EXTERNAL
+            read = self._data.reader(tensor) if external else self._file.reader(tensor)
+            # A constant is read now, so none may be a quantized weight, or need a download unless it could be a shape.
+            costly = type.dtype in ("int8", "uint8") or (external and not self._data.local)
+            if type.size > (1 if type.dtype in FLOATS else _SHAPE_ELEMENTS if costly else _MAX_CONSTANT_ELEMENTS):
                 self._by_name[name] = self.builder.parameter("", type, "weight")
                 self.stored[self._by_name[name]] = read
             else:
-                self._by_name[name] = self.builder.constant("", read())
+                self._by_name[name] = self.builder.constant("", np.array(read()))
         return self._by_name[name]
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:

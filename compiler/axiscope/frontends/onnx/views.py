@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from axiscope.frontends.onnx.calls import Call, converts
-from axiscope.frontends.onnx.files import reader_of
+from axiscope.frontends.onnx.storage import decode
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, INTEGERS, TensorType
 from axiscope.ops.registry import broadcast_shapes, expect, normalize_axes, normalize_axis
@@ -31,7 +31,7 @@ def _constant(call: Call) -> Node:
     expect(len(call.unread) == 1, "it needs exactly one value")
     (name,) = call.unread
     if name == "value":
-        return call.constant(reader_of(call.attribute(name))())
+        return call.constant(decode(call.attribute(name)))
     expect(name.startswith(("value_int", "value_float")), f"`{name}` is not supported")
     return call.constant(np.array(call.attribute(name), "int64" if "int" in name else "float32"))
 
@@ -39,7 +39,7 @@ def _constant(call: Call) -> Node:
 @converts("ConstantOfShape")
 def _constant_of_shape(call: Call) -> Node:
     tensor = call.attribute("value")
-    value = np.zeros((), "float32") if tensor is None else reader_of(tensor)()
+    value = np.zeros((), "float32") if tensor is None else decode(tensor)
     expect(value.size == 1, "its `value` must be one number")
     return call.apply("full", shape=call.integers(0, "shape"), fill_value=value.item(), dtype=value.dtype.name)
 

@@ -1,11 +1,14 @@
 """The REST API. Each route's docstring is its entry in the OpenAPI description."""
 
+import json
+from pathlib import Path
+
 from apiflask import APIBlueprint, FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
 from axiscope.examples import inline_example, list_examples
-from axiscope_web import documents
-from axiscope_web.devices import list_devices
+from axiscope_web import charts, documents
+from axiscope_web.comparison import compare_plans
 from axiscope_web.documents import Json
 from axiscope_web.service import current_service
 from axiscope_web.uploads import find_upload, save_upload
@@ -22,7 +25,7 @@ def plan(body: documents.PlanBody) -> Response:
     Nothing is compiled, run or stored.
     """
     # A Response passes the schema by, which would otherwise copy a document of many megabytes twice.
-    return jsonify(current_service().plan(body.root).to_json())
+    return Response(current_service().plan(body.root).encoded, mimetype="application/json")
 
 
 @api.post("/explain")
@@ -30,7 +33,7 @@ def plan(body: documents.PlanBody) -> Response:
 @api.output(documents.Explanation)
 def explain(body: documents.ExplainBody) -> Json:
     """Say which device holds which part of a tensor, and why."""
-    return current_service().plan(body.request).explain(body.tensor)
+    return current_service().plan(body.request).plan.explain(body.tensor)
 
 
 @api.post("/passes")
@@ -38,19 +41,65 @@ def explain(body: documents.ExplainBody) -> Json:
 @api.output(documents.Passes)
 def passes(body: documents.PlanBody) -> Json:
     """Print the program as it stands after each pass."""
-    return {"passes": current_service().plan(body.root).passes()}
+    return {"passes": current_service().plan(body.root).plan.passes()}
+
+
+@api.post("/kernels")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Kernels)
+def kernels(body: documents.PlanBody) -> Response:
+    """List the kernels, with their loops, schedules and code.
+
+    They are compiled in a worker that does not wait for jobs. Nothing is run.
+    """
+    return jsonify(current_service().listings.kernels(body.root))
+
+
+@api.post("/compare")
+@api.input(documents.CompareBody, arg_name="body")
+@api.output(documents.Comparison)
+def compare(body: documents.CompareBody) -> Response:
+    """Say what differs between two plans of one program."""
+    before, after = (current_service().plan(request).document for request in (body.before, body.after))
+    return jsonify(compare_plans(before, after))
+
+
+@api.post("/charts/memory")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Figure)
+def chart_memory(body: documents.PlanBody) -> Response:
+    """Chart each device's memory over the program, against the hardware's capacity."""
+    planned = current_service().plan(body.root)
+    return jsonify(charts.memory_chart(planned.document, planned.plan.profile()))
+
+
+@api.post("/charts/traffic")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Figure)
+def chart_traffic(body: documents.PlanBody) -> Response:
+    """Chart the bytes sent, by layer and mesh axis."""
+    return jsonify(charts.traffic_chart(current_service().plan(body.root).document))
+
+
+@api.post("/charts/roofline")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Figure)
+def chart_roofline(body: documents.PlanBody) -> Response:
+    """Chart each op's predicted speed under the hardware's roofline."""
+    planned = current_service().plan(body.root)
+    return jsonify(charts.roofline_chart(planned.document, planned.plan.profile()))
 
 
 @api.post("/jobs")
 @api.input(documents.JobBody, arg_name="body")
 @api.output(documents.Job, status_code=202)
 def create_job(body: documents.JobBody) -> tuple[documents.Job, dict[str, str]]:
-    """Queue a run.
+    """Queue a job.
 
-    The program is compiled, run sharded, and compared with the unsharded reference.
+    A `run` compiles the program, runs it sharded, and compares it with the unsharded reference.
+    A `time` measures each implementation of one kernel.
     """
-    inputs = None if body.inputs is None else find_upload(body.inputs)
-    job = current_service().jobs.submit(body.request, inputs)
+    job = current_service().jobs.submit(body)
     return job, {"Location": url_for(".read_job", job_id=job.id)}
 
 
@@ -76,20 +125,33 @@ def cancel_job(job_id: str) -> documents.Job:
 @api.output(FileSchema(), content_type="application/octet-stream")
 def read_outputs(job_id: str) -> Response:
     """Download a finished run's arrays as .npz."""
-    job = _find_job(job_id)
-    if job.state != "done":
-        abort(409, f"Only a job that is done has outputs, and this one's state is {job.state}.")
-    path = current_service().store.outputs_path(job.id)
-    if not path.is_file():
-        abort(404, "This job's outputs have been deleted. Run it again.")
+    path = _run_file(job_id, current_service().store.outputs_path(job_id), "outputs")
     return send_file(path, "application/octet-stream", as_attachment=True, download_name="outputs.npz")
+
+
+@api.get("/jobs/<job_id>/timeline")
+@api.output(documents.Figure)
+def chart_timeline(job_id: str) -> Response:
+    """Chart a finished run's kernels, collectives and transfers, by device."""
+    return jsonify(charts.timeline_chart(_read_timeline(job_id)))
+
+
+@api.get("/jobs/<job_id>/trace")
+@api.output(documents.Trace)
+def read_trace(job_id: str) -> Response:
+    """Download a finished run's timeline as a Chrome trace."""
+    from axiscope.runtime.timeline import chrome_trace
+
+    response = jsonify(chrome_trace(_read_timeline(job_id)))
+    response.headers.set("Content-Disposition", "attachment", filename="trace.json")
+    return response
 
 
 @api.post("/uploads")
 @api.input(documents.UploadBody, location="files", arg_name="body")
 @api.output(documents.Upload, status_code=201)
 def create_upload(body: documents.UploadBody) -> Json:
-    """Store a script, an ONNX file or an .npz of inputs."""
+    """Store a script, a config.json, an ONNX file, a .zip of one with its data, or an .npz of inputs."""
     upload_id = save_upload(body.file.stream)
     return {"id": upload_id, "name": body.file.filename, "bytes": find_upload(upload_id).stat().st_size}
 
@@ -128,8 +190,22 @@ def examples() -> Json:
 @api.output(documents.Devices)
 def devices() -> Json:
     """List the hardware that runs can use."""
-    return {"devices": list_devices()}
+    return current_service().listings.devices()
 
 
 def _find_job(job_id: str) -> documents.Job:
     return current_service().jobs.status(job_id) or abort(404, "There is no such job. Only the latest jobs are kept.")
+
+
+def _run_file(job_id: str, path: Path, what: str) -> Path:
+    """`path`, if the job is a finished run that still has that file."""
+    job = _find_job(job_id)
+    if (job.kind, job.state) != ("run", "done"):
+        abort(409, f"Only a run that is done has {what}. This job's kind is {job.kind}, and its state is {job.state}.")
+    if not path.is_file():
+        abort(404, f"The server does not have this run's {what}. Run it again.")
+    return path
+
+
+def _read_timeline(job_id: str) -> Json:
+    return dict(json.loads(_run_file(job_id, current_service().store.timeline_path(job_id), "events").read_bytes()))

@@ -1,6 +1,6 @@
 """The JSON documents of the REST API. They validate bodies and make up the OpenAPI description."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from apiflask.fields import UploadFile
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, RootModel, model_validator
@@ -20,13 +20,18 @@ def _accept_request(document: Any) -> Any:
             "program.path is refused over HTTP, because it names a file on the server. "
             "Send the file to /api/v1/uploads and use program.upload."
         )
+    if isinstance(program, dict) and program.get("shards") is not None:
+        raise AxiscopeError(
+            "program.shards is refused over HTTP, because it names a folder on the server. "
+            "Leave it out, and each worker reads its slices from the checkpoint."
+        )
     parse_request(document)
     return document
 
 
 def _accept_kind(kind: Any) -> Any:
     if kind in ("tune", "search"):
-        raise AxiscopeError(f'Jobs of kind "{kind}" are not implemented. The only kind is "run".')
+        raise AxiscopeError(f'Jobs of kind "{kind}" are not implemented. The kinds are "run" and "time".')
     return kind
 
 
@@ -47,9 +52,30 @@ class ExplainBody(Body):
 
 
 class JobBody(Body):
-    kind: Annotated[Literal["run"], BeforeValidator(_accept_kind)]
+    kind: Annotated[Literal["run", "time"], BeforeValidator(_accept_kind)]
     request: RequestDocument
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
+    prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
+    kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        if (self.kind == "time") != (self.kernel is not None):
+            raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
+        if self.kind != "run" and (self.inputs, self.prompt) != (None, None):
+            raise AxiscopeError('Only a job of kind "run" takes `inputs` and `prompt`.')
+        return self
+
+
+class CompareBody(Body):
+    before: RequestDocument
+    after: RequestDocument
+
+
+class DrawingBody(Body):
+    request: RequestDocument
+    tensor: str | None = Field(default=None, description="The tensor to mark, or whose shards to draw")
+    open: list[list[str]] | None = Field(default=None, description="For the graph: the scopes to open, as paths")
 
 
 class LinkBody(Body):
@@ -80,7 +106,7 @@ class Plan(BaseModel):
     outputs: list[str]
     tensors: dict[str, Json] = Field(description="By name: shape, dtype, placement, device and more")
     collectives: list[Json] = Field(description="In program order: kind, tensor, mesh_axes, sent_bytes, why and more")
-    transfers: list[Json] = Field(description="Copies between meshes")
+    transfers: list[Json] = Field(description="Copies between meshes or targets")
     totals: dict[str, float]
     diagnostics: list[Json]
 
@@ -104,15 +130,42 @@ class Passes(BaseModel):
     passes: list[Snapshot]
 
 
+class Kernels(BaseModel):
+    kernels: list[Json] = Field(description="Each distinct kernel: name, target, ops, implementation, code and more")
+
+
+class Comparison(BaseModel):
+    placements: list[Json] = Field(description="The tensor, before and after, wherever a split changed")
+    gained: list[Json] = Field(description="The collectives and transfers that only `after` has")
+    lost: list[Json] = Field(description="The collectives and transfers that only `before` has")
+    totals: dict[str, dict[str, float]] = Field(description="The totals of `before` and of `after`")
+    notes: list[str] = Field(description="What else differs: the program, its sizes or the hardware")
+
+
+class Figure(BaseModel):
+    """A Plotly figure. `layout.meta` has its title and summary as plain text."""
+
+    data: list[Json]
+    layout: Json
+
+
+class Trace(BaseModel):
+    """A run in Chrome's trace event format, which Perfetto opens."""
+
+    model_config = ConfigDict(extra="allow")
+
+    traceEvents: list[Json]
+
+
 class Job(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
-    kind: Literal["run"]
+    kind: Literal["run", "time"]
     state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     progress: float = Field(default=0, description="From 0 to 1")
     stage: str = "Waiting for the worker"
-    result: Json | None = Field(default=None, description="Once done: matches, max_error, outputs and more")
+    result: Json | None = Field(default=None, description="Once done: a run's report, or `timings`")
     error: str | None = Field(default=None, description="Why the job failed")
 
 
@@ -147,12 +200,18 @@ class Device(BaseModel):
     target: str
     name: str
     architecture: str
-    cores: int = Field(description="The logical cores that this process may use")
-    memory_bytes: int
+    cores: int = Field(description="The cores that runs may use, or 0 if unknown")
+    memory_bytes: int = Field(description="0 if unknown")
+
+
+class UnavailableTarget(BaseModel):
+    target: str
+    reason: str
 
 
 class Devices(BaseModel):
     devices: list[Device]
+    unavailable: list[UnavailableTarget]
 
 
 class Health(BaseModel):

@@ -4,15 +4,17 @@ import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from werkzeug.exceptions import ServiceUnavailable
 
-from axiscope_web.documents import Job
+from axiscope import AxiscopeError
+from axiscope_web.documents import Job, JobBody
 from axiscope_web.settings import Settings
 from axiscope_web.store import Store, new_id
-from axiscope_web.worker import Task, TaskError, Worker
+from axiscope_web.tasks import Run, Task, TimeKernel
+from axiscope_web.uploads import find_upload
+from axiscope_web.worker import TaskError, Worker
 
 INTERRUPTED = {"state": "failed", "stage": "Failed", "error": "The server stopped before this job finished."}
 
@@ -41,15 +43,16 @@ class JobQueue:
         self._worker = Worker()
         self._runner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="axiscope-jobs")
 
-    def submit(self, request: dict[str, Any], inputs: Path | None) -> Job:
-        job = Job(id=new_id(), kind="run")
+    def submit(self, body: JobBody) -> Job:
+        job = Job(id=new_id(), kind=body.kind)
+        task = self._task(job.id, body)
         with self._lock:
             if len(self._open) >= self._settings.max_open_jobs:
                 limit = self._settings.describe("max_open_jobs")
                 raise ServiceUnavailable(f"The queue is full: its limit is {limit} jobs.", retry_after=5)
             self._store.forget_jobs(keep=max(self._settings.kept_jobs - 1, len(self._open)))
             self._store.save_job(job.id, job.model_dump() | INTERRUPTED)
-            self._open[job.id] = _OpenJob(job, Task(request, inputs, self._store.outputs_path(job.id)))
+            self._open[job.id] = _OpenJob(job, task)
         self._runner.submit(self._run, job.id)
         return job
 
@@ -72,6 +75,14 @@ class JobQueue:
         self._runner.shutdown()
         self._worker.close()
 
+    def _task(self, job_id: str, body: JobBody) -> Task:
+        if body.kernel is not None:
+            return TimeKernel(body.request, body.kernel)
+        inputs = None if body.inputs is None else find_upload(body.inputs)
+        return Run(
+            body.request, inputs, body.prompt, self._store.outputs_path(job_id), self._store.timeline_path(job_id)
+        )
+
     def _run(self, job_id: str) -> None:
         job = self._open.get(job_id)
         if job is None:  # cancelled while it waited
@@ -84,14 +95,14 @@ class JobQueue:
         try:
             result = self._worker.run(job.task, on_progress, job.stop, self._settings.max_job_seconds)
         except Exception as error:
-            job.task.outputs.unlink(missing_ok=True)
+            self._store.delete_files(job_id)
             self._finish(job_id, state="failed", stage="Failed", error=self._describe_failure(error))
         else:
             if not self._finish(job_id, state="done", stage="Done", progress=1, result=result):
-                job.task.outputs.unlink(missing_ok=True)
+                self._store.delete_files(job_id)
 
     def _describe_failure(self, error: Exception) -> str:
-        if isinstance(error, TaskError):
+        if isinstance(error, AxiscopeError | TaskError):
             return str(error)
         if isinstance(error, TimeoutError):
             return f"The job was stopped at the time limit of {self._settings.describe('max_job_seconds')} seconds."

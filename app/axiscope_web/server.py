@@ -43,7 +43,7 @@ def serve(host: str, port: int) -> None:
 
     def stop_jobs(_arbiter: Any, worker: Any) -> None:
         if worker.pid == os.getpid():  # gunicorn's master calls this too, and its copy is for the next fork
-            service.jobs.close()
+            service.close()
 
     options = {
         "bind": f"fd://{listener.detach()}",

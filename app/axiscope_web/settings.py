@@ -20,6 +20,7 @@ class Settings(BaseModel):
     max_body_bytes: int = Field(default=16 * MEBIBYTE, gt=0, description="Largest JSON body")
     max_upload_bytes: int = Field(default=2048 * MEBIBYTE, gt=0, description="Largest upload")
     max_job_seconds: float = Field(default=600, gt=0, description="Longest time that one job may run")
+    max_listing_seconds: float = Field(default=120, gt=0, description="Longest wait for a list of kernels or devices")
     max_open_jobs: int = Field(default=32, gt=0, description="Most jobs that may be queued or running at once")
     kept_jobs: int = Field(default=100, gt=0, description="How many of the latest jobs keep their result and outputs")
 

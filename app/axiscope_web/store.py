@@ -60,13 +60,20 @@ class Store:
     def outputs_path(self, job_id: str) -> Path:
         return self._outputs / f"{job_id}.npz"
 
+    def timeline_path(self, job_id: str) -> Path:
+        return self._outputs / f"{job_id}.timeline.json"
+
+    def delete_files(self, job_id: str) -> None:
+        self.outputs_path(job_id).unlink(missing_ok=True)
+        self.timeline_path(job_id).unlink(missing_ok=True)
+
     def forget_jobs(self, *, keep: int) -> None:
-        """Delete all but the latest jobs, with their outputs."""
+        """Delete all but the latest jobs, with their files."""
         with self._transaction() as database:
             old = database.execute("SELECT id FROM jobs ORDER BY rowid DESC LIMIT -1 OFFSET ?", (keep,)).fetchall()
             database.executemany("DELETE FROM jobs WHERE id = ?", old)
             for (job_id,) in old:
-                self.outputs_path(job_id).unlink(missing_ok=True)
+                self.delete_files(job_id)
 
     def _document(self, query: str, key: str) -> dict[str, Any] | None:
         with self._transaction() as database:

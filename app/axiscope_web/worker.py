@@ -10,27 +10,14 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
-import axiscope
 from axiscope import AxiscopeError
-from axiscope_web.archives import read_arrays, write_arrays
+from axiscope_web.tasks import OnProgress, Task
 
 TASKS_PER_PROCESS = 20  # LLVM leaks a little with every compile
 POLL_SECONDS = 0.05
-
-OnProgress = Callable[[float, str], None]
-
-
-@dataclass(frozen=True)
-class Task:
-    request: dict[str, Any]
-    inputs: Path | None
-    outputs: Path
 
 
 class TaskError(Exception):
@@ -46,7 +33,7 @@ class Worker:
         self._tasks_left = 0
 
     def run(self, task: Task, on_progress: OnProgress, stop: threading.Event, seconds: float) -> dict[str, Any]:
-        """Return the run's report. Raises TimeoutError after `seconds`, and TaskError if it fails or `stop` is set."""
+        """Return the task's result or raise its refusal, TimeoutError after `seconds`, or else TaskError."""
         if self._process is None or not self._process.is_alive():
             self._start()
         try:
@@ -59,7 +46,7 @@ class Worker:
         self._tasks_left -= 1
         if self._tasks_left == 0:
             self.close()
-        if isinstance(outcome, TaskError):
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
@@ -86,13 +73,13 @@ class Worker:
 
     def _exchange(
         self, task: Task, on_progress: OnProgress, stop: threading.Event, deadline: float
-    ) -> dict[str, Any] | TaskError:
+    ) -> dict[str, Any] | Exception:
         self._pipe.send(task)
         while not stop.is_set():
             if time.monotonic() > deadline:
                 raise TimeoutError
             if self._pipe.poll(POLL_SECONDS):
-                message: tuple[float, str] | dict[str, Any] | TaskError = self._pipe.recv()
+                message: tuple[float, str] | dict[str, Any] | Exception = self._pipe.recv()
                 if not isinstance(message, tuple):
                     return message
                 on_progress(*message)
@@ -107,7 +94,7 @@ def _describe_death(exit_code: int | None) -> str:
 
 
 def _serve_tasks(pipe: Connection) -> None:
-    """The worker's main function: answer each task with any number of (fraction, stage), then a report or error."""
+    """The worker's main function: answer each task with any number of (fraction, stage), then a result or error."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the server decides
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
@@ -125,18 +112,14 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _attempt(task: Task, on_progress: OnProgress) -> dict[str, Any] | TaskError:
+def _attempt(task: Task, on_progress: OnProgress) -> dict[str, Any] | Exception:
     try:
-        on_progress(0, "Planning")
-        inputs = None if task.inputs is None else read_arrays(task.inputs)
-        report = axiscope.plan(task.request).check(inputs, on_progress)
-        write_arrays(task.outputs, report.arrays)
-        return report.to_json()
+        return task(on_progress)
     except AxiscopeError as error:
-        return TaskError(str(error))
+        return AxiscopeError(error.message, error.line, error.column)  # a subclass might not survive the pipe
     except MemoryError:
         return TaskError("The run needs more memory than this machine has. Try smaller dimensions.")
     except Exception as error:
         logging.getLogger(__name__).exception("A job failed")
         cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
-        return TaskError(f"The run failed unexpectedly ({cause}). The server's log has details.")
+        return TaskError(f"The worker failed unexpectedly ({cause}). The server's log has details.")

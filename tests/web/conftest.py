@@ -24,7 +24,7 @@ def open_client(data_directory):
 
     yield open_client
     for service in services:
-        service.jobs.close()
+        service.close()
 
 
 @pytest.fixture

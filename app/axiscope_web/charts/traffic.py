@@ -1,0 +1,107 @@
+"""Bytes sent, by layer and by mesh axis."""
+
+from collections import defaultdict
+
+from plotly import graph_objects
+
+from axiscope_web.charts.figures import OKABE_ITO, Json, escape, figure, hover_text, pick
+from axiscope_web.wording import (
+    BYTE_UNITS,
+    count,
+    format_bytes,
+    format_seconds,
+    layer_path,
+    move_title,
+    shorten,
+    unit_for,
+)
+
+TITLE = "Traffic by layer and mesh axis"
+MAX_BARS = 160  # past this, neighbours share a bar
+MAX_PIECES = 1000  # past this, a bar has one piece for each colour, not for each collective
+SIDEWAYS_BARS = 14
+
+
+def traffic_chart(plan: Json) -> Json:
+    position = {name: index for index, name in enumerate(plan["order"])}
+    moves = sorted(plan["collectives"] + plan["transfers"], key=lambda move: position[move["op"]])
+    if not moves:
+        return figure([], {}, title=TITLE, summary="Nothing is sent between devices in this plan.", rows=[])
+    places = list(dict.fromkeys(_place(plan, move) for move in moves))
+    per_bar = -(-len(places) // MAX_BARS)
+    bar_of = {place: index // per_bar for index, place in enumerate(places)}
+    heights = [0] * (bar_of[places[-1]] + 1)
+    series: dict[str, dict[tuple[int, int], list[Json]]] = defaultdict(lambda: defaultdict(list))
+    for number, move in enumerate(moves):
+        bar = bar_of[_place(plan, move)]
+        heights[bar] += move["sent_bytes"]
+        name = "transfers" if move["kind"] == "transfer" else f"over {', '.join(move['mesh_axes'])}"
+        series[name][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
+
+    size, unit = unit_for(max(heights), 1024, BYTE_UNITS)
+    sideways = len(heights) <= SIDEWAYS_BARS
+    along, across = "yx" if sideways else "xy"
+    traces = [
+        graph_objects.Bar(
+            {along: [bar for bar, _ in pieces], across: [_sent(piece) / size for piece in pieces.values()]},
+            name=escape(name),
+            orientation="h" if sideways else "v",
+            marker={"color": OKABE_ITO[index % len(OKABE_ITO)]},
+            customdata=[_pick(_largest(piece)) for piece in pieces.values()],
+            hoverinfo="text",
+            hovertext=[_describe(piece) for piece in pieces.values()],
+        )
+        for index, (name, pieces) in enumerate(series.items())
+    ]
+    labelled = range(0, len(heights), 1 if sideways else -(-len(heights) // 6))
+    names = [places[bar * per_bar] for bar in labelled]
+    names = names if sideways else [".".join(name.split(".")[-2:]) for name in names]
+    layout = {
+        "barmode": "stack",
+        "bargap": 0.35 if sideways else 0.15,
+        "height": 110 + 28 * len(heights) if sideways else 260,
+        "legend": {"traceorder": "normal"},
+        f"{across}axis": {"title": {"text": f"{unit} sent by the busiest device"}},
+        f"{along}axis": {
+            "tickvals": list(labelled),
+            "ticktext": [escape(shorten(name, 18)) for name in names],
+            "range": [len(heights) - 0.5, -0.5] if sideways else [-0.6, len(heights) - 0.4],
+            "showgrid": False,
+        },
+    }
+    shares = {name: [move for piece in pieces.values() for move in piece] for name, pieces in series.items()}
+    summary = "; ".join(
+        f"{format_bytes(_sent(share))} in "
+        + (count(len(share), "transfer") if name == "transfers" else f"{count(len(share), 'collective')} {name}")
+        for name, share in shares.items()
+    )
+    rows = [
+        _pick(move) | {"label": f"{move_title(move)} of {move['tensor']}", "value": format_bytes(move["sent_bytes"])}
+        for move in sorted(moves, key=lambda move: -move["sent_bytes"])
+    ]
+    return figure(traces, layout, title=TITLE, summary=f"The busiest device sends {summary}.", rows=rows)
+
+
+def _place(plan: Json, move: Json) -> str:
+    """The layer of the op that needs a move; outside layers its scope, and with no scope the op."""
+    scope = plan["tensors"][move["op"]]["scope"]
+    return ".".join(layer_path(scope) or scope[:2]) or move["op"]
+
+
+def _sent(moves: list[Json]) -> int:
+    return sum(move["sent_bytes"] for move in moves)
+
+
+def _largest(moves: list[Json]) -> Json:
+    return max(moves, key=lambda move: move["sent_bytes"])
+
+
+def _pick(move: Json) -> Json:
+    return pick(move["tensor"], move["kind"], move["op"])
+
+
+def _describe(piece: list[Json]) -> str:
+    move = _largest(piece)
+    others = f" and {len(piece) - 1:,} more" if piece[1:] else ""
+    cost = f"{format_bytes(_sent(piece))}, predicted to take {format_seconds(sum(each['seconds'] for each in piece))}"
+    return hover_text(move_title(move) + others, shorten(move["tensor"], 60), cost)

@@ -1,0 +1,61 @@
+"""What changed between two plans of one program."""
+
+from collections import Counter
+from typing import Any
+
+from axiscope import AxiscopeError
+
+Json = dict[str, Any]
+
+
+def compare_plans(before: Json, after: Json) -> Json:
+    """Tensors pair up by name and op. Plans that share fewer than half of them are of different programs."""
+    old, new = before["tensors"], after["tensors"]
+    shared = [name for name in after["order"] if name in old and old[name]["op"] == new[name]["op"]]
+    if 2 * len(shared) < min(len(old), len(new)):
+        raise AxiscopeError(
+            f"These are plans of different programs: of their {len(old):,} and {len(new):,} tensors, they share "
+            f"{len(shared):,}. Compare two plans of one program."
+        )
+    notes = []
+    if not len(old) == len(shared) == len(new) or any(old[name]["operands"] != new[name]["operands"] for name in new):
+        notes.append(
+            f"The programs differ. Placements are compared for the {len(shared):,} tensors that they share, "
+            f"of {len(old):,} before and {len(new):,} after."
+        )
+    if resized := sum(any(old[name][key] != new[name][key] for key in ("shape", "dtype")) for name in shared):
+        notes.append(f"The shape or type differs for {resized:,} of the tensors.")
+    if before["hardware"] != after["hardware"]:
+        notes.append("The times are predicted for different hardware.")
+    return {
+        # Not by the placement's text, which changes for every tensor when the mesh gains an axis.
+        "placements": [
+            {"tensor": name, "before": old[name]["placement"], "after": new[name]["placement"]}
+            for name in shared
+            if _splits(old[name]) != _splits(new[name])
+        ],
+        "gained": _only_in(after, before),
+        "lost": _only_in(before, after),
+        "totals": {"before": before["totals"], "after": after["totals"]},
+        "notes": notes,
+    }
+
+
+def _splits(tensor: Json) -> set[tuple[int, str]]:
+    return {(axis, name) for axis, names in enumerate(tensor["split_on"]) for name in names}
+
+
+def _only_in(plan: Json, other: Json) -> list[Json]:
+    """The collectives and transfers that have no partner in `other`. One that only changes size keeps its partner."""
+    unpaired = Counter(map(_identity, other["collectives"] + other["transfers"]))
+    alone = []
+    for move in plan["collectives"] + plan["transfers"]:
+        unpaired[_identity(move)] -= 1
+        if unpaired[_identity(move)] < 0:
+            alone.append(move)
+    return alone
+
+
+def _identity(move: Json) -> tuple[Any, ...]:
+    ends = [move.get(key) for key in ("from_mesh", "to_mesh", "from_device", "to_device")]
+    return move["kind"], move["tensor"], frozenset(move["mesh_axes"]), *ends

@@ -1,0 +1,32 @@
+"""A small cache in which concurrent requests for one key share one computation."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Recent(Generic[Value]):
+    """Keeps the `size` values last asked for. A failure reaches everyone who waited for it, and is not kept."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._entries: dict[str, Future[Value]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: str, compute: Callable[[], Value]) -> Value:
+        mine: Future[Value] = Future()
+        with self._lock:
+            entry = self._entries[key] = self._entries.pop(key, mine)
+            for oldest in list(self._entries)[: -self._size]:
+                del self._entries[oldest]
+        if entry is mine:
+            try:
+                mine.set_result(compute())
+            except BaseException as error:
+                with self._lock:
+                    self._entries.pop(key, None)
+                mine.set_exception(error)
+        return entry.result()

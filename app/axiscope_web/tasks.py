@@ -1,0 +1,62 @@
+"""What a worker process can be asked to do. These load LLVM or a driver, so the web process only sends them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import axiscope
+from axiscope_web.archives import read_arrays, write_arrays
+
+OnProgress = Callable[[float, str], None]
+Task = Callable[[OnProgress], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Check a plan. The arrays and the timeline go to files, so that the result stays small enough to poll."""
+
+    request: dict[str, Any]
+    inputs: Path | None
+    prompt: str | None
+    outputs: Path
+    timeline: Path
+
+    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+        on_progress(0, "Planning")
+        inputs = None if self.inputs is None else read_arrays(self.inputs)
+        prompt = {} if self.prompt is None else {"prompt": self.prompt}
+        report = axiscope.plan(self.request).check(inputs, on_progress, **prompt)
+        write_arrays(self.outputs, report.arrays)
+        result = report.to_json()
+        if timeline := result.get("timeline"):
+            self.timeline.write_text(json.dumps(timeline))
+            result["timeline"] = {"label": timeline["label"], "event_count": len(timeline["events"])}
+        return result
+
+
+@dataclass(frozen=True)
+class TimeKernel:
+    request: dict[str, Any]
+    kernel: str
+
+    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+        on_progress(0, "Planning")
+        plan = axiscope.plan(self.request)
+        on_progress(0.1, "Timing each implementation")
+        return {"timings": plan.time_kernel(self.kernel)}
+
+
+@dataclass(frozen=True)
+class ListKernels:
+    request: dict[str, Any]
+
+    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+        return {"kernels": axiscope.plan(self.request).kernels()}
+
+
+def list_devices(on_progress: OnProgress) -> dict[str, Any]:
+    from axiscope_web.devices import list_devices
+
+    return {"devices": list_devices(), "unavailable": []}

@@ -1,0 +1,69 @@
+"""Numbers and names as charts and drawings print them, which is as the page does."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+TIME_UNITS = ("ns", "µs", "ms", "s")
+
+
+def unit_for(value: float, step: int, units: Sequence[str]) -> tuple[int, str]:
+    """The size and name of the largest unit that `value` reaches."""
+    power = sum(value >= step**power for power in range(1, len(units)))
+    return step**power, units[power]
+
+
+def _scaled(value: float, step: int, units: Sequence[str]) -> str:
+    size, name = unit_for(value, step, units)
+    return f"{value / size:,.0f} {name}" if value >= 100 * size else f"{value / size:.3g} {name}"
+
+
+def format_bytes(amount: float) -> str:
+    return _scaled(amount, 1024, BYTE_UNITS)
+
+
+def format_decimal(amount: float, unit: str) -> str:
+    """In powers of ten, as hardware is sold."""
+    return _scaled(amount, 1000, [prefix + unit for prefix in ("", "k", "M", "G", "T", "P", "E")])
+
+
+def format_seconds(seconds: float) -> str:
+    return _scaled(seconds * 1e9, 1000, TIME_UNITS)
+
+
+def format_share(share: float) -> str:
+    return "under 0.1%" if 0 < share < 0.001 else f"{share:.1%}" if 0 < share < 0.1 else f"{share:,.0%}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 'es' if noun.endswith('x') else 's'}"
+
+
+def shorten(text: str, length: int) -> str:
+    """Keep the end, where dotted names differ."""
+    return text if len(text) <= length else f"…{text[1 - length :]}"
+
+
+def move_title(move: dict[str, Any]) -> str:
+    kind: str = move["kind"].replace("_", "-")
+    return f"{kind} over {', '.join(move['mesh_axes'])}" if move["mesh_axes"] else kind
+
+
+def hardware_name(plan: dict[str, Any]) -> str:
+    name: str = plan["hardware"]["name"]
+    return {"h100": "H100", "a100": "A100", "tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(name, name)
+
+
+def is_layer(scope: str) -> bool:
+    return re.search(r"(^|\.)\d+$", scope) is not None
+
+
+def layer_path(scope: Sequence[str]) -> tuple[str, ...]:
+    """A scope as far as its numbered layer, or nothing outside any layer."""
+    return next((tuple(scope[: depth + 1]) for depth, name in enumerate(scope) if is_layer(name)), ())
+
+
+def every_layer(name: str) -> str:
+    """The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`."""
+    return re.sub(r"(?<![^.])\d+(?=\.)", "*", name)

@@ -1,11 +1,19 @@
 """Finds the program that a request names, and hands it to the right front end."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.hub import fetch_onnx
+from axiscope.frontends import hub
+from axiscope.frontends.huggingface import (
+    PICKLE_REFUSAL,
+    WEIGHT_FILES,
+    Folder,
+    read_architecture,
+    read_json,
+    read_model,
+)
 from axiscope.frontends.script import read_script
 from axiscope.ir.graph import Program
 from axiscope.request import ProgramSource
@@ -13,40 +21,102 @@ from axiscope.storage import upload_path
 
 # An ONNX file starts with its `ir_version` field, and no text starts with this byte.
 _ONNX_START = b"\x08"
+_ZIP_START = b"PK\x03\x04"
+_PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_Dims = Mapping[str, int]
 
 
-def load_program(source: ProgramSource, dims: Mapping[str, int]) -> Program:
+def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -> Program:
+    if source.config is not None:
+        return read_model(source.config, dims, dtype, None)
     if source.source is not None:
+        _refuse_dtype(dtype)
         return read_script(source.source, dims)
     if source.hub is not None:
-        return _read_model(fetch_onnx(source.hub, source.file, source.revision), dims, external_data=False)
+        return _read_repository(source.hub, source.file, source.revision, dims, dtype)
     if source.upload is not None:
         if not upload_path(source.upload).is_file():
             raise AxiscopeError("There is no upload with that id. Upload the file again.")
-        return _read_file(upload_path(source.upload), dims, external_data=False)
+        return _read_file(upload_path(source.upload), dims, dtype, is_upload=True)
     assert source.path is not None
     if "\0" in source.path:
         raise AxiscopeError("A path cannot contain a NUL character.")
     try:
-        return _read_file(Path(source.path), dims, external_data=True)
+        if (path := Path(source.path)).is_dir():
+            return _read_folder(path, dims, dtype)
+        return _read_file(path, dims, dtype, is_upload=False)
     except OSError as error:
         raise AxiscopeError(f"Cannot read {source.path}: {error.strerror}.") from None
 
 
-def _read_file(path: Path, dims: Mapping[str, int], external_data: bool) -> Program:
+def _read_repository(repo: str, file: str | None, revision: str | None, dims: _Dims, dtype: str | None) -> Program:
+    """A checkpoint, unless the repository has an ONNX file and no safetensors of a model that Axiscope implements."""
+    snapshot, refusal = None, None
+    try:
+        if file is None and (path := hub.fetch_config(repo, revision)):
+            snapshot, config = hub.Snapshot.beside(repo, path), read_json(path, f"The config.json of `{repo}`")
+            read_architecture(config)
+    except AxiscopeError as error:
+        refusal = error
+    if snapshot:
+        has_onnx = any(map(snapshot.has, hub.ONNX_FILES))
+        if refusal and not has_onnx:
+            raise AxiscopeError(f"{refusal.message} If `{repo}` has an ONNX file, name it in `file`.")
+        if not refusal and (not has_onnx or any(map(snapshot.has, WEIGHT_FILES))):
+            return read_model(config, dims, dtype, snapshot)
+    if not refusal or snapshot:
+        _refuse_dtype(dtype)
+    try:
+        path = hub.fetch_onnx(repo, file, revision)  # offline, it may be cached though the config is not
+    except AxiscopeError as error:
+        raise (refusal if refusal and not snapshot else error) from None
+    return _read_onnx(path, dims, dtype, hub.Snapshot.beside(repo, path).find_data)
+
+
+def _read_folder(path: Path, dims: _Dims, dtype: str | None) -> Program:
+    if not (path / "config.json").is_file():
+        raise AxiscopeError(f"Cannot read {path}: it is a directory, and a checkpoint's has a config.json.")
+    return read_model(read_json(path / "config.json", str(path / "config.json")), dims, dtype, Folder(path.resolve()))
+
+
+def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> Program:
+    """An upload has no name, so the content decides."""
     with path.open("rb") as file:
-        start = file.read(64)
-    # An upload has no name to go by. The ONNX reader also names what a failed download leaves in a model's place.
-    failed_download = start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"<", b"version https://git-lfs"))
-    if path.suffix.lower() == ".onnx" or start.startswith(_ONNX_START) or failed_download:
-        return _read_model(path, dims, external_data)
+        start = file.read(1024)
+    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
+    if start[8:10] == b'{"' and start[4:8] == bytes(4):
+        raise AxiscopeError("A safetensors file holds only weights. Open its folder or hub id, or its config.json.")
+    if start.startswith(_PICKLE_STARTS) or (start.startswith(_ZIP_START) and b"/data.pkl" in start):
+        raise AxiscopeError(f"The file is a pickle. {PICKLE_REFUSAL}")
+    if text.startswith(b"{") or path.suffix.lower() == ".json":
+        return read_model(read_json(path, "The config"), dims, dtype, None)
+    _refuse_dtype(dtype)
+    if start.startswith(_ZIP_START):
+        from axiscope.frontends.onnx import read_onnx_archive
+
+        return read_onnx_archive(path, dims)
+    # The ONNX reader also names what a failed download leaves in a model's place.
+    if (
+        path.suffix.lower() == ".onnx"
+        or start.startswith(_ONNX_START)
+        or text.startswith((b"<", b"version https://git-lfs"))
+    ):
+        from axiscope.frontends.onnx import beside
+
+        return _read_onnx(path, dims, dtype, None if is_upload else beside(path))
     try:
         return read_script(path.read_text(encoding="utf-8"), dims)
     except UnicodeDecodeError:
         raise AxiscopeError("The file is neither an ONNX model nor a script saved as UTF-8.") from None
 
 
-def _read_model(path: Path, dims: Mapping[str, int], external_data: bool) -> Program:
-    from axiscope.frontends.onnx import read_onnx  # The onnx package is slow to import, and scripts do not need it.
+def _read_onnx(path: Path, dims: _Dims, dtype: str | None, find_data: Callable[[str], Path] | None) -> Program:
+    from axiscope.frontends.onnx import read_onnx  # The onnx package is slow to import, and only it needs that.
 
-    return read_onnx(path, dims, external_data=external_data)
+    _refuse_dtype(dtype)
+    return read_onnx(path, dims, find_data)
+
+
+def _refuse_dtype(dtype: str | None) -> None:
+    if dtype is not None:
+        raise AxiscopeError("`dtype` is for a config or a checkpoint. A script or an ONNX model states its own types.")

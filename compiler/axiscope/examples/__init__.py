@@ -1,10 +1,11 @@
-"""Small programs that each teach one thing."""
+"""Small programs that each teach one thing, and the configs of well-known models."""
 
 from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
 from axiscope.errors import AxiscopeError
+from axiscope.examples.models import MODELS, model_request
 
 # Name, title, lesson, mesh and rules. The first is what the page opens on.
 _EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
@@ -72,7 +73,7 @@ _DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
 def list_examples() -> list[dict[str, Any]]:
     return [
         {"name": name, "title": title, "lesson": lesson, "request": example_request(name)}
-        for name, title, lesson, _, _ in _EXAMPLES
+        for name, title, lesson, *_ in (*_EXAMPLES, *MODELS)
     ]
 
 
@@ -83,7 +84,11 @@ def example_request(name: str) -> dict[str, Any]:
             dims = {dimension: size for dimension, size in _DIMS.items() if f'"{dimension}"' in source}
             request = {"program": {"source": source}, "dims": dims, "mesh": dict(mesh), "shard": dict(rules)}
             return {field: value for field, value in request.items() if value}
-    raise AxiscopeError(f"There is no example `{name}`. There are {', '.join(example[0] for example in _EXAMPLES)}.")
+    for model in MODELS:
+        if model.name == name:
+            return model_request(model)
+    names = ", ".join(example[0] for example in (*_EXAMPLES, *MODELS))
+    raise AxiscopeError(f"There is no example `{name}`. There are {names}.")
 
 
 def inline_example(request: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,27 +1,75 @@
 """Fetches model files from the Hugging Face hub, through its own cache."""
 
 import re
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from axiscope.errors import AxiscopeError
 
-_DEFAULT_FILES = ("onnx/model.onnx", "model.onnx")
+ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 _REPOSITORY = re.compile(r"([\w][\w.-]{0,95}/)?[\w][\w.-]{0,95}", re.ASCII)
 # No part of it starts with a dot, so it cannot climb out of a URL or of the cache.
 _RELATIVE_PATH = re.compile(r"[\w][\w .+=()@-]{0,199}(/[\w][\w .+=()@-]{0,199}){0,9}")
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """One commit of a repository, so that files fetched at different times belong together."""
+
+    repo: str
+    commit: str
+    folder: PurePosixPath
+
+    @staticmethod
+    def beside(repo: str, path: Path) -> "Snapshot":
+        """The commit and the folder of a file that was fetched from `repo`."""
+        # The cache keeps it as models--OWNER--NAME/snapshots/COMMIT/FILE.
+        root = next(parent for parent in path.parents if parent.name == f"models--{repo.replace('/', '--')}")
+        _, commit, *folders, _ = path.relative_to(root).parts
+        return Snapshot(repo, commit, PurePosixPath(*folders))
+
+    def has(self, file: str) -> bool:
+        """Nothing is downloaded. Where the hub does not answer, only what is cached counts."""
+        import huggingface_hub
+
+        name = str(self.folder / file)
+        if (cached := huggingface_hub.try_to_load_from_cache(self.repo, name, revision=self.commit)) is not None:
+            return isinstance(cached, str)
+        try:
+            return _exists(huggingface_hub.hf_hub_url(self.repo, name, revision=self.commit))
+        except Exception:  # its transports share no base class
+            return False
+
+    def fetch(self, file: str, progress: Callable[[float], None] | None = None) -> Path | None:
+        """The local copy, or None if there is no such file. `progress` gets the share that has arrived."""
+        if not _RELATIVE_PATH.fullmatch(file):
+            raise AxiscopeError(f"`{file[:200]}` is not the path of a file in a repository.")
+        return _download(self.repo, str(self.folder / file), self.commit, progress)
+
+    def find_data(self, location: str) -> Path:
+        """A file of an ONNX model's external data."""
+        if (path := self.fetch(location)) is None:
+            raise FileNotFoundError(location)
+        return path
+
+
+def fetch_config(repo: str, revision: str | None = None) -> Path | None:
+    """The local copy of a repository's config.json, if it has one."""
+    _check_names(repo, revision)
+    return _download(repo, "config.json", revision)
+
+
 def fetch_onnx(repo: str, file: str | None = None, revision: str | None = None) -> Path:
     """The local copy of a repository's ONNX file, which is downloaded unless the cache has it."""
-    if not _REPOSITORY.fullmatch(repo) or ".." in repo or "--" in repo:
-        raise AxiscopeError(f"`{repo[:200]}` is not a hub id. One looks like `Xenova/all-MiniLM-L6-v2`.")
+    _check_names(repo, revision)
     if file is not None and not (_RELATIVE_PATH.fullmatch(file) and file.lower().endswith(".onnx")):
         raise AxiscopeError(
             f"`{file[:200]}` is not the path of an ONNX file in a repository, such as `onnx/model.onnx`."
         )
-    if revision is not None and not _RELATIVE_PATH.fullmatch(revision):
-        raise AxiscopeError(f"`{revision[:200]}` is not a revision. Give a branch, a tag or a commit.")
-    names = _DEFAULT_FILES if file is None else (file,)
+    names = ONNX_FILES if file is None else (file,)
     failures = []
     for name in names:
         try:
@@ -36,17 +84,63 @@ def fetch_onnx(repo: str, file: str | None = None, revision: str | None = None) 
     )
 
 
-def _download(repo: str, file: str, revision: str | None) -> Path | None:
+def _check_names(repo: str, revision: str | None) -> None:
+    if not _REPOSITORY.fullmatch(repo) or ".." in repo or "--" in repo:
+        raise AxiscopeError(f"`{repo[:200]}` is not a hub id. One looks like `Xenova/all-MiniLM-L6-v2`.")
+    if revision is not None and not _RELATIVE_PATH.fullmatch(revision):
+        raise AxiscopeError(f"`{revision[:200]}` is not a revision. Give a branch, a tag or a commit.")
+
+
+@lru_cache(maxsize=1024)
+def _exists(url: str) -> bool:
+    """For the address of a file at a commit, whose answer never changes."""
+    import huggingface_hub
+
+    try:
+        huggingface_hub.get_hf_file_metadata(url)
+    except huggingface_hub.errors.RemoteEntryNotFoundError:
+        return False
+    return True
+
+
+def _reporting_bar(progress: Callable[[float], None]) -> Any:
+    """The client reports only to a class of progress bars. These draw nothing."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        furthest = 0.0  # shared, since a download may have a bar for the network and one for the disk
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"disable": True})
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            Bar.furthest = max(Bar.furthest, min(self.n / (self.total or float("inf")), 1.0))
+            progress(Bar.furthest)
+
+    return Bar
+
+
+def _download(
+    repo: str, file: str, revision: str | None, progress: Callable[[float], None] | None = None
+) -> Path | None:
     """None if the repository has no such file."""
     import huggingface_hub
     from huggingface_hub import errors
 
     try:
-        return Path(huggingface_hub.hf_hub_download(repo, file, revision=revision))
+        return Path(
+            huggingface_hub.hf_hub_download(
+                repo, file, revision=revision, tqdm_class=progress and _reporting_bar(progress)
+            )
+        )
     except errors.RemoteEntryNotFoundError:
         return None
     except errors.GatedRepoError:
-        problem = "it is gated. Accept its terms on the hub, and set HF_TOKEN where Axiscope runs"
+        problem = (
+            "it is gated. Accept its terms on the hub, and set HF_TOKEN or run `hf auth login` where Axiscope runs. "
+            "To plan it without access, paste its config.json"
+        )
     except errors.RepositoryNotFoundError:
         problem = "the hub has no such repository, or it is private"
     except errors.RevisionNotFoundError:

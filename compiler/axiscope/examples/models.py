@@ -1,0 +1,93 @@
+"""The sizes of well-known models, each under one of the presets. They plan with no download."""
+
+from typing import Any, NamedTuple
+
+from axiscope.frontends.huggingface import list_presets, read_architecture
+
+_SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
+
+
+class Model(NamedTuple):
+    name: str
+    title: str
+    lesson: str
+    config: dict[str, Any]
+    preset: str
+    devices: int = 8
+    batch: int = 8
+    seq: int = 2048
+
+
+def _config(family: str, sizes: tuple[int, ...], vocabulary: int, positions: int, **others: Any) -> dict[str, Any]:
+    limits = {"vocab_size": vocabulary, "max_position_embeddings": positions}
+    return {"model_type": family, **dict(zip(_SIZES, sizes, strict=True)), **limits, **others, "dtype": "bfloat16"}
+
+
+MODELS = (
+    Model(
+        "gpt2",
+        "GPT-2",
+        "Tensor parallel: each device takes three heads from each third of the fused QKV weight.",
+        {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "vocab_size": 50257, "n_positions": 1024},
+        "tensor",
+        devices=4,
+        batch=1,
+        seq=128,
+    ),
+    Model(
+        "llama_8b",
+        "Llama 3 8B",
+        "Fully sharded: each device keeps an eighth of every weight, and gathers the rest just before it is used.",
+        _config("llama", (4096, 14336, 32, 32, 8), 128256, 8192, rms_norm_eps=1e-5, rope_theta=500_000.0),
+        "fully_sharded",
+    ),
+    Model(
+        "llama_70b",
+        "Llama 3 70B",
+        "Tensor parallel on eight devices: one KV head each, and two all-reduces in each of 80 layers.",
+        _config("llama", (8192, 28672, 80, 64, 8), 128256, 8192, rms_norm_eps=1e-5, rope_theta=500_000.0),
+        "tensor",
+    ),
+    Model(
+        "mistral_7b",
+        "Mistral 7B",
+        "Sequence parallel, on sequences twice as long as its sliding window.",
+        _config("mistral", (4096, 14336, 32, 32, 8), 32000, 32768, rms_norm_eps=1e-5, sliding_window=4096),
+        "sequence",
+        batch=4,
+        seq=8192,
+    ),
+    Model(
+        "qwen2_7b",
+        "Qwen2.5 7B",
+        "Its 28 heads and 4 KV heads suit four devices, so the other factor of two splits the batch.",
+        _config("qwen2", (3584, 18944, 28, 28, 4), 152064, 32768, rms_norm_eps=1e-6, rope_theta=1e6),
+        "data_tensor",
+    ),
+    Model(
+        "qwen3_32b",
+        "Qwen3 32B",
+        "Fully sharded on one mesh axis, and tensor parallel on the other.",
+        _config("qwen3", (5120, 25600, 64, 64, 8), 151936, 40960, head_dim=128, rms_norm_eps=1e-6, rope_theta=1e6),
+        "fully_sharded_tensor",
+    ),
+    Model(
+        "phi3_mini",
+        "Phi-3 mini",
+        "Its QKV and its gate and up weights are fused, so each device takes a piece of every part.",
+        _config("phi3", (3072, 8192, 32, 32, 32), 32064, 4096, rms_norm_eps=1e-5, sliding_window=2047),
+        "tensor",
+        seq=4096,
+    ),
+)
+
+
+def model_request(model: Model) -> dict[str, Any]:
+    presets = list_presets(read_architecture(model.config), model.devices, model.batch)
+    preset = next(preset for preset in presets if preset["name"] == model.preset)
+    return {
+        "program": {"config": dict(model.config)},
+        "dims": {"batch": model.batch, "seq": model.seq},
+        "mesh": dict(preset["mesh"]),
+        "shard": dict(preset["shard"]),
+    }

@@ -7,11 +7,13 @@ from apiflask import APIBlueprint, FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
 from axiscope.examples import inline_example, list_examples
-from axiscope_web import charts, documents
+from axiscope_web import charts, documents, drawings
 from axiscope_web.comparison import compare_plans
 from axiscope_web.documents import Json
 from axiscope_web.service import current_service
 from axiscope_web.uploads import find_upload, save_upload
+
+SVG = "image/svg+xml"
 
 api = APIBlueprint("api", __name__, url_prefix="/api/v1")
 
@@ -88,6 +90,30 @@ def chart_roofline(body: documents.PlanBody) -> Response:
     """Chart each op's predicted speed under the hardware's roofline."""
     planned = current_service().plan(body.root)
     return jsonify(charts.roofline_chart(planned.document, planned.plan.profile()))
+
+
+@api.post("/drawings/graph")
+@api.input(documents.DrawingBody, arg_name="body")
+@api.output(FileSchema(), content_type=SVG)
+def draw_graph(body: documents.DrawingBody) -> Response:
+    """Draw the ops in their scopes, with equal layers stacked."""
+    return _draw("graph", body)
+
+
+@api.post("/drawings/axes")
+@api.input(documents.DrawingBody, arg_name="body")
+@api.output(FileSchema(), content_type=SVG)
+def draw_axes(body: documents.DrawingBody) -> Response:
+    """Draw the axis groups as lines through the tensors."""
+    return _draw("axes", body)
+
+
+@api.post("/drawings/sharding")
+@api.input(documents.DrawingBody, arg_name="body")
+@api.output(FileSchema(), content_type=SVG)
+def draw_sharding(body: documents.DrawingBody) -> Response:
+    """Draw which device holds which part of a tensor."""
+    return _draw("sharding", body)
 
 
 @api.post("/jobs")
@@ -191,6 +217,11 @@ def examples() -> Json:
 def devices() -> Json:
     """List the hardware that runs can use."""
     return current_service().listings.devices()
+
+
+def _draw(view: drawings.View, body: documents.DrawingBody) -> Response:
+    planned = current_service().plan(body.request)
+    return Response(drawings.draw(view, planned.plan, planned.document, body.tensor, body.open), mimetype=SVG)
 
 
 def _find_job(job_id: str) -> documents.Job:

@@ -1,5 +1,9 @@
 """The `axiscope` command."""
 
+from axiscope_web.cli import commands
 from axiscope_web.cli.commands import main
+from axiscope_web.cli.drawing import draw
 
 __all__ = ["main"]
+
+commands.commands.command()(draw)

@@ -1,0 +1,38 @@
+"""`axiscope draw`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import axiscope
+from axiscope_web import drawings
+from axiscope_web.cli.arguments import build_request
+from axiscope_web.cli.commands import Dim, Mesh, Program, Shard, _reporting_errors
+
+
+def draw(
+    program: Program,
+    view: Annotated[drawings.View, typer.Option(help="What to draw.")] = "graph",
+    tensor: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The tensor to mark, or whose shards to draw.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.svg", help="Instead of printing it.")
+    ] = None,
+    mesh: Mesh = None,
+    shard: Shard = None,
+    dim: Dim = None,
+) -> None:
+    """Draw the Graph, Axes or Sharding view as SVG."""
+    with _reporting_errors():
+        if output is not None and output.suffix.lower() not in (".svg", ""):
+            raise axiscope.AxiscopeError(f"A drawing is SVG, so name the file {output.with_suffix('.svg')}.")
+        request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], hardware=None)
+    with _reporting_errors(request):
+        plan = axiscope.plan(request)
+        picture = drawings.draw(view, plan, plan.to_json(), tensor)
+        if output is None:
+            typer.echo(picture)
+        else:
+            output.write_bytes(picture)

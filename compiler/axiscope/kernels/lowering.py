@@ -1,4 +1,4 @@
-"""Lowers a schedule to the loop IR.
+"""Lowers a CPU's schedule to the loop IR. `gpu_lowering` does the same for a GPU's.
 
 Shapes are static, so every loop knows how many indices it covers, and a shorter last tile is lowered again with
 its own size. No store needs a mask, and no load in a full tile needs a bounds check.
@@ -7,6 +7,7 @@ its own size. No store needs a mask, and no load in a full tile needs a bounds c
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from axiscope.ir.arithmetic import affine, call, const, identity_of, unflatten, variable, with_children
 from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in
@@ -43,20 +44,23 @@ class _Scope:
         return affine([(self.starts.get(axis, const(0)), 1), *lane])
 
     def value(self, root: Expr) -> Expr:
-        done: dict[Expr, Expr] = dict(self.registers.items())
+        return substituted(root, {axis: self.index(axis) for axis in root.variables} | dict(self.registers.items()))
 
-        def visit(part: Expr) -> Expr:
-            if part not in done:
-                children = tuple(map(visit, part.children))
-                if isinstance(part, Var):
-                    done[part] = self.index(part)
-                elif isinstance(part, Load):
-                    done[part] = Load(part.dtype, part.operand, children)
-                else:
-                    done[part] = with_children(part, children) if children else part
-            return done[part]
 
-        return visit(root)
+def substituted(root: Expr, known: Mapping[Any, Expr]) -> Expr:
+    """`root` with its variables and all its reductions replaced."""
+    done = dict(known)
+
+    def visit(part: Expr) -> Expr:
+        if part not in done:
+            children = tuple(map(visit, part.children))
+            if isinstance(part, Load):
+                done[part] = Load(part.dtype, part.operand, children)
+            else:
+                done[part] = with_children(part, children) if children else part
+        return done[part]
+
+    return visit(root)
 
 
 def lower(schedule: Schedule, cpu: Cpu) -> LoopNest:
@@ -64,7 +68,7 @@ def lower(schedule: Schedule, cpu: Cpu) -> LoopNest:
     return _Lowering(schedule.verified(), cpu).run()
 
 
-def _combine(reduction: Reduce, register: Register, term: Expr) -> Assign:
+def combine(reduction: Reduce, register: Register, term: Expr) -> Assign:
     match reduction.combiner, term:
         case "add", Call(function="multiply") as product if product.dtype in FLOATS:
             return Assign(register, call("multiply_add", *product.arguments, register))
@@ -137,7 +141,7 @@ class _Lowering:
 
         def update(inner: _Scope) -> Block:
             values = (cell.value(reduction.body) for cell in self._unrolled(tile, inner))
-            return tuple(_combine(reduction, *pair) for pair in zip(registers, values, strict=True))
+            return tuple(combine(reduction, *pair) for pair in zip(registers, values, strict=True))
 
         return (
             *(Assign(register, identity_of(reduction.combiner, reduction.dtype)) for register in registers),
@@ -166,7 +170,7 @@ class _Lowering:
 
         def update(register: Register, inner: _Scope) -> Block:
             before, inner = self._hoist(reduction.body, inner)
-            return (*before, _combine(reduction, register, inner.value(reduction.body)))
+            return (*before, combine(reduction, register, inner.value(reduction.body)))
 
         if total.lanes > 1 or not is_contiguous(self.form, loads_in(reduction), last.axis):
             return (Assign(total, start), *self._nested([*outer, last], scope, lambda inner: update(total, inner)))

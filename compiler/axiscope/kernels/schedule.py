@@ -8,13 +8,15 @@ A matmul's trace, and the loops that it leaves:
     split i1.1 8                            unrolled for i0.1
     reorder i1.0 i0.0 k0 i0.1 …               unrolled for i1.1.0 in steps of 8
     parallel i1.0, unroll …, pack 1             vector for i1.1.1
+
+`gpu_schedule` adds the steps for GPUs.
 """
 
 import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import ceil_divide
@@ -23,7 +25,7 @@ from axiscope.ir.form import Form
 
 MAX_LANES = 64
 MAX_UNROLLED = 64
-Kind = Literal["serial", "parallel", "unrolled", "vector"]
+Kind = Literal["serial", "parallel", "unrolled", "vector", "block", "thread", "team", "tensor"]
 
 
 class Loop(NamedTuple):
@@ -40,7 +42,7 @@ class Loop(NamedTuple):
         return ceil_divide(self.span, self.step)
 
 
-def _require(condition: object, reason: str) -> None:
+def require(condition: object, reason: str) -> None:
     if not condition:
         raise AxiscopeError(f"This schedule is not legal: {reason}.")
 
@@ -48,6 +50,9 @@ def _require(condition: object, reason: str) -> None:
 @dataclass(frozen=True)
 class Schedule:
     """Each step gives a new schedule with the same meaning, or refuses. `trace` replays them."""
+
+    STEPS: ClassVar[tuple[str, ...]] = ("accumulate", "split", "reorder", "parallel", "unroll", "vectorize", "pack")
+    PADS: ClassVar[bool] = False  # whether a tile keeps its size on an axis that is shorter
 
     form: Form
     loops: tuple[Loop, ...]
@@ -60,51 +65,51 @@ class Schedule:
     def naive(form: Form) -> "Schedule":
         return Schedule(form, tuple(Loop(axis.name, axis, 1, axis.extent) for axis in form.loops))
 
-    def replay(self, trace: tuple[tuple[str | int, ...], ...]) -> "Schedule":
+    def replay(self, trace: tuple[tuple[str | int, ...], ...]) -> Self:
         schedule = self
         for name, *arguments in trace:
-            _require(name in STEPS, f"there is no step `{name}`")
+            require(name in self.STEPS, f"there is no step `{name}`")
             schedule = getattr(schedule, str(name))(*arguments)
         return schedule
 
-    def accumulate(self) -> "Schedule":
+    def accumulate(self) -> Self:
         """Add the reduction's loops, innermost, so that a tile of results can be summed together."""
-        _require(len(self.form.reductions) == 1 and not self.accumulated, "`accumulate` needs exactly one reduction")
+        require(len(self.form.reductions) == 1 and not self.accumulated, "`accumulate` needs exactly one reduction")
         (reduction,) = self.form.reductions
         loops = (*self.loops, *(Loop(axis.name, axis, 1, axis.extent) for axis in reduction.loops))
         return replace(self, loops=loops, accumulated=reduction)._traced("accumulate")
 
-    def split(self, name: str, factor: int) -> "Schedule":
+    def split(self, name: str, factor: int) -> Self:
         """`for i` becomes `for i.0: for i.1 in range(factor)`. A shorter last tile gets code of its own."""
         position, loop = self._find(name)
-        _require(factor >= 1 and loop.kind == "serial", "only a serial loop splits, by a positive factor")
-        _require(loop.span == loop.axis.extent or loop.span % (loop.step * factor) == 0, "an inner split must be even")
+        require(factor >= 1 and loop.kind == "serial", "only a serial loop splits, by a positive factor")
+        require(loop.span == loop.axis.extent or loop.span % (loop.step * factor) == 0, "an inner split must be even")
         outer = loop._replace(name=f"{name}.0", step=loop.step * factor)
-        inner = loop._replace(name=f"{name}.1", span=min(loop.span, outer.step))
+        inner = loop._replace(name=f"{name}.1", span=outer.step if self.PADS else min(loop.span, outer.step))
         loops = (*self.loops[:position], outer, inner, *self.loops[position + 1 :])
         return replace(self, loops=loops)._traced("split", name, factor)
 
-    def reorder(self, *names: str) -> "Schedule":
+    def reorder(self, *names: str) -> Self:
         """Put all the loops in this order, outermost first."""
-        _require(sorted(names) == sorted(loop.name for loop in self.loops), "`reorder` must name every loop once")
+        require(sorted(names) == sorted(loop.name for loop in self.loops), "`reorder` must name every loop once")
         loops = tuple(self._find(name)[1] for name in names)
         for axis in {loop.axis for loop in loops}:
             tiles = [[loop for loop in order if loop.axis is axis] for order in (loops, self.loops)]
-            _require(tiles[0] == tiles[1], "a tile stays inside the loop that it was split from")
+            require(tiles[0] == tiles[1], "a tile stays inside the loop that it was split from")
         return replace(self, loops=loops)._traced("reorder", *names)
 
-    def parallel(self, name: str) -> "Schedule":
+    def parallel(self, name: str) -> Self:
         return self._marked(name, "parallel")._traced("parallel", name)
 
-    def unroll(self, name: str) -> "Schedule":
+    def unroll(self, name: str) -> Self:
         return self._marked(name, "unrolled")._traced("unroll", name)
 
-    def vectorize(self, name: str) -> "Schedule":
+    def vectorize(self, name: str) -> Self:
         return self._marked(name, "vector")._traced("vectorize", name)
 
-    def pack(self, operand: int) -> "Schedule":
+    def pack(self, operand: int) -> Self:
         """Copy an operand beforehand into the order in which the register tile reads it."""
-        _require(self.packable_load(operand) and operand not in self.packed, f"operand {operand} cannot be packed")
+        require(self.packable_load(operand) and operand not in self.packed, f"operand {operand} cannot be packed")
         return replace(self, packed=(*self.packed, operand))._traced("pack", operand)
 
     def packable_load(self, operand: int) -> Load | None:
@@ -123,37 +128,34 @@ class Schedule:
     def tasks(self) -> int:
         return math.prod(loop.iterations for loop in self.loops if loop.kind == "parallel")
 
-    def verified(self) -> "Schedule":
+    def verified(self) -> Self:
         """This schedule, if its steps also fit together."""
         kinds = [loop.kind for loop in self.loops]
         parallel = self.loops[: kinds.count("parallel")]
-        _require(all(loop.kind == "parallel" for loop in parallel), "parallel loops must be outermost")
-        _require(len({loop.axis for loop in parallel}) == len(parallel), "an axis has at most one parallel loop")
-        _require("vector" not in kinds[:-1], "only the innermost loop can be a vector")
+        require(all(loop.kind == "parallel" for loop in parallel), "parallel loops must be outermost")
+        require(len({loop.axis for loop in parallel}) == len(parallel), "an axis has at most one parallel loop")
+        require("vector" not in kinds[:-1], "only the innermost loop can be a vector")
         for loop in self.loops:
             is_shared = loop.kind in ("parallel", "vector")
-            _require(loop.axis in self.form.loops or not is_shared, f"`{loop.name}` reduces, so it runs in order")
-            _require(loop.kind != "vector" or loop.span <= MAX_LANES, f"a vector has at most {MAX_LANES} lanes")
-        _require(all(loop.kind != "serial" for loop in self.tile), "loops inside a reduction are unrolled or vectors")
+            require(loop.axis in self.form.loops or not is_shared, f"`{loop.name}` reduces, so it runs in order")
+            require(loop.kind != "vector" or loop.span <= MAX_LANES, f"a vector has at most {MAX_LANES} lanes")
+        require(all(loop.kind != "serial" for loop in self.tile), "loops inside a reduction are unrolled or vectors")
         copies = math.prod(loop.iterations for loop in self.loops if loop.kind == "unrolled")
-        _require(copies <= MAX_UNROLLED, f"unrolling makes at most {MAX_UNROLLED} copies")
+        require(copies <= MAX_UNROLLED, f"unrolling makes at most {MAX_UNROLLED} copies")
         return self
 
     def _find(self, name: str) -> tuple[int, Loop]:
         found = [(position, loop) for position, loop in enumerate(self.loops) if loop.name == name]
-        _require(found, f"there is no loop `{name}`")
+        require(found, f"there is no loop `{name}`")
         return found[0]
 
-    def _marked(self, name: str, kind: Kind) -> "Schedule":
+    def _marked(self, name: str, kind: Kind) -> Self:
         position, loop = self._find(name)
-        _require(loop.kind == "serial", f"`{name}` is {loop.kind} already")
+        require(loop.kind == "serial", f"`{name}` is {loop.kind} already")
         return replace(self, loops=(*self.loops[:position], loop._replace(kind=kind), *self.loops[position + 1 :]))
 
-    def _traced(self, *step: str | int) -> "Schedule":
+    def _traced(self, *step: str | int) -> Self:
         return replace(self, trace=(*self.trace, step))
 
     def __str__(self) -> str:
         return "\n".join(" ".join(map(str, step)) for step in self.trace)
-
-
-STEPS = ("accumulate", "split", "reorder", "parallel", "unroll", "vectorize", "pack")

@@ -48,7 +48,9 @@ def roofline_chart(plan: Json, profile: Json) -> Json:
                     name=name,
                     mode="markers",
                     marker={"color": colour, "symbol": symbol, "size": sizes, "opacity": 0.85},
-                    customdata=[pick(steps[0]["tensor"]) for steps in members],
+                    customdata=[
+                        pick(steps[0]["tensor"]) | {"tensors": [step["tensor"] for step in steps]} for steps in members
+                    ],
                     hoverinfo="text",
                     hovertext=[_describe(steps) for steps in members],
                 )

@@ -9,6 +9,7 @@ from axiscope_web.wording import TIME_UNITS, count, format_seconds, shorten, uni
 
 TITLE = "Timeline"
 MAX_BARS = 3000  # a browser draws more only slowly
+SEAMED_BARS = 200  # with more, seams between bars would hide them
 KERNEL_COLOURS = (BLUE, SKY, GREEN)
 MOVE_COLOURS = {"collective": PURPLE, "transfer": ORANGE}
 
@@ -35,7 +36,7 @@ def timeline_chart(timeline: Json) -> Json:
             base=[min(event["start"] for event in bar) * scale for bar in series[name]],
             x=[_seconds(bar) * scale for bar in series[name]],
             name=escape(name),
-            marker={"color": colour},
+            marker={"color": colour, "line": {"width": 0.5 if len(bars) <= SEAMED_BARS else 0}},
             customdata=[_pick(_longest(bar)) for bar in series[name]],
             hoverinfo="text",
             hovertext=[_describe(bar) for bar in series[name]],

@@ -46,7 +46,7 @@ def traffic_chart(plan: Json) -> Json:
             {along: [bar for bar, _ in pieces], across: [_sent(piece) / size for piece in pieces.values()]},
             name=escape(name),
             orientation="h" if sideways else "v",
-            marker={"color": OKABE_ITO[index % len(OKABE_ITO)]},
+            marker={"color": OKABE_ITO[index % len(OKABE_ITO)], "line": {"width": 1 if sideways else 0.5}},
             customdata=[_pick(_largest(piece)) for piece in pieces.values()],
             hoverinfo="text",
             hovertext=[_describe(piece) for piece in pieces.values()],

@@ -80,30 +80,28 @@ def _middle(row: int) -> float:
     return ROW_HEIGHT * (row + 0.5) + 8
 
 
-def _walk(group: Group, copies: int) -> Iterator[tuple[str, tuple[str, ...], int]]:
-    """Each op that is shown, with the scope of its section and the number of layers that it stands for."""
+def _walk(group: Group, section: tuple[str, ...], copies: int) -> Iterator[tuple[str, tuple[str, ...], int]]:
+    """Each op that is shown, with its section (a scope, down to a layer's parts) and how many layers it stands for."""
     for child in group.children:
-        if isinstance(child, Group):
-            yield from _walk(child, copies * (len(child.stack) or 1))
+        if isinstance(child, str):
+            yield child, section, copies
         else:
-            yield child, group.path[: len(layer_path(group.path)) + 1], copies
+            inner = section if child.is_part else child.path[: len(layer_path(child.path)) + 1]
+            yield from _walk(child, inner, copies * (len(child.stack) or 1))
 
 
 def _list_rows(outline: Outline) -> Iterator[Row]:
     """Program order, with each weight just above its first reader. Constants are on no line, and are left out."""
     section: tuple[str, ...] = ()
     seen: set[str] = set()
-    for op, path, copies in _walk(outline.root, 1):
-        if not path or path[: len(outline.tensors[op]["scope"])] != tuple(outline.tensors[op]["scope"][: len(path)]):
-            path = ()  # a numbered part is no scope
-        path = path[: len(outline.tensors[op]["scope"])] if not layer_path(path) else path
+
+    def label(name: str) -> str:
+        return shorten(relative_name(name, section), NAME_LENGTH)
+
+    for op, path, copies in _walk(outline.root, (), 1):
         if path != section:
             yield Row(shorten(".".join(path), 2 * NAME_LENGTH) + (f" ×{copies}" if copies > 1 else "") or "top level")
         section = path
-
-        def label(name: str, path: tuple[str, ...] = path) -> str:
-            return shorten(relative_name(name, path), NAME_LENGTH)
-
         yield from (Row(label(name), name, outline.tensors[name]) for name in outline.weights(op) if name not in seen)
         seen.update(outline.weights(op))
         yield from (Row(label(move["tensor"]), move=move) for move in outline.moves[op, "operand"])

@@ -1,5 +1,6 @@
 """An SVG document in the page's light theme. Styles are plain attributes, which every viewer and converter reads."""
 
+import textwrap
 from typing import Any
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ Json = dict[str, Any]
 
 TEXT, MUTED, WIRE, OUTLINE, RULE = "#1a1e28", "#5b6375", "#8b93a5", "#c8cdd8", "#e1e4eb"
 WHITE, BACKGROUND, ACCENT, ACCENT_WASH = "#ffffff", "#f5f6f9", "#1f56d6", "#e4ecfe"
-MOVE, TRANSFER, HEAVY = "#552a94", "#3d566e", "#394156"
+MOVE, TRANSFER, HEAVY, STACK = "#552a94", "#3d566e", "#394156", "#e9ecf3"
 # Okabe-Ito, as (colour, text on that colour, text in that colour).
 HUES = (
     ("#0072b2", WHITE, "#004b75"),
@@ -108,9 +109,10 @@ class Canvas:
         subtitle = f"Mesh {meshes} · {count(len(plan['collectives']), 'collective')} · {sent} sent per device"
         self.text(0, -50, title, size=16, font_weight="600")
         self.text(0, -29, subtitle, MUTED)
+        width = round(max(width, text_width(title, 16), text_width(subtitle, 11)))
+        notes = [line for note in notes for line in textwrap.wrap(note, width // 6)]
         for number, note in enumerate(notes):
             self.text(0, height + 26 + 18 * number, note, MUTED)
-        width = round(max(width, text_width(title, 16), *(text_width(line, 11) for line in [subtitle, *notes])))
         width, height = width + 2 * MARGIN, round(height + 18 * len(notes) + 2 * MARGIN + 72)
         size = {"width": str(width), "height": str(height)}
         frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "font-family": SANS}

@@ -1,8 +1,8 @@
 """The Graph view: ops with their weights and shapes, in the frames of their scopes."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from axiscope import AxiscopeError
 from axiscope_web.drawings import canvas as look
@@ -11,8 +11,7 @@ from axiscope_web.drawings.layout import Frame, Node, Rect, lay_out
 from axiscope_web.drawings.outline import Group, Outline, relative_name
 from axiscope_web.wording import count, shorten
 
-DEFAULT_BOXES = 60
-MAX_BOXES = 600
+FEW_BOXES, DEFAULT_BOXES, MAX_BOXES = 20, 60, 600
 MAX_LINES = 4
 TITLE_HEIGHT, LINE_HEIGHT, PADDING = 26, 24, 10
 NAME_LENGTH = 36
@@ -40,12 +39,12 @@ def draw_graph(outline: Outline, opened: Sequence[Sequence[str]] | None) -> byte
     canvas = Canvas(outline.plan)
     bands = lay_out(root)
     for frame, group in reversed(graph.frames[:-1]):
-        _draw_sheets(canvas, frame, len(group.stack), "#e9ecf3" if group.stack else look.BACKGROUND, look.OUTLINE)
+        _draw_sheets(canvas, frame, len(group.stack), look.STACK if group.stack else look.BACKGROUND, look.OUTLINE)
     for box in graph.boxes:
         _draw_wires(canvas, box, bands, outline.hues)
     for frame, group in graph.frames[:-1]:
         left, title = frame.x - frame.width / 2 + PADDING, _frame_title(group)
-        backing = "#e9ecf3" if group.stack else look.BACKGROUND
+        backing = look.STACK if group.stack else look.BACKGROUND
         canvas.rect(left - 2, frame.y + 7, text_width(title) + 4, 16, backing, fill_opacity=0.85)
         canvas.text(left, frame.y + 15, title, mono=True, font_weight="700")
     for box in graph.boxes:
@@ -97,9 +96,9 @@ class _Graph:
             feeds[move["tensor"]] = [boxes[-1]]
         title = relative_name(name, group.path)
         lines = [
-            (relative_name(weight, (*tensor["scope"],)), outline.tensors[weight]) for weight in outline.weights(name)
+            (relative_name(weight, tuple(tensor["scope"])), outline.tensors[weight]) for weight in outline.weights(name)
         ]
-        kind = "output" if name in outline.outputs else "partial sum" if "P" in tensor["placement"] else "result"
+        kind = "partial sum" if "P" in tensor["placement"] else "output" if name in outline.outputs else "result"
         lines = [*lines[: MAX_LINES - 1], (kind, tensor)]
         note = "" if title.rsplit(".", 1)[-1].rstrip("_0123456789") == tensor["op"] else tensor["op"]
         box = _sized(Box(title=title, note=note, tooltip=name, lines=lines, carries=tensor))
@@ -117,9 +116,12 @@ class _Graph:
     def _closed(self, group: Group) -> Box:
         outline, inside = self._outline, set(group.ops)
         results = [op for op in group.ops if op in outline.outputs or not inside.issuperset(outline.readers[op])]
-        moves = sum(len(outline.moves[op, on]) for op in group.ops for on in ("operand", "result"))
+        moves = outline.exchanges(group)
         note = count(len(group.ops), "op") + (f" · {count(moves, 'exchange')}" if moves else "")
-        lines = [(relative_name(op, group.path), outline.tensors[op]) for op in results[-MAX_LINES:]]
+        lines = [
+            (relative_name(op, group.path) if results[1:] else "result", outline.tensors[op])
+            for op in results[-MAX_LINES:]
+        ]
         box = _sized(Box(title=_frame_title(group), note=note, tooltip=".".join(group.path), lines=lines))
         box.sources = self._sources([name for op in group.ops for name in outline.tensors[op]["operands"]])
         box.colours, box.copies = (look.ACCENT_WASH, look.TEXT, look.MUTED), len(group.stack)
@@ -129,27 +131,36 @@ class _Graph:
 
 
 def _open_groups(outline: Outline, opened: Sequence[Sequence[str]] | None) -> set[Group]:
-    """Those asked for, and those around the marked tensor. With none asked for, the outermost that fit."""
-    paths = None if opened is None else set(map(tuple, opened))
-    chosen, boxes = set(), 1
-    waiting = deque([outline.root])
+    """Those asked for, and those around the marked tensor.
+
+    With none asked for, groups open while they fit: first those with layers or exchanges, then those with splits,
+    and the rest only while there is little to see.
+    """
+    paths = None if opened is None else {tuple(path[:end]) for path in opened for end in range(len(path) + 1)}
+
+    @cache
+    def dullness(group: Group) -> int:
+        if outline.exchanges(group) or group.holds_layers:
+            return 0
+        return 1 if any(any(outline.tensors[op]["split_on"]) for op in group.ops) else 2
+
+    chosen, boxes, waiting = set(), 1, [outline.root]
     while waiting:
-        group = waiting.popleft()
+        group = min(waiting, key=dullness)
+        waiting.remove(group)
         more = len(group.children) - 1
         if paths is None:
-            wanted = boxes + more <= DEFAULT_BOXES
+            wanted = boxes + more <= DEFAULT_BOXES and (dullness(group) < 2 or boxes < FEW_BOXES)
         else:
-            wanted = any(path[: len(each.path)] == each.path for each in group.stack or [group] for path in paths)
+            wanted = any(each.path in paths for each in group.stack or [group])
         if wanted or group is outline.root or outline.marked_op in group.ops:
             chosen.add(group)
             boxes += more
-            waiting += sorted(
-                (child for child in group.children if isinstance(child, Group)), key=lambda g: not g.stack
+            waiting += [child for child in group.children if isinstance(child, Group)]
+        if boxes > MAX_BOXES:
+            raise AxiscopeError(
+                f"That graph has more than {MAX_BOXES} boxes, the limit of a drawing. Open fewer scopes."
             )
-    if boxes > MAX_BOXES:
-        raise AxiscopeError(
-            f"That graph has {boxes:,} boxes, and a drawing has at most {MAX_BOXES}. Open fewer scopes."
-        )
     return chosen
 
 
@@ -207,11 +218,13 @@ def _draw_wires(canvas: Canvas, box: Box, bands: list[Rect], hues: dict[int, int
     routes = [(source, [source, *source.passes[: box.row - source.row - 1]]) for source in box.sources]
     routes.sort(key=lambda route: route[1][-1].x)
     spacing = min(22, 0.7 * box.width / max(len(routes), 1))
-    for number, (source, stops) in enumerate(routes):
+    entry = box.x - 0.35 * box.width - spacing
+    for later, (source, stops) in zip(range(len(routes) - 1, -1, -1), routes, strict=True):
+        # Straight down if there is room, and otherwise as near to that as the other wires allow.
+        entry = max(entry + spacing, min(stops[-1].x, box.x + 0.35 * box.width - later * spacing))
         x, y = source.x, bands[source.row].y + bands[source.row].height
         path = f"M{x:.1f} {source.y + source.height:.1f}V{y:.1f}"
-        end = Rect(0, 0, box.x + spacing * (number - (len(routes) - 1) / 2), box.y - 6)
-        for stop in [*stops[1:], end]:
+        for stop in [*stops[1:], Rect(0, 0, entry, box.y - 6)]:
             middle = (y + stop.y) / 2
             path += f"C{x:.1f} {middle:.1f} {stop.x:.1f} {middle:.1f} {stop.x:.1f} {stop.y:.1f}v{stop.height:.1f}"
             x, y = stop.x, stop.y + stop.height

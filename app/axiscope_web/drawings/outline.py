@@ -23,6 +23,12 @@ class Group:
     children: list["Group | str"]
     stack: list["Group"] = field(default_factory=list)
     """The equal layers that it stands for, itself included, if there are several."""
+    is_part: bool = False
+    """Whether it only bundles part of a long list, and is no scope of the program."""
+
+    @property
+    def holds_layers(self) -> bool:
+        return is_layer(self.label) or any(isinstance(child, Group) and child.holds_layers for child in self.children)
 
 
 class Outline:
@@ -53,6 +59,9 @@ class Outline:
     def weights(self, op: str) -> list[str]:
         operands = dict.fromkeys(self.tensors[op]["operands"])
         return [name for name in operands if self.is_inlined(name) and self.tensors[name]["role"] == "weight"]
+
+    def exchanges(self, group: Group) -> int:
+        return sum(len(self.moves[op, on]) for op in group.ops for on in ("operand", "result"))
 
     def as_produced(self, name: str) -> Json:
         """A tensor as its op leaves it, before the collectives on its result."""
@@ -136,7 +145,7 @@ def _in_parts(children: list[Group | str], path: tuple[str, ...]) -> list[Group 
             members = children[start : start + PART_SIZE]
             ops = [op for child in members for op in ([child] if isinstance(child, str) else child.ops)]
             label = f"ops {done + 1}–{done + len(ops)}"
-            parts.append(Group(label, (*path, label), ops, members))
+            parts.append(Group(label, (*path, label), ops, members, is_part=True))
             done += len(ops)
         children = parts
     return children

@@ -1,10 +1,104 @@
-export type PlanChartKind = "memory" | "traffic" | "roofline";
+/** Charts that fetch their own figures. */
 
-export function PlanChart({ kind }: { kind: PlanChartKind }) {
-  return <figure class="chart" data-chart={kind} />;
+import { signal } from "@preact/signals";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { post, send, toWire } from "../api/client";
+import type { PlanRequest } from "../api/documents";
+import { resource } from "../state/resource";
+import { plannedRequest, select } from "../state/store";
+import { PlotArea } from "./PlotArea";
+import { selectionOf } from "./picks";
+import { type Figure, loadPlotly, type Meta } from "./plotly";
+
+/** A figure that is fetched, with the library to draw it, only while its chart is on the page. */
+function source<Key>(name: string, load: (key: Key, abort: AbortSignal) => Promise<Figure>) {
+  const wanted = signal<Key | null>(null);
+  const figure = resource(wanted, async (key, abort) => (await Promise.all([load(key, abort), loadPlotly()]))[0]);
+  return { name, wanted, figure };
 }
 
-/** `job` is a finished run, or its id. */
-export function TimelineChart({ job }: { job: string | { id: string } }) {
-  return <figure class="chart" data-chart="timeline" data-job={typeof job === "string" ? job : job.id} />;
+const planSource = (kind: string) =>
+  source<PlanRequest>(kind, (request, abort) => post(`/charts/${kind}`, toWire(request), abort));
+
+const PLAN_SOURCES = { memory: planSource("memory"), traffic: planSource("traffic"), roofline: planSource("roofline") };
+const TIMELINE = source<string>("timeline", async (id, signal) =>
+  (await send(`/jobs/${id}/timeline`, { signal })).json(),
+);
+
+export function PlanChart({ kind }: { kind: keyof typeof PLAN_SOURCES }) {
+  return <Chart key={kind} source={PLAN_SOURCES[kind]} subject={plannedRequest.value} hasHeading />;
+}
+
+/** `job` is the id of a finished run. */
+export function TimelineChart({ job }: { job: string }) {
+  return <Chart key={job} source={TIMELINE} subject={job} />;
+}
+
+interface Props<Key> {
+  source: ReturnType<typeof source<Key>>;
+  subject: Key | null;
+  hasHeading?: boolean;
+}
+
+function Chart<Key>({ source: { name, wanted, figure }, subject, hasHeading }: Props<Key>) {
+  const [chosenScale, chooseScale] = useState<string | null>(null);
+  useLayoutEffect(() => {
+    wanted.value = subject;
+  }, [subject]);
+  useLayoutEffect(
+    () => () => {
+      wanted.value = null;
+      figure.latest.value = null;
+    },
+    [],
+  );
+
+  const [shown, problem] = [figure.latest.value?.value, figure.problem.value];
+  if (problem || !shown) {
+    return (
+      <figure class="chart waiting" data-chart={name}>
+        <p class={problem ? "placeholder bad" : "placeholder"}>{problem?.message ?? `Drawing the ${name} chart…`}</p>
+      </figure>
+    );
+  }
+  const { meta } = shown.layout;
+  const scale = chosenScale ?? meta.scale ?? "";
+  return (
+    <figure class="chart" data-chart={name} aria-busy={figure.pending.value}>
+      <figcaption>
+        {hasHeading && <h2>{meta.title}</h2>}
+        {meta.ranges && (
+          <fieldset class="chart-scales" aria-label="Scale">
+            {Object.keys(meta.ranges).map((each) => (
+              <button key={each} type="button" aria-pressed={each === scale} onClick={() => chooseScale(each)}>
+                {each}
+              </button>
+            ))}
+          </fieldset>
+        )}
+        <p class="muted">{meta.summary}</p>
+      </figcaption>
+      {shown.data.length > 0 && <PlotArea figure={shown} range={meta.ranges?.[scale]} />}
+      {meta.rows.length > 0 && <Largest rows={meta.rows} />}
+    </figure>
+  );
+}
+
+/** The chart's largest items as text, which a keyboard and a screen reader can use too. */
+function Largest({ rows }: { rows: Meta["rows"] }) {
+  return (
+    <details class="chart-rows">
+      <summary>The largest, as a list</summary>
+      <ol>
+        {rows.map((row, index) => (
+          <li key={index}>
+            <button type="button" onClick={() => select(selectionOf(row))}>
+              <code>{row.label}</code>
+              <span>{row.value}</span>
+            </button>
+          </li>
+        ))}
+      </ol>
+    </details>
+  );
 }

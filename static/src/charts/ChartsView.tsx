@@ -6,6 +6,9 @@ export function ChartsView() {
       <PlanChart kind="memory" />
       <PlanChart kind="traffic" />
       <PlanChart kind="roofline" />
+      <p class="hint">
+        These are predictions, not measurements. Click a point to select it, drag to zoom, and double-click to zoom out.
+      </p>
     </div>
   );
 }

@@ -1,0 +1,55 @@
+/** The figures that the server builds, and the plotly.js that it serves to draw them. */
+
+/** What a point stands for: a tensor, or with `kind` a collective or transfer of it. It may stand for `tensors` too. */
+export interface Pick {
+  tensor: string;
+  kind?: string;
+  op?: string;
+  tensors?: string[];
+}
+
+export interface Trace {
+  customdata?: Pick[];
+  /** Set where the points are the program's steps, the first of which is at this x. */
+  x0?: number;
+}
+
+/** The chart in plain words. */
+export interface Meta {
+  title: string;
+  summary: string;
+  rows: (Pick & { label: string; value: string })[];
+  /** Ranges of the y axis that the user can choose between, and the one that the figure has. */
+  ranges?: Record<string, [number, number]>;
+  scale?: string;
+}
+
+export interface Figure {
+  data: Trace[];
+  layout: { meta: Meta; height: number; xaxis?: object; yaxis?: object };
+}
+
+export interface Plot extends HTMLElement {
+  on(event: "plotly_click", listener: (click: { points: { customdata?: Pick }[] }) => void): void;
+}
+
+interface Plotly {
+  react(host: HTMLElement, data: object[], layout: object, config: object): Promise<Plot>;
+  purge(host: HTMLElement): void;
+}
+
+let loading: Promise<Plotly> | null = null;
+
+/** plotly.js is many times the size of the page, so it is fetched only once a chart is wanted. */
+export function loadPlotly(): Promise<Plotly> {
+  loading ??= new Promise((resolve, reject) => {
+    const script = Object.assign(document.createElement("script"), { src: "/static/plotly.min.js" });
+    script.onload = () => resolve((window as unknown as { Plotly: Plotly }).Plotly);
+    script.onerror = () => {
+      loading = null;
+      reject(new Error("The chart library could not be fetched from the server."));
+    };
+    document.head.append(script);
+  });
+  return loading;
+}

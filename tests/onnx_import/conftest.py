@@ -6,18 +6,25 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper, parser
 
-from axiscope.frontends.onnx import read_onnx
+from axiscope.frontends.onnx import beside, read_onnx
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops.reference import evaluate_graph
 
 
 @pytest.fixture
 def save(tmp_path):
-    """Write a graph in ONNX's text syntax to a new file. Keyword arguments are its initializers."""
+    """Write a graph in ONNX's text syntax to a new file. Keyword arguments are its initializers.
+
+    Functions may follow the graph, in the domain `local`. The domain `vendor` is imported too.
+    """
     numbers = itertools.count()
 
     def save(text, opset=18, **initializers):
-        model = parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> model {text}')
+        imports = f'opset_import: ["": {opset}, "local": 1, "vendor": 1]'
+        text = text.replace("function <", f'<domain: "local", {imports}, ').replace(
+            "function ", f'<domain: "local", {imports}> '
+        )
+        model = parser.parse_model(f"<ir_version: 10, {imports}> model {text}")
         model.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), k) for k, v in initializers.items())
         path = tmp_path / f"model{next(numbers)}.onnx"
         onnx.save(model, path)
@@ -31,7 +38,7 @@ def agrees():
     """Read a model, assert that it computes what ONNX Runtime does on random inputs, and give its program."""
 
     def agrees(path, dims=None):
-        program = read_onnx(path, dims or {})
+        program = read_onnx(path, dims or {}, beside(path))
         verify_graph(program.graph)
         random = np.random.default_rng(0)
         inputs = {}

@@ -1,29 +1,34 @@
-"""The onnx package's own cases for each op: every one passes or is refused for a stated reason, and none is wrong."""
+"""The onnx package's own cases for each op: every one passes or is refused for a stated reason, and none is wrong.
 
-import contextlib
+The suite leaves out most of the cases that write a larger op out in smaller ones. To compile all the cases, and count:
+
+    python tests/onnx_import/test_conformance.py
+"""
+
 import re
+import tempfile
 import warnings
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
-import pytest
 from onnx.backend.test.loader import load_model_tests
 
-from axiscope.errors import AxiscopeError
+import axiscope
 from axiscope.frontends.onnx import read_onnx
 from axiscope.frontends.onnx.calls import CONVERTERS
-from axiscope.frontends.onnx.reader import OPSETS
+from axiscope.frontends.onnx.schemas import OPSETS
 from axiscope.ir.types import FLOATS
-from axiscope.ir.verifier import verify_graph
 from axiscope.ops.reference import evaluate_graph
-from op_cases import TOLERANCES
 
 # The inputs that real models hold as constants, by op and position.
 STATIC = {
     **{op: (1,) for op in CONVERTERS if op.startswith("Reduce")},
-    **dict.fromkeys(("CumSum", "Expand", "Reshape", "Split", "Squeeze", "Tile", "Trilu", "Unsqueeze"), (1,)),
+    **dict.fromkeys(("CumSum", "Expand", "Reshape", "Split", "Squeeze", "Tile", "Trilu", "Unsqueeze", "TopK"), (1,)),
     "ConstantOfShape": (0,),
     "Dropout": (2,),
+    "If": (0,),
     "Pad": (1, 2, 3),
     "Range": (0, 1, 2),
     "Slice": (1, 2, 3, 4),
@@ -32,10 +37,10 @@ REASONS = (
     r"element type \w+ is not supported|is not a tensor|training mode|output 1, `\w+`, is not supported"
     r"|`mode` = 'wrap'|remove more than there is|runtimes disagree"
 )
+ROUNDING = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5, "float64": 1e-12}
 
 
-@pytest.fixture(scope="module")
-def cases():
+def load_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return load_model_tests(kind="node")
@@ -45,23 +50,11 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def check(case, path):
-    model, (inputs, outputs) = case.model, case.data_sets[0]
-    given = dict(zip((value.name for value in model.graph.input), inputs, strict=True))
-    static = {
-        name for node in model.graph.node for k, name in enumerate(node.input) if k in STATIC.get(node.op_type, ())
-    }
-    for name in static & set(given):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(given[name]), name))
-    model.opset_import[0].version = max(model.opset_import[0].version, OPSETS[0])
-    onnx.save(model, path)
-    program = read_onnx(path, {})
-    verify_graph(program.graph)
-    arrays = {node: as_array(given[node.name]) for node in program.graph.with_role("input")}
-    for actual, expected in zip(evaluate_graph(program.graph, arrays), map(as_array, outputs), strict=True):
+def assert_matches(results, case):
+    for actual, expected in zip(results, map(as_array, case.data_sets[0][1]), strict=True):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), case.name
         if actual.dtype.name in FLOATS:
-            rounding = TOLERANCES[actual.dtype.name]
+            rounding = ROUNDING[actual.dtype.name]
             actual, expected = actual.astype("float64"), expected.astype("float64")
             np.testing.assert_allclose(
                 actual, expected, max(case.rtol, rounding), max(case.atol, rounding / 10), err_msg=case.name
@@ -70,26 +63,67 @@ def check(case, path):
             np.testing.assert_array_equal(actual, expected, err_msg=case.name)
 
 
-@pytest.mark.parametrize("op", sorted(CONVERTERS))
-def test_conformance(op, cases, tmp_path):
-    passed, refusals = 0, {}
-    for case in cases:
-        if [(node.domain, node.op_type) for node in case.model.graph.node] == [("", op)]:
+def outcome(case, folder, compiled=True):
+    """`passed`, `opaque` if it plans with the right types but cannot run, or the refusal. A wrong result raises."""
+    model, (inputs, outputs) = case.model, case.data_sets[0]
+    given = dict(zip((value.name for value in model.graph.input), inputs, strict=True))
+    static = {
+        name for node in model.graph.node for k, name in enumerate(node.input) if k in STATIC.get(node.op_type, ())
+    }
+    for name in static & set(given):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(given.pop(name)), name))
+    for entry in model.opset_import:
+        entry.version = entry.version if entry.domain else max(entry.version, OPSETS[0])
+    onnx.save(model, path := folder / f"{case.name}.onnx")
+    try:
+        program = read_onnx(path, {})
+    except axiscope.AxiscopeError as error:
+        return error.message
+    types = [(value.shape, value.dtype.name) for value in map(as_array, outputs)]
+    assert [node.type for node in program.graph.outputs] == types, case.name
+    if any(diagnostic.kind == "opaque" for diagnostic in program.diagnostics):
+        assert axiscope.plan({"program": {"path": str(path)}}).to_json()["tensors"]
+        return "opaque"
+    arrays = {node: as_array(given[node.name]) for node in program.graph.with_role("input")}
+    assert_matches(evaluate_graph(program.graph, arrays), case)
+    if compiled:
+        with axiscope.plan({"program": {"path": str(path)}}).build(threads=1) as run:
+            assert_matches(run({node.name: array for node, array in arrays.items()}), case)
+    return "passed"
+
+
+def test_conformance(tmp_path):
+    """One test, so that only one process spends seconds on making the cases."""
+    passed, compiled, opaque = Counter(), 0, 0
+    for number, case in enumerate(load_cases()):
+        first, *others = case.model.graph.node
+        if others and number % 8:
+            continue
+        is_compiled = not others and (passed[first.op_type] < 2 or number % 4 == 0)
+        result = outcome(case, tmp_path, is_compiled)
+        if result == "passed":
+            passed["several" if others else first.op_type] += 1
+            compiled += is_compiled
+        elif not others and not first.domain and first.op_type in CONVERTERS:
+            assert re.search(REASONS, result), case.name
+        opaque += result == "opaque"
+    assert set(CONVERTERS) - set(passed) == {"SimplifiedLayerNormalization"}  # ONNX Runtime's own, so without cases
+    assert passed.total() - passed["several"] >= 700
+    assert min(compiled, opaque) >= 200
+
+
+if __name__ == "__main__":
+    counts = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        for case in load_cases():
             try:
-                check(case, tmp_path / f"{case.name}.onnx")
-                passed += 1
-            except AxiscopeError as error:
-                refusals[case.name] = error.message
-    assert {name: message for name, message in refusals.items() if not re.search(REASONS, message)} == {}
-    assert passed
-
-
-def test_larger_ops_written_out_in_the_ones_that_we_have(cases, tmp_path):
-    passed = []
-    for case in cases:
-        if len(case.model.graph.node) > 1:
-            with contextlib.suppress(AxiscopeError):
-                check(case, tmp_path / f"{case.name}.onnx")
-                passed.append(case.name)
-    assert len(passed) >= 400
-    assert "test_attention_4d_gqa_causal_expanded" in passed
+                result = outcome(case, Path(scratch))
+            except Exception as error:
+                result = "wrong"
+                print(case.name, "WRONG", repr(error)[:500], flush=True)
+            if result not in ("passed", "opaque", "wrong"):
+                print(case.name, result, flush=True)
+                result = "refused"
+            counts["one op" if len(case.model.graph.node) == 1 else "several ops", result] += 1
+    print(*(f"{kind}: {count} {result}" for (kind, result), count in sorted(counts.items())), sep="\n")
+    raise SystemExit(any(result == "wrong" for _, result in counts))

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.onnx import beside, read_onnx
+from axiscope.frontends.onnx import read_onnx
 from axiscope.frontends.onnx.files import load_model
 from axiscope.ir.verifier import verify_graph
 
@@ -43,7 +43,9 @@ def test_a_missing_file_and_a_folder(tmp_path):
 
 
 def test_a_file_cut_anywhere_is_called_truncated(path):
-    content = path.read_bytes()
+    model = onnx.load(path)
+    del model.opset_import[1:]  # a file that loses only an unused import is still whole
+    content = model.SerializeToString()
     for length in range(1, len(content)):
         path.write_bytes(content[:length])
         with pytest.raises(AxiscopeError, match="truncated"):
@@ -82,38 +84,39 @@ def test_weights_are_decoded_only_when_asked_for(path):
         read()
 
 
-def with_external_data(path, location):
-    """A copy of the model in a new folder, whose weight is at `location`. `w.bin` is both there and one level up."""
-    model, folder = onnx.load(path), path.parent / "model"
-    folder.mkdir()
-    for place in (folder, path.parent):
-        (place / "w.bin").write_bytes(b"12345678" + WEIGHT.tobytes())
-    (folder / "short.bin").write_bytes(WEIGHT.tobytes())
-    (folder / "link.bin").symlink_to(path.parent / "w.bin")
-    onnx.external_data_helper.set_external_data(model.graph.initializer[0], location, offset=8)
-    model.graph.initializer[0].ClearField("raw_data")
-    (folder / "model.onnx").write_bytes(model.SerializeToString())
-    return folder / "model.onnx"
+@pytest.fixture
+def large(save):
+    weights = {name: np.random.default_rng(k).normal(size=(40, 40)).astype("float32") for k, name in enumerate("uv")}
+    return save(
+        "(float[2, 40] x) => (y) { a = MatMul(x, u)  b = Add(a, w)  y = MatMul(b, v) }", w=weights["u"][0], **weights
+    )
 
 
-def test_external_data_is_read_only_when_allowed(path):
-    path = with_external_data(path, "w.bin")
-    (read,) = read_onnx(path, {}, beside(path)).stored.values()
-    np.testing.assert_array_equal(read(), WEIGHT)
-    with pytest.raises(AxiscopeError, match=r"`w` is stored as external data, in `w\.bin`. Upload the model and"):
-        read_onnx(path, {})
+def test_a_large_weight_stays_in_the_file(large, agrees):
+    assert load_model(large).model.ByteSize() < 1000
+    u, _, v = (read() for read in agrees(large).stored.values())
+    assert isinstance(u, np.memmap)
+    assert u.base is v.base  # or a model with many weights would run out of file handles
 
 
-@pytest.mark.parametrize(
-    ("location", "message"),
-    [
-        ("../w.bin", "outside the model's folder"),
-        ("{parent}/w.bin", "outside the model's folder"),
-        ("link.bin", "outside the model's folder"),
-        ("gone.bin", "missing"),
-        ("short.bin", "truncated"),
-    ],
-)
-def test_external_data_must_lie_whole_in_the_models_folder(location, message, path):
-    with pytest.raises(AxiscopeError, match=message):
-        read_onnx(with_external_data(path, location.format(parent=path.parent)), {}, external_data=True)
+def test_a_file_cut_inside_a_large_weight_is_called_truncated(large):
+    content = large.read_bytes()
+    for length in range(1, len(content), 97):
+        large.write_bytes(content[:length])
+        with pytest.raises(AxiscopeError, match="truncated"):
+            read_onnx(large, {})
+
+
+def test_a_large_weight_of_the_wrong_length_is_named(large):
+    model = onnx.load(large)
+    model.graph.initializer[1].raw_data += b"more"
+    onnx.save(model, large)
+    with pytest.raises(AxiscopeError, match=r"`u` does not fill float32\[40, 40\]"):
+        next(iter(read_onnx(large, {}).stored.values()))()
+
+
+def test_weights_never_come_from_a_file_that_replaced_the_planned_one(large, path):
+    read = next(iter(read_onnx(large, {}).stored.values()))
+    path.replace(large)
+    with pytest.raises(AxiscopeError, match="has changed since it was planned"):
+        read()

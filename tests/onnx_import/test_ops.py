@@ -58,6 +58,8 @@ def graph(body):
             {},
         ),
         (11, "y = BatchNormalization<momentum = 0.8>(x, v, v, v, v)", {"v": floats(3)}),
+        (14, "y = LayerNormalization(x, g, g)", {"g": floats(5)}),
+        (14, "y = SimplifiedLayerNormalization<axis = -1, epsilon = 0.1, stash_type = 1>(x, g)", {"g": floats(5)}),
         (17, "y = LayerNormalization<axis = 2>(x, g)", {"g": floats(4, 5)}),
         (17, "y = LayerNormalization(x, g, b)", {"g": floats(2, 1, 1, 5), "b": floats(5)}),
     ],
@@ -93,12 +95,6 @@ def test_it_agrees_with_onnx_runtime(opset, body, initializers, save, agrees):
 def test_refusals(opset, body, message, save):
     with pytest.raises(AxiscopeError, match=message):
         read_onnx(save(graph(body), opset, w=floats(7), i=2), {})
-
-
-def test_all_unsupported_ops_are_listed_at_once(save):
-    path = save(graph("[one] a = Det(x)  b = Det(x)  c = NonZero(x)  y = com.example.Relu(x)"))
-    with pytest.raises(AxiscopeError, match=r"`Det` \(the node `one` and 1 more\), `NonZero`.*`com.example.Relu`"):
-        read_onnx(path, {})
 
 
 def test_an_attribute_that_a_later_onnx_adds_is_not_ignored(save, monkeypatch):

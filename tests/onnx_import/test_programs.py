@@ -131,6 +131,18 @@ def test_scopes(name, scopes, expected):
     assert scope_of(node) == expected
 
 
+def test_a_node_without_metadata_joins_its_reader(save):
+    path = save("(float[4] x) => (y) { a = Neg(x)  b, c = Split<num_outputs = 2>(a)  y = Add(b, c) }")
+    model = onnx.load(path)
+    for node, scopes in (
+        (model.graph.node[0], "['', 'attn', 'attn.qkv', 'neg']"),
+        (model.graph.node[2], "['', 'attn', 'add']"),
+    ):
+        node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
+    onnx.save(model, path)
+    assert names(read_onnx(path, {}), "activation") == ["attn.qkv.neg", "attn.split", "attn.split_1", "y"]
+
+
 def test_the_manual_lists_exactly_the_supported_ops():
     manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
     table = manual.split("## Ops")[1].split("\n\n")[2]

@@ -1,6 +1,5 @@
 """Opens a .zip file that holds one ONNX model and its external data."""
 
-import lzma
 import shutil
 import tempfile
 import threading
@@ -10,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -38,18 +37,12 @@ class Archive(DataFiles):
             )
         if any(member.flag_bits & _ENCRYPTED for member in members):
             raise AxiscopeError("The archive has a password. Zip the model again without one.")
-        model = _only_model(members)
-        self._folder = _normal(model.filename).parent
-        self._members = {_normal(member.filename): member for member in members if not member.is_dir()}
-        self._model_name = _normal(model.filename).name
-        for member in members:
-            if not member.flag_bits & _UTF8_NAME:  # Finder writes UTF-8 without saying so
-                path_there = _normal(member.filename)
-                if path_there.is_relative_to(self._folder):
-                    name = str(path_there.relative_to(self._folder)).encode("cp437", "replace").decode(errors="replace")
-                    self._members.setdefault(self._folder / _normal(name), member)
-        file = self.open(self._model_name)
-        self.file = ModelFile(file, lambda: file)
+        if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+            raise AxiscopeError("The archive's compression is not supported. Zip it again with plain Deflate.")
+        model = _path_of(_only_model(members))
+        self._folder = model.parent
+        self._members = {_path_of(member): member for member in members}
+        self.file = ModelFile(self.open(model.name), partial(self.open, model.name))
 
     def size(self, location: str) -> int:
         return self._member(location).file_size
@@ -67,7 +60,7 @@ class Archive(DataFiles):
         return self._unpacked[member.filename]
 
     def _member(self, location: str) -> zipfile.ZipInfo:
-        if member := self._members.get(self._folder / _normal(location)):
+        if member := self._members.get(self._folder / unicodedata.normalize("NFC", location)):
             return member
         raise AxiscopeError("That file is missing from the archive. Zip the model together with its data.")
 
@@ -76,20 +69,21 @@ class Archive(DataFiles):
         try:
             with zipfile.ZipFile(self._path) as archive:
                 yield archive
-        except NotImplementedError:
-            raise AxiscopeError("The archive's compression is not supported. Zip it again with Deflate.") from None
-        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError):
+        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
             raise AxiscopeError("The archive is truncated or damaged. Zip the model again.") from None
 
 
-def _normal(name: str) -> PurePosixPath:
-    """A name as any system would write it: Windows tools may use backslashes, and macOS splits accents off."""
+def _path_of(member: zipfile.ZipInfo) -> PurePosixPath:
+    """A member's name. Finder writes UTF-8 without saying so and splits accents off. Windows may use backslashes."""
+    name = member.filename
+    if not member.flag_bits & _UTF8_NAME:
+        name = name.encode("cp437", "replace").decode(errors="surrogateescape")
     return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/"))
 
 
 def _only_model(members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
     # Finder adds `__MACOSX/._model.onnx`, which holds attributes.
-    paths = {member: _normal(member.filename) for member in members if not member.filename.endswith(("/", "\\"))}
+    paths = {member: _path_of(member) for member in members if not member.filename.endswith(("/", "\\"))}
     models = [member for member, path in paths.items() if path.suffix.lower() == ".onnx" and path.name[:2] != "._"]
     if not models:
         raise AxiscopeError("The archive holds no .onnx file.")

@@ -16,6 +16,7 @@ from axiscope.ir.types import Array
 
 MAX_FILE_BYTES = 2**31  # Protocol Buffers' own limit
 _LARGE_BYTES = 1 << 12
+_MAX_FIELDS = 1 << 20
 
 
 class ModelFile:
@@ -23,7 +24,7 @@ class ModelFile:
 
     def __init__(self, file: IO[bytes], reopen: Callable[[], Path | IO[bytes]]) -> None:
         self.model = ModelProto()
-        self._places: dict[str, tuple[int, int]] = {}
+        self._places: dict[str, tuple[TensorProto, int, int]] = {}
         self._reopen = reopen
         if not (size := file.seek(0, 2)):
             raise AxiscopeError("The file is empty.")
@@ -45,18 +46,17 @@ class ModelFile:
         for place in _merge_all_but(graph, GraphProto.INITIALIZER_FIELD_NUMBER, content, start, end):
             tensor = graph.initializer.add()
             raw = list(_merge_all_but(tensor, TensorProto.RAW_DATA_FIELD_NUMBER, content, *place))
-            self._places.pop(tensor.name, None)
             if raw:
-                self._places[tensor.name] = raw[-1]
+                self._places[tensor.name] = tensor, *raw[-1]
 
     def reader(self, tensor: TensorProto) -> Callable[[], Array]:
         """A function that gives the value of a tensor whose data is in this file."""
-        if tensor.name not in self._places or tensor.HasField("raw_data"):
+        if tensor.name not in self._places or tensor != self._places[tensor.name][0]:
             return partial(decode, tensor)
         return partial(self._map, tensor)
 
     def _map(self, tensor: TensorProto) -> Array:
-        type, (start, end) = type_of(tensor), self._places[tensor.name]
+        type, (_, start, end) = type_of(tensor), self._places[tensor.name]
         if end - start != type.bytes:
             raise AxiscopeError(f"The data of `{tensor.name}` does not fill {type}. {TRUNCATED}")
         return mapped(self._reopen(), start, type)
@@ -67,7 +67,9 @@ def _merge_all_but(
 ) -> Iterator[tuple[int, int]]:
     """Parse part of the file into `message`, but for each large value of the field `wanted`, only give its place."""
     position = start
-    while position < end:
+    for _ in range(_MAX_FIELDS if isinstance(message, GraphProto) else 64):  # the parser is quicker at any others
+        if position == end:
+            break
         key, body = _varint(content, position)
         number, after = _varint(content, body) if key & 7 in (0, 2) else (0, body)
         stop = after + {0: 0, 1: 8, 2: number, 5: 4}.get(key & 7, end)

@@ -6,7 +6,7 @@ from typing import Any
 from axiscope.frontends.onnx.calls import Call, converts
 from axiscope.frontends.onnx.views import sliced
 from axiscope.ir.graph import Node
-from axiscope.ir.types import Shape
+from axiscope.ir.types import Shape, working_dtype
 from axiscope.ops.registry import expect, normalize_axis
 
 _REDUCTIONS = {f"Reduce{name}": name.lower() for name in ("Max", "Mean", "Min", "Prod", "Sum")}
@@ -16,7 +16,7 @@ _SUMS = {"ReduceL1": ("abs", None), "ReduceL2": ("square", "sqrt"), "ReduceSumSq
 
 def _widened(call: Call, x: Node) -> Node:
     """`x` in a type whose squares do not overflow early."""
-    return call.apply("astype", x, dtype="float32") if x.type.dtype in ("float16", "bfloat16") else x
+    return call.apply("astype", x, dtype=working_dtype(x.type.dtype))
 
 
 def _per_channel(call: Call, vector: Node, x: Node) -> Node:
@@ -146,7 +146,7 @@ def _softmax(call: Call) -> Node:
     return call.apply("reshape", call.apply(op, rows, axis=axis), shape=shape)
 
 
-@converts("LayerNormalization", "RMSNormalization")
+@converts("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def _norm(call: Call) -> list[Node]:
     x, scale, shift = *call.inputs[:2], call.optional(2)
     axes = tuple(range(normalize_axis(call.attribute("axis", -1), x.type.rank), x.type.rank))

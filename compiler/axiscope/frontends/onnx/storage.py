@@ -1,9 +1,11 @@
 """Finds the data of the tensors that a model stores, and maps it into memory."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnx
@@ -13,6 +15,8 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.types import DTYPES, Array, TensorType
 
 _DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(dtype)): name for name, dtype in DTYPES.items()}
+# A map keeps its file open, so all the tensors in use share one.
+_MAPS: WeakValueDictionary[tuple[int, int, int], Array] = WeakValueDictionary()
 TRUNCATED = "The ONNX file is truncated or damaged. Download or export it again."
 
 # From a location that is relative to the model's folder, and has no `..`, to the file.
@@ -41,7 +45,11 @@ def decode(tensor: TensorProto) -> Array:
 def mapped(file: Path | IO[bytes], offset: int, type: TensorType) -> Array:
     if not type.size:
         return np.empty(type.shape, DTYPES[type.dtype])
-    return np.memmap(file, "uint8", "r", offset, type.bytes).view(DTYPES[type.dtype]).reshape(type.shape)
+    status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+    version = status.st_dev, status.st_ino, status.st_size
+    if (whole := _MAPS.get(version)) is None:
+        whole = _MAPS[version] = np.memmap(file, "uint8", "r")
+    return whole[offset : offset + type.bytes].view(DTYPES[type.dtype]).reshape(type.shape)
 
 
 class DataFiles:

@@ -1,3 +1,96 @@
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import type { Comparison } from "../api/reports";
+import { tensorLight } from "../parts/picking";
+import { Sentence } from "../parts/Sentence";
+import type { Plan } from "../plan/plan";
+import { foldLayers } from "../sharding/families";
+import { MoveTable } from "../sharding/MoveTable";
+import { type Column, sortOrder, Table, tensorColumn } from "../sharding/Table";
+import { Placement } from "../sharding/tensorTables";
+import { plan, plannedRequest } from "../state/store";
+import { BaselinePicker } from "./BaselinePicker";
+import { comparison } from "./baseline";
+import { TotalsTable } from "./TotalsTable";
+
+type Change = Comparison["placements"][number];
+
+const gainedOrder = sortOrder("compare.gainedOrder");
+const lostOrder = sortOrder("compare.lostOrder");
+const placementOrder = sortOrder("compare.placementOrder");
+
+const CHANGE_COLUMNS: Column<Change>[] = [
+  tensorColumn(),
+  { title: "Baseline", sortBy: ({ first }) => first.before, cell: ({ first }) => <Placement text={first.before} /> },
+  { title: "This plan", sortBy: ({ first }) => first.after, cell: ({ first }) => <Placement text={first.after} /> },
+];
+
 export function CompareView() {
-  return <p class="placeholder">Compare</p>;
+  const [problem, compared] = [comparison.problem.value, comparison.current.value];
+  if (!plan.value || !plannedRequest.value) return null;
+  return (
+    <div class="report cards compare-view">
+      <BaselinePicker plan={plan.value} request={plannedRequest.value} />
+      {compared ? (
+        <Differences plan={plan.value} compared={compared} />
+      ) : (
+        <p class={problem ? "placeholder bad" : "placeholder"}>
+          <Sentence text={problem?.message ?? "Comparing…"} />
+        </p>
+      )}
+    </div>
+  );
+}
+
+function Differences({ plan, compared }: { plan: Plan; compared: Comparison }) {
+  const { placements, gained, lost } = compared;
+  const families = useMemo(
+    () =>
+      foldLayers(
+        placements,
+        ({ tensor }) => tensor,
+        ({ before, after }) => [before, after],
+      ),
+    [placements],
+  );
+  return (
+    <>
+      <section class="card flush" aria-label="Totals">
+        <TotalsTable plan={plan} comparison={compared} />
+      </section>
+      {placements.length + gained.length + lost.length === 0 && (
+        <p class="placeholder">Both plans have the same placements and collectives.</p>
+      )}
+      <Listed title="Collectives gained" amount={gained.length}>
+        <MoveTable label="Collectives gained" moves={gained} order={gainedOrder} />
+      </Listed>
+      <Listed title="Collectives lost" amount={lost.length}>
+        <MoveTable label="Collectives lost" moves={lost} order={lostOrder} isForeign />
+      </Listed>
+      <Listed title="Changed placements" amount={placements.length}>
+        <Table
+          label="Changed placements"
+          families={families}
+          columns={CHANGE_COLUMNS}
+          order={placementOrder}
+          pick={({ tensor }) => ({ tensor })}
+          light={({ tensor }) => tensorLight(tensor)}
+        />
+      </Listed>
+    </>
+  );
+}
+
+function Listed({ title, amount, children }: { title: string; amount: number; children: ComponentChildren }) {
+  if (amount === 0) return null;
+  return (
+    <section class="card flush">
+      <h3>
+        <span>
+          {title} <span class="amount">{amount}</span>
+        </span>
+      </h3>
+      {children}
+    </section>
+  );
 }

@@ -1,3 +1,70 @@
+import { count, formatBytes } from "../format";
+import { Sentence } from "../parts/Sentence";
+import { MoveTable } from "../sharding/MoveTable";
+import { sortOrder } from "../sharding/Table";
+import { plan } from "../state/store";
+import { DeviceTotals } from "./DeviceTotals";
+import { Lanes } from "./Lanes";
+import { Overview } from "./Overview";
+import { attached } from "./places";
+
+const transferOrder = sortOrder("devices.transferOrder");
+
 export function DevicesView() {
-  return <p class="placeholder">Devices</p>;
+  if (!plan.value) return null;
+  const { transfers } = plan.value;
+  return (
+    <div class="report cards devices-view">
+      <Overview plan={plan.value} />
+      <Lanes plan={plan.value} />
+      {transfers.length > 0 && (
+        <section class="card flush">
+          <h3>
+            <span>
+              Transfers <span class="amount">{transfers.length}</span>
+            </span>
+          </h3>
+          <MoveTable label="Transfers" moves={transfers} order={transferOrder} />
+        </section>
+      )}
+      <DeviceTotals plan={plan.value} />
+      <Attached />
+    </div>
+  );
+}
+
+function Attached() {
+  const found = attached.latest.value?.value;
+  return (
+    <section class="card" aria-label="Attached to the server">
+      <h3>Attached to the server</h3>
+      {!found && <p class="muted">{attached.problem.value?.message ?? "Looking for devices…"}</p>}
+      <dl class="attached">
+        {found?.devices.map(({ target, name, architecture, cores, memory_bytes }) => (
+          <div key={target} data-present="true">
+            <dt>{target}</dt>
+            <dd>
+              {name}
+              <span class="hint">
+                {[architecture, cores && count(cores, "core"), memory_bytes && formatBytes(memory_bytes)]
+                  .filter(Boolean)
+                  .join(" · ")}
+              </span>
+            </dd>
+          </div>
+        ))}
+        {found?.unavailable.map(({ target, reason }) => (
+          <div key={target} data-present="false">
+            <dt>{target}</dt>
+            <dd>
+              Not available: it plans and compiles, but cannot run.
+              <span class="hint">
+                <Sentence text={reason} isPlain />
+              </span>
+            </dd>
+          </div>
+        ))}
+      </dl>
+    </section>
+  );
 }

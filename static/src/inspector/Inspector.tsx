@@ -1,35 +1,34 @@
-import { plan, select, selectedMoves, selectedTensor } from "../state/store";
+import { plan, select, selectedKernel, selectedMoves, selectedTensor } from "../state/store";
 import { MoveDetails } from "./MoveDetails";
 import { PlanSummary } from "./PlanSummary";
 import { TensorDetails } from "./TensorDetails";
 
+function heading(): string {
+  const [move] = selectedMoves.value;
+  if (!selectedTensor.value) return "Plan";
+  if (move) return move.kind === "transfer" ? "Transfer" : "Collective";
+  return selectedKernel.value ? "Kernel's op" : "Tensor";
+}
+
 export function Inspector() {
-  const tensor = selectedTensor.value;
-  const isMove = selectedMoves.value.length > 0;
+  const [planned, tensor, moves] = [plan.value, selectedTensor.value, selectedMoves.value];
   return (
     <aside class="pane inspector" aria-label="Inspector">
       <header class="pane-header">
-        <h2>
-          {!tensor
-            ? "Plan"
-            : isMove
-              ? selectedMoves.value[0]?.kind === "transfer"
-                ? "Transfer"
-                : "Collective"
-              : "Tensor"}
-        </h2>
+        <h2>{heading()}</h2>
         {tensor && (
           <button type="button" class="button small" onClick={() => select(null)}>
             Back to the plan
           </button>
         )}
       </header>
-      <div class="inspector-body" key={`${isMove} ${tensor?.name}`}>
-        {plan.value && !tensor && <PlanSummary plan={plan.value} />}
-        {plan.value && tensor && !isMove && <TensorDetails plan={plan.value} tensor={tensor} />}
-        {plan.value &&
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+      <div class="inspector-body" key={`${moves.length > 0} ${tensor?.name}`} tabIndex={0}>
+        {planned && !tensor && <PlanSummary plan={planned} />}
+        {planned && tensor && moves.length === 0 && <TensorDetails plan={planned} tensor={tensor} />}
+        {planned &&
           tensor &&
-          selectedMoves.value.map((move, index) => <MoveDetails key={index} move={move} tensor={tensor} />)}
+          moves.map((move, index) => <MoveDetails key={index} plan={planned} move={move} tensor={tensor} />)}
       </div>
     </aside>
   );

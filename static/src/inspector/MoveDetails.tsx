@@ -1,9 +1,12 @@
 import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
-import { isPartial, type Tensor } from "../plan/plan";
+import { isPartial, type Plan, type Tensor } from "../plan/plan";
+import { moveRoute } from "../sharding/MoveTable";
+import { tab } from "../state/store";
+import { Shards } from "./Shards";
 
-export function MoveDetails({ move, tensor }: { move: Move; tensor: Tensor }) {
+export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; tensor: Tensor }) {
   return (
     <>
       <section>
@@ -14,6 +17,12 @@ export function MoveDetails({ move, tensor }: { move: Move; tensor: Tensor }) {
         <dl class="facts">
           <dt>Shape</dt>
           <dd>{formatShape(tensor.shape)}</dd>
+          {move.kind === "transfer" && (
+            <>
+              <dt>Route</dt>
+              <dd>{moveRoute(move)}</dd>
+            </>
+          )}
           <dt>Before</dt>
           <dd>
             {move.before} {isPartial(move.before) && "(partial sum)"}
@@ -32,6 +41,12 @@ export function MoveDetails({ move, tensor }: { move: Move; tensor: Tensor }) {
           <Sentence text={move.why} />
         </p>
       </section>
+      {tab.value !== "sharding" && (
+        <section>
+          <h3>What each device holds</h3>
+          <Shards plan={plan} tensor={tensor} move={move} />
+        </section>
+      )}
     </>
   );
 }

@@ -2,34 +2,38 @@ import type { Move } from "../api/documents";
 import { formatBytes, moveTitle } from "../format";
 import { Name } from "../parts/Name";
 import { moveLight, picksMove } from "../parts/picking";
+import { foldMoves } from "../sharding/families";
+import { ViewLink } from "./TargetControl";
 
-const MAX_LISTED_SINGLY = 8;
+const MAX_LISTED = 8;
 
-const withoutNumbers = (name: string) => name.replace(/\d+/g, "*");
-
-/** Collectives and transfers. In a long list, the same one in many layers is listed once, and leads to the first. */
+/** Collectives and transfers. The same one in many layers is listed once, and leads to the first. */
 export function MoveList({ moves }: { moves: Move[] }) {
-  const families = new Map<string, { first: Move; times: number }>();
-  for (const [index, move] of moves.entries()) {
-    const likeness = [moveTitle(move), withoutNumbers(move.tensor), withoutNumbers(move.op), move.sent_bytes];
-    const key = JSON.stringify(moves.length > MAX_LISTED_SINGLY ? likeness : index);
-    const family = families.get(key) ?? { first: move, times: 0 };
-    families.set(key, { ...family, times: family.times + 1 });
-  }
+  const families = foldMoves(moves);
   return (
     <ul class="move-list">
-      {[...families].map(([key, { first, times }]) => (
-        <li key={key}>
-          <button type="button" title={first.tensor} data-light={moveLight(first)} {...picksMove(first)}>
+      {families.slice(0, MAX_LISTED).map(({ name, first, members }, index) => (
+        <li key={index} data-kind={first.kind}>
+          <button
+            type="button"
+            title={first.tensor}
+            data-light={members.map(moveLight).find(Boolean)}
+            {...picksMove(first)}
+          >
             <strong>{moveTitle(first)}</strong>
             <span class="muted">
-              {times > 1 && `${times} × `}
+              {members.length > 1 && `${members.length} × `}
               {formatBytes(first.sent_bytes)}
             </span>
-            <Name text={times > 1 ? withoutNumbers(first.tensor) : first.tensor} />
+            <Name text={name} />
           </button>
         </li>
       ))}
+      {families.length > MAX_LISTED && (
+        <li>
+          <ViewLink to="sharding">{`All ${moves.length} in the Sharding view`}</ViewLink>
+        </li>
+      )}
     </ul>
   );
 }

@@ -1,21 +1,26 @@
+import { Fragment } from "preact";
 import { formatBytes, formatShape, moveTitle } from "../format";
 import { picksMove } from "../parts/picking";
 import { Dotted, Sentence, TensorLink } from "../parts/Sentence";
 import { meshOf, type Plan, type Tensor } from "../plan/plan";
-import { explanation } from "../state/store";
+import { explanation, tab } from "../state/store";
 import { AxisReasons } from "./AxisReasons";
 import { PlacementControl } from "./PlacementControl";
 import { Diagnostics } from "./PlanSummary";
-import { ShardPicture } from "./ShardPicture";
+import { Shards } from "./Shards";
+import { TargetControl } from "./TargetControl";
 
 const MAX_NEIGHBOURS = 8;
 
 export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) {
   const explained = explanation.current.value;
+  const isAboutTargets = tab.value === "devices" || tab.value === "kernels";
   const moves = plan.moves.filter((move) => move.tensor === tensor.name || move.op === tensor.name);
+  const loads = plan.loads.filter((load) => load.tensor === tensor.name);
   const facts = [
     `${tensor.dtype} ${formatShape(tensor.shape)}`,
     tensor.op,
+    tensor.device,
     plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
     tensor.line && `line ${tensor.line}`,
   ];
@@ -27,14 +32,11 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
         </p>
         <p class="muted">{facts.filter(Boolean).join(" · ")}</p>
       </section>
+      {tensor.role === "activation" && isAboutTargets && <TargetControl tensor={tensor} />}
       {tensor.role !== "constant" && <PlacementControl plan={plan} tensor={tensor} />}
       <section>
         <h3>What each device holds</h3>
-        <ShardPicture
-          tensor={tensor}
-          shards={explained?.shards ?? []}
-          devices={meshOf(plan, tensor)?.devices.length ?? 0}
-        />
+        {tab.value !== "sharding" && <Shards plan={plan} tensor={tensor} />}
         <dl class="facts">
           <dt>Local shape</dt>
           <dd>{formatShape(tensor.local_shape)}</dd>
@@ -42,10 +44,18 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
           <dd>
             {formatBytes(tensor.local_bytes)} of {formatBytes(tensor.bytes)}
           </dd>
+          {loads.map(({ device, calls }) => (
+            <Fragment key={device}>
+              <dt>Loaded on {device}</dt>
+              <dd>
+                <code>{calls.join(", ")}</code>
+              </dd>
+            </Fragment>
+          ))}
         </dl>
-        {explanation.problem.value && <p class="bad">{explanation.problem.value.message}</p>}
       </section>
       {tensor.shape.length > 0 && <AxisReasons plan={plan} tensor={tensor} axes={explained?.axes ?? []} />}
+      {tensor.role === "activation" && !isAboutTargets && <TargetControl tensor={tensor} />}
       {moves.length > 0 && (
         <section>
           <h3>What it costs</h3>

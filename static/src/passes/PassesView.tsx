@@ -1,42 +1,133 @@
-import { EditorState } from "@codemirror/state";
-import { EditorView } from "@codemirror/view";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
+import type { Pass } from "../api/documents";
 import { count } from "../format";
-import { scriptExtensions } from "../parts/code";
-import { passes } from "../state/store";
+import { Choice } from "../inspector/Choice";
+import { tensorLight } from "../parts/picking";
+import { Sentence } from "../parts/Sentence";
+import { useArrowKeys } from "../sharding/useArrowKeys";
+import { detail, passes, plan, select, selection } from "../state/store";
+import { isText } from "../state/view";
+import { boundName, changedWords, difference, foldUnchanged, linesOf, type Row } from "./difference";
+import { Listing } from "./Listing";
+
+const MODES = [
+  { value: "changes", label: "Changes" },
+  { value: "diff", label: "Full diff" },
+  { value: "script", label: "Script" },
+];
+const SIGNS = { same: " ", added: "+", removed: "−", fold: " " };
+
+const chosenPass = detail<string | null>("passes.name", null, isText);
+const mode = detail("passes.mode", "changes", (stored) => MODES.some(({ value }) => value === stored));
+
+interface Snapshot {
+  name: string;
+  lines: string[];
+  /** Against the snapshot before. The first has none. */
+  rows?: Row[];
+}
+
+function compareInOrder(listed: Pass[]): Snapshot[] {
+  const scripts = listed.map(({ name, script }) => ({ name, lines: linesOf(script) }));
+  return scripts.map((script, index) => {
+    const before = scripts[index - 1];
+    return { ...script, rows: before && difference(before.lines, script.lines) };
+  });
+}
 
 export function PassesView() {
-  const [chosen, setChosen] = useState(0);
-  const snapshots = passes.current.value;
-  if (!snapshots) return <p class="placeholder">{passes.problem.value?.message ?? "Printing the passes…"}</p>;
-  const shown = snapshots[chosen] ?? snapshots[0];
+  const listed = passes.problem.value ? null : passes.current.value;
+  const snapshots = useMemo(() => compareInOrder(listed ?? []), [listed]);
+  const keys = useArrowKeys<HTMLElement>();
+  const shown = snapshots.find(({ name }) => name === chosenPass.value) ?? snapshots[1] ?? snapshots[0];
+  if (!shown) {
+    return (
+      <p class="placeholder">
+        <Sentence text={passes.problem.value?.message ?? "Printing the passes…"} />
+      </p>
+    );
+  }
+  const before = snapshots[snapshots.indexOf(shown) - 1];
   return (
-    <div class="passes-view">
-      <nav aria-label="Passes">
-        {snapshots.map((pass, index) => (
+    <div class="report passes-view">
+      <nav aria-label="Passes" {...keys}>
+        {snapshots.map((snapshot) => (
           <button
-            key={index}
+            key={snapshot.name}
             type="button"
             class="option"
-            aria-current={pass === shown}
-            onClick={() => setChosen(index)}
+            data-stop
+            aria-current={snapshot === shown}
+            onClick={() => {
+              chosenPass.value = snapshot.name;
+            }}
           >
-            <strong>{pass.name}</strong>
-            <span class="muted">{count(pass.script.trimEnd().split("\n").length, "line")}</span>
+            <strong>{snapshot.name}</strong>
+            <Tally snapshot={snapshot} />
           </button>
         ))}
       </nav>
-      {shown && <Listing label={`Script after ${shown.name}`} script={shown.script} />}
+      <div class="report-bar">
+        <Choice
+          label="Show"
+          options={MODES.map((option) => ({ ...option, isDisabled: !before && option.value !== "script" }))}
+          value={before ? mode.value : "script"}
+          onChoose={(value) => {
+            mode.value = value;
+          }}
+        />
+        <span class="hint extra">
+          {before && mode.value !== "script" ? `Against ${before.name}` : count(shown.lines.length, "line")}
+        </span>
+      </div>
+      <SnapshotListing snapshot={shown} />
     </div>
   );
 }
 
-function Listing({ label, script }: { label: string; script: string }) {
-  const host = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => {
-    const extensions = [scriptExtensions(label), EditorState.readOnly.of(true)];
-    const view = new EditorView({ doc: script, extensions, parent: host.current ?? undefined });
-    return () => view.destroy();
-  }, [label, script]);
-  return <div class="code" ref={host} />;
+function Tally({ snapshot: { lines, rows } }: { snapshot: Snapshot }) {
+  const [added, removed] = ["added", "removed"].map((wanted) => rows?.filter(({ kind }) => kind === wanted).length);
+  if (!added && !removed) return <span class="muted">{rows ? "no change" : count(lines.length, "line")}</span>;
+  return (
+    <span class="tally">
+      <span class="good">+{added}</span> <span class="bad">−{removed}</span>
+    </span>
+  );
+}
+
+/** Scripts spell a tensor's name with underscores for whatever an identifier cannot hold. */
+const spelling = (name: string) => name.replace(/[^\p{L}\p{N}]+/gu, "_").replace(/^_|_$/g, "");
+
+function SnapshotListing({ snapshot }: { snapshot: Snapshot }) {
+  const rows = useMemo(() => {
+    if (snapshot.rows && mode.value === "diff") return snapshot.rows;
+    if (snapshot.rows && mode.value === "changes") return foldUnchanged(snapshot.rows);
+    return snapshot.lines.map((text, index): Row => ({ kind: "same", text, number: index + 1 }));
+  }, [snapshot, mode.value]);
+  const text = useMemo(() => rows.map((row) => row.text).join("\n"), [rows]);
+  const tensors = useMemo(() => {
+    const names = [...(plan.value?.tensors.keys() ?? [])];
+    const bySpelling = new Map([
+      ...names.map((name) => [spelling(name), name] as const),
+      ...names.map((name) => [name, name] as const),
+    ]);
+    return rows.map((row) => bySpelling.get(boundName(row.text) ?? ""));
+  }, [rows, plan.value]);
+  const lights = tensors.map((name) => name && tensorLight(name));
+  const width = String(snapshot.lines.length).length;
+
+  return (
+    <Listing
+      label={`Script after ${snapshot.name}`}
+      text={text}
+      language="script"
+      look={(line) => ({
+        class: `row-${rows[line]?.kind} ${lights[line] ? `row-${lights[line]}` : ""}`,
+        spans: rows[line] ? changedWords(rows[line]) : [],
+      })}
+      numberOf={(line) => `${String(rows[line]?.number ?? "").padStart(width)} ${SIGNS[rows[line]?.kind ?? "same"]}`}
+      reveal={selection.value ? tensors.lastIndexOf(selection.value.tensor) : undefined}
+      onCursor={(line) => tensors[line] && select({ tensor: tensors[line] })}
+    />
+  );
 }

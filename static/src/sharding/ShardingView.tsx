@@ -1,3 +1,78 @@
+import { useRef } from "preact/hooks";
+import { Choice } from "../inspector/Choice";
+import { useSize } from "../parts/useSize";
+import type { Plan } from "../plan/plan";
+import { detail, plan } from "../state/store";
+import { MoveTable } from "./MoveTable";
+import { Stage } from "./Stage";
+import { step } from "./subject";
+import { sortOrder } from "./Table";
+import { LoadTable, splitTensors, TensorTable } from "./tensorTables";
+
+const TABLES = ["collectives", "tensors", "loads"];
+
+export const shardingTable = detail("sharding.table", "collectives", (stored) =>
+  TABLES.some((name) => name === stored),
+);
+const moveOrder = sortOrder("sharding.collectiveOrder");
+
 export function ShardingView() {
-  return <p class="placeholder">Sharding</p>;
+  const host = useRef<HTMLDivElement>(null);
+  const { height } = useSize(host);
+  return (
+    <div class="report sharding-view" ref={host}>
+      <Stage height={Math.round(Math.max(250, Math.min(440, height * 0.47)))} />
+      {plan.value && <Tables plan={plan.value} />}
+    </div>
+  );
+}
+
+function Tables({ plan }: { plan: Plan }) {
+  const table = shardingTable.value;
+  const titles = [
+    [plan.transfers.length ? "Exchanges" : "Collectives", plan.moves.length],
+    ["Split tensors", splitTensors(plan).length],
+    ["Loads", plan.loads.length],
+  ];
+  return (
+    <section class="sharding-tables" aria-label="Tables">
+      <div class="report-bar">
+        <Choice
+          label="Table"
+          options={titles.map(([title, amount], index) => ({
+            value: TABLES[index] ?? "",
+            label: (
+              <>
+                {title} <span class="amount">{amount}</span>
+              </>
+            ),
+          }))}
+          value={table}
+          onChoose={(name) => {
+            shardingTable.value = name;
+          }}
+        />
+        {table === "collectives" && <span class="hint extra">Per device, over all layers</span>}
+      </div>
+      <div class="table-scroller" key={table}>
+        {table === "tensors" && <TensorTable plan={plan} />}
+        {table === "loads" && <LoadTable plan={plan} />}
+        {table === "collectives" && plan.moves.length === 0 && (
+          <p class="placeholder">No collectives: no device waits for another.</p>
+        )}
+        {table === "collectives" && plan.moves.length > 0 && (
+          <MoveTable
+            label="Collectives"
+            moves={plan.moves}
+            order={moveOrder}
+            onPick={(move) => {
+              step.value = plan.moves
+                .filter(({ tensor, op }) => tensor === move.tensor && op === move.op)
+                .indexOf(move);
+            }}
+          />
+        )}
+      </div>
+    </section>
+  );
 }

@@ -1,0 +1,70 @@
+import type { Comparison } from "../api/reports";
+import { formatFlops } from "../devices/DeviceTotals";
+import { formatBytes, formatSeconds } from "../format";
+import type { Plan } from "../plan/plan";
+
+/** The totals of both plans. Less is better in every row. */
+export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { plan: Plan; comparison: Comparison }) {
+  const [more = 0, fewer = 0] = [gained, lost].map((moves) => moves.filter(({ kind }) => kind !== "transfer").length);
+  const figure = (label: string, field: keyof typeof totals.before, format: (amount: number) => string) => ({
+    label,
+    before: totals.before[field],
+    after: totals.after[field],
+    format,
+  });
+  const figures = [
+    {
+      label: "Collectives",
+      before: plan.collectives.length - more + fewer,
+      after: plan.collectives.length,
+      format: String,
+    },
+    figure("Sent", "sent_bytes", formatBytes),
+    figure("Weights", "weight_bytes", formatBytes),
+    figure("Peak memory", "peak_bytes", formatBytes),
+    figure("Arithmetic", "flops", formatFlops),
+    figure("Predicted time", "seconds", formatSeconds),
+  ];
+  return (
+    <table class="data-table compared-totals" aria-label="Totals">
+      <thead>
+        <tr>
+          <th scope="col">Per device</th>
+          <td class="name-cell extra" />
+          {["Baseline", "This plan", "Change"].map((title) => (
+            <th key={title} scope="col" class="number">
+              {title}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {figures.map(({ label, before, after, format }) => (
+          <tr key={label}>
+            <th scope="row">{label}</th>
+            <td class="name-cell extra">
+              <span class="bar" data-side="before" style={{ "--share": before / (Math.max(before, after) || 1) }} />
+              <span class="bar" data-side="after" style={{ "--share": after / (Math.max(before, after) || 1) }} />
+            </td>
+            <td class="number">{format(before)}</td>
+            <td class="number">
+              <strong>{format(after)}</strong>
+            </td>
+            <td class={`number ${after < before ? "good" : after > before ? "worse" : "muted"}`}>
+              {formatChange(before, after, format)}
+            </td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+function formatChange(before: number, after: number, format: (amount: number) => string): string {
+  if (before === after) return "same";
+  const [sign, ratio] = [after < before ? "−" : "+", after / before];
+  if (before === 0 || format === String) return sign + format(Math.abs(after - before));
+  return ratio >= 2
+    ? `${Number(ratio.toPrecision(3))}×`
+    : `${sign}${Number((100 * Math.abs(ratio - 1)).toPrecision(3))}%`;
+}

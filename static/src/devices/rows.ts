@@ -1,0 +1,134 @@
+/** The rows of the Devices view: the program's scopes and ops with equal layers folded, or its kinds of op. */
+
+import type { Move } from "../api/documents";
+import { opNote, relativeName } from "../format";
+import type { Plan, Tensor } from "../plan/plan";
+import { holdsLayers, isLayerName, isScope, type Scope } from "../plan/scopes";
+import { isOp } from "./places";
+
+export interface OpsRow {
+  id: string;
+  title: string;
+  note: string;
+  depth: number;
+  /** Every op that it stands for, in all its layers. */
+  ops: Tensor[];
+  /** What a rule would name, one for each layer. Empty for a group that the page made up. */
+  names: string[];
+  isSingleOp?: boolean;
+  /** Only a scope has it. */
+  isOpen?: boolean;
+  /** Only the first of several equal layers has it. */
+  fold?: { id: string; layers: number; isFolded: boolean };
+}
+
+export interface TransferRow {
+  id: string;
+  depth: number;
+  move: Move;
+}
+
+export type Row = OpsRow | TransferRow;
+
+/** The user's choices by row id: which scopes are open, and which layers are folded. */
+export type Choices = ReadonlyMap<string, boolean>;
+
+const scopeId = ({ path, name }: Scope) => (path.at(-1) === name ? path : [...path, name]).join(".");
+
+export const transfersOf = (op: Tensor) =>
+  [...op.movesBefore, ...op.movesAfter].filter(({ kind }) => kind === "transfer");
+
+const isOpenAtFirst = (scope: Scope) => holdsLayers(scope) && !isLayerName(scope.name);
+
+const placing = (scope: Scope) => scope.tensors.map((op) => [op.device, op.device_rule, transfersOf(op).length]).join();
+
+/** Each child, or each run of equal layers whose ops are placed alike, as indices. */
+function runsOf({ children }: Scope): number[][] {
+  const runs: number[][] = [];
+  for (const [index, child] of children.entries()) {
+    const last = children[index - 1];
+    const continues = last && isScope(last) && isScope(child) && child.stack && child.stack === last.stack;
+    if (continues && placing(child) === placing(last)) runs.at(-1)?.push(index);
+    else runs.push([index]);
+  }
+  return runs;
+}
+
+/** The rows inside `twins`, which are the same scope in equal layers. */
+function rowsInside(twins: Scope[], depth: number, choices: Choices): Row[] {
+  const [parent] = twins;
+  if (!parent) return [];
+  const at = (indices: number[]) => twins.flatMap(({ children }) => indices.flatMap((index) => children[index] ?? []));
+
+  function scopeRows(scopes: Scope[], title: string, fold?: OpsRow["fold"]): Row[] {
+    const [first] = scopes;
+    const ops = scopes.flatMap(({ tensors }) => tensors.filter(isOp));
+    if (!first || ops.length === 0) return [];
+    const id = scopeId(first);
+    const isOpen = choices.get(id) ?? isOpenAtFirst(first);
+    const names = first.path.at(-1) === first.name ? scopes.map(scopeId) : [];
+    const row = { id, title, note: "", depth, ops, names, isOpen, fold };
+    return [row, ...(isOpen ? rowsInside(scopes, depth + 1, choices) : [])];
+  }
+
+  return runsOf(parent).flatMap((run) => {
+    const [child, last] = [parent.children[run[0] ?? 0], parent.children[run.at(-1) ?? 0]];
+    if (!child || !last) return [];
+    if (!isScope(child))
+      return opRows(
+        at(run).filter((it): it is Tensor => !isScope(it)),
+        parent,
+        depth,
+      );
+    if (run.length === 1) return scopeRows(at(run).filter(isScope), child.name);
+    const id = `layers ${scopeId(child)}`;
+    const fold = { id, layers: run.length, isFolded: choices.get(id) ?? true };
+    if (fold.isFolded) return scopeRows(at(run).filter(isScope), `${child.name}–${last.name.split(".").at(-1)}`, fold);
+    return run.flatMap((index, order) =>
+      scopeRows(at([index]).filter(isScope), parent.children[index]?.name ?? "", order ? undefined : fold),
+    );
+  });
+}
+
+function opRows(ops: Tensor[], parent: Scope, depth: number): Row[] {
+  const [op] = ops;
+  if (!op) return [];
+  const transfers = (on: Move["on"]) =>
+    transfersOf(op).flatMap((move, index) =>
+      move.on === on ? [{ id: `transfer ${index} ${op.name}`, depth, move }] : [],
+    );
+  const title = relativeName(op.name, parent.path);
+  const row = {
+    id: `op ${op.name}`,
+    title,
+    note: opNote(op),
+    depth,
+    ops,
+    names: ops.map(({ name }) => name),
+    isSingleOp: true,
+  };
+  return [...transfers("operand"), ...(isOp(op) ? [row] : []), ...transfers("result")];
+}
+
+function everything(plan: Plan): OpsRow {
+  return { id: "*", title: "Every op", note: "", depth: 0, ops: [...plan.tensors.values()].filter(isOp), names: ["*"] };
+}
+
+export const programRows = (plan: Plan, choices: Choices): Row[] => [
+  everything(plan),
+  ...rowsInside([plan.root], 0, choices),
+];
+
+/** The most frequent kinds first. */
+export function kindRows(plan: Plan): OpsRow[] {
+  const all = everything(plan);
+  const kinds = [...new Set(all.ops.map(({ op }) => op))].map((kind) => ({
+    id: `kind ${kind}`,
+    title: kind,
+    note: "",
+    depth: 0,
+    ops: all.ops.filter(({ op }) => op === kind),
+    names: [`op:${kind}`],
+  }));
+  return [all, ...kinds.sort((a, b) => b.ops.length - a.ops.length)];
+}

@@ -1,0 +1,89 @@
+import type { Kernel, Timing } from "../api/reports";
+import { formatSeconds } from "../format";
+import { Choice } from "../inspector/Choice";
+import { Sentence } from "../parts/Sentence";
+import { Bars } from "../run/Bars";
+import { Progress } from "../run/Progress";
+import { isActive } from "../state/running";
+import { request } from "../state/store";
+import { swap, time, timingOf } from "./state";
+
+/** Which implementation the kernel has, with the means to swap it and to time them all. */
+export function Implementations({ kernel }: { kernel: Kernel }) {
+  const asked = request.value?.strategies?.[kernel.op]?.[kernel.key];
+  const job = timingOf(kernel);
+  const isTiming = job !== undefined && isActive(job);
+  return (
+    <>
+      <div class="actions">
+        <Choice
+          label="Implementation"
+          isCode
+          options={kernel.implementations.map((name) => ({ value: name, label: name }))}
+          value={kernel.implementation}
+          onChoose={(name) => swap(kernel, name)}
+        />
+        <button type="button" class="button" disabled={isTiming} onClick={() => time(kernel)}>
+          {kernel.implementations.length > 1 ? "Time them all" : "Time it"}
+        </button>
+      </div>
+      <p class="hint">
+        {asked ? (
+          <>
+            You chose <code>{asked}</code> for every <code>{kernel.op}</code> on <code>{kernel.key}</code>.{" "}
+            <button type="button" class="text-button" onClick={() => swap(kernel, null)}>
+              Reset
+            </button>
+          </>
+        ) : (
+          <>
+            Chosen by the strategy for <code>{kernel.op}</code> on <code>{kernel.key}</code>.
+          </>
+        )}
+      </p>
+      {isTiming && <Progress job={job} />}
+      {job?.error && (
+        <p class="bad message" role="alert">
+          <Sentence text={job.error} />
+        </p>
+      )}
+      {job?.result && <Timings timings={job.result.timings} chosen={kernel.implementation} />}
+    </>
+  );
+}
+
+function Timings({ timings, chosen }: { timings: Timing[]; chosen: string }) {
+  const timed = timings.flatMap(({ implementation, seconds }) =>
+    seconds === null ? [] : [{ implementation, seconds }],
+  );
+  const times = timed.map(({ seconds }) => seconds);
+  const [fastest, slowest] = [Math.min(...times), Math.max(...times)];
+  return (
+    <>
+      <Bars
+        label="Measured times"
+        bars={timed.map(({ implementation, seconds }) => ({
+          label: implementation,
+          share: seconds / slowest,
+          isMarked: implementation === chosen,
+          value: (
+            <>
+              {formatSeconds(seconds)}{" "}
+              {timed.length > 1 && (
+                <span class="muted">{seconds === fastest ? "fastest" : `${(seconds / fastest).toFixed(1)}×`}</span>
+              )}
+            </>
+          ),
+        }))}
+      />
+      {timings.map(
+        ({ implementation, error }) =>
+          error && (
+            <p key={implementation} class="hint">
+              <code>{implementation}</code> was not timed. <Sentence text={error} />
+            </p>
+          ),
+      )}
+    </>
+  );
+}

@@ -1,0 +1,100 @@
+/**
+ * The difference between two snapshots. A pass may rewrite every line, which is a plain diff's quadratic case.
+ * So lines are aligned by the name that they bind, and words are compared only in the lines on screen.
+ */
+
+import { diffArrays, diffWordsWithSpace } from "diff";
+import type { Span } from "./highlighting";
+
+const MAX_MOVED_LINES = 2000;
+const MAX_CHANGED_WORDS = 100;
+const CONTEXT_LINES = 2;
+
+export interface Row {
+  kind: "same" | "added" | "removed" | "fold";
+  text: string;
+  /** Its line in the newer snapshot, from 1. */
+  number?: number;
+  /** The other version of a line that changed. */
+  partner?: string;
+}
+
+export const boundName = (line: string) => line.match(/^\s*([\p{L}\p{N}_]+)(?::| =) /u)?.[1];
+
+const keyOf = (line: string) => boundName(line) ?? line.trim().replace(/\(.*/, "(");
+
+export const linesOf = (script: string) => script.trimEnd().split("\n");
+
+/** The indices of the lines that stay, in both snapshots. */
+function align(before: string[], after: string[]): [number, number][] {
+  const keys = [before.map(keyOf), after.map(keyOf)];
+  // A key that only one side has cannot match. Leaving those out keeps the search short.
+  const [old = [], present = []] = keys.map((own, side) => {
+    const others = new Set(keys[1 - side]);
+    return own.flatMap((key, index) => (others.has(key) ? [{ key, index }] : []));
+  });
+  const [oldKeys = [], presentKeys = []] = [old, present].map((lines) => lines.map(({ key }) => key));
+  const pairs: [number, number][] = [];
+  let [from, to] = [0, 0];
+  for (const { added, removed, count } of diffArrays(oldKeys, presentKeys, { maxEditLength: MAX_MOVED_LINES }) ?? []) {
+    for (let step = 0; step < count && !added && !removed; step++) {
+      pairs.push([old[from + step]?.index ?? 0, present[to + step]?.index ?? 0]);
+    }
+    from += added ? 0 : count;
+    to += removed ? 0 : count;
+  }
+  return pairs;
+}
+
+/** Every line of both snapshots, with each changed line's old version just above its new one. */
+export function difference(before: string[], after: string[]): Row[] {
+  const rows: Row[] = [];
+  let [from, to] = [0, 0];
+  for (const [old, present] of [...align(before, after), [before.length, after.length] as const]) {
+    for (; from < old; from++) rows.push({ kind: "removed", text: before[from] ?? "" });
+    for (; to < present; to++) rows.push({ kind: "added", text: after[to] ?? "", number: to + 1 });
+    const [was, text] = [before[from++], after[to++]];
+    if (was === undefined || text === undefined) break;
+    if (was === text) rows.push({ kind: "same", text, number: to });
+    else rows.push({ kind: "removed", text: was, partner: text }, { kind: "added", text, number: to, partner: was });
+  }
+  return rows;
+}
+
+/** The changes with a little context. Each run of lines between them becomes one row that counts it. */
+export function foldUnchanged(rows: Row[]): Row[] {
+  const isNearChange = (index: number) =>
+    rows.slice(Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1).some(({ kind }) => kind !== "same");
+  const kept: Row[] = [];
+  let hidden: Row[] = [];
+  const fold = () => {
+    kept.push(
+      ...(hidden.length > 2 ? [{ kind: "fold" as const, text: `⋯ ${hidden.length} unchanged lines` }] : hidden),
+    );
+    hidden = [];
+  };
+  for (const [index, row] of rows.entries()) {
+    if (isNearChange(index)) {
+      fold();
+      kept.push(row);
+    } else {
+      hidden.push(row);
+    }
+  }
+  fold();
+  return kept;
+}
+
+/** The words of a changed line that its other version lacks. */
+export function changedWords({ kind, text, partner }: Row): Span[] {
+  if (partner === undefined) return [];
+  const [before, after] = kind === "added" ? [partner, text] : [text, partner];
+  const spans: Span[] = [];
+  let from = 0;
+  for (const part of diffWordsWithSpace(before, after, { maxEditLength: MAX_CHANGED_WORDS }) ?? []) {
+    if (kind === "added" ? part.removed : part.added) continue;
+    if (part.added || part.removed) spans.push({ from, to: from + part.value.length, class: "changed-words" });
+    from += part.value.length;
+  }
+  return spans;
+}

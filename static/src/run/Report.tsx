@@ -1,0 +1,131 @@
+/** The parts of a finished run's report. */
+
+import { api } from "../api/client";
+import type { RunOutput } from "../api/documents";
+import { type FullRunReport, reports } from "../api/reports";
+import { TimelineChart } from "../charts/Chart";
+import { formatError, formatSeconds, formatShape } from "../format";
+import { Sentence, TensorLink } from "../parts/Sentence";
+import { runDetails } from "../state/running";
+import { Bars } from "./Bars";
+
+const MAX_NAMED_INPUTS = 8;
+
+export function Findings({ report }: { report: FullRunReport }) {
+  const { first_difference: difference, generated_inputs: generated } = report;
+  const figures = [
+    ["largest error", formatError(report.max_error)],
+    [report.devices === 1 ? "device" : "devices", report.devices],
+    [report.processes === 1 ? "process" : "processes", report.processes],
+    [report.kernels === 1 ? "kernel" : "kernels", report.kernels],
+    ["to compile", formatSeconds(report.compile_seconds)],
+    ["to run", formatSeconds(report.run_seconds)],
+  ];
+  return (
+    <>
+      <p class="muted">
+        The sharded program ran on the server, on <code>{report.targets.join(", ")}</code>, and was compared with an
+        unsharded NumPy reference.
+      </p>
+      {difference && (
+        <p class="callout failure">
+          The first tensor that differs is <TensorLink name={difference.tensor} isFull />, made by{" "}
+          <code>{difference.op}</code>
+          {difference.line !== null && ` on line ${difference.line}`}. Its error is {formatError(difference.max_error)},
+          and its tolerance {formatError(difference.tolerance)}.
+        </p>
+      )}
+      <div class="figures">
+        {figures.map(([label, value]) => (
+          <div key={label} class="total">
+            <strong>{value}</strong>
+            <span class="muted">{label}</span>
+          </div>
+        ))}
+      </div>
+      {report.notes.length + generated.length > 0 && (
+        <ul class="hint run-notes">
+          {report.notes.map((note) => (
+            <li key={note}>
+              <Sentence text={note} />
+            </li>
+          ))}
+          {generated.length > 0 && (
+            <li>
+              Generated inputs: <code>{generated.slice(0, MAX_NAMED_INPUTS).join(", ")}</code>
+              {generated.length > MAX_NAMED_INPUTS && ` and ${generated.length - MAX_NAMED_INPUTS} more`}
+            </li>
+          )}
+        </ul>
+      )}
+    </>
+  );
+}
+
+export function NextTokens({ tokens }: { tokens: NonNullable<FullRunReport["next_tokens"]> }) {
+  const most = Math.max(...tokens.map(({ probability }) => probability));
+  return (
+    <section class="card">
+      <h3>Next token</h3>
+      {runDetails.value.prompt && <p class="preview">{runDetails.value.prompt}</p>}
+      <Bars
+        label="The likeliest next tokens"
+        bars={tokens.map(({ token, probability }, index) => ({
+          // Quoted, so that spaces and line breaks show.
+          label: JSON.stringify(token),
+          share: probability / most,
+          value: `${(100 * probability).toFixed(1)}%`,
+          isMarked: index === 0,
+        }))}
+      />
+    </section>
+  );
+}
+
+export function Timeline({ id }: { id: string }) {
+  return (
+    <section class="card">
+      <h3>
+        Timeline
+        <a class="button small" href={reports.traceUrl(id)} download="trace.json">
+          Download Chrome trace
+        </a>
+      </h3>
+      <TimelineChart job={id} />
+    </section>
+  );
+}
+
+export function Outputs({ id, outputs }: { id: string; outputs: RunOutput[] }) {
+  return (
+    <section class="card">
+      <h3>
+        Outputs
+        <a class="button small" href={api.outputsUrl(id)} download="outputs.npz">
+          Download outputs (.npz)
+        </a>
+      </h3>
+      {outputs.map((output, index) => (
+        <Output key={index} output={output} />
+      ))}
+    </section>
+  );
+}
+
+function Output({ output }: { output: RunOutput }) {
+  const hasMore = output.shape.reduce((product, size) => product * size, 1) > output.preview.length;
+  return (
+    <div class="output">
+      <h4>
+        <TensorLink name={output.name} isFull />
+        <span class={output.matches ? "good" : "bad"}>{output.matches ? "✓ matches" : "✗ differs"}</span>
+      </h4>
+      <p class="muted">
+        {output.dtype} {formatShape(output.shape)} · largest error {formatError(output.max_error)}, tolerance{" "}
+        {formatError(output.tolerance)}
+      </p>
+      {!output.all_finite && <p class="bad">This output holds NaN or infinity, so the comparison says less.</p>}
+      <code class="preview">{[...output.preview, ...(hasMore ? ["…"] : [])].join("  ")}</code>
+    </div>
+  );
+}

@@ -1,0 +1,77 @@
+import type { Model } from "../api/documents";
+import { Choice } from "../inspector/Choice";
+import { Sentence } from "../parts/Sentence";
+import { prompt, runPlan, shouldShrink, shrinking } from "../state/running";
+import { editRequest, plan, request } from "../state/store";
+
+const ENGINES = [
+  { value: "local", label: "One process", title: "Every device of the mesh in one process" },
+  { value: "mpi", label: "MPI ranks", title: "One MPI process for each device, on the server" },
+];
+
+const inWords = new Intl.NumberFormat("en", {
+  notation: "compact",
+  compactDisplay: "long",
+  maximumSignificantDigits: 3,
+});
+
+/** What to run and how, with the buttons that start it. */
+export function Setup({ hasRun }: { hasRun: boolean }) {
+  const model = plan.value?.model;
+  const start = (isShrunken: boolean) => (event: Event) => {
+    event.preventDefault();
+    runPlan({ isShrunken });
+  };
+  return (
+    <form class="run-setup" onSubmit={start(false)}>
+      {model && shouldShrink.value && !hasRun && <Offer model={model} />}
+      {model?.takes_prompt && (
+        <label class="field prompt">
+          <span class="muted">Prompt</span>
+          <input
+            placeholder="Text to continue. Without it, the tokens are random."
+            value={prompt.value}
+            onInput={(event) => {
+              prompt.value = event.currentTarget.value;
+            }}
+          />
+        </label>
+      )}
+      <div class="actions">
+        {shouldShrink.value && (
+          <button type="button" class={hasRun ? "button" : "button primary"} onClick={start(true)}>
+            Run a shrunken model
+          </button>
+        )}
+        <button type="submit" class={hasRun || shouldShrink.value ? "button" : "button primary"}>
+          {shouldShrink.value ? "Run at full size" : hasRun ? "Run again" : "Run this plan"}
+        </button>
+        <span class="spacer" />
+        <div class="field">
+          <span class="muted">Engine</span>
+          <Choice
+            label="Engine"
+            options={ENGINES}
+            value={request.value?.engine ?? "local"}
+            onChoose={(engine) => editRequest({ engine })}
+          />
+        </div>
+      </div>
+    </form>
+  );
+}
+
+function Offer({ model }: { model: Model }) {
+  return (
+    <p class="callout">
+      <strong>
+        This model has {inWords.format(model.parameters)} parameters
+        {model.has_weights ? ", which may not fit the server's memory." : " and no weights."}
+      </strong>{" "}
+      <Sentence text={model.shrunken.message} />{" "}
+      <button type="button" class="text-button" onClick={() => editRequest(shrinking())}>
+        Explore the shrunken model
+      </button>
+    </p>
+  );
+}

@@ -1,0 +1,97 @@
+import { useMemo, useRef } from "preact/hooks";
+import { formatBytes, formatShape, moveName, moveTitle } from "../format";
+import { Choice } from "../inspector/Choice";
+import { useSize } from "../parts/useSize";
+import type { Plan, Tensor } from "../plan/plan";
+import { detail } from "../state/store";
+import { fieldsOf } from "../state/view";
+import { moveRoute } from "./MoveTable";
+import { type Axes, defaultAxes } from "./pieces";
+import { axisName, ShardPicture } from "./ShardPicture";
+import { sidesOf } from "./sides";
+import { step, subject } from "./subject";
+
+const chosenAxes = detail<{ tensor: string; row: number; column: number } | null>("sharding.axes", null, (stored) => {
+  const { row, column } = fieldsOf(stored);
+  return Number.isInteger(row) && Number.isInteger(column) && row !== column;
+});
+
+/** The picture of the subject, with the choice of what to draw. `height` is what it should keep within. */
+export function Stage({ height }: { height: number }) {
+  const host = useRef<HTMLDivElement>(null);
+  const { width } = useSize(host);
+  // The last picture stays while the next loads, so that the table under it holds still.
+  const shown = useRef(subject.value);
+  if (subject.value.explained || subject.value.problem) shown.current = subject.value;
+  const { plan, tensor, moves, move, explained, problem } = shown.current;
+  const sides = useMemo(() => (plan && tensor ? sidesOf(plan, tensor, explained, move) : []), [shown.current]);
+  if (!plan || !tensor) return null;
+
+  const chosen = chosenAxes.value;
+  const isChosen = chosen?.tensor === tensor.name && chosen.row in tensor.shape && chosen.column in tensor.shape;
+  const placements = sides.map(({ placement }) => placement);
+  const axes: Axes = isChosen ? [chosen.row, chosen.column] : defaultAxes(tensor.shape, placements);
+  const facts = move
+    ? [
+        move.kind === "transfer" ? moveRoute(move) : moveTitle(move),
+        formatShape(tensor.shape),
+        `${formatBytes(move.sent_bytes)} sent`,
+      ]
+    : [
+        `${tensor.dtype} ${formatShape(tensor.shape)}`,
+        tensor.placement,
+        `${formatBytes(tensor.local_bytes)} per device`,
+      ];
+  return (
+    <section class="stage" aria-label="Shards">
+      <div class="stage-picture" ref={host} style={{ minHeight: `${height}px` }}>
+        {problem && <p class="placeholder bad">{problem.message}</p>}
+        {width > 0 && sides.length > 0 && (
+          <ShardPicture
+            {...{ plan, tensor, sides, axes, width }}
+            height={height - 26}
+            heading={[tensor.name, facts.join(" · ")]}
+          />
+        )}
+      </div>
+      <div class="stage-controls">
+        {tensor.shape.length > 1 && <AxisPickers plan={plan} tensor={tensor} axes={axes} />}
+        {moves.length > 1 && (
+          <Choice
+            label="Step"
+            options={moves.map((it, index) => ({ value: index, label: `${index + 1}. ${moveName(it)}` }))}
+            value={move && moves.indexOf(move)}
+            onChoose={(index) => {
+              step.value = index;
+            }}
+          />
+        )}
+      </div>
+    </section>
+  );
+}
+
+/** Choosing for one direction the axis that the other has swaps them. */
+function AxisPickers({ plan, tensor, axes: [row = 0, column = 1] }: { plan: Plan; tensor: Tensor; axes: Axes }) {
+  const pickers = [
+    { label: "Rows", value: row, choose: (axis: number) => ({ row: axis, column: axis === column ? row : column }) },
+    { label: "Columns", value: column, choose: (axis: number) => ({ row: axis === row ? column : row, column: axis }) },
+  ];
+  return pickers.map(({ label, value, choose }) => (
+    <label key={label} class="field">
+      <span class="muted">{label}</span>
+      <select
+        value={value}
+        onChange={(event) => {
+          chosenAxes.value = { tensor: tensor.name, ...choose(Number(event.currentTarget.value)) };
+        }}
+      >
+        {tensor.shape.map((size, axis) => (
+          <option key={axis} value={axis}>
+            {axisName(plan, tensor, axis)} ({size})
+          </option>
+        ))}
+      </select>
+    </label>
+  ));
+}

@@ -1,0 +1,156 @@
+/** Where the parts of a shard picture go. */
+
+import type { Mesh } from "../api/documents";
+import { type Axes, type Facet, facetsOf, type Side } from "./pieces";
+
+/** The width of a character of the picture's 11 px monospace. */
+export const CHARACTER = 6.6;
+export const TITLE_HEIGHT = 24;
+export const FACET_GAP = 12;
+export const FACET_LINE = 14;
+const TICKS_HEIGHT = 34;
+const VECTOR_HEIGHT = 52;
+const ARROW = 36;
+const MESH_GAP = 22;
+const MIN_SIDE_WIDTH = 190;
+const MIN_SIDE_HEIGHT = 150;
+const MESH_COLUMNS = 8;
+
+export interface Box {
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+}
+
+export interface GridLayout extends Box {
+  side: Side;
+  facets: Facet[];
+  /** The room for ticks and titles, and the size of one facet. */
+  left: number;
+  top: number;
+  cell: { width: number; height: number };
+  columns: number;
+  isToScale: boolean;
+}
+
+export interface MeshLayout extends Box {
+  mesh: Mesh;
+  devices: number[];
+  columns: number;
+  pitch: number;
+  /** The mesh axes that run across and down. Both are empty where the devices only wrap. */
+  across: string;
+  down: string;
+}
+
+export interface Layout {
+  width: number;
+  height: number;
+  grids: GridLayout[];
+  meshes: MeshLayout[];
+  isStacked: boolean;
+}
+
+const clamp = (value: number, low: number, high: number) => Math.max(low, Math.min(high, value));
+
+/** The largest facets that fit. They keep the tensor's proportions unless a side would be too thin to read. */
+function layGrid(side: Side, facets: Facet[], shape: number[], axes: Axes, width: number, height: number): GridLayout {
+  const [rowSize = 1, columnSize = 1] = axes.map((axis) => Math.max(1, shape[axis ?? -1] ?? 1));
+  const left = axes[0] === undefined ? 6 : String(rowSize).length * CHARACTER + 26;
+  const right = (String(columnSize).length * CHARACTER) / 2;
+  const top = (side.title ? TITLE_HEIGHT : 0) + (axes[1] === undefined ? 4 : TICKS_HEIGHT);
+  const caption = (facets[0]?.bands.length ?? 0) * FACET_LINE;
+  const cuts = (across: "rows" | "columns") => new Set(facets[0]?.pieces.map((piece) => piece[across][0]?.[0])).size;
+
+  const options = facets.map((_, index) => {
+    const columns = index + 1;
+    const rows = Math.ceil(facets.length / columns);
+    const roomAcross = (width - left - right + FACET_GAP) / columns - FACET_GAP;
+    const roomDown = Math.max(30, (height - top + FACET_GAP) / rows - FACET_GAP - caption);
+    const scale = Math.min(roomAcross / columnSize, roomDown / rowSize);
+    const cell =
+      axes[0] === undefined
+        ? { width: axes[1] === undefined ? Math.min(roomAcross, 170) : roomAcross, height: VECTOR_HEIGHT }
+        : {
+            width: clamp(Math.max(caption ? 84 : 48, 18 * cuts("columns")), scale * columnSize, roomAcross),
+            height: clamp(Math.max(32, 15 * cuts("rows")), scale * rowSize, roomDown),
+          };
+    const isToScale =
+      axes[0] === undefined || Math.abs(Math.log(cell.width / columnSize / (cell.height / rowSize))) < 0.05;
+    const total = {
+      width: left + right + columns * (cell.width + FACET_GAP) - FACET_GAP,
+      height: top + rows * (cell.height + caption + FACET_GAP) - FACET_GAP + 6,
+    };
+    const isCramped = columns > 1 && roomAcross < 84;
+    const merit = isCramped
+      ? -Infinity
+      : Math.min(cell.width * cell.height, 1e5) - 1e3 * Math.max(0, total.height - height - 6);
+    return { merit, grid: { side, facets, x: 0, y: 0, ...total, left, top, cell, columns, isToScale } };
+  });
+  return options.reduce((best, option) => (option.merit > best.merit ? option : best)).grid;
+}
+
+function layMesh({ mesh, shards }: Side, isBeside: boolean, pitch: number): MeshLayout {
+  const devices = shards.map(({ device }) => device);
+  const names = mesh.axes.map(({ name }) => name);
+  const last = mesh.axes.at(-1)?.size ?? 1;
+  const isColumn = isBeside && names.length === 1 && last <= MESH_COLUMNS / 2;
+  const columns = isColumn
+    ? 1
+    : last <= MESH_COLUMNS && !(isBeside && names.length === 1)
+      ? last
+      : isBeside && last <= 16 && names.length === 1
+        ? 2
+        : MESH_COLUMNS;
+  const [down, across] = isColumn
+    ? [names.join(), ""]
+    : columns === last
+      ? [names.slice(0, -1).join(", "), names.at(-1) ?? ""]
+      : ["", ""];
+  const width = Math.max((down ? 18 : 0) + columns * pitch, meshTitle({ mesh, across, down }).length * CHARACTER);
+  const height = TITLE_HEIGHT + (across ? 12 : 0) + Math.ceil(devices.length / columns) * pitch;
+  return { mesh, devices, columns, pitch, across, down, x: 0, y: 0, width, height };
+}
+
+export const meshTitle = ({ mesh, across, down }: Pick<MeshLayout, "mesh" | "across" | "down">) =>
+  across || down ? mesh.name : mesh.axes.map(({ name, size }) => `${name}=${size}`).join(" ");
+
+/** Put boxes one after another from (x, y), down or across, and return the room that they take. */
+function line(boxes: Box[], x: number, y: number, isDown: boolean, gap: number) {
+  let length = 0;
+  for (const box of boxes) {
+    Object.assign(box, isDown ? { x, y: y + length } : { x: x + length, y });
+    length += (isDown ? box.height : box.width) + gap;
+  }
+  const breadth = Math.max(0, ...boxes.map((box) => (isDown ? box.width : box.height)));
+  return isDown ? { width: breadth, height: length - gap } : { width: length - gap, height: breadth };
+}
+
+/** One or two sides and their meshes, within `width`. A picture that cannot fit grows past `height`. */
+export function layOut(sides: Side[], shape: number[], axes: Axes, width: number, height: number): Layout {
+  const onMeshes = sides.filter((side, index) => sides.findIndex(({ mesh }) => mesh === side.mesh) === index);
+  const pitch = width < 420 || onMeshes.some(({ shards }) => shards.length > 16) ? 25 : 32;
+  const layMeshes = (isBeside: boolean) => onMeshes.map((side) => layMesh(side, isBeside, pitch));
+  const besideWidth = Math.max(...layMeshes(true).map((mesh) => mesh.width)) + MESH_GAP;
+  const isBeside = width - besideWidth >= MIN_SIDE_WIDTH;
+  const meshes = layMeshes(isBeside);
+  const room = isBeside ? width - besideWidth : width;
+
+  const facets = sides.map((side) => facetsOf(side, shape, axes));
+  const layGrids = (across: number, down: number) =>
+    sides.map((side, index) => layGrid(side, facets[index] ?? [], shape, axes, across, down));
+  const abreast = layGrids((room + ARROW) / sides.length - ARROW, height);
+  const stacked = layGrids(room, Math.max(MIN_SIDE_HEIGHT, (height + ARROW) / sides.length - ARROW));
+  const isStacked = sides.length > 1 && room < 2 * MIN_SIDE_WIDTH + ARROW;
+  const grids = isStacked ? stacked : abreast;
+
+  const tensor = line(grids, 0, 0, isStacked, ARROW);
+  const mesh = isBeside
+    ? line(meshes, tensor.width + MESH_GAP, 0, true, 10)
+    : line(meshes, 0, tensor.height + 10, true, 10);
+  const size = isBeside
+    ? { width: tensor.width + MESH_GAP + mesh.width, height: Math.max(tensor.height, mesh.height) }
+    : { width: Math.max(tensor.width, mesh.width), height: tensor.height + 10 + mesh.height };
+  return { ...size, grids, meshes, isStacked };
+}

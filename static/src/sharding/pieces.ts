@@ -1,0 +1,136 @@
+/** What the server says that devices hold, regrouped as the pieces of a picture. */
+
+import type { Mesh, Range, Shard } from "../api/documents";
+import { placementEntries } from "../plan/plan";
+
+export const DEVICE_HUES = 8;
+
+/** A tensor as it lies on a mesh at one moment. The server lists only the first shards of a large mesh. */
+export interface Side {
+  title: string;
+  placement: string;
+  mesh: Mesh;
+  shards: Shard[];
+}
+
+/** The tensor axes that are drawn down and across. A vector has no row axis, and a scalar neither. */
+export type Axes = [row: number | undefined, column: number | undefined];
+
+/** The indices of one axis that exactly these devices hold. */
+export interface Band {
+  ranges: Range[];
+  devices: number[];
+}
+
+export interface Piece {
+  rows: Range[];
+  columns: Range[];
+  devices: number[];
+}
+
+/** One choice of band on each split axis that is not drawn. */
+export interface Facet {
+  bands: { axis: number; ranges: Range[] }[];
+  pieces: Piece[];
+}
+
+export const isEmpty = (shard: Shard) => shard.local_shape.includes(0);
+
+const lengthOf = (ranges: Range[]) => ranges.reduce((sum, [start, stop]) => sum + stop - start, 0);
+
+/** Whether the server listed only the first stripes of an axis. */
+export const isAbridged = (shard: Shard, axis: number) =>
+  lengthOf(shard.ranges[axis] ?? []) < (shard.local_shape[axis] ?? 0);
+
+const common = (some: number[], others: number[]) => some.filter((device) => others.includes(device));
+
+export function bandsOf(side: Side, axis: number | undefined): Band[] {
+  const shards = side.shards.filter((shard) => !isEmpty(shard));
+  if (axis === undefined) return [{ ranges: [[0, 1]], devices: shards.map(({ device }) => device) }];
+  const rangesOf = (shard: Shard) => shard.ranges[axis] ?? [];
+  const abridged = shards.filter((shard) => isAbridged(shard, axis));
+  // Past the end of an abridged list, the holders are not known.
+  const known = Math.min(...abridged.map((shard) => rangesOf(shard).at(-1)?.[1] ?? 0));
+  const edges = [...new Set(shards.flatMap((shard) => rangesOf(shard).flat()))].sort((a, b) => a - b);
+  const bands = new Map<string, Band>();
+  for (const [index, start] of edges.entries()) {
+    const stop = edges[index + 1];
+    const holders = shards.filter((shard) => rangesOf(shard).some(([low, high]) => low <= start && start < high));
+    if (stop === undefined || start >= known || holders.length === 0) continue;
+    const devices = holders.map(({ device }) => device);
+    const band = bands.get(devices.join()) ?? { ranges: [], devices };
+    band.ranges.push([start, stop]);
+    bands.set(devices.join(), band);
+  }
+  return [...bands.values()];
+}
+
+export function facetsOf(side: Side, shape: number[], [row, column]: Axes): Facet[] {
+  let facets = [{ bands: [] as Facet["bands"], devices: side.shards.map(({ device }) => device) }];
+  for (const axis of shape.keys()) {
+    const bands = axis === row || axis === column ? [] : bandsOf(side, axis);
+    if (bands.length < 2) continue;
+    facets = facets
+      .flatMap((facet) =>
+        bands.map(({ ranges, devices }) => ({
+          bands: [...facet.bands, { axis, ranges }],
+          devices: common(facet.devices, devices),
+        })),
+      )
+      .filter(({ devices }) => devices.length > 0);
+  }
+  const columns = bandsOf(side, column);
+  const pieces = bandsOf(side, row).flatMap((band) =>
+    columns.map(({ ranges, devices }) => ({
+      rows: band.ranges,
+      columns: ranges,
+      devices: common(band.devices, devices),
+    })),
+  );
+  return facets.map(({ bands, devices }) => ({
+    bands,
+    pieces: pieces
+      .map((piece) => ({ ...piece, devices: common(piece.devices, devices) }))
+      .filter((piece) => piece.devices.length > 0),
+  }));
+}
+
+/** The axes that show the most, in order: split ones first, then the last ones that are longer than 1. */
+export function defaultAxes(shape: number[], placements: string[]): Axes {
+  const entries = placements.flatMap(placementEntries);
+  const weight = (axis: number) => (entries.includes(`S[${axis}]`) ? 2 : Number((shape[axis] ?? 1) > 1));
+  const chosen = [...shape.keys()].sort((a, b) => weight(b) - weight(a) || b - a).slice(0, 2);
+  const [column, row] = chosen.sort((a, b) => b - a);
+  return [row, column];
+}
+
+export function coordinatesOf(mesh: Mesh, device: number): number[] {
+  let rest = mesh.devices.indexOf(device);
+  const coordinates = mesh.axes.toReversed().map(({ size }) => {
+    const coordinate = rest % size;
+    rest = Math.floor(rest / size);
+    return coordinate;
+  });
+  return coordinates.reverse();
+}
+
+/** A hue for each device. Two devices share one if they hold the same numbers on every side. */
+export function deviceHues(sides: Side[]): Map<number, number> {
+  const holdings = new Map<number, unknown[]>();
+  for (const [index, { shards, placement, mesh }] of sides.entries()) {
+    const entries = placementEntries(placement);
+    for (const { device, ranges } of shards) {
+      const addend = coordinatesOf(mesh, device).filter((_, axis) => entries[axis] === "P");
+      holdings.set(device, [...(holdings.get(device) ?? []), index, ranges, addend]);
+    }
+  }
+  const keys = [...holdings].map(([device, held]) => [device, JSON.stringify(held)] as const);
+  const distinct = [...new Set(keys.map(([, key]) => key))];
+  return new Map(keys.map(([device, key]) => [device, distinct.indexOf(key) % DEVICE_HUES]));
+}
+
+/** Slices as NumPy writes them, with the middle of a long list of stripes left out. */
+export function formatRanges(ranges: Range[], most = 3): string {
+  const slices = ranges.map(([start, stop]) => `${start}:${stop}`);
+  return slices.length > most ? `${slices.slice(0, most - 1).join(" ")} …` : slices.join(" ") || "0:0";
+}

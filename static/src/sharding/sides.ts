@@ -1,0 +1,33 @@
+import type { Move } from "../api/documents";
+import type { FullExplanation } from "../api/reports";
+import { meshOf, type Plan, type Tensor } from "../plan/plan";
+import type { Side } from "./pieces";
+
+/** What to draw of a tensor: itself, or both sides of one of its moves. Empty if the server did not describe that. */
+export function sidesOf(plan: Plan, tensor: Tensor, explained: FullExplanation | null, move?: Move): Side[] {
+  const mesh = meshOf(plan, tensor);
+  if (!mesh || explained?.tensor !== tensor.name) return [];
+  if (!move) return [{ title: "", placement: tensor.placement, mesh, shards: explained.shards }];
+  const exchange = explained.exchanges?.find(
+    ({ kind, op, before, after }) =>
+      kind === move.kind && op === move.op && before.placement === move.before && after.placement === move.after,
+  );
+  if (!exchange) return [];
+  // A collective on an operand that came from another mesh runs on the reader's mesh.
+  const holding = (index: number | undefined, device = 0) =>
+    plan.meshes[index ?? -1] ?? [mesh, ...plan.meshes].find(({ devices }) => devices.includes(device)) ?? mesh;
+  const changesTarget = move.from_device !== move.to_device;
+  const { before, after } = exchange;
+  return [
+    {
+      ...before,
+      title: changesTarget ? `On ${move.from_device}` : "Before",
+      mesh: holding(move.from_mesh, before.shards[0]?.device),
+    },
+    {
+      ...after,
+      title: changesTarget ? `On ${move.to_device}` : "After",
+      mesh: holding(move.to_mesh, after.shards[0]?.device),
+    },
+  ];
+}

@@ -1,7 +1,7 @@
 """Finds the program that a request names, and hands it to the right front end."""
 
-import codecs
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from axiscope.errors import AxiscopeError
@@ -32,8 +32,10 @@ def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -
     if source.source is not None:
         _refuse_dtype(dtype)
         return read_script(source.source, dims)
+    if source.hub is not None and source.file is not None:
+        return _read_hub_onnx(source.hub, hub.fetch_onnx(source.hub, source.file, source.revision), dims, dtype)
     if source.hub is not None:
-        return _read_repository(source.hub, source.file, source.revision, dims, dtype)
+        return _read_repository(source.hub, source.revision, dims, dtype)
     if source.upload is not None:
         if not upload_path(source.upload).is_file():
             raise AxiscopeError("There is no upload with that id. Upload the file again.")
@@ -49,28 +51,31 @@ def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -
         raise AxiscopeError(f"Cannot read {source.path}: {error.strerror}.") from None
 
 
-def _read_repository(repo: str, file: str | None, revision: str | None, dims: _Dims, dtype: str | None) -> Program:
+def _read_repository(repo: str, revision: str | None, dims: _Dims, dtype: str | None) -> Program:
     """A checkpoint, unless the repository has an ONNX file and no safetensors of a model that Axiscope implements."""
-    snapshot, refusal = None, None
     try:
-        if file is None and (path := hub.fetch_config(repo, revision)):
-            snapshot, config = hub.Snapshot.beside(repo, path), read_json(path, f"The config.json of `{repo}`")
-            read_architecture(config)
-    except AxiscopeError as error:
-        refusal = error
-    if snapshot:
-        has_onnx = any(map(snapshot.has, hub.ONNX_FILES))
-        if refusal and not has_onnx:
-            raise AxiscopeError(f"{refusal.message} If `{repo}` has an ONNX file, name it in `file`.")
-        if not refusal and (not has_onnx or any(map(snapshot.has, WEIGHT_FILES))):
-            return read_model(config, dims, dtype, snapshot)
-    if not refusal or snapshot:
-        _refuse_dtype(dtype)
-    try:
-        path = hub.fetch_onnx(repo, file, revision)  # offline, it may be cached though the config is not
-    except AxiscopeError as error:
-        raise (refusal if refusal and not snapshot else error) from None
-    return _read_onnx(path, dims, dtype, hub.Snapshot.beside(repo, path).find_data)
+        path = hub.fetch_config(repo, revision)
+        config = read_json(path, f"The config.json of `{repo}`")
+        read_architecture(config)
+    except AxiscopeError as refusal:
+        try:
+            path = hub.fetch_onnx(repo, None, revision)
+        except AxiscopeError as error:
+            if isinstance(refusal, hub.FetchError):
+                raise refusal from None
+            raise AxiscopeError(f"{refusal.message} {error.message}") from None
+        return _read_hub_onnx(repo, path, dims, dtype)
+    snapshot = hub.Snapshot.beside(repo, path)
+    if any(map(snapshot.has, hub.ONNX_FILES)) and not any(map(snapshot.has, WEIGHT_FILES)):
+        return _read_hub_onnx(repo, hub.fetch_onnx(repo, None, revision), dims, dtype)
+    return read_model(config, dims, dtype, snapshot)
+
+
+def _read_hub_onnx(repo: str, path: Path, dims: _Dims, dtype: str | None) -> Program:
+    from axiscope.frontends.onnx import read_onnx  # The onnx package is slow to import, and only ONNX files need it.
+
+    _refuse_dtype(dtype)
+    return read_onnx(path, dims, hub.Snapshot.beside(repo, path).find_data)
 
 
 def _read_folder(path: Path, dims: _Dims, dtype: str | None) -> Program:
@@ -83,38 +88,26 @@ def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> P
     """An upload has no name, so the content decides."""
     with path.open("rb") as file:
         start = file.read(1024)
-    text = start.removeprefix(codecs.BOM_UTF8).lstrip()
-    if start[8:10] == b'{"' and start[4:8] == bytes(4):
+    text = start.decode(json.detect_encoding(start), errors="replace").lstrip()
+    if start[4:10] == b'\0\0\0\0{"':
         raise AxiscopeError("A safetensors file holds only weights. Open its folder or hub id, or its config.json.")
     if start.startswith(_PICKLE_STARTS) or (start.startswith(_ZIP_START) and b"/data.pkl" in start):
         raise AxiscopeError(f"The file is a pickle. {PICKLE_REFUSAL}")
-    if text.startswith(b"{") or path.suffix.lower() == ".json":
+    if text.startswith("{") and path.suffix.lower() != ".onnx":
         return read_model(read_json(path, "The config"), dims, dtype, None)
     _refuse_dtype(dtype)
-    if start.startswith(_ZIP_START):
-        from axiscope.frontends.onnx import read_onnx_archive
-
-        return read_onnx_archive(path, dims)
     # The ONNX reader also names what a failed download leaves in a model's place.
-    if (
-        path.suffix.lower() == ".onnx"
-        or start.startswith(_ONNX_START)
-        or text.startswith((b"<", b"version https://git-lfs"))
-    ):
-        from axiscope.frontends.onnx import beside
+    failed_download = text.startswith(("<", "version https://git-lfs"))
+    if path.suffix.lower() == ".onnx" or start.startswith((_ONNX_START, _ZIP_START)) or failed_download:
+        from axiscope.frontends.onnx import beside, read_onnx, read_onnx_archive
 
-        return _read_onnx(path, dims, dtype, None if is_upload else beside(path))
+        if start.startswith(_ZIP_START):
+            return read_onnx_archive(path, dims)
+        return read_onnx(path, dims, None if is_upload else beside(path))
     try:
         return read_script(path.read_text(encoding="utf-8"), dims)
     except UnicodeDecodeError:
         raise AxiscopeError("The file is neither an ONNX model nor a script saved as UTF-8.") from None
-
-
-def _read_onnx(path: Path, dims: _Dims, dtype: str | None, find_data: Callable[[str], Path] | None) -> Program:
-    from axiscope.frontends.onnx import read_onnx  # The onnx package is slow to import, and only it needs that.
-
-    _refuse_dtype(dtype)
-    return read_onnx(path, dims, find_data)
 
 
 def _refuse_dtype(dtype: str | None) -> None:

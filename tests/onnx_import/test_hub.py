@@ -1,60 +1,21 @@
-"""The real hub client, against a small stand-in for the hub on loopback."""
-
-import hashlib
-import threading
-from functools import partial
-from http.server import BaseHTTPRequestHandler, HTTPServer
+"""ONNX files from the hub, with the real client against a stand-in on loopback."""
 
 import huggingface_hub
 import pytest
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.hub import fetch_onnx
-
-FILES = {
-    "/org/both/resolve/main/onnx/model.onnx": b"nested",
-    "/org/both/resolve/main/model.onnx": b"top",
-    "/org/both/resolve/v2/onnx/model.onnx": b"second version",
-    "/org/flat/resolve/main/model.onnx": b"flat",
-}
-FAILURES = {
-    "/org/gated/": (403, "GatedRepo"),
-    "/org/unknown/": (404, "RepoNotFound"),
-    "/org/both/resolve/v9/": (404, "RevisionNotFound"),
-    "/org/blocked/": (403, ""),
-}
-
-
-class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        content = FILES.get(self.path, b"")
-        failure = next((found for start, found in FAILURES.items() if self.path.startswith(start)), None)
-        status, code = (200, "") if content else failure or (404, "EntryNotFound")
-        self.send_response(status)
-        self.send_header("X-Error-Code", code)
-        self.send_header("X-Repo-Commit", hashlib.sha1("/".join(self.path.split("/")[:5]).encode()).hexdigest())
-        self.send_header("ETag", hashlib.sha1(content).hexdigest())
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-
-    def do_GET(self):
-        self.do_HEAD()
-        self.wfile.write(FILES.get(self.path, b""))
-
-    def log_message(self, *arguments):
-        pass
+from huggingface.hubs import running_hub
 
 
 @pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        settings = {"endpoint": f"http://127.0.0.1:{server.server_port}", "cache_dir": tmp_path, "token": False}
-        monkeypatch.setattr(huggingface_hub, "hf_hub_download", partial(huggingface_hub.hf_hub_download, **settings))
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+def hub(tmp_path):
+    with running_hub(tmp_path) as hub:
+        hub.push("org/both", {"onnx/model.onnx": b"nested", "model.onnx": b"top"})
+        hub.push("org/both", {"onnx/model.onnx": b"second version"}, "v2")
+        hub.push("org/flat", {"model.onnx": b"flat"})
+        hub.push("org/empty", {})
         yield
-        server.shutdown()
 
 
 def test_the_file_and_the_revision_are_chosen():

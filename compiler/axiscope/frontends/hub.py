@@ -15,6 +15,10 @@ _REPOSITORY = re.compile(r"([\w][\w.-]{0,95}/)?[\w][\w.-]{0,95}", re.ASCII)
 _RELATIVE_PATH = re.compile(r"[\w][\w .+=()@-]{0,199}(/[\w][\w .+=()@-]{0,199}){0,9}")
 
 
+class FetchError(AxiscopeError):
+    """The repository itself is out of reach, so asking for another file would say nothing new."""
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """One commit of a repository, so that files fetched at different times belong together."""
@@ -56,10 +60,12 @@ class Snapshot:
         return path
 
 
-def fetch_config(repo: str, revision: str | None = None) -> Path | None:
-    """The local copy of a repository's config.json, if it has one."""
+def fetch_config(repo: str, revision: str | None = None) -> Path:
+    """The local copy of a repository's config.json."""
     _check_names(repo, revision)
-    return _download(repo, "config.json", revision)
+    if (path := _download(repo, "config.json", revision)) is None:
+        raise AxiscopeError(f"`{repo}` has no `config.json`.")
+    return path
 
 
 def fetch_onnx(repo: str, file: str | None = None, revision: str | None = None) -> Path:
@@ -86,9 +92,9 @@ def fetch_onnx(repo: str, file: str | None = None, revision: str | None = None) 
 
 def _check_names(repo: str, revision: str | None) -> None:
     if not _REPOSITORY.fullmatch(repo) or ".." in repo or "--" in repo:
-        raise AxiscopeError(f"`{repo[:200]}` is not a hub id. One looks like `Xenova/all-MiniLM-L6-v2`.")
+        raise FetchError(f"`{repo[:200]}` is not a hub id. One looks like `Xenova/all-MiniLM-L6-v2`.")
     if revision is not None and not _RELATIVE_PATH.fullmatch(revision):
-        raise AxiscopeError(f"`{revision[:200]}` is not a revision. Give a branch, a tag or a commit.")
+        raise FetchError(f"`{revision[:200]}` is not a revision. Give a branch, a tag or a commit.")
 
 
 @lru_cache(maxsize=1024)
@@ -157,4 +163,4 @@ def _download(
         problem = f"{cause}, and `{file}` is not in the local cache"
     except Exception as error:  # its transports share no base class, and their messages may hold signed URLs
         problem = f"the download failed ({getattr(error, 'strerror', None) or type(error).__name__})"
-    raise AxiscopeError(f"`{repo}` cannot be fetched: {problem}.")
+    raise FetchError(f"`{repo}` cannot be fetched: {problem}.")

@@ -75,8 +75,8 @@ class Decoder:
             else:
                 table = self._weight("weight", table.type.shape, 0, architecture.hidden**-0.5)
                 self._name_axes(table, "vocab", "hidden")
-            transposed = self._apply("permute_dims", [table], "transposed", axes=(1, 0))
-            self.graph = self._builder.finish([self._builder.apply("matmul", [x, transposed], "logits")])
+            matrix = self._apply("permute_dims", [table], "matrix", axes=(1, 0))
+            self.graph = self._builder.finish([self._builder.apply("matmul", [x, matrix], "logits")])
 
     def _layer(self, x: Node, layer: int) -> Node:
         normal = self._norm(self._modules.norms[0], x)
@@ -137,16 +137,17 @@ class Decoder:
         return self._linear(name, x, self._model.hidden, gain=(2 * self._model.layers) ** -0.5)
 
     def _linear(self, name: str, x: Node, width: int, gain: float = 1) -> Node:
-        depth = x.type.shape[-1]
+        """`matrix` is the weight as the matmul reads it, so that a rule can say how it is used as well as stored."""
+        depth, spread = x.type.shape[-1], gain * x.type.shape[-1] ** -0.5
         with self._module(name):
             if self._modules.output_axis == 1:
-                weight = self._weight("weight", (depth, width), 0, gain * depth**-0.5)
+                matrix = self._apply("annotate_sharding", [self._weight("weight", (depth, width), 0, spread)], "matrix")
             else:
-                weight = self._weight("weight", (width, depth), 0, gain * depth**-0.5)
-                weight = self._apply("permute_dims", [weight], "transposed", axes=(1, 0))
+                weight = self._weight("weight", (width, depth), 0, spread)
+                matrix = self._apply("permute_dims", [weight], "matrix", axes=(1, 0))
             if name not in self._model.biased:
-                return self._apply("matmul", [x, weight], "output")
-            product = self._apply("matmul", [x, weight], "product")
+                return self._apply("matmul", [x, matrix], "output")
+            product = self._apply("matmul", [x, matrix], "product")
             return self._apply("add", [product, self._weight("bias", (width,), 0, 0.1 * gain)], "output")
 
     def _norm(self, name: str, x: Node) -> Node:

@@ -50,7 +50,7 @@ def _preset(architecture: Architecture, grid: dict[str, int], batch: int) -> dic
     columns = [_rules(architecture, name) for name in grid]
     patterns = dict.fromkeys(pattern for column in columns for pattern in column)
     lessons = [f"On {_SCHEMES[name].axis}: " * (len(grid) > 1) + _SCHEMES[name].lesson for name in grid]
-    sharers = math.prod(size for name, size in grid.items() if "input_ids" in _rules(architecture, name))
+    sharers = math.prod(size for name, size in grid.items() if name in ("data", "fully_sharded"))
     if batch < sharers:
         lessons.append(f"A batch of {batch} is too small to split {sharers} ways: set `batch` to {sharers} or more.")
     return {
@@ -74,6 +74,15 @@ def _rules(architecture: Architecture, scheme: str) -> dict[str, str]:
     if scheme == "fully_sharded":
         # These are the axes that tensor parallelism leaves whole, so that the two mix.
         weights = dict.fromkeys(widening, inputs) | dict.fromkeys(narrowing, outputs) | dict.fromkeys(tables, "S[1]")
-        return {"input_ids": "S[0]"} | weights
+        return {"input_ids": "S[0]"} | weights | {"*.matrix": "R", f"*.{modules.embedding}.output": "S[0]"}
     weights = dict.fromkeys(widening, outputs) | dict.fromkeys(narrowing, inputs) | dict.fromkeys(tables, "S[0]")
-    return weights | ({"*.residual": "S[1]"} if scheme == "sequence" else {})
+    if scheme == "tensor":
+        return weights
+    # Left alone, long sequences would keep their split through the blocks, since the weights are cheaper to gather.
+    whole = ["input_ids", *(f"*.{name}.output" for name in modules.norms)]
+    return (
+        weights
+        | {"*.residual": "S[1]"}
+        | dict.fromkeys(whole, "R")
+        | dict.fromkeys(["*.merged_heads", "*.activated"], "S[2]")
+    )

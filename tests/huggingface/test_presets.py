@@ -1,0 +1,130 @@
+"""Presets give the textbook's collectives, a shrunken model shards as the original does, and the examples plan."""
+
+import math
+from collections import Counter
+
+import pytest
+
+import axiscope
+from axiscope.examples import list_examples
+from huggingface.cases import CHECKPOINTS, FAMILIES, assert_logits, config_of, plan_of
+from programs import kinds, placements
+
+PROJECTIONS = {"gpt2": 4, "phi3": 4}  # in each layer; the others have 7
+MODELS = {
+    example["name"]: example["request"] for example in list_examples() if "config" in example["request"]["program"]
+}
+
+
+def under_each_preset(request):
+    for preset in axiscope.plan(request).to_json()["model"]["presets"]:
+        yield preset, axiscope.plan(request | {"mesh": preset["mesh"], "shard": preset["shard"]})
+
+
+@pytest.mark.parametrize(
+    ("family", "dims"),
+    [
+        *((family, {"batch": 8, "seq": 8}) for family in ("gpt2", "mistral", "qwen2")),
+        *((family, {"batch": 64, "seq": 1024}) for family in ("llama", "phi3")),
+        ("qwen3", {"batch": 1}),
+    ],
+    ids=str,
+)
+def test_the_collectives_are_the_textbooks(family, dims):
+    """Whether the weights or the activations are the larger. The embedding is left to the partitioner under fsdp."""
+    config = {"model_type": family, "num_hidden_layers": 1} | ({"num_key_value_heads": 4} if family != "gpt2" else {})
+    names = []
+    for preset, planned in under_each_preset({"program": {"config": config}, "dims": dims}):
+        name, found = preset["name"], Counter()
+        for collective in planned.to_json()["collectives"]:
+            is_lookup = collective["tensor"].startswith(("input_ids", "model.embed_tokens", "transformer.wte"))
+            is_free = "fully_sharded" in name or dims["batch"] == 1
+            if not (is_lookup and is_free and collective["mesh_axes"] != ["tp"]):
+                found[collective["kind"], *collective["mesh_axes"], collective["tensor"].endswith(".matrix")] += 1
+        expected = {("all_reduce", "tp", False): 3} if "tensor" in name else {}
+        if "sequence" in name:
+            expected |= {("all_gather", "tp", False): 3, ("reduce_scatter", "tp", False): 3}
+        if "fully_sharded" in name:
+            expected |= {("all_gather", "fsdp", True): PROJECTIONS.get(family, 7) + 1}
+        assert found == expected, name
+        assert ("set `batch`" in preset["lesson"]) == (dims["batch"] == 1 and name not in ("tensor", "sequence"))
+        names.append(name)
+    assert len(set(names)) == 9
+
+
+@pytest.mark.parametrize(("devices", "meshes"), [(1, {(8,), (2, 4)}), (3, {(3,)}), (36, {(36,), (6, 6)})])
+def test_presets_keep_the_number_of_devices(devices, meshes):
+    presets = plan_of(CHECKPOINTS / "gpt2", mesh={"x": devices}).to_json()["model"]["presets"]
+    assert {tuple(size for _, size in preset["mesh"]) for preset in presets} == meshes
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("gpt2", "fully_sharded_sequence"),
+        ("llama", "fully_sharded_tensor"),
+        ("mistral", "data_sequence"),
+        ("qwen2", "fully_sharded"),
+        ("qwen3", "data_tensor"),
+        ("qwen3", "data"),
+        ("phi3", "sequence"),
+        ("phi3", "data_fully_sharded"),
+    ],
+)
+def test_presets_give_transformers_logits(family, name):
+    presets = plan_of(CHECKPOINTS / family, mesh={"x": 4}).to_json()["model"]["presets"]
+    preset = next(preset for preset in presets if preset["name"] == name)
+    assert_logits(plan_of(CHECKPOINTS / family, mesh=preset["mesh"], shard=preset["shard"]), f"{family}-plain")
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("gpt2", 124e6),
+        ("llama_8b", 8.03e9),
+        ("llama_70b", 70.6e9),
+        ("mistral_7b", 7.24e9),
+        ("qwen2_7b", 7.62e9),
+        ("qwen3_32b", 32.8e9),
+        ("phi3_mini", 3.82e9),
+    ],
+)
+def test_an_example_has_its_published_size_and_shrinks_to_the_same_placements(name, parameters):
+    large = axiscope.plan({"program": {"example": name}})
+    model = large.to_json()["model"]
+    assert model["parameters"] == pytest.approx(parameters, rel=5e-3)
+    small = axiscope.plan(MODELS[name] | {key: model["shrunken"][key] for key in ("program", "dims")})
+    assert placements(small) == placements(large)
+    assert small.to_json()["model"]["parameters"] < 25e6
+
+
+@pytest.mark.parametrize("devices", [2, 3, 6, 7, 16])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_shrinking_keeps_each_weights_divisibility(family, devices):
+    request = {"program": {"config": {"model_type": family, "num_hidden_layers": 1}}, "mesh": {"tp": devices}}
+    large = axiscope.plan(request | {"dims": {"batch": 33, "seq": 1000}}).to_json()
+    small = axiscope.plan(request | {key: large["model"]["shrunken"][key] for key in ("program", "dims")}).to_json()
+    for name in (*large["weights"], "logits"):
+        if not name.endswith(("q_norm.weight", "k_norm.weight")):
+            factors = [
+                [math.gcd(size, devices) for size in shown["tensors"][name]["shape"]] for shown in (small, large)
+            ]
+            assert factors[0] == factors[1], name
+
+
+def test_a_shrunken_model_runs_on_random_weights():
+    config = config_of("mistral", hidden_size=4096, vocab_size=32000, sliding_window=500, dtype="bfloat16")
+    request = {
+        "program": {"config": config},
+        "dims": {"seq": 1000},
+        "mesh": {"tp": 2},
+        "shard": {"*.q_proj.weight": "S[0]"},
+    }
+    shrunken = axiscope.plan(request).to_json()["model"]["shrunken"]
+    assert shrunken["program"]["config"]["sliding_window"] == shrunken["dims"]["seq"] // 2
+    assert "random weights" in shrunken["message"]
+    planned = axiscope.plan(request | {key: shrunken[key] for key in ("program", "dims")})
+    report = planned.check()
+    assert report.to_json()["matches"]
+    assert kinds(planned) == ["all_reduce"] * 2
+    assert 0.5 < report.arrays["logits"].astype("float32").std() < 2

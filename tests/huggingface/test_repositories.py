@@ -1,0 +1,140 @@
+"""Checkpoints from the hub: what is fetched and when, and which repositories open as ONNX."""
+
+import json
+
+import huggingface_hub
+import numpy as np
+import onnx
+import pytest
+
+import axiscope
+from axiscope import AxiscopeError
+from huggingface.cases import CHECKPOINTS, DIMS, assert_logits, config_of, program_of
+from huggingface.hubs import TOKEN, running_hub
+
+ONNX_TEXT = '<ir_version: 8, opset_import: ["" : 17]> shift (float[2] x) => (float[2] y) { y = Add(x, w) }'
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with running_hub(tmp_path / "cache") as hub:
+        yield hub
+
+
+def files_of(family):
+    return {path.name: path.read_bytes() for path in (CHECKPOINTS / family).iterdir()}
+
+
+def onnx_files(shift=1):
+    model, weight = onnx.parser.parse_model(ONNX_TEXT), np.full(2, shift, np.float32)
+    tensor = model.graph.initializer.add(name="w", dims=[2], data_type=onnx.TensorProto.FLOAT)
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value="model.onnx_data")
+    return {"onnx/model.onnx": model.SerializeToString(), "onnx/model.onnx_data": weight.tobytes()}
+
+
+def plan(repo, **program):
+    return axiscope.plan({"program": {"hub": repo, **program}, "dims": DIMS, "dtype": "float32"})
+
+
+def test_planning_fetches_only_the_config_and_weights_come_from_its_commit(hub):
+    hub.push("org/model", files_of("llama") | {"tokenizer.json": b"{}"})
+    planned = plan("org/model")
+    model = planned.to_json()["model"]
+    assert (model["has_weights"], model["takes_prompt"], hub.downloads) == (True, True, ["config.json"])
+    hub.push("org/model", files_of("phi3"))
+    assert_logits(planned, "llama-plain")
+    assert plan("org/model").to_json()["model"]["type"] == "phi3"
+
+
+def test_a_revision_is_followed(hub):
+    hub.push("org/model", files_of("llama"))
+    hub.push("org/model", files_of("gpt2"), "v2")
+    assert plan("org/model", revision="v2").to_json()["model"]["type"] == "gpt2"
+
+
+def test_downloads_report_progress(hub, monkeypatch, capfd):
+    monkeypatch.setattr(huggingface_hub.constants, "DOWNLOAD_CHUNK_SIZE", 2000)
+    hub.push("org/model", files_of("llama"))
+    model, reports = program_of(hub="org/model").model, []
+    capfd.readouterr()
+    model.fetch(lambda share, stage: reports.append((share, stage)))
+    shares = [share for share, _ in reports]
+    assert shares == sorted(shares)
+    assert 0 < shares[0] < 0.2
+    assert reports[-1] == (1, "Downloading model-00002-of-00002.safetensors")
+    assert "safetensors:" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_offline_the_cache_serves(family, hub, monkeypatch):
+    hub.push("org/model", files_of(family))
+    hub.push("org/planned", files_of(family))
+    program_of(hub="org/model").model.fetch(lambda share, stage: None)
+    plan("org/planned")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert_logits(plan("org/model"), f"{family}-plain")
+    with pytest.raises(AxiscopeError, match=r"cannot be reached, and `model.safetensors` is not in the local cache"):
+        plan("org/planned").build()
+    with pytest.raises(AxiscopeError, match=r"cannot be reached, and `config.json` is not in the local cache"):
+        plan("org/other")
+
+
+def test_a_gated_model_needs_the_users_token(hub, monkeypatch):
+    hub.push("org/gated", files_of("gpt2"))
+    with pytest.raises(AxiscopeError, match=r"gated.*HF_TOKEN.*paste its config.json"):
+        plan("org/gated")
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    assert_logits(plan("org/gated"), "gpt2-plain")
+
+
+def test_pickled_weights_are_never_downloaded(hub):
+    hub.push("org/model", {"config.json": files_of("gpt2")["config.json"], "pytorch_model.bin": b"\x80\x02"})
+    with pytest.raises(AxiscopeError, match="never reads a pickle"):
+        plan("org/model").build()
+    assert hub.downloads == ["config.json"]
+
+
+@pytest.mark.parametrize(
+    ("files", "program", "is_checkpoint"),
+    [
+        (files_of("gpt2"), {}, True),
+        (files_of("llama"), {}, True),
+        (files_of("gpt2"), {"file": "onnx/model.onnx"}, False),
+        ({"config.json": files_of("gpt2")["config.json"]}, {}, False),
+        (files_of("gpt2") | {"config.json": b'{"model_type": "bert"}'}, {}, False),
+        (files_of("qwen3") | {"config.json": b'{"model_type": "qwen3", "architectures": ["Qwen3Model"]}'}, {}, False),
+        ({"config.json": b"not JSON"}, {}, False),
+        ({}, {}, False),
+    ],
+    ids=["single", "indexed", "file", "only onnx", "bert", "embedder", "bad config", "no config"],
+)
+def test_an_onnx_file_gives_way_only_to_a_checkpoint_that_can_run(files, program, is_checkpoint, hub):
+    hub.push("org/model", files | onnx_files())
+    assert (program_of({}, hub="org/model", **program).model is not None) == is_checkpoint
+
+
+def test_external_data_is_fetched_late_and_from_the_models_commit(hub, monkeypatch):
+    hub.push("org/model", onnx_files(3))
+    (read,) = program_of({}, hub="org/model").stored.values()
+    assert hub.downloads == ["onnx/model.onnx"]
+    hub.push("org/model", onnx_files(4))
+    assert read().tolist() == [3, 3]
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert program_of({}, hub="org/model").model is None
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (None, "no such repository"),
+        ({}, "has no `config.json`.*no `model.onnx`"),
+        ({"config.json": b"[]"}, "must hold a JSON object"),
+        ({"config.json": json.dumps(config_of("llama", quantization_config={"bits": 4})).encode()}, "quantization"),
+    ],
+)
+def test_refusals(files, message, hub):
+    if files is not None:
+        hub.push("org/model", files)
+    with pytest.raises(AxiscopeError, match=message):
+        plan("org/model")

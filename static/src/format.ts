@@ -17,6 +17,8 @@ export const formatBytes = (bytes: number) => scaled(bytes, 1024, ["B", "KiB", "
 /** Hardware is sold in powers of ten. */
 export const formatCapacity = (bytes: number) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB"]);
 
+export const formatAmount = (amount: number) => scaled(amount, 1000, ["", "K", "M", "B", "T"]).replace(" ", "");
+
 export const formatSeconds = (seconds: number) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
 
 export function formatError(error: number | null): string {
@@ -32,14 +34,18 @@ export const count = (amount: number, one: string, many = `${one}s`) => `${amoun
 
 export const moveName = (move: Move) => move.kind.replaceAll("_", "-");
 
-export const moveTitle = (move: Move) =>
-  move.mesh_axes.length ? `${moveName(move)} over ${move.mesh_axes.join(", ")}` : moveName(move);
+export function moveTitle(move: Move): string {
+  if (move.from_device !== move.to_device) return `transfer ${move.from_device} → ${move.to_device}`;
+  if (move.from_mesh !== move.to_mesh) return `transfer mesh[${move.from_mesh}] → mesh[${move.to_mesh}]`;
+  return move.mesh_axes.length ? `${moveName(move)} over ${move.mesh_axes.join(", ")}` : moveName(move);
+}
 
 /** "12 all-reduces", or the bare count where naming every kind would take more than `maxKinds`. */
 export function countMoves(moves: Move[], maxKinds = 1): string {
   const kinds = new Map<string, number>();
   for (const move of moves) kinds.set(moveName(move), (kinds.get(moveName(move)) ?? 0) + 1);
-  if (kinds.size === 0 || kinds.size > maxKinds) return count(moves.length, "collective");
+  if (kinds.size === 0 || kinds.size > maxKinds)
+    return count(moves.length, kinds.has("transfer") ? "exchange" : "collective");
   return [...kinds].map(([kind, amount]) => count(amount, kind)).join(", ");
 }
 

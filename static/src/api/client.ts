@@ -42,13 +42,17 @@ const ORDERED_FIELDS = ["dims", "mesh", "shard", "devices"];
  * Read a document that holds requests, with their ordered fields as pairs in their written order.
  * JavaScript moves keys such as "12" to the front of an object, so every key is prefixed while parsing.
  */
-async function getWithRequests<Reply>(path: string): Promise<Reply> {
-  const text = await (await send(path)).text();
+function parseWithRequests<Reply>(text: string): Reply {
   const prefixed = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?/g, (token, isKey) =>
     isKey ? `"_${token.slice(1)}` : token,
   );
   return withoutPrefixes(JSON.parse(prefixed), []) as Reply;
 }
+
+const getWithRequests = async <Reply>(path: string) => parseWithRequests<Reply>(await (await send(path)).text());
+
+export const parseRequest = (text: string) =>
+  parseWithRequests<{ request: PlanRequest }>(`{"request": ${text}}`).request;
 
 function withoutPrefixes(value: unknown, [key = "", parent]: string[]): unknown {
   if (value === null || typeof value !== "object") return value;

@@ -1,66 +1,86 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { count, formatBytes, moveTitle, opNote } from "../format";
-import { AxisChip } from "../parts/AxisChip";
+import { count } from "../format";
 import { Name } from "../parts/Name";
-import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
+import { picks } from "../parts/picking";
 import { useSize } from "../parts/useSize";
-import { isSplit, type Plan } from "../plan/plan";
-import { selectedGroup, selectedMoves, selection } from "../state/store";
-import { buildMetro, type Lane, type MetroRow } from "./metro";
+import type { Plan } from "../plan/plan";
+import { detail, plan, restoredSelection, selectedGroup, selectedMoves, selection } from "../state/store";
+import { ARC_ROOM, geometryOf, HEADER_HEIGHT, metro, showsAllLayers } from "./map";
+import { isFoldable, type Lane, type Metro } from "./metro";
+import { Row } from "./Row";
 import { Tracks } from "./Tracks";
-import { type Mark, traceOf } from "./trace";
+import { traceOf } from "./trace";
 
-const HEADER_HEIGHT = 46;
-const ROW_HEIGHTS = { least: 28, most: 46 };
 const OVERSCAN_ROWS = 10;
-const MAX_LANE_STRETCH = 70;
-const ARC_ROOM = 24;
-/** What the label column takes besides the name: the op and the placement. */
-const LABEL_EXTRAS = 150;
 
-export function AxesView({ plan }: { plan: Plan }) {
+/** How far the map is scrolled, in rows. */
+const savedRow = detail<number | null>("axes.row", null, Number.isFinite);
+
+export function AxesView() {
+  return plan.value && metro.value && <MetroMap plan={plan.value} metro={metro.value} />;
+}
+
+function MetroMap({ plan, metro }: { plan: Plan; metro: Metro }) {
   const scroller = useRef<HTMLDivElement>(null);
   const size = useSize(scroller);
   const [scrollTop, setScrollTop] = useState(0);
-  const metro = useMemo(() => buildMetro(plan), [plan]);
+  const geometry = useMemo(() => geometryOf(metro, size), [metro, size.width, size.height]);
+  const canFold = useMemo(() => plan.root.tensors.some(({ scopes }) => scopes.some(isFoldable)), [plan]);
+  const { labelWidth, right, stretch, centres, rowHeight } = geometry;
   const trace = traceOf(metro);
 
-  const longestLabel = useMemo(() => metro.rows.reduce((most, { label }) => Math.max(most, label.length), 0), [metro]);
-  const lanesWidth = metro.lanes.reduce((sum, lane) => sum + lane.width, ARC_ROOM);
-  const wantedLabelWidth = LABEL_EXTRAS + longestLabel * 7.3 + 20;
-  const labelWidth = Math.min(wantedLabelWidth, Math.max(size.width - lanesWidth, Math.min(300, size.width * 0.45)));
-  const stretch = Math.max(0, Math.min(MAX_LANE_STRETCH, (size.width - labelWidth - lanesWidth) / metro.lanes.length));
-  const centres = new Map<Lane, number>();
-  let right = labelWidth;
-  for (const lane of metro.lanes) {
-    centres.set(lane, right + (lane.width + stretch) / 2);
-    right += lane.width + stretch;
-  }
-
-  const evenHeight = Math.floor((size.height - HEADER_HEIGHT) / (metro.rows.length + 1));
-  const rowHeight = Math.max(ROW_HEIGHTS.least, Math.min(ROW_HEIGHTS.most, evenHeight));
   const topRow = Math.floor(scrollTop / rowHeight);
   const bottomRow = Math.ceil((scrollTop + size.height - HEADER_HEIGHT) / rowHeight);
   const first = Math.max(0, topRow - OVERSCAN_ROWS);
   const last = bottomRow + OVERSCAN_ROWS;
-
   const section = metro.rows.findLast((row, index) => index <= topRow && row.kind === "section");
-  const selectedRow = metro.rowOf.get(selectedMoves.value[0] ?? selection.value?.tensor ?? "");
+
+  function scrollTo(top: number) {
+    scroller.current?.scrollTo({ top });
+    setScrollTop(scroller.current?.scrollTop ?? 0);
+  }
+
+  const wasShown = useRef(false);
   useLayoutEffect(() => {
-    if (selectedRow === undefined || !scroller.current || !size.height) return;
-    if (selectedRow >= topRow && selectedRow < bottomRow - 1) return;
-    scroller.current.scrollTop = selectedRow * rowHeight - size.height / 2;
-    setScrollTop(scroller.current.scrollTop);
-  }, [selection.value, size.height > 0]);
+    if (!scroller.current || !size.height) return;
+    const restored = wasShown.current ? null : savedRow.value;
+    wasShown.current = true;
+    if (restored !== null) scrollTo(restored * rowHeight);
+    const row = metro.rowOf.get(selectedMoves.value[0] ?? selection.value?.tensor ?? "");
+    if (row === undefined || (restored !== null && selection.value === restoredSelection.value)) return;
+    const above = row * rowHeight - scroller.current.scrollTop;
+    if (above < 0 || above > size.height - HEADER_HEIGHT - rowHeight) scrollTo(row * rowHeight - size.height / 2);
+  }, [selection.value, size.height > 0, showsAllLayers.value]);
+
+  function onScroll({ currentTarget }: Event) {
+    const { scrollTop } = currentTarget as HTMLElement;
+    setScrollTop(scrollTop);
+    savedRow.value = scrollTop / rowHeight;
+  }
 
   return (
-    <div class="axes-view" ref={scroller} onScroll={(event) => setScrollTop(event.currentTarget.scrollTop)}>
+    <div class="axes-view" ref={scroller} onScroll={onScroll}>
       <div
         class="metro"
         style={`--row-height: ${rowHeight}px; --label-width: ${labelWidth}px; --lanes-width: ${right - labelWidth}px; width: ${right + ARC_ROOM - 1}px`}
       >
         <div class="metro-header">
-          <span class="metro-label">{section ? <Name text={section.label} /> : "Click an axis to trace it"}</span>
+          <span class="metro-label">
+            {section ? <Name text={section.label} /> : "Click an axis to trace it"}
+            <span class="spacer" />
+            {canFold && (
+              <button
+                type="button"
+                class="button small"
+                aria-pressed={showsAllLayers.value}
+                onClick={() => {
+                  showsAllLayers.value = !showsAllLayers.value;
+                }}
+              >
+                All layers
+              </button>
+            )}
+          </span>
           {metro.lanes.map((lane, index) => (
             <LaneHeading
               key={index}
@@ -73,15 +93,9 @@ export function AxesView({ plan }: { plan: Plan }) {
           ))}
         </div>
         <div class="metro-rows" style={`height: ${(metro.rows.length + 1) * rowHeight}px`}>
-          <Tracks
-            plan={plan}
-            metro={metro}
-            centres={centres}
-            trace={trace}
-            rowHeight={rowHeight}
-            first={first}
-            last={last}
-          />
+          <svg class="tracks" aria-hidden="true">
+            <Tracks plan={plan} metro={metro} geometry={geometry} trace={trace} first={first} last={last} />
+          </svg>
           {metro.rows.slice(first, last).map((row, offset) => (
             <Row
               key={first + offset}
@@ -126,76 +140,5 @@ function LaneHeading({ plan, lane, width, top, bottom }: HeadingProps) {
       <strong>{group.name ?? group.size}</strong>
       <span class="muted">{split || count(group.axes, "axis", "axes")}</span>
     </button>
-  );
-}
-
-interface RowProps {
-  plan: Plan;
-  row: MetroRow;
-  index: number;
-  centres: Map<Lane, number>;
-  mark?: Mark;
-}
-
-function Row({ plan, row, index, centres, mark }: RowProps) {
-  const style = `top: calc(${index} * var(--row-height))`;
-  if (row.kind === "section") {
-    return (
-      <div class="metro-row section" style={style}>
-        <span class="metro-label">
-          <Name text={row.label} />
-        </span>
-      </div>
-    );
-  }
-  if (row.kind === "move") {
-    const { move } = row;
-    return (
-      <div class="metro-row" style={style} data-light={moveLight(move)}>
-        <span class="metro-label muted" title={move.tensor}>
-          <Name text={row.label} />
-          <span class="spacer" />
-          <span class="placement" data-moves="true">
-            {move.before} → {move.after}
-          </span>
-        </span>
-        <button type="button" class="move" data-kind={move.kind} {...picksMove(move)}>
-          <strong>{moveTitle(move)}</strong> <span class="note">{formatBytes(move.sent_bytes)}</span>
-        </button>
-      </div>
-    );
-  }
-  const { tensor } = row;
-  const isDim = selectedGroup.value !== null && !tensor.groups.includes(selectedGroup.value) && !mark;
-  return (
-    <div class="metro-row" style={style} data-light={tensorLight(tensor.name)}>
-      <button
-        type="button"
-        class="metro-label"
-        title={tensor.name}
-        data-faint={isDim}
-        {...picks({ tensor: tensor.name })}
-      >
-        <Name text={row.label} />
-        <span class="spacer" />
-        {mark ? (
-          <span class="mark" data-kind={mark.kind} title={mark.detail}>
-            {mark.text}
-          </span>
-        ) : (
-          <span class="op">{opNote(tensor)}</span>
-        )}
-        <span class="placement" data-split={isSplit(tensor)}>
-          {tensor.placement}
-        </span>
-      </button>
-      {row.stations.map(({ line, axes }) => (
-        <span key={line.group} class="station chips" style={`left: ${centres.get(line.lane)}px`}>
-          {axes.map((axis) => (
-            <AxisChip key={axis} plan={plan} tensor={tensor} axis={axis} />
-          ))}
-        </span>
-      ))}
-    </div>
   );
 }

@@ -1,22 +1,22 @@
 import { chipsWidth } from "../parts/AxisChip";
 import type { Plan } from "../plan/plan";
 import { selectedGroup } from "../state/store";
-import type { Lane, Line, Metro, Station } from "./metro";
+import type { Geometry } from "./map";
+import type { Line, Metro, Station } from "./metro";
 import type { Trace } from "./trace";
 
 interface Props {
   plan: Plan;
   metro: Metro;
-  centres: Map<Lane, number>;
+  geometry: Geometry;
   trace: Trace;
-  rowHeight: number;
   /** The rows in view. */
   first: number;
   last: number;
 }
 
 /** The lines of the map, thick between split axes, and the selected axis's trace beside them. */
-export function Tracks({ plan, metro, centres, trace, rowHeight, first, last }: Props) {
+export function Tracks({ plan, metro, geometry: { centres, rowHeight }, trace, first, last }: Props) {
   const middleOf = (row: number) => (row + 0.5) * rowHeight;
   const xOf = ({ lane }: Line) => centres.get(lane) ?? 0;
   const lines = metro.lanes.flatMap(({ lines }) => lines.filter((line) => line.last >= first && line.first <= last));
@@ -41,7 +41,7 @@ export function Tracks({ plan, metro, centres, trace, rowHeight, first, last }: 
   }
 
   return (
-    <svg class="tracks" aria-hidden="true">
+    <>
       <marker id="route-arrow" viewBox="0 0 6 6" refX="4" refY="3" markerWidth="4" markerHeight="4" orient="auto">
         <path d="M0,0L6,3L0,6z" />
       </marker>
@@ -56,16 +56,18 @@ export function Tracks({ plan, metro, centres, trace, rowHeight, first, last }: 
             d={`M${xOf(line)},${middleOf(Math.max(first, line.first))}V${middleOf(Math.min(last, line.stations.at(-1)?.row ?? 0))}`}
           />
           <path class="track split" d={splitStretches(line)} />
-          {line.sums.map((row) => (
-            <g key={row} class="sum">
-              <path
-                d={`M${xOf(line)},${middleOf(line.stations.findLast((it) => it.row < row)?.row ?? row)}V${middleOf(row) - 7}`}
-              />
-              <text x={xOf(line)} y={middleOf(row) + 4}>
-                summed
-              </text>
-            </g>
-          ))}
+          {line.sums
+            .filter((row) => row >= first && row <= last)
+            .map((row) => (
+              <g key={row} class="sum">
+                <path
+                  d={`M${xOf(line)},${middleOf(line.stations.findLast((it) => it.row < row)?.row ?? row)}V${middleOf(row) - 7}`}
+                />
+                <text x={xOf(line)} y={middleOf(row) + 4}>
+                  summed
+                </text>
+              </g>
+            ))}
         </g>
       ))}
       {trace.arcs.map(({ kind, from, to }, index) => (
@@ -80,6 +82,6 @@ export function Tracks({ plan, metro, centres, trace, rowHeight, first, last }: 
           </g>
         );
       })}
-    </svg>
+    </>
   );
 }

@@ -4,14 +4,16 @@ import type { Move } from "../api/documents";
 import { relativeName } from "../format";
 import { chipsWidth } from "../parts/AxisChip";
 import { asProduced, isPartial, type Plan, type Tensor } from "../plan/plan";
-import { isInlined, layerPath } from "../plan/scopes";
+import { isInlined, layerPath, type Scope } from "../plan/scopes";
 
 const MIN_LANE_WIDTH = 56;
 const MAX_HEADING_WIDTH = 112;
 const LANE_GAP = 14;
+const MIN_FOLDED_STACK = 3;
 
 export type MetroRow =
   | { kind: "section"; label: string }
+  | { kind: "fold"; label: string; layers: Scope[] }
   | { kind: "move"; move: Move; label: string }
   | { kind: "tensor"; tensor: Tensor; label: string; stations: Station[] };
 
@@ -45,8 +47,9 @@ export interface Metro {
   rowOf: Map<string | Move, number>;
 }
 
-export function buildMetro(plan: Plan): Metro {
-  const rows = listRows(plan);
+/** Of each long stack of equal layers, only one has rows: the one in `preferred`, or the first. Null shows them all. */
+export function buildMetro(plan: Plan, preferred: readonly Scope[] | null): Metro {
+  const rows = listRows(plan, preferred);
   const rowOf = new Map<string | Move, number>();
   const lines = new Map<number, Line>();
   rows.forEach((row, index) => {
@@ -80,6 +83,18 @@ export function buildMetro(plan: Plan): Metro {
   return { rows, rowOf, lanes: assignLanes(plan, [...lines.values()]) };
 }
 
+export const isFoldable = ({ stack }: Scope) => (stack?.length ?? 0) >= MIN_FOLDED_STACK;
+
+function addToFold(rows: MetroRow[], layer: Scope): void {
+  const last = rows.at(-1);
+  const fold = last?.kind === "fold" && last.layers[0]?.stack === layer.stack ? last : null;
+  if (!fold) rows.push({ kind: "fold", label: layer.path.join("."), layers: [layer] });
+  else if (fold.layers.at(-1) !== layer) {
+    fold.layers.push(layer);
+    fold.label = `${fold.layers[0]?.path.join(".")} … ${layer.name.match(/\d+$/)}`;
+  }
+}
+
 function summedGroups(op: Tensor): Set<number> {
   if (!isPartial(op.placement)) return new Set();
   const split = op.sources.flatMap(({ groups, split_on }) => groups.filter((_, axis) => split_on[axis]?.length));
@@ -87,10 +102,20 @@ function summedGroups(op: Tensor): Set<number> {
 }
 
 /** Program order, with each weight just above its first reader. Constants are on no line, and are left out. */
-function listRows(plan: Plan): MetroRow[] {
+function listRows(plan: Plan, preferred: readonly Scope[] | null): MetroRow[] {
   const rows: MetroRow[] = [];
   let section: string[] = [];
+  const isFolded = (layer: Scope) =>
+    preferred !== null &&
+    isFoldable(layer) &&
+    layer !== (preferred.find((it) => it.stack === layer.stack) ?? layer.stack?.[0]);
   for (const op of plan.root.tensors) {
+    const folded = op.scopes.find(isFolded);
+    if (folded) {
+      addToFold(rows, folded);
+      section = folded.path;
+      continue;
+    }
     const path = (op.scopes.at(-1)?.path ?? []).slice(0, (layerPath(op)?.length ?? 0) + 1);
     if (path.join(".") !== section.join(".")) rows.push({ kind: "section", label: path.join(".") || "top level" });
     section = path;

@@ -1,6 +1,6 @@
 /** The selected axis's route, edges and stops, placed on the metro map. */
 
-import { explanation, selectedAxis } from "../state/store";
+import { explanation, selectedAxis, selectedKernel, selectedTensor } from "../state/store";
 import type { Metro, Station } from "./metro";
 
 /** A word beside a row's name. */
@@ -17,8 +17,23 @@ export interface Trace {
   marks: Map<number, Mark>;
 }
 
+/** While a whole tensor is selected, its operands and readers are marked. */
+function neighbourMarks(metro: Metro): Trace["marks"] {
+  const marks: Trace["marks"] = new Map();
+  const tensor = selectedTensor.value;
+  if (!tensor || selectedAxis.value !== null || selectedKernel.value !== null) return marks;
+  for (const [text, neighbours] of [
+    ["operand", tensor.sources],
+    ["reader", tensor.consumers],
+  ] as const) {
+    for (const { name } of neighbours)
+      marks.set(metro.rowOf.get(name) ?? -1, { kind: "edge", text, detail: `${text} of ${tensor.name}` });
+  }
+  return marks;
+}
+
 export function traceOf(metro: Metro): Trace {
-  const trace: Trace = { arcs: [], stops: [], marks: new Map() };
+  const trace: Trace = { arcs: [], stops: [], marks: neighbourMarks(metro) };
   const explained = explanation.current.value;
   const axis = explained?.axes.find(({ axis }) => axis === selectedAxis.value);
   const stationOf = ({ tensor, axis }: { tensor: string; axis: number }) => {
@@ -36,13 +51,16 @@ export function traceOf(metro: Metro): Trace {
     trace.arcs.push({ kind: "edge", from: here, to });
     trace.marks.set(to.row, { kind: "edge", text: edge.kind, detail: `A ${edge.kind} edge of ${edge.op}` });
   }
-  axis.route.forEach((step, index) => {
-    const previous = axis.route[index - 1];
-    const [from, to] = [previous && stationOf(previous), stationOf(step)];
+  // A tensor split on two mesh axes has two routes. A route may also pass through folded layers.
+  let [from, steps]: [Station | undefined, number] = [undefined, 0];
+  for (const step of axis.route) {
+    const to = stationOf(step);
+    if (step.edge === "annotation") [from, steps] = [undefined, 0];
+    const text = steps ? `${steps} ${step.edge}` : "annotated";
     if (from && to) trace.arcs.push({ kind: "route", from, to });
-    const text = index ? `${index} ${step.edge}` : "annotated";
     if (to) trace.marks.set(to.row, { kind: "route", text, detail: "The route from the annotation" });
-  });
+    [from, steps] = [to ?? from, steps + 1];
+  }
   for (const { op, reason } of axis.stops) {
     const row = metro.rowOf.get(op);
     if (row === undefined) continue;

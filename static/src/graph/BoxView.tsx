@@ -3,8 +3,10 @@ import { AxisChips } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
 import type { Plan } from "../plan/plan";
-import { selectedTensor } from "../state/store";
+import { found } from "../search/found";
+import { hoveredNames, selectedNames } from "../state/store";
 import type { Box, GroupBox, MoveBox, OpBox, Row } from "./boxes";
+import { contentOf } from "./focus";
 import type { Rect } from "./level";
 
 interface Props<Shown extends Box> {
@@ -47,6 +49,7 @@ function Op(props: Props<OpBox>) {
       <button type="button" class="box-header" title={tensor.name} {...picks({ tensor: tensor.name })}>
         <Name text={title} />
         <span class="note">{note}</span>
+        <Targets box={props.box} />
       </button>
       <Rows {...props} />
     </div>
@@ -73,7 +76,9 @@ function Move(props: Props<MoveBox>) {
 
 function Group(props: Props<GroupBox>) {
   const { box, onToggle } = props;
-  const hidesSelection = !box.children && selectedTensor.value?.scopes.includes(box.scope);
+  const isInside = (name: string) => props.plan.tensors.get(name)?.scopes.some(({ key }) => key === box.scope.key);
+  const hidesSelection = !box.children && [...selectedNames.value, ...hoveredNames.value].some(isInside);
+  const hits = found.value && !box.children ? contentOf(box).filter((tensor) => found.value?.has(tensor)).length : 0;
   return (
     <div
       class={box.children ? "box group open" : "box group closed"}
@@ -97,12 +102,25 @@ function Group(props: Props<GroupBox>) {
           <Name text={box.title} />
           {box.scope.stack && <span class="times">×{box.scope.stack.length}</span>}
         </span>
-        <span class="note">{box.note}</span>
+        {hits > 0 ? <span class="hits">{hits} found</span> : <span class="note">{box.note}</span>}
+        <Targets box={box} />
       </button>
       <Rows {...props} />
-      {box.moves.length > 0 && <span class="move-badge">{countMoves(box.moves)}</span>}
+      {box.moves.length > 0 && (
+        <span class={box.moves.every(({ kind }) => kind === "transfer") ? "move-badge transfer" : "move-badge"}>
+          {countMoves(box.moves)}
+        </span>
+      )}
     </div>
   );
+}
+
+function Targets({ box: { targets } }: { box: OpBox | GroupBox }) {
+  return targets ? (
+    <span class="target-tag" data-default={targets === "llvm"}>
+      {targets}
+    </span>
+  ) : null;
 }
 
 function Rows({ plan, box, hasDetail }: Props<OpBox | GroupBox>) {

@@ -1,5 +1,5 @@
 import { isPartial } from "../plan/plan";
-import type { Focus } from "./focus";
+import type { Edge } from "./diagram";
 import type { Wire } from "./layout";
 import type { Scene } from "./scene";
 
@@ -18,15 +18,15 @@ function pathOf({ points, arrives }: Wire): string {
 
 interface Props {
   scene: Scene;
-  focus: Focus;
+  isLit: (edge: Edge) => boolean;
   top: number;
   bottom: number;
 }
 
 /** The edges in view. One that carries a split tensor is thick and has its axis's colour; a partial sum is dashed. */
-export function Wires({ scene, focus, top, bottom }: Props) {
+export function Wires({ scene, isLit, top, bottom }: Props) {
   return (
-    <svg class="wires" aria-hidden="true">
+    <>
       {scene.wires.map((wire, index) => {
         const edges = wire.edges.flatMap((edge) => scene.edges[edge] ?? []);
         const tensor = edges[0]?.tensor;
@@ -40,13 +40,13 @@ export function Wires({ scene, focus, top, bottom }: Props) {
             data-hue={scene.plan.hues[tensor.groups[splitAxis] ?? -1] ?? "none"}
             data-split={splitAxis >= 0}
             data-partial={isPartial(tensor.placement)}
-            data-dim={!edges.some(focus.isLit)}
+            data-dim={!edges.some(isLit)}
           >
             <path class="wire" d={pathOf(wire)} />
             {wire.arrives && <path class="arrow" d={`M${end.x},${end.y}l-4.5,-${ARROW + 1.5}h9z`} />}
           </g>
         );
       })}
-    </svg>
+    </>
   );
 }

@@ -7,8 +7,8 @@ import { asProduced, isSplit, meshOf, movesOf, type Plan, type Tensor } from "..
 import { isInlined, layerPath, type Scope, scopeKey, weightsOf } from "../plan/scopes";
 
 // These match graph.css.
-const HEADER_HEIGHT = 25;
-const ROW_HEIGHT = 21;
+export const HEADER_HEIGHT = 25;
+export const ROW_HEIGHT = 21;
 const BOX_PADDING = 5;
 const MOVE_HEIGHT = 28;
 
@@ -16,7 +16,9 @@ const MIN_WIDTH = 176;
 const MAX_TITLE_LENGTH = 30;
 const MAX_LABEL_LENGTH = 20;
 const MAX_GROUP_ROWS = 2;
+const MAX_OPERAND_ROWS = 12;
 const MAX_WIRED_CONSUMERS = 8;
+const MAX_WIRED_DISTANCE = 100;
 
 /** A tensor shown inside a box. A stub stands for a wire that is not drawn. */
 export interface Row {
@@ -36,6 +38,8 @@ export interface OpBox extends Sized {
   tensor: Tensor;
   title: string;
   note: string;
+  /** Where it runs, if the plan has anything to say about that. */
+  targets: string;
   rows: Row[];
 }
 
@@ -52,6 +56,7 @@ export interface GroupBox extends Sized {
   scope: Scope;
   title: string;
   note: string;
+  targets: string;
   rows: Row[];
   moves: Move[];
   children?: Box[];
@@ -68,10 +73,24 @@ export function broadcastOf(tensor: Tensor): string | null {
   return tensor.consumers.length > MAX_WIRED_CONSUMERS ? count(tensor.consumers.length, "op") : null;
 }
 
+/** In a long flat scope, a wire to an op far below would pass hundreds of boxes, and make layout take minutes. */
+const isFar = (source: Tensor, reader: Tensor) =>
+  reader.position - source.position > MAX_WIRED_DISTANCE &&
+  !isInlined(source) &&
+  `${source.scope}` === `${reader.scope}`;
+
+/** Whether `reader` shows `source` as a stub, with no wire. */
+export const isStub = (source: Tensor, reader: Tensor, stubs: Map<Tensor, string>) =>
+  stubs.has(source) || isFar(source, reader);
+
 const textWidth = (text: string, limit = MAX_TITLE_LENGTH) => Math.min(text.length, limit) * CHARACTER_WIDTH;
 
-function measure(title: string, note: string, rows: Row[], extraWidth = 0, extraRows = 0) {
-  const header = textWidth(title) * 1.1 + textWidth(note) * 0.92 + extraWidth;
+function measure(title: string, note: string, targets: string, rows: Row[], extraWidth = 0, extraRows = 0) {
+  const header =
+    textWidth(title) * 1.1 +
+    textWidth(note, Infinity) * 0.92 +
+    (targets ? textWidth(targets, Infinity) + 18 : 0) +
+    extraWidth;
   const widths = rows.map(({ label, tensor }) => textWidth(label, MAX_LABEL_LENGTH) + chipsWidth(tensor));
   return {
     width: Math.ceil(Math.max(MIN_WIDTH, 34 + Math.max(header, ...widths))),
@@ -87,50 +106,79 @@ const stubRow = (tensor: Tensor, scope: string[]): Row => ({
 
 /** `stubs` are the tensors drawn without wires, each with a description of its readers. */
 export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tensor, string>): OpBox {
-  const rows = [...new Set(tensor.sources)].flatMap((source): Row[] => {
+  const operands = [...new Set(tensor.sources)].flatMap((source): Row[] => {
     const label = relativeName(source.name, tensor.scope);
-    if (stubs.has(source)) return [stubRow(source, tensor.scope)];
+    if (isStub(source, tensor, stubs)) return [stubRow(source, tensor.scope)];
     const isScalarConstant = source.role === "constant" && source.shape.every((size) => size === 1);
     return isInlined(source) && !isScalarConstant ? [{ kind: "weight", label, tensor: source }] : [];
   });
+  const rows = operands.slice(0, MAX_OPERAND_ROWS);
   const produced = asProduced(plan, tensor);
   const label = rows.length ? `result ${produced.placement}` : produced.placement;
   rows.push({ kind: "result", label: produced.placement === "P" ? "partial sum" : label, tensor: produced });
 
   const title = relativeName(tensor.name, parent.path);
 
-  const readers = stubs.get(tensor);
+  const farReaders = tensor.consumers.filter((reader) => isFar(tensor, reader)).length;
+  const readers = stubs.get(tensor) ?? (farReaders && count(farReaders, "op"));
   const notes = [
     opNote(tensor),
+    operands.length > rows.length && `${count(operands.length - rows.length, "more operand")}`,
     plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
     tensor.isOutput && "output",
     readers && `↳ ${readers}`,
   ];
   const note = notes.filter(Boolean).join(" · ");
-  return { kind: "op", id: `op ${tensor.name}`, tensor, title, note, rows, ...measure(title, note, rows) };
+  const targets = plan.namesTargets ? tensor.device : "";
+  return {
+    kind: "op",
+    id: `op ${tensor.name}`,
+    tensor,
+    title,
+    note,
+    targets,
+    rows,
+    ...measure(title, note, targets, rows),
+  };
 }
 
 export function moveBox(move: Move, id: string, ofInlined: Tensor | undefined): MoveBox {
   const title = moveTitle(move);
   const subject = ofInlined ? `${relativeName(ofInlined.name, ofInlined.scope)} · ` : "";
   const note = subject + formatBytes(move.sent_bytes);
-  const width = Math.ceil(Math.max(MIN_WIDTH, textWidth(title) + textWidth(note) + 44));
+  const width = Math.ceil(Math.max(MIN_WIDTH, textWidth(title, Infinity) + textWidth(note) + 44));
   return { kind: "move", id, move, title, note, width, height: MOVE_HEIGHT };
 }
 
-export function groupBox(scope: Scope, parent: Scope, stubs: Map<Tensor, string>, children?: Box[]): GroupBox {
+export function groupBox(
+  plan: Plan,
+  scope: Scope,
+  parent: Scope,
+  stubs: Map<Tensor, string>,
+  children?: Box[],
+): GroupBox {
   const title = scope.path.slice(parent.path.length).join(".") || scope.name;
   const common = { kind: "group", id: `group ${scope.key}`, scope, title } as const;
   if (children) {
     const note = scope.stack ? `one of ${scope.stack.length} equal layers` : "";
-    return { ...common, note, rows: [], moves: [], children, ...measure(title, note, [], scope.stack ? 70 : 30) };
+    return {
+      ...common,
+      note,
+      targets: "",
+      rows: [],
+      moves: [],
+      children,
+      ...measure(title, note, "", [], scope.stack ? 70 : 30),
+    };
   }
 
   const inside = new Set(scope.tensors);
   const weights = weightsOf(scope.tensors);
   const results = scope.tensors.filter((op) => op.isOutput || op.consumers.some((reader) => !inside.has(reader)));
   const showsWeights = weights.length <= MAX_GROUP_ROWS;
-  const unwired = new Set(scope.tensors.flatMap((op) => op.sources.filter((it) => stubs.has(it) && !inside.has(it))));
+  const unwired = new Set(
+    scope.tensors.flatMap((op) => op.sources.filter((it) => isStub(it, op, stubs) && !inside.has(it))),
+  );
   const rows = [
     ...[...unwired].slice(0, MAX_GROUP_ROWS).map((tensor) => stubRow(tensor, scope.path)),
     ...(showsWeights ? weights : []).map(
@@ -154,6 +202,15 @@ export function groupBox(scope: Scope, parent: Scope, stubs: Map<Tensor, string>
     readers && `↳ ${readers}`,
   ];
   const note = notes.filter(Boolean).join(" · ");
-  const size = measure(title, note, rows, scope.stack ? 56 : 16, moves.length ? 1 : 0);
-  return { ...common, note, rows, moves, ...size, width: Math.max(size.width, textWidth(countMoves(moves)) + 40) };
+  const targets = plan.namesTargets ? [...new Set(scope.tensors.map(({ device }) => device))].join(" + ") : "";
+  const size = measure(title, note, targets, rows, scope.stack ? 56 : 16, moves.length ? 1 : 0);
+  return {
+    ...common,
+    note,
+    targets,
+    rows,
+    moves,
+    ...size,
+    width: Math.max(size.width, textWidth(countMoves(moves)) + 40),
+  };
 }

@@ -3,10 +3,11 @@
 import type { Move } from "../api/documents";
 import { asProduced, type Plan, type Tensor, withPlacement } from "../plan/plan";
 import { isInlined, isScope, type Scope } from "../plan/scopes";
-import { type Box, broadcastOf, groupBox, moveBox, opBox } from "./boxes";
+import { type Box, broadcastOf, groupBox, isStub, moveBox, opBox } from "./boxes";
 
 const MIN_FIRST_BOXES = 15;
 const MAX_FIRST_BOXES = 60;
+const MAX_PARALLEL_EDGES = 4;
 
 export interface Edge {
   from: string;
@@ -56,6 +57,9 @@ export function firstOpenGroups(plan: Plan): Set<string> {
     open.add(largest.key);
     boxes = [...boxes.filter((box) => box !== largest), ...drawnChildren(largest, [])];
   }
+  // Stretches of a flat program say nothing by their names, so the first is open down to its ops.
+  for (let first = plan.root.children[0]; first && isScope(first) && first.isPart; first = first.children[0])
+    open.add(first.key);
   return open;
 }
 
@@ -76,7 +80,7 @@ export function buildDiagram(plan: Plan, open: ReadonlySet<string>, preferred: r
       return box;
     };
     const placeMove = (move: Move, index: number) => {
-      const unwired = op.sources.find((it) => it.name === move.tensor && (isInlined(it) || stubs.has(it)));
+      const unwired = op.sources.find((it) => it.name === move.tensor && (isInlined(it) || isStub(it, op, stubs)));
       return place(move, moveBox(move, `move ${move.on} ${index} ${op.name}`, unwired));
     };
     return [
@@ -92,8 +96,8 @@ export function buildDiagram(plan: Plan, open: ReadonlySet<string>, preferred: r
       for (const layer of child.stack?.filter((layer) => layer !== child) ?? []) {
         for (const [index, op] of layer.tensors.entries()) twins.set(op, child.tensors[index] ?? op);
       }
-      if (open.has(child.key)) return [groupBox(child, scope, stubs, boxesOfScope(child))];
-      const box = groupBox(child, scope, stubs);
+      if (open.has(child.key)) return [groupBox(plan, child, scope, stubs, boxesOfScope(child))];
+      const box = groupBox(plan, child, scope, stubs);
       for (const op of child.tensors) for (const it of [op, ...op.movesBefore, ...op.movesAfter]) homes.set(it, box);
       return [box];
     });
@@ -105,6 +109,7 @@ export function buildDiagram(plan: Plan, open: ReadonlySet<string>, preferred: r
 
 function connect(plan: Plan, homes: Diagram["homes"], twins: Map<Tensor, Tensor>, stubs: Map<Tensor, string>): Edge[] {
   const edges = new Map<string, Edge>();
+  const parallel = new Map<string, number>();
   const shown = (op: Tensor): Tensor => (twins.has(op) ? shown(twins.get(op) ?? op) : op);
 
   /** Join a path of ops and moves. Each move on it changes how the tensor stands. */
@@ -113,8 +118,12 @@ function connect(plan: Plan, homes: Diagram["homes"], twins: Map<Tensor, Tensor>
       const next = path[index + 1];
       const [from, to] = [homes.get(step)?.id, next && homes.get(next)?.id];
       if (!from || !to || from === to) continue;
+      const [pair, key] = [JSON.stringify([from, to]), JSON.stringify([from, to, tensor.name])];
+      const drawn = parallel.get(pair) ?? 0;
+      if (edges.has(key) || drawn === MAX_PARALLEL_EDGES) continue;
+      parallel.set(pair, drawn + 1);
       const carried = "after" in step ? withPlacement(plan, tensor, step.after) : asProduced(plan, tensor);
-      edges.set(JSON.stringify([from, to, tensor.name]), { from, to, tensor: carried });
+      edges.set(key, { from, to, tensor: carried });
     }
   }
 
@@ -125,7 +134,8 @@ function connect(plan: Plan, homes: Diagram["homes"], twins: Map<Tensor, Tensor>
       const operand = target.sources[index] ?? source;
       const moves = target.movesBefore.filter((move) => move.tensor === operand.name);
       const origin = shown(source);
-      if (isInlined(source) || stubs.has(source) || crossesStack(source, op)) chain(operand, [...moves, target]);
+      if (isInlined(source) || isStub(source, op, stubs) || crossesStack(source, op))
+        chain(operand, [...moves, target]);
       else chain(origin, [origin.movesAfter.at(-1) ?? origin, ...moves, target]);
     }
   }

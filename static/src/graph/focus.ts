@@ -1,7 +1,9 @@
 /** Which boxes and edges stay lit around the selection, while the rest dims. */
 
 import type { Tensor } from "../plan/plan";
-import { selectedGroup, selectedMoves, selectedTensor } from "../state/store";
+import { isInlined } from "../plan/scopes";
+import { found } from "../search/found";
+import { selectedGroup, selectedKernel, selectedMoves, selectedNames, selectedTensor } from "../state/store";
 import type { Box } from "./boxes";
 import type { Edge } from "./diagram";
 import { childrenOf, type Scene } from "./scene";
@@ -13,7 +15,32 @@ export interface Focus {
   isLit: (edge: Edge) => boolean;
 }
 
+/** The tensors that a box shows or hides: in a closed stack, those of all its layers. */
+export function contentOf(box: Box): Tensor[] {
+  if (box.kind === "move") return [];
+  const layers = box.kind === "group" ? (box.scope.stack ?? [box.scope]) : [];
+  const ops = box.kind === "op" ? [box.tensor] : layers.flatMap(({ tensors }) => tensors);
+  return [...new Set(ops.flatMap((op) => [op, ...op.sources.filter(isInlined)]))];
+}
+
+function focusOnSet(isMember: (name: string) => boolean): Focus {
+  return {
+    isDim: (box) =>
+      box.kind === "move"
+        ? !isMember(box.move.op)
+        : !childrenOf(box) && !contentOf(box).some(({ name }) => isMember(name)),
+    isLit: (edge) => isMember(edge.tensor.name),
+  };
+}
+
 export function focusOf(scene: Scene): Focus {
+  const selected = focusOnSelection(scene);
+  if (!found.value) return selected;
+  const names = new Set([...found.value].map(({ name }) => name));
+  return { ...selected, ...focusOnSet((name) => names.has(name)) };
+}
+
+function focusOnSelection(scene: Scene): Focus {
   const tensor = scene.plan.tensors.get(selectedTensor.value?.name ?? "");
   if (!tensor) return { isDim: () => false, isLit: () => true };
 
@@ -22,6 +49,9 @@ export function focusOf(scene: Scene): Focus {
   const own = (move && scene.homes.get(move)) ?? scene.homes.get(tensor);
   const anchor = (own ?? readers[0])?.id;
 
+  const names = selectedNames.value;
+  if (selectedKernel.value !== null) return { anchor, ...focusOnSet((name) => names.has(name)) };
+
   const group = selectedGroup.value;
   if (group !== null) {
     const isMember = ({ groups }: Tensor) => groups.includes(group);
@@ -29,7 +59,7 @@ export function focusOf(scene: Scene): Focus {
       if (box.kind === "group") return box.scope.tensors.some(isMember) || box.rows.some((row) => isMember(row.tensor));
       return box.kind === "move" || [box.tensor, ...box.tensor.sources].some(isMember);
     };
-    return { anchor, isDim: (box) => !holdsMember(box), isLit: (edge) => isMember(edge.tensor) };
+    return { anchor, isDim: (box) => !childrenOf(box) && !holdsMember(box), isLit: (edge) => isMember(edge.tensor) };
   }
 
   const centres = new Set((own ? [own] : readers).map(({ id }) => id));

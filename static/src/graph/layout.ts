@@ -113,7 +113,7 @@ function place(node: LayoutNode, allSegments: Map<string, Map<string, Segment>>)
   ];
   const end = (id: string | null, signal: string) => indexOf.get(id ?? "") ?? children.length + ports.indexOf(signal);
   const level = layOutLevel({
-    sizes: children.map(({ width, height }) => ({ width, height })),
+    sizes: children.map(({ width, height, children }) => ({ width, height, isOpen: children.length > 0 })),
     links: segments.map(({ from, to, signal }) => [end(from, signal), end(to, signal)]),
   });
 

@@ -1,6 +1,7 @@
-/** The layout of one group's children, by dagre, cached by structure. */
+/** The layout of one group's children, cached by structure. */
 
 import { type EdgeLabel, Graph, type GraphLabel, layout, type NodeLabel } from "@dagrejs/dagre";
+import { isColumn, layOutColumn } from "./column";
 
 const SPACING = { ranksep: 24, nodesep: 20, edgesep: 14 };
 const MAX_CACHED = 500;
@@ -16,13 +17,13 @@ export interface Rect extends Point {
 }
 
 /** Links join indices into `sizes`. A higher index is a port: on the top border if links leave it, else the bottom. */
-interface Structure {
-  sizes: { width: number; height: number }[];
+export interface Structure {
+  sizes: { width: number; height: number; isOpen: boolean }[];
   links: [number, number][];
 }
 
 /** Routes are pairs of points, one pair for each rank passed: wires run straight through ranks and bend between them. */
-interface Level {
+export interface Level {
   width: number;
   height: number;
   rects: Rect[];
@@ -57,6 +58,7 @@ function runDagre({ sizes, links }: Structure) {
 }
 
 function compute(structure: Structure): Level {
+  if (isColumn(structure)) return layOutColumn(structure, SPACING.ranksep, SPACING.edgesep);
   const graph = runDagre(structure);
   const centreOf = (index: number): Point => {
     const { x = 0, y = 0 } = graph.node(`${index}`);

@@ -5,12 +5,25 @@ import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity, zoomTransform
 import type { RefObject } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useSize } from "../parts/useSize";
+import { detail } from "../state/store";
 import type { Rect } from "./level";
 
 const SCALES: [number, number] = [0.02, 2.5];
 const MARGIN = { top: 48, side: 24, bottom: 28 };
-const READING_SCALE = 0.88;
+const READING_SCALE = 0.95;
 const MAX_FIT_SCALE = 1.15;
+
+/** The point of the graph at the middle of the view, and the scale. Null until the user moves the picture. */
+const savedCamera = detail<[x: number, y: number, scale: number] | null>(
+  "graph.camera",
+  null,
+  (stored) =>
+    Array.isArray(stored) &&
+    stored.length === 3 &&
+    stored.every(Number.isFinite) &&
+    stored[2] >= SCALES[0] &&
+    stored[2] <= SCALES[1],
+);
 
 export type Camera = ReturnType<typeof useCamera>;
 
@@ -46,6 +59,26 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
     jumpTo(zoomIdentity.translate(Math.round(x), Math.round(top - rect.y * scale)).scale(scale));
   }
 
+  /** Fit at the user's wish, and stay there. */
+  function show(rect: Rect) {
+    wasMoved.current = true;
+    fit(rect);
+  }
+
+  /** Go back to where the user or a link left the camera. Returns whether there is such a place. */
+  function restore(): boolean {
+    if (!savedCamera.value) return false;
+    const [x, y, scale] = savedCamera.value;
+    wasMoved.current = true;
+    jumpTo(
+      zoomIdentity
+        .translate(size.width / 2, size.height / 2)
+        .scale(scale)
+        .translate(-x, -y),
+    );
+    return true;
+  }
+
   /** Bring a rectangle to the middle, unless it is already in view. */
   function reveal(rect: Rect) {
     const [left, top] = now().apply([rect.x, rect.y]);
@@ -69,6 +102,9 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
       .on("zoom", (event: D3ZoomEvent<HTMLDivElement, unknown>) => {
         if (event.sourceEvent) wasMoved.current = true;
         setTransform(event.transform);
+        const { clientWidth = 0, clientHeight = 0 } = ref.current ?? {};
+        const middle = event.transform.invert([clientWidth / 2, clientHeight / 2]);
+        if (wasMoved.current) savedCamera.value = [...middle, event.transform.k];
       });
     const scroll = (event: WheelEvent) => {
       event.preventDefault();
@@ -77,7 +113,11 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
     select(ref.current).call(behaviour).on("dblclick.zoom", null).on("wheel.scroll", scroll, { passive: false });
   }, []);
 
-  const [x, y] = transform.invert([0, 0]);
-  const visible: Rect = { x, y, width: size.width / transform.k, height: size.height / transform.k };
-  return { size, transform, visible, wasMoved, panBy, zoomBy, fit, reveal, nudgeSideways };
+  function areaAt(at: ZoomTransform): Rect {
+    const [x, y] = at.invert([0, 0]);
+    return { x, y, width: size.width / at.k, height: size.height / at.k };
+  }
+
+  const moves = { panBy, zoomBy, fit, show, restore, reveal, nudgeSideways };
+  return { size, transform, visible: areaAt(transform), visibleNow: () => areaAt(now()), wasMoved, ...moves };
 }

@@ -1,5 +1,5 @@
 import type { Plan, Tensor } from "../plan/plan";
-import { hoveredGroup, selectedAxis, selectedGroup, selection } from "../state/store";
+import { axisMenu, hoveredGroup, selectedAxis, selectedGroup, selection } from "../state/store";
 import { picks } from "./picking";
 
 /** The width of a character of 11 px monospace. Views that place chips themselves measure text with it. */
@@ -22,15 +22,15 @@ interface Props {
   plan: Plan;
   tensor: Tensor;
   axis: number;
-  /** Views hold hundreds of chips, so only the inspector's are tab stops. */
+  /** Views hold hundreds of chips, so by default only the selected tensor's are tab stops. */
   isTabStop?: boolean;
 }
 
-/** One axis of a tensor: coloured by its group, and filled when it is split. */
+/** One axis of a tensor: coloured by its group, and filled when it is split. A click selects it and offers edits. */
 export function AxisChip({ plan, tensor, axis, isTabStop }: Props) {
   const group = tensor.groups[axis] ?? null;
   const splitOn = tensor.split_on[axis] ?? [];
-  const isSelected = selection.value?.tensor === tensor.name && selectedAxis.value === axis;
+  const isOfSelected = selection.value?.tensor === tensor.name;
   const isHovered = group !== null && hoveredGroup.value === group;
   const facts = [
     `axis ${axis} of ${tensor.name}`,
@@ -39,18 +39,30 @@ export function AxisChip({ plan, tensor, axis, isTabStop }: Props) {
     splitOn.length ? `split on ${splitOn.join(" and ")}` : "not split",
   ];
   const description = facts.filter(Boolean).join(", ");
+  const picking = picks({ tensor: tensor.name, axis });
+
+  function onClick(event: MouseEvent) {
+    const chip = event.currentTarget as HTMLElement;
+    // The menu keeps clear of the tensor's other chips.
+    const place = (chip.closest(".chips") ?? chip).getBoundingClientRect();
+    picking.onClick(event);
+    axisMenu.value = { tensor: tensor.name, axis, chip, place };
+  }
+
   return (
     <button
       type="button"
       class="chip"
-      tabIndex={isTabStop ? 0 : -1}
+      tabIndex={isTabStop || isOfSelected ? 0 : -1}
       title={description}
       aria-label={description}
+      aria-haspopup="dialog"
       data-hue={plan.hues[group ?? -1] ?? "none"}
       data-split={splitOn.length > 0}
-      data-light={isSelected ? "selected" : isHovered ? "hovered" : undefined}
+      data-light={isOfSelected && selectedAxis.value === axis ? "selected" : isHovered ? "hovered" : undefined}
       data-dim={selectedGroup.value !== null && selectedGroup.value !== group}
-      {...picks({ tensor: tensor.name, axis })}
+      {...picking}
+      onClick={onClick}
     >
       {chipLabel(tensor, axis)}
     </button>

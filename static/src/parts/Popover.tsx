@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useDismissal } from "./useDismissal";
 
 interface Props {
   label: string;
@@ -20,23 +21,11 @@ export function Popover({ label, value, isAction, children }: Props) {
     button.current?.focus();
   }
 
+  useDismissal(root, isOpen, (byEscape) => (byEscape ? close() : setOpen(false)));
   useLayoutEffect(() => {
-    if (!isOpen) return;
-    const listeners = new AbortController();
-    const options = { signal: listeners.signal, capture: true };
-    const closeIfOutside = (event: Event) => root.current?.contains(event.target as Node) || setOpen(false);
-    const closeOnEscape = (event: KeyboardEvent) => {
-      if (event.key !== "Escape") return;
-      event.stopPropagation();
-      close();
-    };
-    document.addEventListener("pointerdown", closeIfOutside, options);
-    document.addEventListener("focusin", closeIfOutside, options);
-    document.addEventListener("keydown", closeOnEscape, options);
     const field = root.current?.querySelector<HTMLInputElement>("input[data-first]");
     field?.focus();
     field?.select();
-    return () => listeners.abort();
   }, [isOpen]);
 
   return (

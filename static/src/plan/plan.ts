@@ -14,6 +14,8 @@ export interface Tensor extends TensorDocument {
   movesAfter: Move[];
   /** The scopes that hold it, outermost first, without the root. A weight is held where it is first used. */
   scopes: Scope[];
+  /** Its place among the children of the program's scope that it is drawn in. */
+  position: number;
 }
 
 export interface Plan extends Omit<PlanDocument, "tensors"> {
@@ -23,6 +25,8 @@ export interface Plan extends Omit<PlanDocument, "tensors"> {
   root: Scope;
   /** For each axis group, an index into the palette. */
   hues: number[];
+  /** Whether any op is off the default target, so that views should name targets. */
+  namesTargets: boolean;
 }
 
 export function indexPlan(document: PlanDocument): Plan {
@@ -31,7 +35,7 @@ export function indexPlan(document: PlanDocument): Plan {
   for (const name of document.order) {
     const fields = document.tensors[name];
     if (!fields) continue;
-    const links = { sources: [], consumers: [], movesBefore: [], movesAfter: [], scopes: [] };
+    const links = { sources: [], consumers: [], movesBefore: [], movesAfter: [], scopes: [], position: 0 };
     tensors.set(name, { ...fields, ...links, name, isOutput: outputs.has(name) });
   }
   for (const tensor of tensors.values()) {
@@ -41,7 +45,16 @@ export function indexPlan(document: PlanDocument): Plan {
   const moves = [...document.collectives, ...document.transfers];
   for (const move of moves) tensors.get(move.op)?.[move.on === "result" ? "movesAfter" : "movesBefore"].push(move);
   const ordered = [...tensors.values()];
-  return { ...document, tensors, moves, root: buildScopes(ordered), hues: assignHues(document.groups, ordered) };
+  const namesTargets = ordered.some(({ device }) => device !== "llvm");
+  return {
+    ...document,
+    loads: document.loads ?? [],
+    tensors,
+    moves,
+    namesTargets,
+    root: buildScopes(ordered),
+    hues: assignHues(document.groups, ordered),
+  };
 }
 
 export const meshOf = (plan: Plan, tensor: Tensor): Mesh | undefined => plan.meshes[tensor.mesh];

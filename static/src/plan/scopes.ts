@@ -18,6 +18,8 @@ export interface Scope {
   tensors: Tensor[];
   /** The run of equal sibling layers that it belongs to, itself included. */
   stack?: Scope[];
+  /** Whether it is just a stretch of a scope that has too many children to draw. */
+  isPart?: boolean;
 }
 
 export const isScope = (child: Scope | Tensor): child is Scope => "children" in child;
@@ -48,7 +50,7 @@ export function buildScopes(tensors: Tensor[]): Scope {
       scope.tensors.push(tensor);
       parent = scope;
     }
-    parent.children.push(tensor);
+    tensor.position = parent.children.push(tensor);
   }
   finish(root, []);
   for (const tensor of tensors.filter(isInlined)) tensor.scopes = tensor.consumers[0]?.scopes ?? [];
@@ -111,7 +113,7 @@ function splitIntoParts(scope: Scope): Scope[] {
   for (let start = 0; start < scope.children.length; start += PART_SIZE) {
     const children = scope.children.slice(start, start + PART_SIZE);
     const size = children.reduce((sum, child) => sum + (isScope(child) ? child.tensors.length : 1), 0);
-    parts.push(newPart(scope, `ops ${done + 1}–${done + size}`, children));
+    parts.push({ ...newPart(scope, `ops ${done + 1}–${done + size}`, children), isPart: true });
     done += size;
   }
   return parts;
@@ -141,7 +143,14 @@ function stackEqualLayers(parent: Scope): void {
 /** Equal for layers that would be drawn alike: the same ops, wiring, shapes, placements and collectives. */
 function signatureOf(layer: Scope): string {
   const position = new Map(layer.tensors.map((tensor, index) => [tensor, index]));
-  const look = (tensor: Tensor) => [tensor.shape, tensor.dtype, tensor.placement, tensor.local_shape, tensor.mesh];
+  const look = (tensor: Tensor) => [
+    tensor.shape,
+    tensor.dtype,
+    tensor.placement,
+    tensor.local_shape,
+    tensor.mesh,
+    tensor.device,
+  ];
   const ops = layer.tensors.map((tensor) => [
     tensor.op,
     drawnScope(tensor).slice(layer.path.length),

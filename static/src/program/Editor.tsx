@@ -1,33 +1,49 @@
-import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
+import { acceptCompletion } from "@codemirror/autocomplete";
+import { defaultKeymap } from "@codemirror/commands";
 import { bracketMatching, indentUnit } from "@codemirror/language";
+import { Transaction } from "@codemirror/state";
 import { EditorView, keymap, type ViewUpdate } from "@codemirror/view";
 import { effect } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { scriptExtensions } from "../parts/code";
-import { editRequest, hovered, plan, planning, select, selectedTensor } from "../state/store";
+import { isJson, openText } from "../state/opening";
+import {
+  editRequest,
+  hovered,
+  hoveredNames,
+  plan,
+  planning,
+  select,
+  selectedNames,
+  selectedTensor,
+} from "../state/store";
 import { litLines, moveBadges, placementGutter, problemMarks } from "./annotations";
+import { completion } from "./completion";
 
-/** The script editor. It owns the text: opening another program mounts a new editor. */
-export function Editor({ initial }: { initial: string }) {
+/** The script editor. Its history is the store's, so that one Undo serves text, rules and mesh alike. */
+export function Editor({ source }: { source: string }) {
   const host = useRef<HTMLDivElement>(null);
+  const editor = useRef<EditorView | null>(null);
 
   useLayoutEffect(() => {
     const view = new EditorView({
-      doc: initial,
+      doc: source,
       parent: host.current ?? undefined,
       extensions: [
         scriptExtensions("Script"),
-        history(),
         bracketMatching(),
+        completion,
         indentUnit.of("    "),
-        keymap.of([...defaultKeymap, ...historyKeymap]),
+        keymap.of([{ key: "Tab", run: acceptCompletion }, ...defaultKeymap]),
         placementGutter.extension,
         moveBadges.extension,
         problemMarks.extension,
         litLines.extension,
+        EditorView.domEventHandlers({ paste: openPastedJson, mousemove: pointAt, mouseleave: pointAt }),
         EditorView.updateListener.of(onUpdate),
       ],
     });
+    editor.current = view;
     const stops = [
       effect(() => {
         const planned = planning.current.value;
@@ -36,9 +52,11 @@ export function Editor({ initial }: { initial: string }) {
       effect(() => view.dispatch({ effects: problemMarks.show(planning.problem.value) })),
       effect(() => {
         // Line numbers hold only for the text that was planned.
-        if (!planning.current.value) return;
-        const pointedAt = hovered.value && planning.current.value.tensors.get(hovered.value.tensor);
-        view.dispatch({ effects: litLines.show({ selected: selectedTensor.value?.line, hovered: pointedAt?.line }) });
+        const tensors = planning.current.value?.tensors;
+        if (!tensors) return;
+        const linesOf = (names: Set<string>) => [...names].flatMap((name) => tensors.get(name)?.line ?? []);
+        const lines = { selected: linesOf(selectedNames.value), hovered: linesOf(hoveredNames.value) };
+        view.dispatch({ effects: litLines.show(lines) });
       }),
       effect(() => {
         const line = selectedTensor.value?.line;
@@ -52,10 +70,48 @@ export function Editor({ initial }: { initial: string }) {
     };
   }, []);
 
+  useLayoutEffect(() => {
+    if (editor.current) follow(editor.current, source);
+  }, [source]);
+
   return <div class="code editor" ref={host} />;
 }
 
+/** Show text that changed from outside, as by Undo. Only the part that differs is replaced, and the cursor goes there. */
+function follow(view: EditorView, source: string): void {
+  const [shown, wanted] = [view.state.doc.toString(), view.state.toText(source).toString()];
+  if (shown === wanted) return;
+  const shorter = Math.min(shown.length, wanted.length);
+  let [start, end] = [0, 0];
+  while (start < shorter && shown[start] === wanted[start]) start += 1;
+  while (start + end < shorter && shown.at(-1 - end) === wanted.at(-1 - end)) end += 1;
+  view.dispatch({
+    changes: { from: start, to: shown.length - end, insert: wanted.slice(start, wanted.length - end) },
+    selection: { anchor: wanted.length - end },
+    scrollIntoView: true,
+    annotations: Transaction.remote.of(true),
+  });
+}
+
+/** A config.json pasted over the whole script opens as a model. */
+function openPastedJson(event: ClipboardEvent, { state }: EditorView): boolean {
+  const text = event.clipboardData?.getData("text/plain") ?? "";
+  const { from, to } = state.selection.main;
+  const opens = to - from === state.doc.length && isJson(text);
+  if (opens) openText(text);
+  return opens;
+}
+
+/** The name under the pointer lights up in the other panes. */
+function pointAt(event: MouseEvent, view: EditorView): void {
+  const position = event.type === "mousemove" ? view.posAtCoords(event) : null;
+  const word = position === null ? null : view.state.wordAt(position);
+  const tensor = word ? plan.peek()?.tensors.get(view.state.sliceDoc(word.from, word.to))?.name : undefined;
+  if (tensor !== hovered.peek()?.tensor) hovered.value = tensor === undefined ? null : { tensor };
+}
+
 function onUpdate(update: ViewUpdate): void {
+  if (update.transactions.some((transaction) => transaction.annotation(Transaction.remote))) return;
   if (update.docChanged) editRequest({ program: { source: update.state.doc.toString() } }, { isTyping: true });
   else if (update.selectionSet && planning.current.peek()) selectAtCursor(update);
 }

@@ -4,7 +4,10 @@ import { Name } from "../parts/Name";
 import { picks, tensorLight } from "../parts/picking";
 import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
 import { holdsLayers, isLayerName, isScope, type Scope, weightsOf } from "../plan/scopes";
-import { selectedTensor } from "../state/store";
+import { hovered, plan, selectedTensor } from "../state/store";
+
+/** Of a stack of equal layers, these first ones and the last are listed. */
+const LISTED_LAYERS = 2;
 
 /** A model's scopes, with their weights and ops. */
 export function ModuleTree({ plan }: { plan: Plan }) {
@@ -19,21 +22,38 @@ function Children({ scope, depth }: { scope: Scope; depth: number }) {
   const ops = scope.children.filter((child): child is Tensor => !isScope(child));
   const rank = (child: Scope | Tensor) => (isScope(child) ? 1 : child.role === "activation" ? 2 : 0);
   const children = [...new Set([...weightsOf(ops), ...scope.children])].sort((a, b) => rank(a) - rank(b));
+  const [listsAll, setListsAll] = useState(false);
+  const selected = selectedTensor.value?.scopes ?? [];
+  const isListed = (child: Scope | Tensor) =>
+    listsAll ||
+    !isScope(child) ||
+    (child.stack?.indexOf(child) ?? 0) < LISTED_LAYERS ||
+    child === child.stack?.at(-1) ||
+    selected.includes(child);
+  const listed = children.filter(isListed);
   return (
     <ul style={`--depth: ${depth}`}>
-      {children.map((child) =>
-        isScope(child) ? (
-          <Branch key={`scope ${child.name}`} scope={child} depth={depth} />
-        ) : (
-          <Leaf key={`tensor ${child.name}`} tensor={child} scope={scope} />
-        ),
-      )}
+      {listed.flatMap((child, index) => {
+        if (!isScope(child)) return <Leaf key={`tensor ${child.name}`} tensor={child} scope={scope} />;
+        const skipped = children.indexOf(child) - children.indexOf(listed[index - 1] ?? child) - 1;
+        return [
+          skipped > 0 && (
+            <li key={`before ${child.name}`}>
+              <button type="button" class="tree-row leaf text-button" onClick={() => setListsAll(true)}>
+                {count(skipped, "more equal layer")}
+              </button>
+            </li>
+          ),
+          <Branch key={`scope ${child.name}`} scope={child} depth={depth} />,
+        ];
+      })}
     </ul>
   );
 }
 
 function Branch({ scope, depth }: { scope: Scope; depth: number }) {
   const holdsSelection = selectedTensor.value?.scopes.includes(scope) ?? false;
+  const holdsHovered = plan.value?.tensors.get(hovered.value?.tensor ?? "")?.scopes.includes(scope);
   const [isOpen, setOpen] = useState(holdsSelection || (holdsLayers(scope) && !isLayerName(scope.name)));
   useLayoutEffect(() => {
     if (holdsSelection) setOpen(true);
@@ -43,7 +63,13 @@ function Branch({ scope, depth }: { scope: Scope; depth: number }) {
 
   return (
     <li>
-      <button type="button" class="tree-row branch" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+      <button
+        type="button"
+        class="tree-row branch"
+        data-light={!isOpen && (holdsSelection || holdsHovered) ? "hovered" : undefined}
+        aria-expanded={isOpen}
+        onClick={() => setOpen(!isOpen)}
+      >
         <span class="caret" />
         <Name text={scope.name} />
         <span class="spacer" />

@@ -3,6 +3,8 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { count, everyLayer } from "../format";
 import { addRules, meshAxes, removeRule, replaceRule, rules } from "../state/editing";
 import { plan, planning } from "../state/store";
+import { Presets } from "./Presets";
+import { TargetRules } from "./TargetRules";
 
 const MAX_SUGGESTIONS = 200;
 
@@ -12,28 +14,37 @@ const suggestedPatterns = computed(() => {
 });
 
 export function Rules() {
-  const isOneDevice = plan.value && meshAxes.value.every(([, size]) => size === 1);
   return (
-    <section
-      class="rules"
-      aria-label="Sharding rules"
-      style={`--placement-width: ${6 + 44 * Math.max(1, meshAxes.value.length)}px`}
-    >
-      <h2>Sharding rules {rules.value.length > 1 && <span class="aside">the last match wins</span>}</h2>
-      <ol>
+    <div class="rules" style={`--placement-width: ${6 + 44 * Math.max(1, meshAxes.value.length)}px`}>
+      <ShardingRules />
+      <TargetRules />
+    </div>
+  );
+}
+
+function ShardingRules() {
+  const presets = plan.value?.model?.presets ?? [];
+  const list = useRef<HTMLOListElement>(null);
+  // A rule written by a click must be seen, also at the end of a long list.
+  useLayoutEffect(() => list.current?.scrollTo(0, list.current.scrollHeight), [rules.value.at(-1)?.join()]);
+  return (
+    <section aria-label="Sharding rules">
+      <div class="rules-heading">
+        <h2>Sharding rules</h2>
+        {presets.length > 0 ? (
+          <Presets presets={presets} />
+        ) : (
+          rules.value.length > 1 && <span class="hint">the last match wins</span>
+        )}
+      </div>
+      <ol ref={list}>
         {rules.value.map(([pattern, placement], index) => (
           <Rule key={index} index={index} pattern={pattern} placement={placement} />
         ))}
       </ol>
       <NewRule />
       <p class="hint">
-        {isOneDevice ? (
-          "The mesh has one device. Set Mesh in the top bar to have something to split over."
-        ) : (
-          <>
-            Per mesh axis: <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
-          </>
-        )}
+        Or click an axis. <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
       </p>
       <datalist id="patterns">
         {suggestedPatterns.value.map((pattern) => (

@@ -114,12 +114,14 @@ export const problemMarks = markLayer<Problem | null, Decoration>(
   (field) => EditorView.decorations.from(field),
 );
 
-export const litLines = markLayer<Record<"selected" | "hovered", number | null | undefined>, Decoration>(
+export const litLines = markLayer<Record<"selected" | "hovered", number[]>, Decoration>(
   (lines, text) => {
-    const marks = Object.entries(lines).flatMap(([light, number]) => {
-      const line = lineOf(text, number);
-      return line ? [Decoration.line({ class: `line-${light}` }).range(line.from)] : [];
-    });
+    const marks = Object.entries(lines).flatMap(([light, numbers]) =>
+      [...new Set(numbers)].flatMap((number) => {
+        const line = lineOf(text, number);
+        return line ? [Decoration.line({ class: `line-${light}` }).range(line.from)] : [];
+      }),
+    );
     return Decoration.set(marks, true);
   },
   (field) => EditorView.decorations.from(field),

@@ -1,7 +1,10 @@
 import { useEffect, useState } from "preact/hooks";
-import { openFile } from "../state/opening";
+import { openFile, openText } from "../state/opening";
 
-/** Makes the whole window take a dropped file. It captures the events, or the editor would paste the file's bytes. */
+/**
+ * Makes the whole window take a dropped file, and a program pasted outside any field.
+ * It captures drags, or the editor would paste the file's bytes.
+ */
 export function DropTarget() {
   const [isOver, setOver] = useState(false);
 
@@ -14,12 +17,18 @@ export function DropTarget() {
       const file = event.dataTransfer.files[0];
       if (event.type === "drop" && file) openFile(file);
     }
+    function onPaste(event: ClipboardEvent) {
+      const text = event.clipboardData?.getData("text/plain") ?? "";
+      const isInField = event.target instanceof Element && event.target.closest("input, textarea, .cm-editor");
+      if (!isInField && /^\s*\{|\bdef \w+\(/.test(text)) openText(text);
+    }
     const listeners = new AbortController();
+    document.addEventListener("paste", onPaste, { signal: listeners.signal });
     for (const type of ["dragover", "dragleave", "drop"] as const) {
       window.addEventListener(type, onDrag, { capture: true, signal: listeners.signal });
     }
     return () => listeners.abort();
   }, []);
 
-  return isOver ? <div class="drop-target">Drop an ONNX model or a script to open it</div> : null;
+  return isOver ? <div class="drop-target">Drop a script, an ONNX model or a config.json to open it</div> : null;
 }

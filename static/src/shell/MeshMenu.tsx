@@ -3,9 +3,10 @@ import { count, formatSizes } from "../format";
 import { Popover } from "../parts/Popover";
 import { meshAxes, setMesh } from "../state/editing";
 import { request } from "../state/store";
+import { MeshGlyph } from "./Gallery";
 import { parseSizes, SizesForm } from "./SizesForm";
 
-const PRESETS = ["tp=2", "tp=4", "tp=8", "dp=2, tp=4"];
+const PRESETS = ["tp=2", "tp=4", "tp=8", "dp=2, tp=2", "dp=2, tp=4", "dp=4, tp=8"];
 
 const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
 
@@ -31,9 +32,10 @@ function MeshPanel({ initial, close }: { initial: string; close: () => void }) {
     <div class="small-panel">
       <h2>Mesh axes, outermost first</h2>
       <SizesForm label="Mesh axes" example="dp=2, tp=4" initial={initial} describe={describe} onApply={apply} />
-      <div class="presets">
+      <div class="mesh-presets">
         {PRESETS.map((preset) => (
-          <button key={preset} type="button" class="button small" onClick={() => apply(parseSizes(preset) ?? [])}>
+          <button key={preset} type="button" class="mesh-preset" onClick={() => apply(parseSizes(preset) ?? [])}>
+            <MeshGlyph mesh={parseSizes(preset) ?? []} />
             {preset}
           </button>
         ))}

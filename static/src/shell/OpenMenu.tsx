@@ -1,7 +1,9 @@
 import { useState } from "preact/hooks";
 import { Popover } from "../parts/Popover";
-import { openExample, openFile, openHubModel, openNewScript, previousWork, reopen } from "../state/opening";
-import { examples } from "../state/store";
+import { openExample, openFile, openHubModel, openNewScript, openText, previousWork, reopen } from "../state/opening";
+import { Gallery } from "./Gallery";
+
+const HUB_EXAMPLES = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
 
 export function OpenMenu() {
   return <Popover label="Open">{(close) => <OpenPanel close={close} />}</Popover>;
@@ -9,6 +11,7 @@ export function OpenMenu() {
 
 function OpenPanel({ close }: { close: () => void }) {
   const [hub, setHub] = useState("");
+  const [pasted, setPasted] = useState("");
   const previous = previousWork.value;
 
   function choose<Choice>(openIt: (choice: Choice) => unknown, choice: Choice | undefined) {
@@ -16,37 +19,45 @@ function OpenPanel({ close }: { close: () => void }) {
     openIt(choice);
     close();
   }
+  const submits = (openIt: (text: string) => unknown, text: string) => (event: Event) => {
+    event.preventDefault();
+    choose(openIt, text);
+  };
 
   return (
     <div class="open-panel">
-      <section>
-        <h2>Examples</h2>
-        {examples.value.map((example) => (
-          <button key={example.name} type="button" class="option" onClick={() => choose(openExample, example)}>
-            <strong>{example.title}</strong>
-            <span class="muted">{example.lesson.replaceAll("`", "")}</span>
+      <Gallery onChoose={(example) => choose(openExample, example)} />
+      <section class="own-program">
+        {previous && (
+          <button type="button" class="option" onClick={() => choose(reopen, previous)}>
+            <strong>Back to {previous.view.title}</strong>
+            <span class="muted">As you left it, with your edits.</span>
           </button>
-        ))}
-      </section>
-      <section>
+        )}
         <h2>Your program</h2>
         <label class="file-picker">
           <strong>Choose a file</strong>
-          <span class="muted">An ONNX model or a script. You can also drop one anywhere on the page.</span>
+          <span class="muted">A script, an ONNX model or a config.json. Or drop it anywhere on the page.</span>
           <input type="file" onChange={(event) => choose(openFile, event.currentTarget.files?.[0])} />
         </label>
-        <button type="button" class="option" onClick={() => choose(openNewScript, true)}>
-          <strong>New script</strong>
-          <span class="muted">No rules yet: type or paste over it.</span>
-        </button>
+        <form class="paste-form" onSubmit={submits(openText, pasted)}>
+          <textarea
+            aria-label="Text to open"
+            placeholder="Paste a script, a config.json or a request"
+            required
+            spellcheck={false}
+            value={pasted}
+            onInput={(event) => setPasted(event.currentTarget.value)}
+          />
+          <button type="button" class="button" onClick={() => choose(openNewScript, true)}>
+            New script
+          </button>
+          <button type="submit" class="button">
+            Open the text
+          </button>
+        </form>
         <h2>Hugging Face hub</h2>
-        <form
-          class="inline-form"
-          onSubmit={(event) => {
-            event.preventDefault();
-            choose(openHubModel, hub.trim());
-          }}
-        >
+        <form class="inline-form" onSubmit={submits(openHubModel, hub.trim())}>
           <input
             aria-label="Hub id"
             placeholder="owner/model"
@@ -59,21 +70,12 @@ function OpenPanel({ close }: { close: () => void }) {
             Fetch
           </button>
         </form>
-        <p class="hint">
-          A repository with an ONNX file, such as{" "}
-          <button type="button" class="tensor-link" onClick={() => choose(openHubModel, "Xenova/all-MiniLM-L6-v2")}>
-            Xenova/all-MiniLM-L6-v2
+        <p class="hint">A language model, or a repository with an ONNX file:</p>
+        {HUB_EXAMPLES.map((id) => (
+          <button key={id} type="button" class="tensor-link" onClick={() => choose(openHubModel, id)}>
+            {id}
           </button>
-        </p>
-        {previous && (
-          <>
-            <h2>Before this</h2>
-            <button type="button" class="option" onClick={() => choose(reopen, previous)}>
-              <strong>Back to {previous.view.title}</strong>
-              <span class="muted">As you left it, with your edits.</span>
-            </button>
-          </>
-        )}
+        ))}
       </section>
     </div>
   );

@@ -11,16 +11,19 @@ import { PassesView } from "../passes/PassesView";
 import { ProgramPane } from "../program/ProgramPane";
 import { RunView } from "../run/RunView";
 import { ShardingView } from "../sharding/ShardingView";
-import { opening, pane, plan, planning, select, tab } from "../state/store";
+import { opening, pane, plan, planning, tab } from "../state/store";
 import { TABS } from "../state/view";
+import { AxisMenu } from "./AxisMenu";
 import { DropTarget } from "./DropTarget";
 import { Notices } from "./Notices";
 import { Splitter } from "./Splitter";
+import { onPageKey } from "./shortcuts";
 import { TopBar } from "./TopBar";
 import { TotalsBar } from "./TotalsBar";
 
 const VIEWS = {
   graph: GraphView,
+  axes: AxesView,
   sharding: ShardingView,
   devices: DevicesView,
   passes: PassesView,
@@ -31,9 +34,8 @@ const VIEWS = {
 
 export function Page() {
   useEffect(() => {
-    const clearOnEscape = (event: KeyboardEvent) => event.key === "Escape" && select(null);
-    document.addEventListener("keydown", clearOnEscape);
-    return () => document.removeEventListener("keydown", clearOnEscape);
+    document.addEventListener("keydown", onPageKey);
+    return () => document.removeEventListener("keydown", onPageKey);
   }, []);
   const leftPane = plan.value?.source === null ? "modules" : "program";
 
@@ -53,6 +55,7 @@ export function Page() {
         <Splitter pane="inspector" direction={-1} />
         <Inspector />
         <Notices />
+        <AxisMenu />
       </main>
       <TotalsBar />
       <DropTarget />
@@ -64,7 +67,6 @@ function CurrentView() {
   if (tab.value === "run") return <RunView />;
   if (!plan.value)
     return <p class="placeholder">{planning.problem.value ? "There is no plan to draw." : "Planning…"}</p>;
-  if (tab.value === "axes") return <AxesView plan={plan.value} />;
   const View = VIEWS[tab.value];
   return <View key={tab.value} />;
 }

@@ -1,12 +1,16 @@
 import { effect, signal } from "@preact/signals";
 import type { Pairs } from "../api/documents";
+import { ExportMenu } from "../export/ExportMenu";
 import { HARDWARE_NAMES } from "../format";
+import { Choice } from "../parts/Choice";
+import { SearchBox } from "../search/SearchBox";
 import { startRun } from "../state/running";
 import { recall, remember } from "../state/storage";
 import { editRequest, request } from "../state/store";
 import { DimensionsMenu } from "./DimensionsMenu";
 import { MeshMenu } from "./MeshMenu";
 import { OpenMenu } from "./OpenMenu";
+import { RunOptions } from "./RunOptions";
 import { ShareButton } from "./ShareButton";
 
 const THEMES: Pairs<string> = [
@@ -43,36 +47,15 @@ export function TopBar() {
         value={isCustom ? "custom" : hardware}
         onChange={(hardware) => editRequest({ hardware })}
       />
+      <SearchBox />
       <span class="spacer" />
-      <Choice label="Theme" options={THEMES} value={theme.value} onChange={setTheme} />
+      <Choice isBare label="Theme" options={THEMES} value={theme.value} onChange={setTheme} />
+      <ExportMenu />
       <ShareButton />
-      <button type="button" class="button primary" onClick={startRun}>
+      <RunOptions />
+      <button type="button" class="button primary" onClick={() => startRun()}>
         Run
       </button>
     </header>
-  );
-}
-
-interface ChoiceProps {
-  label: string;
-  options: Pairs<string>;
-  value: string;
-  onChange: (value: string) => void;
-}
-
-/** A native select, laid invisibly over a button so that it looks like its neighbours. */
-function Choice({ label, options, value, onChange }: ChoiceProps) {
-  return (
-    <span class="button menu choice">
-      <span class="muted">{label}</span>
-      <span class="value">{new Map(options).get(value) ?? value}</span>
-      <select aria-label={label} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
-        {options.map(([id, name]) => (
-          <option key={id} value={id}>
-            {name}
-          </option>
-        ))}
-      </select>
-    </span>
   );
 }

@@ -1,13 +1,13 @@
 /** Replacing the program: with an example, a file or a hub model. What fails to open replaces nothing. */
 
 import { batch, signal } from "@preact/signals";
-import { api, Problem } from "../api/client";
+import { api, Problem, parseRequest } from "../api/client";
 import type { Example, Pairs, PlanRequest } from "../api/documents";
 import { indexPlan, type Plan } from "../plan/plan";
 import * as store from "./store";
-import { readView, type View } from "./view";
+import { fieldsOf, readView, type View } from "./view";
 
-const SCRIPT_FILE = /\.(py|relax|txt)$/i;
+const TEXT_FILE = /\.(py|relax|txt|json)$/i;
 
 const NEW_SCRIPT = `@R.function
 def main(
@@ -72,7 +72,7 @@ export async function open(
       store.tab.value = view.tab;
       store.openGroups.value = view.open;
       store.select(view.selection);
-      store.restoredSelection.value = view.open && view.selection;
+      store.restoredSelection.value = view.selection;
       store.opening.value += 1;
     });
   } catch (error) {
@@ -87,7 +87,7 @@ export async function planNow(request: PlanRequest): Promise<{ key: PlanRequest;
 }
 
 function freshWork(title: string, request: PlanRequest): Work {
-  const tab = store.tab.value === "run" ? "graph" : store.tab.value;
+  const tab = ["run", "compare"].includes(store.tab.value) ? "graph" : store.tab.value;
   return { request: { hardware: store.request.value?.hardware, ...request }, view: readView({ title, tab }) };
 }
 
@@ -115,15 +115,32 @@ export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => pl
 
 export const reopen = (work: Work) => open(`Opening ${work.view.title}…`, async () => work);
 
-/** A script goes straight into the editor, where its errors can be fixed. Anything else is uploaded. */
+export const isJson = (text: string) => text.trimStart().startsWith("{");
+
+/** A script goes straight into the editor, where its errors can be fixed. JSON is a request or a model's config. */
+async function workOfText(text: string, name?: string) {
+  if (!isJson(text) && !/\.json$/i.test(name ?? ""))
+    return freshWork(name ?? "Pasted script", { program: { source: text } });
+  let fields: Record<string, unknown>;
+  try {
+    fields = fieldsOf(JSON.parse(text.trim()));
+  } catch (error) {
+    throw new Problem(`${name ?? "The pasted text"} is not valid JSON: ${Problem.from(error).message}`);
+  }
+  if ("program" in fields) return plannedWork(name ?? "Pasted request", parseRequest(text.trim()));
+  return plannedWork(name ?? "Pasted config", { program: { config: fields } });
+}
+
+export const openText = (text: string) => open("Opening what you pasted…", () => workOfText(text));
+
 export const openFile = (file: File) =>
   open(`Opening ${file.name}…`, async () =>
-    SCRIPT_FILE.test(file.name)
-      ? freshWork(file.name, { program: { source: await readScript(file) } })
+    TEXT_FILE.test(file.name)
+      ? workOfText(await readText(file), file.name)
       : plannedWork(file.name, { program: { upload: (await api.upload(file)).id } }),
   );
 
-async function readScript(file: File): Promise<string> {
+async function readText(file: File): Promise<string> {
   const bytes = await file.arrayBuffer();
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);

@@ -8,6 +8,8 @@ import { recall, remember } from "./storage";
 import { activityProblem, examples, plannedRequest, request } from "./store";
 import { readView, writeView } from "./view";
 
+const SAVE_PAUSE_MS = 400;
+
 interface SavedWork {
   request: PlanRequest;
   /** The last request that planned, where the present one does not. */
@@ -53,12 +55,24 @@ async function loadSaved({ request, lastGood, view }: SavedWork) {
 
 /** Reading a link leaves saved work alone. The first edit leaves the link's address, so that a reload keeps the edit. */
 function keepSaving(linked: PlanRequest | null): void {
+  let unsaved: SavedWork | null = null;
+  let savedRequest: PlanRequest | null = null;
+  const save = () => {
+    if (unsaved) remember("work", unsaved);
+    unsaved = null;
+  };
+  addEventListener("pagehide", save);
   effect(() => {
     const work = currentWork();
     if (!work || (work.request === linked && linkInAddress())) return;
     if (linkInAddress()) history.replaceState(null, "", "/");
     const lastGood = plannedRequest.value === work.request ? null : plannedRequest.value;
-    remember("work", { request: work.request, lastGood, view: writeView(work.view) } satisfies SavedWork);
+    unsaved = { request: work.request, lastGood, view: writeView(work.view) };
+    // An edit is saved at once. The view changes with every frame of a pan, so it can wait.
+    if (work.request !== savedRequest) save();
+    savedRequest = work.request;
+    const timer = setTimeout(save, SAVE_PAUSE_MS);
+    return () => clearTimeout(timer);
   });
 }
 

@@ -7,7 +7,7 @@ import { indexPlan, type Plan } from "../plan/plan";
 import { type Resource, resource } from "./resource";
 import type { Selection, Tab } from "./view";
 
-const TYPING_PAUSE_MS = 140;
+const TYPING_PAUSE_MS = 100;
 const TYPING_BURST_MS = 1000;
 const MAX_UNDO = 200;
 
@@ -29,9 +29,12 @@ export const pane = signal<"program" | "view" | "inspector">("view");
 /** Keys of the graph's open groups. Null leaves the choice to the graph. */
 export const openGroups = signal<ReadonlySet<string> | null>(null);
 export const selection = signal<Selection | null>(null);
-/** The selection that came with a link or a reload. It leaves the open groups that came with it as they were. */
+/** The selection that came with a link or a reload. It leaves the open groups and camera that came with it as they were. */
 export const restoredSelection = signal<Selection | null>(null);
 export const hovered = signal<Selection | null>(null);
+
+/** The axis whose menu is open, and the chip that opened it. */
+export const axisMenu = signal<{ tensor: string; axis: number; chip: HTMLElement; place: DOMRect } | null>(null);
 
 /** Each view's own state, as JSON. Links and reloads keep it, and opening another program clears it. */
 export const details = signal<Record<string, unknown>>({});
@@ -60,9 +63,11 @@ export const activityProblem = signal<Problem | null>(null);
 
 export const run = signal<{ request: PlanRequest; job: Job } | null>(null);
 
+/** When the request was last changed by typing. Any other change resets it. */
+let lastTypedAt = -Infinity;
+
 export const planning: Resource<PlanRequest, Plan> = resource(request, async (wanted, abort) => {
-  const isTyping = planning.latest.value && wanted.program !== planning.latest.value.key.program;
-  if (isTyping) await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
+  if (lastTypedAt > 0) await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
   return indexPlan(await api.plan(wanted, abort));
 });
 
@@ -117,20 +122,18 @@ export function select(picked: Selection | null): void {
   batch(() => {
     selection.value = picked;
     hovered.value = null;
+    axisMenu.value = null;
   });
 }
-
-let lastTypedAt = -Infinity;
 
 /** The one way to change the request, as a step that can be undone. A burst of typing is one step. */
 export function editRequest(change: Partial<PlanRequest>, { isTyping = false } = {}): void {
   const present = request.value;
   if (!present) return;
   const next = { ...present, ...change };
-  const joinsLast = isTyping && performance.now() - lastTypedAt < TYPING_BURST_MS;
+  const joinsLast = isTyping && edits.value.done.length > 0 && performance.now() - lastTypedAt < TYPING_BURST_MS;
   const isStep = !joinsLast && JSON.stringify(next) !== JSON.stringify(present);
-  moveTo(next, isStep ? { done: [...edits.value.done.slice(-MAX_UNDO), present], undone: [] } : edits.value);
-  if (isTyping) lastTypedAt = performance.now();
+  moveTo(next, isStep ? { done: [...edits.value.done.slice(-MAX_UNDO), present], undone: [] } : edits.value, isTyping);
 }
 
 export function undo(): void {
@@ -145,8 +148,8 @@ export function redo(): void {
   if (present && later) moveTo(later, { done: [...done, present], undone: undone.slice(0, -1) });
 }
 
-function moveTo(next: PlanRequest, history: typeof edits.value): void {
-  lastTypedAt = -Infinity;
+function moveTo(next: PlanRequest, history: typeof edits.value, isTyping = false): void {
+  lastTypedAt = isTyping ? performance.now() : -Infinity;
   batch(() => {
     beforeEdit.value = planning.latest.value;
     activityProblem.value = null;

@@ -1,0 +1,50 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { openGroups, plan, restoredSelection, selection } from "../state/store";
+import type { Rect } from "./level";
+import { openAroundSelection, type Scene, scene } from "./scene";
+import type { Camera } from "./useCamera";
+import { overlaps } from "./World";
+
+const READABLE_SCALE = 0.8;
+/** A link's camera was set on a wider screen than this, and may have its selection outside this one. */
+const PHONE_WIDTH = 480;
+
+export const boundsOf = ({ width, height }: Scene): Rect => ({ x: -width / 2, y: 0, width, height });
+
+/** Keeps the right part of the graph in view. Put a group's id in the returned ref to hold it still while it toggles. */
+export function useFraming(camera: Camera, drawn: Scene | null, selectedId: string | undefined) {
+  const toggled = useRef<string | null>(null);
+  const before = useRef<Scene | null>(null);
+  const revealed = useRef<unknown>(null);
+  const { width, height } = camera.size;
+  const isRestored = selection.value === restoredSelection.value;
+
+  useLayoutEffect(() => {
+    if (!isRestored || !openGroups.value) openAroundSelection();
+  }, [selection.value, plan.value]);
+
+  useLayoutEffect(() => {
+    if (!drawn || !width) return;
+    if (!before.current && camera.restore() && isRestored && width > PHONE_WIDTH) revealed.current = selection.value;
+    const anchor = toggled.current ?? selectedId ?? "";
+    const [from, to] = [before.current?.rects.get(anchor), drawn.rects.get(anchor)];
+    if (from && to && before.current !== drawn && (toggled.current || camera.wasMoved.current)) {
+      const { k } = camera.transform;
+      camera.panBy((from.x + from.width / 2 - to.x - to.width / 2) * k, (from.y - to.y) * k);
+      if (toggled.current) camera.nudgeSideways(to);
+    }
+    const isLost = !overlaps(boundsOf(drawn), camera.visibleNow());
+    if (isLost || !camera.wasMoved.current) camera.fit(boundsOf(drawn), READABLE_SCALE);
+    before.current = drawn;
+    toggled.current = null;
+  }, [drawn, width, height]);
+
+  useLayoutEffect(() => {
+    const rect = drawn?.rects.get(selectedId ?? "");
+    if (!rect || !width || scene.pending.value || revealed.current === selection.value) return;
+    revealed.current = selection.value;
+    camera.reveal(rect);
+  }, [drawn, width, selection.value]);
+
+  return toggled;
+}

@@ -1,0 +1,39 @@
+/** Globs over tensor names, as rules and the search write them. */
+
+import { everyLayer } from "../format";
+import type { Plan, Tensor } from "./plan";
+
+/** Only `*` is special. Each piece takes its leftmost match, so no pattern is slow. */
+export function globMatches(pattern: string, name: string): boolean {
+  const [first = "", ...pieces] = pattern.split("*");
+  const last = pieces.pop();
+  if (last === undefined) return pattern === name;
+  if (!name.startsWith(first) || !name.endsWith(last)) return false;
+  let position = first.length;
+  for (const piece of pieces) {
+    const found = name.indexOf(piece, position);
+    if (found < 0) return false;
+    position = found + piece.length;
+  }
+  return position <= name.length - last.length;
+}
+
+/** The same tensor in every layer, itself included. */
+export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
+  const glob = everyLayer(tensor.name);
+  if (glob === tensor.name) return [tensor];
+  return [...plan.tensors.values()].filter(
+    ({ name, shape }) => shape.length === tensor.shape.length && everyLayer(name) === glob,
+  );
+}
+
+/**
+ * Patterns for a tensor's twins and nothing else. One glob will mostly do, but `*` also matches dots:
+ * BERT's `layer.*.output.dense.weight` would catch `layer.0.attention.output.dense.weight` too.
+ */
+export function everyLayerPatterns(plan: Plan, tensor: Tensor): string[] {
+  const glob = everyLayer(tensor.name);
+  const twins = twinsOf(plan, tensor).map(({ name }) => name);
+  const caught = [...plan.tensors.keys()].filter((name) => globMatches(glob, name));
+  return caught.length === twins.length ? [glob] : twins;
+}

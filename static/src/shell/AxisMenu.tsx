@@ -1,0 +1,135 @@
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { PlanRequest } from "../api/documents";
+import { Name } from "../parts/Name";
+import { useDismissal } from "../parts/useDismissal";
+import { twinsOf } from "../plan/patterns";
+import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
+import { boundEntries, rules, rulesWith } from "../state/editing";
+import { axisMenu, editRequest, plan } from "../state/store";
+
+/** Room beside the chip for the arcs that the Axes view draws there. */
+const GAP = 22;
+const MARGIN = 8;
+const FIRST_MESHES = [2, 4, 8];
+
+/** What a click on an axis chip offers: to split, pin or free it. Each choice writes a rule. */
+export function AxisMenu() {
+  const opened = axisMenu.value;
+  const tensor = opened && plan.value?.tensors.get(opened.tensor);
+  if (!opened || !tensor || !plan.value) return null;
+  return <Menu key={`${opened.axis} ${tensor.name}`} {...opened} plan={plan.value} tensor={tensor} />;
+}
+
+interface Props {
+  plan: Plan;
+  tensor: Tensor;
+  axis: number;
+  chip: HTMLElement;
+  place: DOMRect;
+}
+
+function Menu({ plan, tensor, axis, chip, place }: Props) {
+  const root = useRef<HTMLDivElement>(null);
+  const twins = twinsOf(plan, tensor).length;
+  const [inEveryLayer, setInEveryLayer] = useState(!rules.value.some(([pattern]) => pattern === tensor.name));
+  const meshAxes = meshOf(plan, tensor)?.axes ?? [];
+  const isOneDevice = meshAxes.length === 1 && meshAxes[0]?.size === 1;
+
+  function close(returnsFocus: boolean) {
+    axisMenu.value = null;
+    if (returnsFocus) chip.focus({ preventScroll: true });
+  }
+
+  function bind(entries: string[], others: Partial<PlanRequest> = {}) {
+    editRequest({ ...others, shard: rulesWith(plan, tensor, entries, inEveryLayer && twins > 1) });
+    close(true);
+  }
+
+  useDismissal(root, true, close);
+  useLayoutEffect(() => {
+    if (!root.current) return;
+    placeBeside(root.current, place);
+    root.current.focus();
+    const onWheel = () => close(false);
+    addEventListener("wheel", onWheel, { capture: true, passive: true });
+    return () => removeEventListener("wheel", onWheel, { capture: true });
+  }, [place]);
+
+  return (
+    <div class="axis-menu" role="dialog" aria-label={`Edit axis ${axis}`} tabIndex={-1} ref={root}>
+      <p class="axis-menu-title" title={tensor.name}>
+        <Name text={tensor.name} /> <span class="muted nowrap">axis {axis}</span>
+      </p>
+      {isOneDevice ? (
+        <fieldset class="axis-choices">
+          <span>Split over</span>
+          {FIRST_MESHES.map((size) => (
+            <button key={size} type="button" onClick={() => bind([`S[${axis}]`], { mesh: [["tp", size]] })}>
+              {size} devices
+            </button>
+          ))}
+        </fieldset>
+      ) : (
+        meshAxes.map((meshAxis, index) => (
+          <Choices key={meshAxis.name} {...meshAxis} tensor={tensor} axis={axis} index={index} bind={bind} />
+        ))
+      )}
+      {twins > 1 && (
+        <label>
+          <input type="checkbox" checked={inEveryLayer} onChange={() => setInEveryLayer(!inEveryLayer)} />
+          In all {twins} layers
+        </label>
+      )}
+    </div>
+  );
+}
+
+interface ChoicesProps {
+  tensor: Tensor;
+  axis: number;
+  /** The mesh axis. */
+  index: number;
+  name: string;
+  size: number;
+  bind: (entries: string[]) => void;
+}
+
+function Choices({ tensor, axis, index, name, size, bind }: ChoicesProps) {
+  const bound = boundEntries(tensor);
+  const split = `S[${axis}]`;
+  const isInferredSplit = bound[index] === "?" && placementEntries(tensor.placement)[index] === split;
+  const choices = [
+    { entry: split, label: isInferredSplit ? "Pin split" : "Split", hint: `Split this axis over ${name}` },
+    { entry: "R", label: "Pin whole", hint: `Keep a full copy of the tensor along ${name}` },
+    { entry: "?", label: "Free", hint: "Leave it to propagation" },
+  ];
+  return (
+    <fieldset class="axis-choices" aria-label={`On ${name}`}>
+      <code title={name}>
+        {name}={size}
+      </code>
+      {choices.map(({ entry, label, hint }) => (
+        <button
+          key={entry}
+          type="button"
+          title={hint}
+          aria-pressed={bound[index] === entry}
+          onClick={() => bind(bound.with(index, entry))}
+        >
+          {label}
+        </button>
+      ))}
+    </fieldset>
+  );
+}
+
+/** To the right of the chip where that fits, else under or over it. */
+function placeBeside(menu: HTMLElement, chip: DOMRect): void {
+  const { width, height } = menu.getBoundingClientRect();
+  const fitsBeside = chip.right + GAP + width < innerWidth;
+  const under = chip.bottom + MARGIN + height < innerHeight ? chip.bottom + MARGIN : chip.top - MARGIN - height;
+  const left = fitsBeside ? chip.right + GAP : Math.min(chip.left, innerWidth - width - MARGIN);
+  const top = fitsBeside ? Math.min(chip.top - 12, innerHeight - height - MARGIN) : under;
+  menu.style.left = `${Math.max(MARGIN, left)}px`;
+  menu.style.top = `${Math.max(MARGIN, top)}px`;
+}

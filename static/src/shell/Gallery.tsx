@@ -1,0 +1,59 @@
+import type { Example, Pairs } from "../api/documents";
+import { formatSizes } from "../format";
+import { HUE_COUNT } from "../plan/hues";
+import { examples, title } from "../state/store";
+
+const MAX_DRAWN = 8;
+
+/** The examples as cards: lessons first, then whole models. */
+export function Gallery({ onChoose }: { onChoose: (example: Example) => void }) {
+  const isScript = ({ request }: Example) => request.program.source !== undefined;
+  const shelves = [
+    { heading: "Lessons", shown: examples.value.filter(isScript) },
+    { heading: "Models, with no download", shown: examples.value.filter((example) => !isScript(example)) },
+  ];
+  return (
+    <section class="gallery">
+      {shelves
+        .filter(({ shown }) => shown.length > 0)
+        .flatMap(({ heading, shown }) => [
+          <h2 key={heading}>{heading}</h2>,
+          ...shown.map((example) => <Card key={example.name} example={example} onChoose={onChoose} />),
+        ])}
+    </section>
+  );
+}
+
+function Card({ example, onChoose }: { example: Example; onChoose: (example: Example) => void }) {
+  const mesh = example.request.mesh ?? [];
+  return (
+    <button
+      type="button"
+      class="example"
+      aria-current={example.title === title.value}
+      onClick={() => onChoose(example)}
+    >
+      <MeshGlyph mesh={mesh} />
+      <span class="example-title">
+        <strong>{example.title}</strong> <code class="muted">{formatSizes(mesh)}</code>
+      </span>
+      <span class="muted">{example.lesson.replaceAll("`", "")}</span>
+    </button>
+  );
+}
+
+/** A tile for each device: columns for the last mesh axis, and rows for the others. With no mesh, an outline. */
+export function MeshGlyph({ mesh }: { mesh: Pairs<number> }) {
+  const columns = Math.min(MAX_DRAWN, mesh.at(-1)?.[1] ?? 0);
+  const rows = Math.min(
+    MAX_DRAWN,
+    mesh.slice(0, -1).reduce((product, [, size]) => product * size, 1),
+  );
+  return (
+    <span class="mesh-glyph" style={`--columns: ${columns}`}>
+      {Array.from({ length: rows * columns }, (_, device) => (
+        <span key={device} data-hue={device % HUE_COUNT} />
+      ))}
+    </span>
+  );
+}

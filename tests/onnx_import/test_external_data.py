@@ -52,7 +52,9 @@ def test_a_local_model_runs_sharded(model):
 
 
 def test_a_model_alone_is_refused(model):
-    with pytest.raises(AxiscopeError, match=r"`w` is stored as external data, in `model\.data`. Upload .* as a \.zip"):
+    with pytest.raises(
+        AxiscopeError, match=r"`order` is stored as external data, in `model\.data`. Upload .* as a \.zip"
+    ):
         read_onnx(model, {})
 
 
@@ -77,7 +79,7 @@ def test_a_location_outside_the_folder_is_never_looked_up(location, model, tmp_p
     ("location", "entries", "message"),
     [
         ("link.bin", {}, "link to a place outside the model's folder"),
-        ("gone.bin", {}, r"`w` .* `gone\.bin`, which is missing"),
+        ("gone.bin", {}, r"`order` .* `gone\.bin`, which is missing"),
         ("model.data", {"offset": "1000"}, "truncated"),
         ("model.data", {"offset": "-8"}, "does not fit"),
         ("model.data", {"length": "8"}, "does not fit"),
@@ -160,6 +162,17 @@ def test_an_archives_limits(limit, value, model, monkeypatch):
     monkeypatch.setattr(archive, limit, value)
     with pytest.raises(AxiscopeError, match="passes the limit"):
         read_onnx_archive(zipped(model, {"model.onnx": "model.onnx", "model.data": "model.data"}), {})
+
+
+@pytest.mark.parametrize("loader", ["load_sharded_params", "load_param_on_worker0"])
+def test_an_archives_data_is_unpacked_only_for_a_run(loader, model):
+    path = zipped(model, {"model.onnx": "model.onnx", "model.data": "model.data"})
+    plan = axiscope.plan(
+        {"program": {"path": str(path)}, "mesh": {"tp": 3}, "shard": {"order": "S[0]"}, "loader": loader}
+    )
+    assert list(archive.load_archive(path)._unpacked) == ["model.onnx"]
+    with plan.build(1) as run:
+        np.testing.assert_array_equal(run({"x": X})[0], (X @ WEIGHT)[:, ORDER])
 
 
 def test_an_unusual_compression_is_named(model):

@@ -21,6 +21,7 @@ def opaque(program):
     [
         (model("y = Atan(x)"), [("Atan", "float32[4, 6]")]),
         (model("t = Atan(x)  y = Neg(t)", "float[1, 6] t"), [("Atan", "float32[4, 6]")]),
+        (model('y = Resize(x, "", scales)'), [("Resize", "float32[4, 15]")]),
         (model("a, y = TopK(x, k)"), [("TopK[1]", "int64[4, 2]")]),
         (
             model('a, b = vendor.Two(x, "", k)  y = Add(a, b)', "float[n, 1] a, float[7] b"),
@@ -42,7 +43,7 @@ def opaque(program):
     ],
 )
 def test_types_come_from_inference_or_the_file(text, expected, save):
-    program = read_onnx(save(text, k=[2]), {"n": 4})
+    program = read_onnx(save(text, k=[2], scales=np.float32([1, 2.5])), {"n": 4})
     assert opaque(program) == expected
     assert [diagnostic.kind for diagnostic in program.diagnostics] == ["opaque"] * bool(expected)
     assert program.graph.consumers[program.graph.by_name["x"]]
@@ -53,6 +54,12 @@ def test_a_size_that_depends_on_data_can_be_given(save):
     with pytest.raises(AxiscopeError, match="Give `found` a size in `dims`"):
         read_onnx(path, {})
     assert opaque(read_onnx(path, {"found": 9})) == [("NonZero", "int64[2, 9]")]
+
+
+def test_a_shape_may_come_from_an_opaque_op(save):
+    program = read_onnx(save(model("s = vendor.F(x)  t = Reshape(x, s)  y = Neg(t)", "int64[2] s, float[6, n] t")), {})
+    assert opaque(program) == [("vendor.F", "int64[2]"), ("Reshape", "float32[6, 1]")]
+    assert "has a shape that depends on data" in program.diagnostics[-1].message
 
 
 def test_it_plans_with_whole_operands_and_does_not_run(save):
@@ -78,7 +85,7 @@ def test_quantized_weights_are_weights(save):
     [
         (
             model("a = Atan(x)  y = vendor.F(a)"),
-            r"does not give the shape of its output `y`.*not supported: `Atan`, `vendor.F`",
+            r"output `y` cannot be worked out.*not supported: `Atan`, `vendor.F`",
         ),
         (model("t = Rellu(x)  y = Neg(t)", "float[n, 6] t"), "not valid in opset 18"),
         (model("t = other.F(x)  y = Neg(t)", "float[n, 6] t"), "does not import its domain, `other`"),
@@ -88,7 +95,7 @@ def test_quantized_weights_are_weights(save):
         (model("t = Atan(x)  y = Neg(t)", "int64[n, 6] t"), "a type that the op does not make"),
         (model("t = vendor.F(z)  y = Neg(t)", "float t"), "nothing before it makes the tensor `z`"),
         (model("y = SequenceConstruct(x)"), "`y` is not a tensor"),
-        (model("s = vendor.F(x)  y = Reshape(x, s)", "int64[2] s"), "depends on data.*not supported: `vendor.F`"),
+        (model("s = vendor.F(x)  y = Reshape(x, s)", "int64[2] s"), "cannot be worked out.*not supported: `vendor.F`"),
     ],
 )
 def test_refusals(text, message, save):

@@ -13,6 +13,10 @@ from axiscope.ir.types import DTYPES, FLOATS, INTEGERS, Array, Shape
 from axiscope.ops.registry import expect
 
 
+class DependsOnDataError(AxiscopeError):
+    """A result's shape cannot be known before the run."""
+
+
 class Call:
     """A node that fits its schema. An attribute that its converter never asks for stays in `unread`, and is refused."""
 
@@ -51,7 +55,7 @@ class Call:
         if node is None:
             return None
         if node.role != "constant":
-            raise AxiscopeError(f"its `{meaning}` must follow from shapes and constants, but it depends on data")
+            raise DependsOnDataError(f"its `{meaning}` must follow from shapes and constants, but it depends on data")
         return np.asarray(node.attributes["value"])
 
     def number(self, position: int, meaning: str, default: int = 0) -> Any:

@@ -9,7 +9,7 @@ from onnx import NodeProto
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx import attention, elementwise, layers, views  # noqa: F401 (they fill CONVERTERS)
 from axiscope.frontends.onnx.bodies import Bodies, Body, domain_of, names_read
-from axiscope.frontends.onnx.calls import CONVERTERS, Call
+from axiscope.frontends.onnx.calls import CONVERTERS, Call, DependsOnDataError
 from axiscope.frontends.onnx.names import Scope, is_bias, scope_of
 from axiscope.frontends.onnx.schemas import checked_schema, result_types
 from axiscope.frontends.onnx.tensors import Tensors
@@ -32,6 +32,7 @@ def full_name(node: NodeProto) -> str:
 class NodeReader:
     def __init__(self, bodies: Bodies, tensors: Tensors) -> None:
         self._bodies, self._tensors = bodies, tensors
+        self._has_opaque = False
 
     def read(self, body: Body) -> None:
         for node, scope in zip(body.nodes, body.scopes, strict=True):
@@ -64,8 +65,13 @@ class NodeReader:
                 operand.scope = scope
                 tensors.labels[operand] = "bias" if is_bias(node, position, operand.type.rank) else "weight"
         if op in CONVERTERS:
-            return self._convert(node, operands, body)
-        for name, type in result_types(node, schema, operands, body).items():
+            try:
+                return self._convert(node, operands, body)
+            except DependsOnDataError:
+                if not self._has_opaque:  # otherwise the model cannot run anyway, and the file may give the shape
+                    raise
+        self._has_opaque = True
+        for name, type in result_types(node, schema, tensors, body).items():
             # A node makes one tensor, so each output is a call of its own.
             function_name = f"{op}[{list(node.output).index(name)}]" if len(node.output) > 1 else op
             result = tensors.builder.opaque(type, list(operands.values()), "", function_name)

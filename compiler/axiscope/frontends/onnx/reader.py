@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from onnx import GraphProto, ValueInfoProto
+from onnx import GraphProto, TensorProto, ValueInfoProto
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
@@ -40,6 +40,10 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
     tensors, dimensions, bodies = Tensors(file, data), Dimensions(dims), Bodies(file.model)
     if not all(node.domain for node in graph.node):
         standard_opset(bodies.main.opsets)
+    for tensor in graph.initializer:  # now, so that no node and no dimension gets the blame
+        if tensor.data_location == TensorProto.EXTERNAL and tensor.name in bodies.main.needed:
+            with blaming("The model cannot be read"):
+                data.reader(tensor)
     axis_names = _read_inputs(graph, tensors, dimensions)
     for type in bodies.main.declared.values() if dims.keys() - dimensions.bound else ():
         for axis in type.tensor_type.shape.dim:  # a size that only the user knows, of an op that we lack
@@ -81,7 +85,8 @@ def _opaque_warnings(graph: Graph) -> list[Diagnostic]:
             "warning",
             "opaque",
             f"The ONNX op `{op}`, which makes `{first}`{f' and {len(others)} more' if others else ''}, "
-            "is not supported. It is planned with whole operands, and the model cannot run.",
+            f"{'has a shape that depends on data' if op in CONVERTERS else 'is not supported'}. "
+            "It is planned with whole operands, and the model cannot run.",
             first,
         )
         for op, (first, *others) in results.items()

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto
+from onnx.defs import OpSchema
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.onnx.bodies import Body, domain_of
+from axiscope.frontends.onnx.bodies import Body, domain_of, names_read
 from axiscope.frontends.onnx.storage import dtype_of
-from axiscope.ir.graph import Node
+from axiscope.frontends.onnx.tensors import Tensors
 from axiscope.ir.types import DTYPES, TensorType
 from axiscope.ops.registry import expect
 
@@ -28,7 +29,7 @@ def standard_opset(opsets: Mapping[str, int]) -> int:
     return opset
 
 
-def checked_schema(node: NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSchema | None:
+def checked_schema(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema | None:
     """The schema that `node` fits, or None for an op of a domain that ONNX does not define.
 
     Converters rely on this for the number of inputs, and for the presence and types of attributes.
@@ -59,11 +60,9 @@ def checked_schema(node: NodeProto, opsets: Mapping[str, int]) -> onnx.defs.OpSc
         raise AxiscopeError(f"it is not valid in opset {version}. {str(error).splitlines()[0]}") from None
 
 
-def result_types(
-    node: NodeProto, schema: onnx.defs.OpSchema | None, operands: Mapping[str, Node], body: Body
-) -> dict[str, TensorType]:
+def result_types(node: NodeProto, schema: OpSchema | None, tensors: Tensors, body: Body) -> dict[str, TensorType]:
     """The type of each output that is read, from ONNX's shape inference and, where that falls short, from the file."""
-    inferred = _infer(node, schema, operands, body) if schema else {}
+    inferred = _infer(node, schema, tensors, body) if schema else {}
     return {
         name: _type(name, [types[name] for types in (inferred, body.declared) if name in types], body.sizes)
         for name in node.output
@@ -71,15 +70,14 @@ def result_types(
     }
 
 
-def _infer(
-    node: NodeProto, schema: onnx.defs.OpSchema, operands: Mapping[str, Node], body: Body
-) -> dict[str, TypeProto]:
+def _infer(node: NodeProto, schema: OpSchema, tensors: Tensors, body: Body) -> dict[str, TypeProto]:
     types, values = {}, {}
-    for name, operand in operands.items():
+    for name in names_read(node):
+        operand = tensors.lookup(body.name(name))
         code = onnx.helper.np_dtype_to_tensor_dtype(DTYPES[operand.type.dtype])
         types[name] = onnx.helper.make_tensor_type_proto(code, operand.type.shape)
-        if operand.role == "constant" and operand.type.size <= 1024:
-            values[name] = onnx.numpy_helper.from_array(operand.attributes["value"], name)
+        if (value := tensors.small_value(operand)) is not None:
+            values[name] = onnx.numpy_helper.from_array(value, name)
     imports = [onnx.helper.make_opsetid(*entry) for entry in body.opsets.items()]
     try:
         return onnx.shape_inference.infer_node_outputs(schema, node, types, values, opset_imports=imports)
@@ -90,7 +88,7 @@ def _infer(
 def _type(name: str, sources: list[TypeProto], sizes: Mapping[str, int]) -> TensorType:
     """Each fact comes from the first source that has it. A file's sizes may be stale."""
     expect(all(source.WhichOneof("value") in (None, "tensor_type") for source in sources), f"`{name}` is not a tensor")
-    lacking = f"the op is not supported, and the file does not give the shape of its output `{name}`"
+    lacking = f"the shape of its output `{name}` cannot be worked out, and the file does not give it"
     codes = [source.tensor_type.elem_type for source in sources if source.tensor_type.elem_type]
     shapes = [source.tensor_type.shape.dim for source in sources if source.tensor_type.HasField("shape")]
     expect(codes and shapes, lacking)

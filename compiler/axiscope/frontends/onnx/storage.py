@@ -53,11 +53,12 @@ def mapped(file: Path | IO[bytes], offset: int, type: TensorType) -> Array:
 
 
 class DataFiles:
-    """The files that hold a model's external data. One that is not `local` is not touched until it is read."""
+    """The files that hold a model's external data."""
 
     def __init__(self, find: FindData | None) -> None:
         self._find = find or _refuse
-        self.local = find is None or isinstance(find, _Folder)
+        self.is_cheap = isinstance(find, _Folder)  # to read: nothing has to be downloaded or unpacked
+        self._checks_early = find is None or self.is_cheap
 
     def size(self, location: str) -> int:
         return self._find(location).stat().st_size
@@ -90,7 +91,7 @@ class DataFiles:
             with _naming(problem):
                 return mapped(self.open(location), offset, type)
 
-        if self.local:
+        if self._checks_early:
             check()
         return read
 

@@ -38,6 +38,7 @@ class Tensors:
         self.labels: dict[Node, str] = {}
         self._by_name: dict[str, Node] = {}
         self._file, self._data = file, data
+        self._near: set[Node] = set()  # the weights that are quick to read
         self._folded_bytes = 0
 
     def define(self, name: str, node: Node) -> None:
@@ -52,14 +53,23 @@ class Tensors:
             tensor = self.initializers[name]
             type, external = type_of(tensor), tensor.data_location == TensorProto.EXTERNAL
             read = self._data.reader(tensor) if external else self._file.reader(tensor)
-            # A constant is read now, so none may be a quantized weight, or need a download unless it could be a shape.
-            costly = type.dtype in ("int8", "uint8") or (external and not self._data.local)
-            if type.size > (1 if type.dtype in FLOATS else _SHAPE_ELEMENTS if costly else _MAX_CONSTANT_ELEMENTS):
+            # A constant is read now, so it is no quantized weight, and is far away only if it could be a shape.
+            is_far = external and not self._data.is_cheap
+            limit = _SHAPE_ELEMENTS if is_far or type.dtype in ("int8", "uint8") else _MAX_CONSTANT_ELEMENTS
+            if type.size > (1 if type.dtype in FLOATS else limit):
                 self._by_name[name] = self.builder.parameter("", type, "weight")
                 self.stored[self._by_name[name]] = read
+                if not is_far:
+                    self._near.add(self._by_name[name])
             else:
                 self._by_name[name] = self.builder.constant("", np.array(read()))
         return self._by_name[name]
+
+    def small_value(self, node: Node) -> Array | None:
+        """What a tensor holds, if it could decide a shape and is at hand. The scales of a `Resize` are a weight."""
+        if node.type.size > _SHAPE_ELEMENTS:
+            return None
+        return self.stored[node]() if node in self._near else node.attributes.get("value")
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
         """The result of an op: its operand if it does nothing, and a constant if it is small and can be known now."""

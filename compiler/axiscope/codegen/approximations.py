@@ -24,14 +24,14 @@ _LN2_HIGH = 355 / 512
 _LN2_LOW = math.log(2) - _LN2_HIGH
 
 
-def _polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
+def polynomial(coefficients: Sequence[float], x: Expr) -> Expr:
     total: Expr = const(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = call("multiply_add", total, x, coefficient)
     return total
 
 
-def _clamp(x: Expr, low: float, high: float) -> Expr:
+def clamp(x: Expr, low: float, high: float) -> Expr:
     """NaN stays NaN."""
     x = select(call("less", x, low), const(low, x.dtype), x)
     return select(call("less", high, x), const(high, x.dtype), x)
@@ -39,20 +39,20 @@ def _clamp(x: Expr, low: float, high: float) -> Expr:
 
 def _exp(x: Expr) -> Expr:
     """e^x = 2^n · e^r with |r| ≤ ln 2 / 2. Results under 2e-38 become zero, since subnormals are slow."""
-    x = _clamp(x, -87.3, 89.0)
+    x = clamp(x, -87.3, 89.0)
     n = call("round", multiply(x, 1 / math.log(2)))
     r = call("multiply_add", n, -_LN2_LOW, call("multiply_add", n, -_LN2_HIGH, x))
     # n reaches 128, and 2^128 is not a float32.
-    return multiply(_polynomial([2 * c for c in _EXP], r), call("power_of_two", subtract(n, 1)))
+    return multiply(polynomial([2 * c for c in _EXP], r), call("power_of_two", subtract(n, 1)))
 
 
 def _saturating(coefficients: tuple[Sequence[float], Sequence[float]], limit: float) -> Callable[[Expr], Expr]:
     """An odd function x·P(x²)/Q(x²) that is ±1 from `limit` on."""
 
     def function(x: Expr) -> Expr:
-        numerator, denominator = (_polynomial(part, multiply(x, x)) for part in coefficients)
+        numerator, denominator = (polynomial(part, multiply(x, x)) for part in coefficients)
         beyond = call("less", limit, call("abs", x))
-        return _clamp(select(beyond, x, divide(multiply(x, numerator), denominator)), -1, 1)
+        return clamp(select(beyond, x, divide(multiply(x, numerator), denominator)), -1, 1)
 
     return function
 

@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -107,7 +107,7 @@ class Builder:
         text = f"call {returns} @{name}({', '.join(map(str, arguments))})"
         if result is None:
             self.line(text)
-            return arguments[0]
+            return Value("", "void")
         return self.emit(text, result.element, result.lanes)
 
     def intrinsic(self, name: str, *arguments: Value) -> Value:
@@ -123,16 +123,26 @@ class Builder:
         mask = sequence(lanes, "i32")
         return self.emit(f"shufflevector {value}, {value.type} poison, {mask}", value.element, len(lanes))
 
+    def lane(self, value: Value, number: int) -> Value:
+        return self.pick(value, range(number, number + 1))
+
+    def join(self, lanes: Sequence[Value]) -> Value:
+        """A vector of these scalars."""
+        vector = Value("poison", lanes[0].element, len(lanes))
+        for number, lane in enumerate(lanes if len(lanes) > 1 else ()):
+            vector = self.emit(f"insertelement {vector}, {lane}, i32 {number}", vector.element, vector.lanes)
+        return vector if len(lanes) > 1 else lanes[0]
+
     def _label(self, name: str) -> None:
         self._lines.append(f"{name}:")
 
     @contextmanager
     def loop(self, start: Value, stop: Value) -> Iterator[Value]:
-        number, counter = next(self._numbers), self.slot("i64")
+        number, counter = next(self._numbers), self.slot(start.element)
         self.line(f"store {start}, ptr {counter}")
         self.line(f"br label %test{number}")
         self._label(f"test{number}")
-        index = self.read(counter, "i64")
+        index = self.read(counter, start.element)
         with self.when(self.binary("icmp slt", index, stop), then=f"test{number}"):
             yield index
             self.line(f"store {self.binary('add nsw', index, 1)}, ptr {counter}")

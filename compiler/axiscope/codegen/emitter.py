@@ -9,14 +9,14 @@ from axiscope.codegen.builder import Builder, Value, literal, sequence, vector_t
 from axiscope.ir.arithmetic import affine, bounds, flatten, terms_of, within
 from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
 from axiscope.ir.types import TensorType
-from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Store, Tiles
+from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Statement, Store, Tiles
 
 ENTRY = "kernel"
 _TRUE = literal(1, "i1")
 
 
 def emit_module(nest: LoopNest) -> str:
-    emitter = _Emitter(nest)
+    emitter = Emitter(nest)
     emitter.block(nest.body)
     names = ["fault", "out", *(f"in{number}" for number in range(len(nest.operands)))]
     parameters = ", ".join(f"ptr noalias %{name}" for name in names)
@@ -39,7 +39,9 @@ def emit_module(nest: LoopNest) -> str:
     )
 
 
-class _Emitter:
+class Emitter:
+    """As it stands it writes for CPUs. `nvptx` overrides what differs on a GPU."""
+
     def __init__(self, nest: LoopNest) -> None:
         self.nest, self.builder = nest, Builder()
         self.counters: dict[Var, Value] = {}
@@ -47,26 +49,46 @@ class _Emitter:
         self.known: dict[Expr, Value] = {}  # within one statement; LLVM finds what statements share
 
     def block(self, block: Block) -> None:
-        builder = self.builder
         for statement in block:
             self.known.clear()
-            match statement:
-                case Assign(register, value):
-                    self.assign(register, self.value(value))
-                case Fold(register, combiner, vector):
-                    folded = self.fold(combiner, vector.dtype, self.value(vector))
-                    self.assign(register, scalars.apply(builder, combiner, vector.dtype, self.value(register), folded))
-                case Store(indices, value, lanes):
-                    self.store(indices, builder.widen(self.value(value), lanes))
-                case For(variable, body, is_parallel):
-                    ends = ("%begin", "%end") if is_parallel else ("0", str(variable.extent))
-                    with builder.loop(*(Value(end, "i64") for end in ends)) as self.counters[variable]:
-                        self.block(body)
-                case Tiles(variable, index, body, last):
-                    position = self.counters[variable] = self.value(index)
-                    for comparison, branch in (("icmp ult", body), ("icmp uge", last)):
-                        with builder.when(builder.binary(comparison, position, variable.extent) if last else _TRUE):
-                            self.block(branch)
+            self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        builder = self.builder
+        match statement:
+            case Assign(register, value):
+                self.assign(register, self.value(value))
+            case Fold(register, combiner, vector):
+                folded = self.fold(combiner, vector.dtype, self.value(vector))
+                self.assign(register, self.apply(combiner, vector.dtype, self.value(register), folded))
+            case Store(indices, value, lanes):
+                self.store(indices, builder.widen(self.value(value), lanes))
+            case For(variable, body, is_parallel):
+                ends = ("%begin", "%end") if is_parallel else ("0", str(variable.extent))
+                with builder.loop(*(Value(end, self.counter_type(variable)) for end in ends)) as self.counters[
+                    variable
+                ]:
+                    self.block(body)
+            case Tiles(variable, index, body, last):
+                position = self.counters[variable] = self.value(index)
+                for comparison, branch in (("icmp ult", body), ("icmp uge", last)):
+                    with builder.when(builder.binary(comparison, position, variable.extent) if last else _TRUE):
+                        self.block(branch)
+            case _:
+                raise AssertionError(f"no instructions for {statement}")
+
+    def counter_type(self, variable: Var) -> str:
+        return "i64"
+
+    def apply(self, function: str, dtype: str, *arguments: Value) -> Value:
+        return scalars.apply(self.builder, function, dtype, *arguments)
+
+    def from_memory(self, value: Value, dtype: str) -> Value:
+        return scalars.from_memory(self.builder, value, dtype)
+
+    def fault(self, condition: Value) -> None:
+        with self.builder.when(condition):
+            self.builder.line("store atomic i64 1, ptr %fault monotonic, align 8")
 
     def assign(self, register: Register, value: Value) -> None:
         if register not in self.slots:
@@ -78,12 +100,10 @@ class _Emitter:
             return vector
         half = vector.lanes // 2
         low, high = self.builder.pick(vector, range(half)), self.builder.pick(vector, range(half, 2 * half))
-        total = self.fold(combiner, dtype, scalars.apply(self.builder, combiner, dtype, low, high))
+        total = self.fold(combiner, dtype, self.apply(combiner, dtype, low, high))
         if vector.lanes % 2 == 0:
             return total
-        return scalars.apply(
-            self.builder, combiner, dtype, total, self.builder.pick(vector, range(2 * half, vector.lanes))
-        )
+        return self.apply(combiner, dtype, total, self.builder.pick(vector, range(2 * half, vector.lanes)))
 
     def value(self, expression: Expr) -> Value:
         if expression not in self.known:
@@ -106,7 +126,7 @@ class _Emitter:
                     total = builder.binary("add", total, builder.binary("mul", self.value(atom), factor))
                 return total
             case Load():
-                return scalars.from_memory(builder, self.load(expression), expression.dtype)
+                return self.from_memory(self.load(expression), expression.dtype)
         assert isinstance(expression, Call)
         return self.call(expression)
 
@@ -121,13 +141,12 @@ class _Emitter:
             case "cast":
                 return scalars.cast(builder, arguments[0], first.dtype, call.dtype)
             case "checked":
-                with builder.when(self.fold("or", "bool", builder.binary("icmp uge", *arguments))):
-                    builder.line("store atomic i64 1, ptr %fault monotonic, align 8")
+                self.fault(self.fold("or", "bool", builder.binary("icmp uge", *arguments)))
                 return arguments[0]
             case "floor_divide" | "floor_mod" if first.dtype == "int64" and isinstance(call.arguments[1], Const):
                 if bounds(first)[0] >= 0 and call.arguments[1].value > 0:
                     return builder.binary("udiv" if function == "floor_divide" else "urem", *arguments)
-        return scalars.apply(builder, function, first.dtype, *arguments)
+        return self.apply(function, first.dtype, *arguments)
 
     def address(self, buffer: str, type: TensorType, indices: tuple[Expr, ...]) -> tuple[Value, int]:
         """One pointer and a number of neighbouring elements, or else a vector of pointers."""

@@ -1,7 +1,7 @@
 """The schedules that a kernel can get on a GPU. A back end needs only `Gpu`, `IMPLEMENTATIONS` and `lowered`:
 
 schedule = IMPLEMENTATIONS["tiled"](workload, gpu)      # None if it does not suit; "naive" always does
-for each, nest in lowered(schedule): …                  # one or two kernels; `loop_ir` describes a `GpuNest`
+for each, nest in lowered(schedule): …                  # `loop_ir` describes a `GpuNest`
 """
 
 import contextlib
@@ -64,13 +64,13 @@ TILES = (
 
 
 def lowered(schedule: GpuSchedule) -> list[tuple[GpuSchedule, GpuNest]]:
-    """The kernels to run in order. The first one's result is one more operand of the second, if there is one."""
-    schedules = [
-        schedule.verified(),
-        *([coalesced(Workload(schedule.finish), schedule.gpu)] if schedule.finish else []),
-    ]
-    kinds = (TensorLowering if s.is_tensorized else StagedLowering if s.stages else ThreadLowering for s in schedules)
-    return [(each, kind(each).run()) for each, kind in zip(schedules, kinds, strict=True)]
+    """The kernels to run in order. Each one's result is one more operand of the next."""
+    kind = TensorLowering if schedule.is_tensorized else StagedLowering if schedule.stages else ThreadLowering
+    kernels = [(schedule, kind(schedule.verified()).run())]
+    if schedule.finish:
+        rest = Workload(schedule.finish)
+        kernels += lowered(team(rest, schedule.gpu) or coalesced(rest, schedule.gpu))
+    return kernels
 
 
 def _names(axes: Iterable[Var]) -> list[str]:
@@ -127,7 +127,7 @@ def _flat(form: Form, gpu: Gpu, lanes: int, copies: int) -> GpuSchedule:
 
 
 def coalesced(workload: Workload, gpu: Gpu) -> GpuSchedule:
-    """Neighbouring threads take neighbouring vectors of the result. A transpose goes by squares, to read whole lines."""
+    """Neighbouring threads take neighbouring vectors of the result. A transpose goes by tiles, to read in runs."""
     form = workload.form
     axes, load = [axis for axis in form.loops if axis.extent > 1], _largest_load(form, form.loads)
     crossing = next((axis for axis in axes[:-1] if load and runs_along(form, load, axis)), None)
@@ -183,9 +183,9 @@ def _teams(schedule: GpuSchedule, longest: Reduce) -> GpuSchedule | None:
         schedule = schedule.split("row", lanes).split("row.0", threads // members).split("column", members)
         roles = [
             ("row.0.0", "block"),
+            ("column.0", "serial"),
             ("column.1", "team"),
             ("row.0.1", "thread"),
-            ("column.0", "serial"),
             ("row.1", "vectorize"),
         ]
     else:

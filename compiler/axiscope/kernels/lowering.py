@@ -49,7 +49,7 @@ class _Scope:
 
 def substituted(root: Expr, known: Mapping[Any, Expr]) -> Expr:
     """`root` with its variables and all its reductions replaced."""
-    done = dict(known)
+    done: dict[Expr, Expr] = dict(known)
 
     def visit(part: Expr) -> Expr:
         if part not in done:

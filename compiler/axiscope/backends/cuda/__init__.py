@@ -1,10 +1,18 @@
-"""The `cuda` target: NVIDIA GPUs, through LLVM's NVPTX back end and pycuda."""
+"""The `cuda` target: NVIDIA GPUs, through LLVM's NVPTX back end and pycuda. Importing it loads neither."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from axiscope.errors import AxiscopeError
+from axiscope.backends.cuda.device import CudaDevice, attached
+from axiscope.backends.cuda.kernels import GPU, CudaKernel, kernels_of
+from axiscope.codegen.elementary import MISSING_IN_FLOAT64
+from axiscope.ir.expression import Call, walk
+from axiscope.ir.form import Form
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS
 from axiscope.targets.backend import Backend, Device, Kernel
+
+__all__ = ["CudaBackend"]
 
 
 class CudaBackend(Backend):
@@ -12,16 +20,38 @@ class CudaBackend(Backend):
     has_own_memory = True
 
     def __init__(self) -> None:
-        self.implementations = {"naive": lambda workload: workload}
+        self.implementations = {name: partial(function, gpu=GPU) for name, function in IMPLEMENTATIONS.items()}
+
+    def limits(self) -> Mapping[str, int]:
+        return {
+            "max_threads_per_block": GPU.max_threads,
+            "max_shared_memory_per_block": GPU.max_shared_bytes,
+            "max_blocks": GPU.max_blocks,
+            "max_registers_per_thread": GPU.max_registers,
+            "max_vector_bytes": GPU.vector_bytes,
+            "thread_warp_size": GPU.warp,
+        }
+
+    def refusal(self, op: str, form: Form) -> str | None:
+        functions = (part.function for part in walk(form.body) if isinstance(part, Call) and part.dtype == "float64")
+        return next((f"it has no `{name}` for float64" for name in functions if name in MISSING_IN_FLOAT64), None)
 
     def kernels(self, schedule: Any) -> Sequence[Kernel]:
-        raise AxiscopeError("CUDA kernels are not built yet.")
+        return kernels_of(schedule)
 
     def listing(self, kernel: Kernel) -> dict[str, str]:
-        return {}
+        from axiscope.codegen.ptx import compile_to_ptx, find_ptxas, ptxas_report
+
+        assert isinstance(kernel, CudaKernel)
+        nest, (optimized, ptx) = kernel.nest, compile_to_ptx(kernel.source)
+        texts = {"loops": str(nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": ptx}
+        if find_ptxas():
+            launch = f"{nest.tasks} blocks of {nest.threads} threads, {kernel.dynamic_bytes} bytes dynamic smem"
+            texts["report"] = "\n".join([launch, *(ptxas_report(ptx, name) for name in ("sm_80", "sm_90"))])
+        return texts
 
     def attached(self) -> list[dict[str, Any]]:
-        raise AxiscopeError("CUDA kernels are not built yet.")
+        return attached()
 
     def open(self, number: int, threads: int) -> Device:
-        raise AxiscopeError("CUDA kernels are not built yet.")
+        return CudaDevice(number)

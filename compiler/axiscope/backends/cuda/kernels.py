@@ -1,0 +1,50 @@
+"""CUDA kernels, made with no GPU at hand."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from axiscope.codegen.nvptx import dynamic_bytes, emit_gpu_module
+from axiscope.kernels.gpu_strategy import Gpu, GpuSchedule, lowered
+from axiscope.kernels.loop_ir import GpuNest
+from axiscope.targets.backend import Kernel
+
+# The limits that an A100 and an H100 share, and the processors of an H100.
+GPU = Gpu(
+    max_threads=1024,
+    max_shared_bytes=163 * 1024,
+    max_registers=255,
+    vector_bytes=16,
+    warp=32,
+    has_tensor_cores=True,
+    processors=132,
+)
+_REGISTERS = 65536  # of one processor
+
+
+@dataclass(frozen=True, eq=False)
+class CudaKernel(Kernel):
+    """The source is LLVM IR for NVPTX."""
+
+    schedule: GpuSchedule
+    nest: GpuNest
+
+    @property
+    def dynamic_bytes(self) -> int:
+        return dynamic_bytes(self.nest)
+
+    def within(self, shared_bytes: int) -> "CudaKernel":
+        """This kernel, with a shorter pipeline if a GPU has too little shared memory for it."""
+        if self.dynamic_bytes <= shared_bytes or self.schedule.stages <= 2:
+            return self
+        return kernels_of(replace(self.schedule, finish=None).stage(self.schedule.stages - 1))[0].within(shared_bytes)
+
+
+@lru_cache(maxsize=1 << 10)
+def kernels_of(schedule: GpuSchedule) -> tuple[CudaKernel, ...]:
+    kernels = []
+    for each, nest in lowered(schedule):
+        # Two blocks on a processor hide each other's barriers, if their registers allow it.
+        resident = min(_REGISTERS // (each.threads * each.registers), 2) if each.stages else 0
+        source = emit_gpu_module(nest, sorted({load.operand for load in each.form.loads}), resident)
+        kernels.append(CudaKernel(each.form, source, each, nest))
+    return tuple(kernels)

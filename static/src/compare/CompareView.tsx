@@ -25,6 +25,9 @@ const CHANGE_COLUMNS: Column<Change>[] = [
   { title: "This plan", sortBy: ({ first }) => first.after, cell: ({ first }) => <Placement text={first.after} /> },
 ];
 
+const kindsOf = (moves: Comparison["gained"]) =>
+  moves.some(({ kind }) => kind === "transfer") ? "Collectives and transfers" : "Collectives";
+
 export function CompareView() {
   const [problem, compared] = [comparison.problem.value, comparison.current.value];
   if (!plan.value || !plannedRequest.value) return null;
@@ -61,10 +64,10 @@ function Differences({ plan, compared }: { plan: Plan; compared: Comparison }) {
       {placements.length + gained.length + lost.length === 0 && (
         <p class="placeholder">Both plans have the same placements and collectives.</p>
       )}
-      <Listed title="Collectives gained" amount={gained.length}>
+      <Listed title={`${kindsOf(gained)} gained`} amount={gained.length}>
         <MoveTable label="Collectives gained" moves={gained} order={gainedOrder} />
       </Listed>
-      <Listed title="Collectives lost" amount={lost.length}>
+      <Listed title={`${kindsOf(lost)} lost`} amount={lost.length}>
         <MoveTable label="Collectives lost" moves={lost} order={lostOrder} isForeign />
       </Listed>
       <Listed title="Changed placements" amount={placements.length}>

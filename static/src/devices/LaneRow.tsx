@@ -26,6 +26,7 @@ export function LaneRow({ plan, row, joins, choose }: Props) {
       {row.isOpen !== undefined && <span class="caret" />}
       <Name text={row.title} />
       {row.note && <span class="muted extra">{row.note}</span>}
+      {row.isSingleOp && plan.meshes.length > 1 && <span class="muted">mesh[{ops[0]?.mesh}]</span>}
     </>
   );
   const action = row.isSingleOp
@@ -74,6 +75,7 @@ function Cell({ plan, row, lane, joins, here }: Omit<Props, "choose"> & { lane: 
   const present = row.isSingleOp
     ? first && `it is here, in region ${first.region}`
     : `${count(here.length, "op")} here`;
+  const label = `Put ${row.id === "*" ? "every op" : row.title} on ${lane}${first ? `: ${present}` : ""}`;
   function toggle() {
     const patterns = patternsFor(plan, row.names);
     const isSettled = here.length === row.ops.length || here.length === 0;
@@ -83,8 +85,8 @@ function Cell({ plan, row, lane, joins, here }: Omit<Props, "choose"> & { lane: 
     <button
       type="button"
       class="lane-cell"
-      title={`Put ${row.id === "*" ? "every op" : row.title} on ${lane}${first ? ` (${present})` : ""}`}
-      aria-label={`Put ${row.id === "*" ? "every op" : row.title} on ${lane}${first ? ` (${present})` : ""}`}
+      title={label}
+      aria-label={label}
       disabled={row.names.length === 0}
       data-stop={row.names.length > 0 || undefined}
       data-device-hue={hues.size === 1 ? [...hues][0] : "mixed"}

@@ -43,7 +43,10 @@ export function Lanes({ plan }: { plan: Plan }) {
   const regions = useMemo(() => rows.map(regionOf), [rows]);
 
   // Open the next closed scope around the selection, until its op has a row.
-  const revealed = useMemo(() => ({ isDone: selection.value === restoredSelection.value }), [selection.value]);
+  const revealed = useMemo(
+    () => ({ isDone: selection.value === restoredSelection.value && choices.value.length > 0 }),
+    [selection.value],
+  );
   useLayoutEffect(() => {
     const op = selectedTensor.value;
     if (!op || revealed.isDone) return;

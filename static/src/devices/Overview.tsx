@@ -7,7 +7,6 @@ import { hovered, hoveredNames, select, selectedNames } from "../state/store";
 import type { Selection } from "../state/view";
 import { isOp, places } from "./places";
 import { transfersOf } from "./rows";
-import { deviceRules, place } from "./rules";
 
 /** The whole program from left to right, with a strip for each place and one for the transfers. */
 export function Overview({ plan }: { plan: Plan }) {
@@ -40,6 +39,7 @@ export function Overview({ plan }: { plan: Plan }) {
             <Strip
               order={order}
               ops={receivers}
+              isTicks
               pick={(op) => ({ tensor: transfersOf(op)[0]?.tensor ?? op.name, op: op.name })}
             />
             <span class="muted">
@@ -48,7 +48,6 @@ export function Overview({ plan }: { plan: Plan }) {
           </li>
         )}
       </ul>
-      {deviceRules.value.length > 0 && <RuleChips />}
       {plan.diagnostics.map(
         (diagnostic, index) =>
           "kind" in diagnostic &&
@@ -67,11 +66,13 @@ interface StripProps {
   order: Map<Tensor, number>;
   ops: Tensor[];
   pick: (op: Tensor) => Selection;
+  /** Whether to mark where each op starts, and not its whole width. */
+  isTicks?: boolean;
 }
 
 /** The list under the overview reaches the same ops by keyboard. */
-function Strip({ order, ops, pick }: StripProps) {
-  const bars = (some: Tensor[]) => some.map((op) => `M${order.get(op)} 0h1v1h-1z`).join("");
+function Strip({ order, ops, pick, isTicks }: StripProps) {
+  const bars = (some: Tensor[]) => some.map((op) => `M${order.get(op)} 0${isTicks ? "v1" : "h1v1h-1z"}`).join("");
   const all = useMemo(() => bars(ops), [order, ops]);
   const lit = ops.filter(({ name }) => selectedNames.value.has(name) || hoveredNames.value.has(name));
   function nearest(event: PointerEvent): Selection | null {
@@ -97,22 +98,5 @@ function Strip({ order, ops, pick }: StripProps) {
       <path d={all} />
       <path class="lit" d={bars(lit)} />
     </svg>
-  );
-}
-
-function RuleChips() {
-  return (
-    <ul class="rule-chips" aria-label="Device rules">
-      {deviceRules.value.map(([pattern, target], index) => (
-        <li key={index}>
-          <code>
-            {pattern} <span class="muted">on</span> {target}
-          </code>
-          <button type="button" aria-label={`Remove the rule for ${pattern}`} onClick={() => place([pattern], null)}>
-            ×
-          </button>
-        </li>
-      ))}
-    </ul>
   );
 }

@@ -65,7 +65,7 @@ function rowsInside(twins: Scope[], depth: number, choices: Choices): Row[] {
     const ops = scopes.flatMap(({ tensors }) => tensors.filter(isOp));
     if (!first || ops.length === 0) return [];
     const id = scopeId(first);
-    const isOpen = choices.get(id) ?? isOpenAtFirst(first);
+    const isOpen = choices.get(id) ?? (fold?.isFolded || isOpenAtFirst(first));
     const names = first.path.at(-1) === first.name ? scopes.map(scopeId) : [];
     const row = { id, title, note: "", depth, ops, names, isOpen, fold };
     return [row, ...(isOpen ? rowsInside(scopes, depth + 1, choices) : [])];

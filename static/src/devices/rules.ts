@@ -2,6 +2,7 @@
 
 import { computed } from "@preact/signals";
 import { everyLayer } from "../format";
+import { globMatches } from "../plan/patterns";
 import type { Plan } from "../plan/plan";
 import { editRequest, request } from "../state/store";
 import { laneOf } from "./places";
@@ -23,11 +24,10 @@ export function place(patterns: string[], lane: string | null): void {
 export function patternsFor(plan: Plan, names: string[]): string[] {
   const glob = everyLayer(`${names[0]}.`).slice(0, -1);
   if (names.length < 2) return names;
-  const matcher = new RegExp(`^${glob.replace(/[^\w*]/g, "\\$&").replaceAll("*", ".*")}$`);
   const wanted = new Set(names);
   const onlyWanted = [...plan.tensors.values()].every(({ name, scope }) => {
     const known = [name, ...scope.map((_, depth) => scope.slice(0, depth + 1).join("."))];
-    return known.some((it) => wanted.has(it)) === known.some((it) => matcher.test(it));
+    return known.some((it) => wanted.has(it)) === known.some((it) => globMatches(glob, it));
   });
   return onlyWanted ? [glob] : names;
 }

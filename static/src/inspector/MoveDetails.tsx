@@ -2,7 +2,6 @@ import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
 import { isPartial, type Plan, type Tensor } from "../plan/plan";
-import { moveRoute } from "../sharding/MoveTable";
 import { tab } from "../state/store";
 import { Shards } from "./Shards";
 
@@ -17,12 +16,6 @@ export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; te
         <dl class="facts">
           <dt>Shape</dt>
           <dd>{formatShape(tensor.shape)}</dd>
-          {move.kind === "transfer" && (
-            <>
-              <dt>Route</dt>
-              <dd>{moveRoute(move)}</dd>
-            </>
-          )}
           <dt>Before</dt>
           <dd>
             {move.before} {isPartial(move.before) && "(partial sum)"}

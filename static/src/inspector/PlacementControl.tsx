@@ -1,27 +1,25 @@
 import { useState } from "preact/hooks";
 import { everyLayer } from "../format";
 import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
-import { addRules, removeRule, rules } from "../state/editing";
+import { boundEntries, rules, rulesWith } from "../state/editing";
+import { editRequest } from "../state/store";
+import { Choice } from "./Choice";
 
 /** The tensor's placement on each mesh axis. Choosing another writes a rule. */
 export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor }) {
-  const glob = everyLayer(tensor.name);
+  const hasTwins = everyLayer(tensor.name) !== tensor.name;
   const [inEveryLayer, setInEveryLayer] = useState(!rules.value.some(([pattern]) => pattern === tensor.name));
-  const pattern = inEveryLayer ? glob : tensor.name;
-  const ruleIndex = rules.value.findLastIndex(([other]) => other === pattern);
   const entries = placementEntries(tensor.placement);
-  const options = ["R", ...tensor.shape.map((_, axis) => `S[${axis}]`)];
-
-  function choose(meshAxis: number, option: string) {
-    // The new rule replaces any annotation whole, so it repeats what was bound on the other mesh axes.
-    const written = placementEntries(rules.value[ruleIndex]?.[1] ?? "");
-    const kept =
-      ruleIndex >= 0 && written.length === entries.length
-        ? written
-        : entries.map((it) => (tensor.annotated ? it : "?"));
-    addRules([[pattern, kept.with(meshAxis, option).join(", ")]]);
-  }
-
+  const bind = (bound: string[]) => editRequest({ shard: rulesWith(plan, tensor, bound, inEveryLayer) });
+  const options = [
+    { value: "R", label: "R", title: "Keep a full copy" },
+    ...tensor.shape.map((size, axis) => ({
+      value: `S[${axis}]`,
+      label: `S[${axis}]`,
+      title: `Split axis ${axis}, of size ${size}`,
+    })),
+  ];
+  const isBound = boundEntries(tensor).some((entry) => entry !== "?");
   return (
     <section>
       <h3>
@@ -32,31 +30,25 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
           <code title={`Mesh axis ${name}`}>
             {name}={size}
           </code>
-          <fieldset class="segmented" aria-label={`Placement on ${name}`}>
-            {options.map((option, index) => (
-              <button
-                key={option}
-                type="button"
-                title={index ? `Split axis ${index - 1}, of size ${tensor.shape[index - 1]}` : "Keep a full copy"}
-                aria-pressed={option === entries[meshAxis]}
-                onClick={() => choose(meshAxis, option)}
-              >
-                {option}
-              </button>
-            ))}
-          </fieldset>
+          <Choice
+            label={`Placement on ${name}`}
+            isCode
+            options={options}
+            value={entries[meshAxis]}
+            onChoose={(option) => bind(boundEntries(tensor).with(meshAxis, option))}
+          />
         </div>
       ))}
-      {(glob !== tensor.name || ruleIndex >= 0) && (
+      {(hasTwins || isBound) && (
         <div class="placement-options">
-          {glob !== tensor.name && (
+          {hasTwins && (
             <label>
               <input type="checkbox" checked={inEveryLayer} onChange={() => setInEveryLayer(!inEveryLayer)} />
               In every layer
             </label>
           )}
-          {ruleIndex >= 0 && (
-            <button type="button" class="text-button" onClick={() => removeRule(ruleIndex)}>
+          {isBound && (
+            <button type="button" class="text-button" onClick={() => bind(entries.map(() => "?"))}>
               Remove its rule
             </button>
           )}

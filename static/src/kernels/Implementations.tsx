@@ -4,6 +4,7 @@ import { Choice } from "../inspector/Choice";
 import { Sentence } from "../parts/Sentence";
 import { Bars } from "../run/Bars";
 import { Progress } from "../run/Progress";
+import { removeStrategy } from "../state/editing";
 import { isActive } from "../state/running";
 import { request } from "../state/store";
 import { swap, time, timingOf } from "./state";
@@ -31,7 +32,7 @@ export function Implementations({ kernel }: { kernel: Kernel }) {
         {asked ? (
           <>
             You chose <code>{asked}</code> for every <code>{kernel.op}</code> on <code>{kernel.key}</code>.{" "}
-            <button type="button" class="text-button" onClick={() => swap(kernel, null)}>
+            <button type="button" class="text-button" onClick={() => removeStrategy(kernel.op, kernel.key)}>
               Reset
             </button>
           </>
@@ -70,7 +71,9 @@ function Timings({ timings, chosen }: { timings: Timing[]; chosen: string }) {
             <>
               {formatSeconds(seconds)}{" "}
               {timed.length > 1 && (
-                <span class="muted">{seconds === fastest ? "fastest" : `${(seconds / fastest).toFixed(1)}×`}</span>
+                <span class="muted ratio">
+                  {seconds === fastest ? "fastest" : `${(seconds / fastest).toFixed(1)}×`}
+                </span>
               )}
             </>
           ),

@@ -63,12 +63,12 @@ function KernelList({ listed, shown }: { listed: Kernel[]; shown: Kernel }) {
             pickedKernel.value = kernel.name;
           }}
         >
-          <span class="folded-name">
-            <Name text={kernel.name} />
-            {kernel.launches > 1 && <span class="times">×{kernel.launches}</span>}
-          </span>
-          <span class="muted">
-            {kernel.target} · {isHelper(kernel) ? "helper" : kernel.op}
+          <Name text={kernel.name.split(".").slice(-2).join(".")} />
+          <span class="kernel-facts muted">
+            <span>
+              {kernel.target} · {isHelper(kernel) ? "helper" : kernel.op}
+            </span>
+            {kernel.launches > 1 && <span>×{kernel.launches}</span>}
           </span>
         </button>
       ))}

@@ -46,12 +46,10 @@ export const asSelection = ({ name, ops, tensors }: Kernel): Selection => ({
   tensors: [...new Set([...ops, ...tensors])],
 });
 
-/** Choose the implementation of the kernel's op kind on its target. Null leaves it to the op's strategy again. */
-export function swap({ op, key }: Kernel, implementation: string | null): void {
-  const { [op]: forOp, ...otherOps } = request.value?.strategies ?? {};
-  const { [key]: _, ...otherKeys } = forOp ?? {};
-  const keys = implementation === null ? otherKeys : { ...otherKeys, [key]: implementation };
-  editRequest({ strategies: Object.keys(keys).length ? { ...otherOps, [op]: keys } : otherOps });
+/** Choose the implementation of the kernel's op kind on its target. */
+export function swap({ op, key }: Kernel, implementation: string): void {
+  const { strategies } = request.value ?? {};
+  editRequest({ strategies: { ...strategies, [op]: { ...strategies?.[op], [key]: implementation } } });
 }
 
 /** Every implementation is timed, so the times hold whichever one is chosen. */

@@ -43,7 +43,7 @@ export function Listing(props: Props) {
       lineNumbers(numberOf && { formatNumber: (number) => numberOf(number - 1) }),
       colours,
       EditorState.readOnly.of(true),
-      EditorView.lineWrapping,
+      language === "script" || language === "report" ? EditorView.lineWrapping : [],
       EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0", inputmode: "none" }),
       EditorView.updateListener.of(({ selectionSet, state }) => {
         if (selectionSet) latest.current.onCursor?.(state.doc.lineAt(state.selection.main.head).number - 1);

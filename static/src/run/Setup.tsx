@@ -63,15 +63,20 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
 
 function Offer({ model }: { model: Model }) {
   return (
-    <p class="callout">
-      <strong>
-        This model has {inWords.format(model.parameters)} parameters
-        {model.has_weights ? ", which may not fit the server's memory." : " and no weights."}
-      </strong>{" "}
-      <Sentence text={model.shrunken.message} />{" "}
+    <div class="callout">
+      <p>
+        <strong>
+          This model has {inWords.format(model.parameters)} parameters
+          {model.has_weights ? ", which may not fit the server's memory" : " and no weights"}. A stand-in can check its
+          plan:
+        </strong>
+      </p>
+      <p>
+        <Sentence text={model.shrunken.message} />
+      </p>
       <button type="button" class="text-button" onClick={() => editRequest(shrinking())}>
         Explore the shrunken model
       </button>
-    </p>
+    </div>
   );
 }

@@ -1,5 +1,5 @@
 import type { Mesh } from "../api/documents";
-import { type MeshLayout, meshTitle, TITLE_HEIGHT } from "./layout";
+import { type MeshLayout, TITLE_HEIGHT } from "./layout";
 import { coordinatesOf } from "./pieces";
 import { pinnedDevice, pointsAt } from "./pointing";
 import { useArrowKeys } from "./useArrowKeys";
@@ -24,7 +24,7 @@ export function MeshGrid({ layout, hues, lit, idle }: Props) {
   return (
     <g class="mesh-grid" transform={`translate(${layout.x} ${layout.y})`} {...useArrowKeys<SVGGElement>()}>
       <text class="mesh-title" y={13}>
-        {meshTitle(layout)}
+        {layout.title}
       </text>
       {across && (
         <text class="axis-name" x={left + 2} y={top - 5}>

@@ -40,9 +40,11 @@ function Cause({ move }: { move: Move }) {
   });
   return (
     <>
-      <code class="change-of-placement">
-        {move.before} → {move.after}
-      </code>{" "}
+      {move.before !== move.after && (
+        <code class="change-of-placement">
+          {move.before} → {move.after}
+        </code>
+      )}{" "}
       <Sentence text={text} isPlain />
     </>
   );

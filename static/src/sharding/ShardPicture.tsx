@@ -49,7 +49,8 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
     sides.every(({ shards }) => shards.every((shard) => shard.device !== device || isEmpty(shard))),
   );
   const names = tensor.shape.map((_, axis) => axisName(plan, tensor, axis));
-  const size = { width, height: Math.ceil(layout.height + top + MARGIN) };
+  const spare = heading ? Math.max(0, height - top - layout.height - MARGIN) : 0;
+  const size = { width, height: Math.ceil(top + spare + layout.height + MARGIN) };
   return (
     <>
       {/* biome-ignore lint/a11y/useSemanticElements: a picture with controls in it is no fieldset */}
@@ -71,7 +72,7 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
             </text>
           </g>
         )}
-        <g transform={`translate(${Math.max(MARGIN, (width - layout.width) / 2)} ${top})`}>
+        <g transform={`translate(${Math.max(MARGIN, (width - layout.width) / 2)} ${top + Math.round(spare / 2.5)})`}>
           {layout.grids.map((grid, index) => (
             <TensorGrid key={index} {...{ grid, axes, names, hues, lit }} shape={tensor.shape} id={`${id}-${index}`} />
           ))}
@@ -94,9 +95,9 @@ function Arrow({ layout: { grids, isStacked } }: { layout: Layout }) {
   const [first, second] = grids;
   if (!first || !second) return null;
   const transform = isStacked
-    ? `translate(${first.left + first.cell.width / 2} ${first.height + 18}) rotate(90)`
+    ? `translate(${first.left + first.cell.width / 2} ${first.height + 11}) rotate(90)`
     : `translate(${first.width + 14} ${first.top + Math.min(first.height - first.top, second.height - second.top) / 2 - 3})`;
-  return <path class="step-arrow" d="M-11 0h21m-7-7l7 7l-7 7" transform={transform} />;
+  return <path class="step-arrow" d="M-9 0h18m-6-6l6 6l-6 6" transform={transform} />;
 }
 
 function Holdings({ sides, devices }: { sides: Side[]; devices: number[] }) {

@@ -21,7 +21,7 @@ export function ShardingView() {
   const { height } = useSize(host);
   return (
     <div class="report sharding-view" ref={host}>
-      <Stage height={Math.round(Math.max(250, Math.min(440, height * 0.47)))} />
+      <Stage height={Math.round(Math.max(260, Math.min(520, height * 0.62 - 56)))} />
       {plan.value && <Tables plan={plan.value} />}
     </div>
   );

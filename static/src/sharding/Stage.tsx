@@ -5,7 +5,6 @@ import { useSize } from "../parts/useSize";
 import type { Plan, Tensor } from "../plan/plan";
 import { detail } from "../state/store";
 import { fieldsOf } from "../state/view";
-import { moveRoute } from "./MoveTable";
 import { type Axes, defaultAxes } from "./pieces";
 import { axisName, ShardPicture } from "./ShardPicture";
 import { sidesOf } from "./sides";
@@ -32,11 +31,7 @@ export function Stage({ height }: { height: number }) {
   const placements = sides.map(({ placement }) => placement);
   const axes: Axes = isChosen ? [chosen.row, chosen.column] : defaultAxes(tensor.shape, placements);
   const facts = move
-    ? [
-        move.kind === "transfer" ? moveRoute(move) : moveTitle(move),
-        formatShape(tensor.shape),
-        `${formatBytes(move.sent_bytes)} sent`,
-      ]
+    ? [moveTitle(move), formatShape(tensor.shape), `${formatBytes(move.sent_bytes)} sent`]
     : [
         `${tensor.dtype} ${formatShape(tensor.shape)}`,
         tensor.placement,

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { Name } from "../parts/Name";
 import { type Light, picks } from "../parts/picking";
 import { detail } from "../state/store";
@@ -92,8 +92,14 @@ function Row<Item>({ family, columns, pick, light, onPick, note }: Props<Item> &
   const item = selected ?? family.first;
   const picked = pick(item);
   const [first, ...rest] = columns;
+  const body = useRef<HTMLTableSectionElement>(null);
+  useEffect(() => {
+    // Only a table that scrolls by itself follows the selection: one in a card would drag the whole view along.
+    if (selected && body.current?.closest(".table-scroller")) body.current.scrollIntoView({ block: "nearest" });
+  }, [selected]);
   return (
     <tbody
+      ref={body}
       data-light={selected ? "selected" : family.members.map(light).find(Boolean)}
       data-picks={picked !== null}
       {...(picked && picks(picked))}

@@ -1,7 +1,7 @@
 import type { Range } from "../api/documents";
 import { isPartial } from "../plan/plan";
 import { formatDevices, formatRuns } from "./families";
-import { CHARACTER, FACET_GAP, FACET_LINE, type GridLayout, TITLE_HEIGHT } from "./layout";
+import { CHARACTER, FACET_GAP, FACET_LINE, type GridLayout, titleWidth } from "./layout";
 import { type Axes, type Facet, formatRanges, type Piece } from "./pieces";
 import { pointsAt } from "./pointing";
 
@@ -41,17 +41,29 @@ export function TensorGrid(props: Props) {
     cell.width,
     columnRoom,
   );
-  const heading = side.title ? TITLE_HEIGHT : 0;
+  // The column axis is named over the middle, or as near as the title lets it be.
+  const middle = left + (columns * (cell.width + FACET_GAP) - FACET_GAP) / 2;
+  const columnName =
+    [names[column ?? -1] ?? ""].find((name) => !side.title || titleWidth(side) + 5.6 * name.length <= grid.width) ??
+    `axis ${column}`;
   return (
     <g class="tensor-grid" transform={`translate(${grid.x} ${grid.y})`}>
       {side.title && (
-        <text class="side-title" x={left} y={13}>
-          {side.title} <tspan class="side-placement">{side.placement}</tspan>
+        <text class="side-title" y={13}>
+          {side.title}{" "}
+          <tspan class="side-placement" dx={3}>
+            {side.placement}
+          </tspan>
         </text>
       )}
       {column !== undefined && (
-        <text class="axis-name" x={(left + grid.width) / 2 - 6} y={heading + 11} text-anchor="middle">
-          {names[column]}
+        <text
+          class="axis-name"
+          x={Math.max(middle, titleWidth(side) + 2.8 * columnName.length)}
+          y={13}
+          text-anchor="middle"
+        >
+          {columnName}
         </text>
       )}
       {row !== undefined && (
@@ -154,6 +166,11 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece:
   const where = `[${slices.map((ranges) => formatRanges(ranges)).join(", ")}]`;
   const holders = formatDevices(piece.devices);
   const what = isSum ? "partial sums" : piece.devices.length > 1 ? "copies" : "";
+  // Equal pieces all have room for their ranges, or none has.
+  const longest = axes.reduce(
+    (sum: number, axis) => sum + (axis === undefined ? 0 : 2 * String(shape[axis]).length + 3),
+    0,
+  );
   const thinnest = Math.min(cells[0]?.width ?? 0, cells[0]?.height ?? 0);
   return (
     <g
@@ -187,7 +204,7 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece:
               0,
               piece.devices.length > 1 ? 3 : 2,
             )}
-            second={what || (cells.length === 1 ? where : "")}
+            second={what || (cells.length === 1 && cell.width >= longest * CHARACTER + 4 ? where : "")}
             hasPlate={isSum}
           />
         </g>

@@ -11,9 +11,10 @@ export const FACET_LINE = 14;
 const TICKS_HEIGHT = 34;
 const VECTOR_HEIGHT = 52;
 const ARROW = 36;
+const ARROW_DOWN = 26;
 const MESH_GAP = 22;
 const MIN_SIDE_WIDTH = 190;
-const MIN_SIDE_HEIGHT = 150;
+const MIN_SIDE_HEIGHT = 100;
 const MESH_COLUMNS = 8;
 
 export interface Box {
@@ -36,6 +37,7 @@ export interface GridLayout extends Box {
 
 export interface MeshLayout extends Box {
   mesh: Mesh;
+  title: string;
   devices: number[];
   columns: number;
   pitch: number;
@@ -52,14 +54,18 @@ export interface Layout {
   isStacked: boolean;
 }
 
-const clamp = (value: number, low: number, high: number) => Math.max(low, Math.min(high, value));
+/** A length too short to read leaves the scale. It may then as well be comfortable. */
+const readable = (length: number, least: number, room: number) =>
+  length >= least ? length : Math.min(room, Math.max(1.5 * least, Math.min(96, room / 3)));
+
+export const titleWidth = ({ title, placement }: Side) => (title ? (title.length + placement.length + 2) * 7.2 : 0);
 
 /** The largest facets that fit. They keep the tensor's proportions unless a side would be too thin to read. */
 function layGrid(side: Side, facets: Facet[], shape: number[], axes: Axes, width: number, height: number): GridLayout {
   const [rowSize = 1, columnSize = 1] = axes.map((axis) => Math.max(1, shape[axis ?? -1] ?? 1));
   const left = axes[0] === undefined ? 6 : String(rowSize).length * CHARACTER + 26;
   const right = (String(columnSize).length * CHARACTER) / 2;
-  const top = (side.title ? TITLE_HEIGHT : 0) + (axes[1] === undefined ? 4 : TICKS_HEIGHT);
+  const top = axes[1] === undefined ? TITLE_HEIGHT : TICKS_HEIGHT + (side.title ? 4 : 0);
   const caption = (facets[0]?.bands.length ?? 0) * FACET_LINE;
   const cuts = (across: "rows" | "columns") => new Set(facets[0]?.pieces.map((piece) => piece[across][0]?.[0])).size;
 
@@ -73,13 +79,13 @@ function layGrid(side: Side, facets: Facet[], shape: number[], axes: Axes, width
       axes[0] === undefined
         ? { width: axes[1] === undefined ? Math.min(roomAcross, 170) : roomAcross, height: VECTOR_HEIGHT }
         : {
-            width: clamp(Math.max(caption ? 84 : 48, 18 * cuts("columns")), scale * columnSize, roomAcross),
-            height: clamp(Math.max(32, 15 * cuts("rows")), scale * rowSize, roomDown),
+            width: readable(scale * columnSize, Math.max(caption ? 84 : 40, 14 * cuts("columns")), roomAcross),
+            height: readable(scale * rowSize, Math.max(24, 12 * cuts("rows")), roomDown),
           };
     const isToScale =
       axes[0] === undefined || Math.abs(Math.log(cell.width / columnSize / (cell.height / rowSize))) < 0.05;
     const total = {
-      width: left + right + columns * (cell.width + FACET_GAP) - FACET_GAP,
+      width: Math.max(titleWidth(side) + 36, left + right + columns * (cell.width + FACET_GAP) - FACET_GAP),
       height: top + rows * (cell.height + caption + FACET_GAP) - FACET_GAP + 6,
     };
     const isCramped = columns > 1 && roomAcross < 84;
@@ -91,30 +97,20 @@ function layGrid(side: Side, facets: Facet[], shape: number[], axes: Axes, width
   return options.reduce((best, option) => (option.merit > best.merit ? option : best)).grid;
 }
 
-function layMesh({ mesh, shards }: Side, isBeside: boolean, pitch: number): MeshLayout {
+/** The last mesh axis runs across, and the others down. A mesh of one axis beside the tensor stands upright. */
+function layMesh({ mesh, shards }: Side, isBeside: boolean, isNamed: boolean, pitch: number): MeshLayout {
   const devices = shards.map(({ device }) => device);
   const names = mesh.axes.map(({ name }) => name);
   const last = mesh.axes.at(-1)?.size ?? 1;
-  const isColumn = isBeside && names.length === 1 && last <= MESH_COLUMNS / 2;
-  const columns = isColumn
-    ? 1
-    : last <= MESH_COLUMNS && !(isBeside && names.length === 1)
-      ? last
-      : isBeside && last <= 16 && names.length === 1
-        ? 2
-        : MESH_COLUMNS;
-  const [down, across] = isColumn
-    ? [names.join(), ""]
-    : columns === last
-      ? [names.slice(0, -1).join(", "), names.at(-1) ?? ""]
-      : ["", ""];
-  const width = Math.max((down ? 18 : 0) + columns * pitch, meshTitle({ mesh, across, down }).length * CHARACTER);
+  const upright = Math.ceil(devices.length / (devices.length > MESH_COLUMNS ? MESH_COLUMNS : 4));
+  const columns = isBeside && names.length === 1 && !isNamed ? upright : Math.min(last, MESH_COLUMNS);
+  const hasArrows = names.length > 1 && columns === last;
+  const [down, across] = hasArrows ? [names.slice(0, -1).join(", "), names.at(-1) ?? ""] : ["", ""];
+  const title = isNamed ? mesh.name : mesh.axes.map(({ name, size }) => `${name}=${size}`).join(" ");
+  const width = Math.max((down ? 18 : 0) + columns * pitch, title.length * (CHARACTER + 0.6));
   const height = TITLE_HEIGHT + (across ? 12 : 0) + Math.ceil(devices.length / columns) * pitch;
-  return { mesh, devices, columns, pitch, across, down, x: 0, y: 0, width, height };
+  return { mesh, title, devices, columns, pitch, across, down, x: 0, y: 0, width, height };
 }
-
-export const meshTitle = ({ mesh, across, down }: Pick<MeshLayout, "mesh" | "across" | "down">) =>
-  across || down ? mesh.name : mesh.axes.map(({ name, size }) => `${name}=${size}`).join(" ");
 
 /** Put boxes one after another from (x, y), down or across, and return the room that they take. */
 function line(boxes: Box[], x: number, y: number, isDown: boolean, gap: number) {
@@ -131,7 +127,7 @@ function line(boxes: Box[], x: number, y: number, isDown: boolean, gap: number) 
 export function layOut(sides: Side[], shape: number[], axes: Axes, width: number, height: number): Layout {
   const onMeshes = sides.filter((side, index) => sides.findIndex(({ mesh }) => mesh === side.mesh) === index);
   const pitch = width < 420 || onMeshes.some(({ shards }) => shards.length > 16) ? 25 : 32;
-  const layMeshes = (isBeside: boolean) => onMeshes.map((side) => layMesh(side, isBeside, pitch));
+  const layMeshes = (isBeside: boolean) => onMeshes.map((side) => layMesh(side, isBeside, onMeshes.length > 1, pitch));
   const besideWidth = Math.max(...layMeshes(true).map((mesh) => mesh.width)) + MESH_GAP;
   const isBeside = width - besideWidth >= MIN_SIDE_WIDTH;
   const meshes = layMeshes(isBeside);
@@ -141,14 +137,17 @@ export function layOut(sides: Side[], shape: number[], axes: Axes, width: number
   const layGrids = (across: number, down: number) =>
     sides.map((side, index) => layGrid(side, facets[index] ?? [], shape, axes, across, down));
   const abreast = layGrids((room + ARROW) / sides.length - ARROW, height);
-  const stacked = layGrids(room, Math.max(MIN_SIDE_HEIGHT, (height + ARROW) / sides.length - ARROW));
-  const isStacked = sides.length > 1 && room < 2 * MIN_SIDE_WIDTH + ARROW;
+  const stacked = layGrids(room, Math.max(MIN_SIDE_HEIGHT, (height + ARROW_DOWN) / sides.length - ARROW_DOWN - 6));
+  const area = ([grid]: GridLayout[]) => (grid ? grid.cell.width * grid.cell.height : 0);
+  const fitsStacked = stacked.reduce((sum, grid) => sum + grid.height, ARROW_DOWN) <= height + 12;
+  const isStacked =
+    sides.length > 1 && (room < 2 * MIN_SIDE_WIDTH + ARROW || (fitsStacked && area(stacked) > area(abreast)));
   const grids = isStacked ? stacked : abreast;
 
-  const tensor = line(grids, 0, 0, isStacked, ARROW);
+  const tensor = line(grids, 0, 0, isStacked, isStacked ? ARROW_DOWN : ARROW);
   const mesh = isBeside
     ? line(meshes, tensor.width + MESH_GAP, 0, true, 10)
-    : line(meshes, 0, tensor.height + 10, true, 10);
+    : line(meshes, 0, tensor.height + 10, meshes.reduce((sum, box) => sum + box.width, MESH_GAP) > width, MESH_GAP);
   const size = isBeside
     ? { width: tensor.width + MESH_GAP + mesh.width, height: Math.max(tensor.height, mesh.height) }
     : { width: Math.max(tensor.width, mesh.width), height: tensor.height + 10 + mesh.height };

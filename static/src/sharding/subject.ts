@@ -2,7 +2,7 @@
 
 import { computed } from "@preact/signals";
 import { api } from "../api/client";
-import { isSplit } from "../plan/plan";
+import { isSplit, type Tensor } from "../plan/plan";
 import { resource } from "../state/resource";
 import { detail, explanation, plan, plannedRequest, selectedMoves, selectedTensor, tab } from "../state/store";
 
@@ -12,7 +12,9 @@ export const step = detail("sharding.step", 0, Number.isInteger);
 const standIn = computed(() => {
   const tensors = [...(plan.value?.tensors.values() ?? [])];
   const split = tensors.filter(isSplit);
-  return split.find(({ annotated }) => annotated) ?? split[0] ?? tensors[0] ?? null;
+  const annotated = split.filter((tensor) => tensor.annotated);
+  const isSquarish = ({ shape }: Tensor) => Math.max(...shape) <= 4 * Math.min(...shape);
+  return annotated.find(isSquarish) ?? annotated[0] ?? split[0] ?? tensors[0] ?? null;
 });
 
 const standInExplanation = resource(

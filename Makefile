@@ -9,14 +9,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make requirements"
 BUNDLE := static/dist/page.js
 
-.PHONY: run test lint format chromium requirements clean
+.PHONY: run test lint format programs gpu-check requirements clean
 .DELETE_ON_ERROR:
 
 run: .venv/.installed $(BUNDLE)
 	$(BIN)/axiscope serve --host $(HOST) --port $(PORT)
 
-test: lint $(BUNDLE) chromium
-	$(BIN)/pytest
+test: lint $(BUNDLE) programs
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check
@@ -30,9 +30,13 @@ format: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff format
 	npm run format
 
-# The browser tests drive the Chromium on PATH.
-chromium:
-	@.ci/install-chromium
+# The tests need Chromium, MPICH and a Vulkan driver.
+programs:
+	@.ci/install-programs
+
+# For a GPU host with no network. It installs and builds nothing: docs/cuda.md lists what PYTHON must have.
+gpu-check:
+	PYTHONPATH=compiler:tests $(PYTHON) benchmarks/gpu_check.py
 
 # Pins stay as they are unless pyproject.toml rules them out. `make requirements UPGRADE=--upgrade` moves them all.
 requirements: .venv/.installed-dev

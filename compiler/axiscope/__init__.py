@@ -1,7 +1,20 @@
 """Axiscope: plan, explain, compile and run sharded tensor programs."""
 
 from axiscope.errors import AxiscopeError
-from axiscope.planning import Plan, plan
+from axiscope.planning import Plan, annotate_device_placement, plan
 from axiscope.sharding.axis_graph import AxisGroupGraph
+from axiscope.targets.generic import generic_func
+from axiscope.targets.strategies import TempOpStrategy, op_strategy
+from axiscope.targets.target import Target
 
-__all__ = ["AxisGroupGraph", "AxiscopeError", "Plan", "plan"]
+__all__ = [
+    "AxisGroupGraph",
+    "AxiscopeError",
+    "Plan",
+    "Target",
+    "TempOpStrategy",
+    "annotate_device_placement",
+    "generic_func",
+    "op_strategy",
+    "plan",
+]

@@ -6,26 +6,61 @@ from functools import cached_property
 from typing import Any
 
 from axiscope.ir.cut import length
+from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
+from axiscope.request import Request, pairs
 from axiscope.sharding.annotations import Rules, matching
-from axiscope.sharding.cost import device_costs, exchange_seconds, predicted_seconds
+from axiscope.sharding.cost import device_costs, exchange_seconds, memory_curves, predicted_seconds, step_cost
 from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
 from axiscope.sharding.hardware import Hardware
 from axiscope.sharding.legalize import Step
+from axiscope.sharding.loads import weight_load
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.reasons import Reasons
 from axiscope.sharding.redistribute import Exchange
 from axiscope.sharding.structure import TensorAxis
 from axiscope.sharding.suggestions import Suggestion, suggest
 from axiscope.sharding.volume import fullest
+from axiscope.targets.assignment import Assignment, selected
+from axiscope.targets.registry import registered
 
 Json = dict[str, Any]
 SHOWN_DEVICES = 64
 SHOWN_RANGES = 64
 
 
+def _kind(exchange: Exchange) -> str:
+    return "transfer" if exchange.kind == "copy" else exchange.kind
+
+
+def _shards(tensor: DTensor) -> list[Json]:
+    shown = list(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))[:SHOWN_DEVICES]
+    held = [(device, coordinates, tensor.ranges(coordinates)) for device, coordinates in shown]
+    return [
+        {
+            "device": device,
+            "coordinates": list(coordinates),
+            "ranges": [[list(pair) for pair in ranges[:SHOWN_RANGES]] for ranges in axes],
+            "local_shape": list(map(length, axes)),
+        }
+        for device, coordinates, axes in held
+    ]
+
+
 class Documents:
-    def __init__(self, partitioner: Partitioner, rules: Rules, partition: Partition, hardware: Hardware) -> None:
+    """`placed` is `partition` with the copies between targets."""
+
+    def __init__(
+        self,
+        partitioner: Partitioner,
+        rules: Rules,
+        partition: Partition,
+        placed: Partition,
+        assignment: Assignment,
+        hardware: Hardware,
+        request: Request,
+    ) -> None:
+        self._sharded, self._assignment, self._request = placed.program, assignment, request
         self._partitioner, self._rules, self._partition, self._hardware = partitioner, rules, partition, hardware
         self._program, self._reasons = partitioner.program, Reasons(partition)
 
@@ -43,11 +78,12 @@ class Documents:
         return suggest(self._partitioner, self._rules, self._partition)
 
     def plan(self) -> Json:
-        graph, sharded = self._program.graph, self._partition.program
+        graph, sharded = self._program.graph, self._sharded
         tensors = {node.name: self._tensor(node) for node in graph.nodes}
         moves = [self._exchange(*pair) for pair in sharded.communication]
         collectives = [move for move in moves if move["kind"] != "transfer"]
         costs = device_costs(sharded)
+        notes = (*self._program.diagnostics, *self._reasons.conflicts(), *self._assignment.diagnostics)
         return {
             "inputs": [node.name for node in graph.with_role("input")],
             "weights": [node.name for node in graph.with_role("weight")],
@@ -65,10 +101,17 @@ class Documents:
             ],
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
+            "model": self._program.model and self._program.model.describe(self._partitioner.meshes[0]),
             "rules": [
                 {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
                 for pattern, placement in self._rules
             ],
+            "device_rules": [
+                {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern))}
+                for pattern, target in pairs(self._request.devices)
+            ],
+            "targets": list(registered()),
+            "loads": [self._load(step) for step in sharded.steps if step.node.op == "weight" and not step.exchange],
             "collectives": collectives,
             "transfers": [move for move in moves if move["kind"] == "transfer"],
             "per_device": [dict(vars(cost)) for cost in costs],
@@ -80,7 +123,7 @@ class Documents:
                 "seconds": predicted_seconds(sharded, self._hardware),
             },
             "hardware": self._hardware.model_dump(),
-            "diagnostics": [asdict(note) for note in (*self._program.diagnostics, *self._reasons.conflicts())],
+            "diagnostics": [asdict(note) for note in notes],
             "suggestions": [
                 {
                     "message": message,
@@ -101,7 +144,9 @@ class Documents:
             "shape": list(node.type.shape),
             "dtype": node.type.dtype,
             "placement": tensor.placement,
-            "device": "llvm",
+            "device": self._assignment.target(node),
+            "device_rule": node in self._assignment.wishes,
+            "region": self._assignment.regions[node],
             "mesh": self._partition.stages[node],
             "role": node.role,
             "op": node.op,
@@ -117,6 +162,35 @@ class Documents:
             "annotated": node in self._partition.annotations,
         }
 
+    def _load(self, step: Step) -> Json:
+        calls, read, sent = weight_load(self._program, step, self._request.loader, self._sharded.devices[0])
+        return {
+            "tensor": step.node.name,
+            "device": step.target,
+            "calls": list(calls),
+            "read_bytes": read,
+            "sent_bytes": sent,
+        }
+
+    def profile(self) -> Json:
+        steps = [(number, step) for number, step in enumerate(self._sharded.steps) if step.choice or step.exchange]
+        steps = [(number, step) for number, step in steps if not step.exchange or step.exchange.kind != "slice"]
+        numbers = [number for number, _ in steps]
+        return {
+            "steps": [
+                {
+                    "tensor": step.node.name,
+                    "kind": _kind(step.exchange) if step.exchange else "op",
+                    **step_cost(step, self._hardware)._asdict(),
+                }
+                for _, step in steps
+            ],
+            "memory": [
+                {"devices": devices, "bytes": curve[numbers].tolist()}
+                for devices, curve in memory_curves(self._sharded)
+            ],
+        }
+
     def _group(self, group: AxisGroup, tensors: Json) -> Json:
         split_on = dict.fromkeys(name for node, axis in group.members for name in tensors[node.name]["split_on"][axis])
         return {"name": group.name, "size": group.size, "axes": len(group.members), "split_on": list(split_on)}
@@ -124,9 +198,14 @@ class Documents:
     def _exchange(self, step: Step, exchange: Exchange) -> Json:
         assert step.reader is not None
         stages = self._partition.stages
-        between = {"from_mesh": stages[step.node], "to_mesh": stages[step.reader]}
+        between = {
+            "from_mesh": stages[step.node if exchange.kind == "transfer" else step.reader],
+            "to_mesh": stages[step.reader],
+            "from_device": step.operands[0].target,
+            "to_device": step.target,
+        }
         return {
-            "kind": exchange.kind,
+            "kind": _kind(exchange),
             "tensor": step.node.name,
             "mesh_axes": [exchange.before.mesh.names[position] for position in exchange.mesh_axes],
             "sent_bytes": exchange.sent_bytes,
@@ -136,23 +215,23 @@ class Documents:
             "after": exchange.after.placement,
             "op": step.reader.name,
             "on": "result" if step.reader is step.node else "operand",
-            **(between if exchange.kind == "transfer" else {}),
+            **(between if _kind(exchange) == "transfer" else {}),
         }
 
     def explanation(self, node: Node) -> Json:
         tensor = self._partition.tensors[node]
-        shown = list(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))[:SHOWN_DEVICES]
-        held = [(device, coordinates, tensor.ranges(coordinates)) for device, coordinates in shown]
         return {
             "tensor": node.name,
-            "shards": [
+            "shards": _shards(tensor),
+            "exchanges": [
                 {
-                    "device": device,
-                    "coordinates": list(coordinates),
-                    "ranges": [[list(pair) for pair in ranges[:SHOWN_RANGES]] for ranges in axes],
-                    "local_shape": list(map(length, axes)),
+                    "kind": _kind(exchange),
+                    "op": step.reader and step.reader.name,
+                    "before": {"placement": exchange.before.placement, "shards": _shards(exchange.before)},
+                    "after": {"placement": exchange.after.placement, "shards": _shards(exchange.after)},
                 }
-                for device, coordinates, axes in held
+                for step, exchange in self._sharded.communication
+                if step.node is node
             ],
             "axes": [self._axis((node, axis), tensor.mesh.names) for axis in range(node.type.rank)],
         }

@@ -1,7 +1,10 @@
-"""Plans: a request, partitioned. Planning reads no weights and never loads LLVM."""
+"""Plans: a request, partitioned and placed on targets. Planning reads no weights and never loads LLVM."""
 
+import copy
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axiscope.collector import paused_collector
 from axiscope.documents import Documents
@@ -17,8 +20,11 @@ from axiscope.sharding.annotations import matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.sharding.hardware import PROFILES, Hardware
 from axiscope.sharding.partition import Partitioner
+from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
+from axiscope.targets.target import Target
 
 if TYPE_CHECKING:
+    from axiscope.building import Builder
     from axiscope.runtime.checking import Report
     from axiscope.runtime.engine import Run
 
@@ -30,8 +36,10 @@ def plan(request: Mapping[str, Any]) -> "Plan":
     if parsed.program.example is not None:
         parsed = parse_request(inline_example(request))
     rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
-    program = load_program(parsed.program, parsed.dims)
-    return Plan(program, _meshes(parsed, program), rules, parsed.profile)
+    program = load_program(parsed.program, parsed.dims, parsed.dtype)
+    if parsed.program.shards is not None and not program.stored:
+        raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
+    return Plan(program, _meshes(parsed, program), rules, parsed.profile, request=_anchored(parsed))
 
 
 def _placement(pattern: str, text: str) -> Placement:
@@ -48,6 +56,42 @@ def _meshes(request: Request, program: Program) -> tuple[DeviceMesh, ...]:
     return DeviceMesh.create(shape, names), *program.meshes[1:]
 
 
+def _anchored(request: Request) -> Request:
+    """With absolute paths, since the working folder may have changed by the time of a build."""
+    paths = {
+        name: str(Path(value).absolute()) for name, value in request.program if value and name in ("path", "shards")
+    }
+    return request.model_copy(update={"program": request.program.model_copy(update=paths)}, deep=True)
+
+
+class Op(NamedTuple):
+    """What the callback of `annotate_device_placement` is told about an op."""
+
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    dtype: str
+    scope: tuple[str, ...]
+    operands: tuple[str, ...]
+    device: str
+
+
+def annotate_device_placement(
+    plan_or_request: "Plan | Mapping[str, Any]", callback: Callable[[Op], "str | Target | None"]
+) -> "Plan":
+    """A new plan, with each op on the target that `callback` names for it. None leaves the op as it was asked for."""
+    given = plan_or_request if isinstance(plan_or_request, Plan) else plan(plan_or_request)
+    wishes = dict(given._assignment.wishes)
+    for node in given._program.graph.with_role("activation"):
+        operands = tuple(operand.name for operand in node.operands)
+        answer = callback(Op(node.name, node.op, *node.type, node.scope, operands, given._assignment.target(node)))
+        if answer is not None:
+            wishes[node] = Target(answer)
+    annotated = copy.copy(given)
+    annotated._place(wishes)
+    return annotated
+
+
 class Plan:
     """Made by `axiscope.plan`. It never changes, so threads may share it."""
 
@@ -57,11 +101,27 @@ class Plan:
         meshes: tuple[DeviceMesh, ...],
         rules: list[tuple[str, Placement]],
         hardware: Hardware = PROFILES["h100"],
+        *,
+        request: Request | None = None,
     ) -> None:
-        partitioner = Partitioner(program, meshes)
-        self._program, self._meshes = program, meshes
-        self._partition = partitioner.partition(rules)
-        self._documents = Documents(partitioner, rules, self._partition, hardware)
+        self._partitioner = Partitioner(program, meshes)
+        self._program, self._meshes, self._rules, self._hardware = program, meshes, rules, hardware
+        self._request = request or parse_request({"program": {"source": ""}})
+        self._partition = self._partitioner.partition(rules)
+        self._place(resolve_wishes(program, pairs(self._request.devices)))
+
+    def _place(self, wishes: Wishes) -> None:
+        self._assignment = assign(self._program.graph, wishes)
+        self._placed = replace(self._partition, program=insert_copies(self._partition.program, self._assignment))
+        self._documents = Documents(
+            self._partitioner,
+            self._rules,
+            self._partition,
+            self._placed,
+            self._assignment,
+            self._hardware,
+            self._request,
+        )
 
     @paused_collector()
     def to_json(self) -> dict[str, Any]:
@@ -71,6 +131,10 @@ class Plan:
     def explain(self, name: str) -> dict[str, Any]:
         """What devices hold of a tensor, and for each axis the route of its split or what stopped one."""
         return self._documents.explanation(self._node(name))
+
+    def profile(self) -> dict[str, Any]:
+        """The predicted cost of each step, and each device's memory during it."""
+        return self._documents.profile()
 
     def shards(self, name: str) -> list[list[list[tuple[int, int]]]]:
         """`[device][axis]` gives the `(start, stop)` ranges that the device holds, in local order."""
@@ -91,29 +155,42 @@ class Plan:
         """The program after each pass, as a script."""
         from axiscope.sharding.snapshots import snapshots
 
-        return [
-            {"name": name, "script": text} for name, text in snapshots(self._program, self._meshes, self._partition)
-        ]
+        made = snapshots(self._program, self._meshes, self._partition, self._placed, self._request.loader)
+        return [{"name": name, "script": text} for name, text in made]
 
     def kernels(self) -> list[dict[str, Any]]:
-        """Each distinct kernel with its loops, schedule, LLVM IR and assembly."""
+        """Each distinct kernel with its implementation, loops, schedule and code. No GPU is needed."""
         from axiscope.runtime.listing import list_kernels
 
-        return list_kernels(self._program, self._partition.program)
+        return list_kernels(self._builder().executable())
+
+    def time_kernel(self, name: str) -> list[dict[str, Any]]:
+        """Time each implementation that suits one of `kernels`, on this machine."""
+        from axiscope.runtime.listing import time_kernel
+
+        return time_kernel(self._builder().executable(), name)
 
     def build(self, threads: int | None = None) -> "Run":
         """Compile for this machine and load the weights. Kernels use `threads` cores, by default all of them."""
-        from axiscope.runtime.engine import Run
-
-        return Run(self._program, self._partition.program, threads)
+        return self._builder(threads).start()
 
     def check(
-        self, inputs: Mapping[str, Array] | None = None, progress: Callable[[float, str], None] | None = None
+        self,
+        inputs: Mapping[str, Array] | None = None,
+        progress: Callable[[float, str], None] | None = None,
+        prompt: str | None = None,
     ) -> "Report":
         """Build, run, and compare with the unsharded NumPy reference. Inputs that are not given are generated."""
-        from axiscope.runtime.checking import check
+        return self._builder().check(inputs or {}, prompt, progress)
 
-        return check(self._program, self._partition.program, inputs or {}, progress or (lambda share, stage: None))
+    def write_shards(self, folder: str | Path, progress: Callable[[float, str], None] | None = None) -> list[Path]:
+        """Write one file of weights for each worker. A request's `program.shards` loads them."""
+        return self._builder().write_shards(Path(folder), progress or (lambda share, stage: None))
+
+    def _builder(self, threads: int | None = None) -> "Builder":
+        from axiscope.building import Builder
+
+        return Builder(self._program, self._placed.program, self._request, self._assignment.wishes, threads)
 
     def _node(self, name: str) -> Node:
         graph = self._program.graph

@@ -13,8 +13,7 @@ import pytest
 import axiscope
 from axiscope import AxiscopeError
 from axiscope.codegen import host
-from axiscope.runtime import communicator, engine
-from axiscope.runtime.executable import make_executable
+from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.memory import plan_arena
 from programs import assert_right, kinds, plan, script
 
@@ -94,15 +93,6 @@ def test_bad_inputs_are_refused_and_the_run_goes_on(inputs, message, placement):
         run({"ids": [7, -8, 3], "table": table})
 
 
-def test_a_check_notices_a_wrong_number(monkeypatch):
-    def lose_a_term(exchange, sources, targets):
-        communicator.communicate(exchange, [sources[0], 0 * sources[1]], targets)
-
-    monkeypatch.setattr(engine, "communicate", lose_a_term)
-    report = plan(MATMUL, 2, {"w": "S[0]"}).check().to_json()
-    assert not report["matches"] and report["max_error"] > 0.1
-
-
 def test_an_opaque_call_is_planned_but_not_run():
     source = script('y = R.call_packed("mine", x, sinfo_args=R.Tensor((4,), "float32"))\nreturn y', x=(4,))
     planned = plan(source, 2, {"x": "S[0]"})
@@ -133,7 +123,7 @@ def test_kernels_are_cached_on_disk_and_rebuilt_if_damaged(tmp_path, monkeypatch
 
 def test_the_arena_reuses_memory():
     planned = plan(script("x = R.nn.softmax(x)\n" * 20 + "return x", x=(16, 16)), 1)
-    executable = make_executable(planned._program, planned._partition.program, host.host_cpu())
+    executable = make_executable(planned._program, planned._partition.program)
     offsets, size = plan_arena(executable.instructions, ())
     assert (len(offsets), size) == (20, 2 * 16 * 16 * 4)
 

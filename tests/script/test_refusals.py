@@ -37,7 +37,7 @@ X = floats(4, 6)
         ("y: R.Tensor(ndim=3) = x", 5, "with 3 axes"),
         ("y: R.Tensor(('n', 'n')) = x", 5, "declared float32[4, 4]"),
         ("y: R.Tuple(R.Object) = x", 5, "declared a tuple of 1"),
-        ("y: R.Tensor((4, 6), 'float32', vdevice='cuda') = x", 8, "`vdevice`"),
+        ("y: R.Tensor((4, 6), 'float32', vdevice='vdevice:2') = x", 8, "not one of the module's vdevices"),
         ("y: R.DTensor((4, 6), 'float32', 'mesh[0]', 'R') = R.dist.redistribute(x, 'mesh[0]', 'S[0]')", 5, "`S[0]`"),
         ("y = R.dist.annotate_sharding(x, 'mesh[0]', 'P')", 9, "not a placement"),
         ("y = R.dist.annotate_sharding(x, 'tp', 'R')", 9, "not a mesh"),

@@ -12,7 +12,8 @@ from axiscope.ir.cut import Cut, Part, chunk
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import TensorType
-from axiscope.runtime.communicator import communicate, gather, messages, scatter
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.routing import gather, messages
 from axiscope.sharding.redistribute import exchanges
 from axiscope.sharding.volume import held_bytes
 from programs import plan, script
@@ -87,8 +88,12 @@ def test_any_change_of_layout_moves_only_what_is_missing(seed):
         return DTensor(type, mesh, tuple(cuts))
 
     source, target, whole = layout(), layout(), np.arange(type.size, dtype="int32").reshape(type.shape)
-    shards, received = scatter(source, whole), Counter()
-    assert np.broadcast_to(held_bytes(source), mesh.shape).ravel().tolist() == [shard.nbytes for shard in shards]
+    communicator = Communicator(mesh.devices)
+    first, last = (communicator.from_worker0(tensor, whole) for tensor in (source, target))
+    shards, received = first, Counter()
+    assert np.broadcast_to(held_bytes(source), mesh.shape).ravel().tolist() == [
+        shard.nbytes for shard in shards.values()
+    ]
     for exchange in exchanges(source, target):
         sent = Counter()
         for sender, receiver, read, _ in messages(exchange):
@@ -97,10 +102,11 @@ def test_any_change_of_layout_moves_only_what_is_missing(seed):
                 received[receiver] += shards[sender][read].size
         if exchange.kind != "all_gather":
             assert exchange.sent_bytes == max(sent.values(), default=0)
-        results = [np.full(exchange.after.local_type(at).shape, -1, "int32") for at in mesh.coordinates()]
-        communicate(exchange, shards, results)
+        shapes = (exchange.after.local_type(at).shape for at in mesh.coordinates())
+        results = dict(enumerate(np.full(shape, -1, "int32") for shape in shapes))
+        communicator.exchange(exchange, shards, results)
         shards = results
-    for device, (had, wanted) in enumerate(zip(scatter(source, whole), scatter(target, whole), strict=True)):
+    for device, (had, wanted) in enumerate(zip(first.values(), last.values(), strict=True)):
         np.testing.assert_array_equal(shards[device], wanted)
         assert received[device] == len(set(wanted.flat) - set(had.flat))
     np.testing.assert_array_equal(gather(target, shards), whole)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,15 @@ FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
 
 
 def build_request(
-    program: str, *, mesh: str | None, shard: list[str], dims: list[str], hardware: str | None
+    program: str,
+    *,
+    mesh: str | None,
+    shard: list[str],
+    dims: list[str],
+    devices: Sequence[str] = (),
+    **fields: str | None,
 ) -> dict[str, Any]:
-    """The options replace the program's mesh and hardware, and come after its own rules and dimensions."""
+    """The options replace the program's mesh and `fields`, and come after its own rules and dimensions."""
     request = _open_program(program)
     if mesh is not None:
         request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
@@ -26,15 +33,16 @@ def build_request(
     if dims:
         sizes = [_parse_size("--dim", item) for given in dims for item in given.split(",")]
         request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
-    if hardware is not None:
-        request["hardware"] = hardware
-    return request
+    if devices:
+        rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in devices]
+        request["devices"] = pairs(request.get("devices")) + rules
+    return request | {name: value for name, value in fields.items() if value is not None}
 
 
 def script_text(request: dict[str, Any]) -> str | None:
     """The script that an error's line and column point into, if the request holds it or names its file."""
     program = request["program"]
-    if program.get("path") is not None:
+    if program.get("path") is not None and Path(program["path"]).is_file():
         return Path(program["path"]).read_text(encoding="utf-8-sig", errors="replace")
     source: str | None = program.get("source")
     return source
@@ -43,7 +51,7 @@ def script_text(request: dict[str, Any]) -> str | None:
 def _open_program(program: str) -> dict[str, Any]:
     path = Path(program)
     if path.is_file() and path.suffix.lower() == ".json":
-        return _read_request(path)
+        return _read_json(path)
     if path.exists():
         return {"program": {"path": program}}
     examples = {example["name"]: example["request"] for example in list_examples()}
@@ -57,15 +65,17 @@ def _open_program(program: str) -> dict[str, Any]:
     )
 
 
-def _read_request(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
+    """A request, or a model's config.json."""
     try:
         request: dict[str, Any] = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise AxiscopeError(f"{path} is not valid JSON: {error}.") from None
+    if isinstance(request, dict) and "model_type" in request:
+        return {"program": {"path": str(path)}}
     parse_request(request)
     program = request["program"]
-    if program.get("path") is not None:
-        program["path"] = str(path.parent / program["path"])
+    program |= {name: str(path.parent / program[name]) for name in ("path", "shards") if program.get(name) is not None}
     return inline_example(request)
 
 

@@ -1,21 +1,25 @@
 """The commands, their options and their exit codes."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 import axiscope
 from axiscope import AxiscopeError
+from axiscope.runtime.mpi.launcher import is_launched, join_job
+from axiscope.targets.registry import attached_devices
 from axiscope_web.archives import read_arrays, write_arrays
 from axiscope_web.cli import tables
 from axiscope_web.cli.arguments import build_request, script_text
-from axiscope_web.cli.terminal import open_console, print_error
-from axiscope_web.devices import list_devices
+from axiscope_web.cli.terminal import open_console, plain, print_error
+
+if TYPE_CHECKING:
+    from axiscope.runtime.checking import Report
 
 EXIT_REFUSED = 1
 EXIT_MISMATCH = 3  # 2 is Typer's, for a command that is misspelt
@@ -28,7 +32,7 @@ commands = typer.Typer(
     rich_markup_mode=None,  # placements and users' arguments are full of square brackets
 )
 
-Program = Annotated[str, typer.Argument(help="A request (.json), a script, an ONNX file, a hub id or an example.")]
+Program = Annotated[str, typer.Argument(help="A request, script, ONNX file, checkpoint, hub id or example.")]
 Mesh = Annotated[str | None, typer.Option(metavar="NAME=N,...", help="Mesh axes, outermost first: dp=2,tp=4.")]
 Shard = Annotated[
     list[str] | None,
@@ -36,6 +40,8 @@ Shard = Annotated[
 ]
 Dim = Annotated[list[str] | None, typer.Option(metavar="NAME=N", help="The size of a symbolic dimension. Repeat it.")]
 Hardware = Annotated[str | None, typer.Option(metavar="NAME", help="Predict time on host, a100, h100 or tpu-v5e.")]
+Dtype = Annotated[str | None, typer.Option(metavar="TYPE", help="A checkpoint's float type, if not its own.")]
+Device = Annotated[list[str] | None, typer.Option(metavar="PATTERN=TARGET", help="Like op:matmul=cuda. Repeat it.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the REST API gives it.")]
 
 
@@ -62,12 +68,16 @@ def plan(
     shard: Shard = None,
     dim: Dim = None,
     hardware: Hardware = None,
+    dtype: Dtype = None,
+    device: Device = None,
     passes: Annotated[bool, typer.Option("--passes", help="Print the program after each pass instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show placements, collectives and costs. Nothing is compiled or run."""
     with _reporting_errors():
-        request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], hardware=hardware)
+        request = build_request(
+            program, mesh=mesh, shard=shard or [], dims=dim or [], devices=device or [], hardware=hardware, dtype=dtype
+        )
     with _reporting_errors(request):
         planned = axiscope.plan(request)
         document = {"passes": planned.passes()} if passes else planned.to_json()
@@ -86,25 +96,46 @@ def run(
     shard: Shard = None,
     dim: Dim = None,
     hardware: Hardware = None,
+    dtype: Dtype = None,
+    device: Device = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="local, or mpi for a process each.")] = None,
+    shrunken: Annotated[bool, typer.Option("--shrunken", help="Run a small model of the same kind instead.")] = False,
+    prompt: Annotated[str | None, typer.Option(help="Show a language model's likeliest next tokens.")] = None,
     inputs: Annotated[Path | None, typer.Option(metavar="IN.npz", help="Inputs by name; others are generated.")] = None,
     outputs: Annotated[Path | None, typer.Option(metavar="OUT.npz", help="Where to save the results.")] = None,
+    trace: Annotated[Path | None, typer.Option(metavar="TRACE.json", help="Where to save a Chrome trace.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compile, run, and compare with the unsharded program."""
+    """Compile, run, and compare with the unsharded program. Under mpiexec, each rank holds one device."""
     with _reporting_errors():
-        request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], hardware=hardware)
-        arrays = None if inputs is None else read_arrays(inputs)
-        if outputs is not None and not outputs.parent.is_dir():
-            raise AxiscopeError(f"Cannot save the outputs: there is no folder {outputs.parent}.")
-    console = open_console(stderr=True)
-    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        if is_launched():
+            join_job()
+        request = build_request(
+            program,
+            mesh=mesh,
+            shard=shard or [],
+            dims=dim or [],
+            devices=device or [],
+            hardware=hardware,
+            dtype=dtype,
+            engine=engine,
+        )
+        arrays = {} if inputs is None else read_arrays(inputs)
+        for path in (outputs, trace):
+            if path is not None and not path.parent.is_dir():
+                raise AxiscopeError(f"Cannot save {path.name}: there is no folder {path.parent}.")
     with _reporting_errors(request):
-        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-            task = bar.add_task("Planning", total=1)
-            planned = axiscope.plan(request)
-            report = planned.check(arrays, lambda done, stage: bar.update(task, completed=done, description=stage))
+        with _progress_bar() as progress:
+            planned = axiscope.plan(_shrink(request) if shrunken else request)
+            report = (
+                _check_as_rank(planned, arrays, prompt) if is_launched() else planned.check(arrays, progress, prompt)
+            )
+        if report is None:
+            return
         if outputs is not None:
             write_arrays(outputs, report.arrays)
+        if trace is not None:
+            trace.write_text(json.dumps(report.chrome_trace()), encoding="utf-8")
     document = report.to_json()
     if as_json:
         _print_json(document)
@@ -115,13 +146,57 @@ def run(
         raise typer.Exit(EXIT_MISMATCH)
 
 
+def _shrink(request: dict[str, Any]) -> dict[str, Any]:
+    model = axiscope.plan(request).to_json()["model"]
+    if not model or not model["shrunken"]:
+        raise AxiscopeError("--shrunken goes with a Hugging Face checkpoint or config.")
+    open_console(stderr=True).print(plain(model["shrunken"]["message"]))
+    return request | {name: model["shrunken"][name] for name in ("program", "dims")}
+
+
+def _check_as_rank(planned: axiscope.Plan, arrays: dict[str, Any], prompt: str | None) -> "Report | None":
+    from axiscope import cluster
+
+    return cluster.check(planned, arrays, prompt)
+
+
+@commands.command("shard")
+def write_shards(
+    program: Program,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the files.")],
+    mesh: Mesh = None,
+    shard: Shard = None,
+    dim: Dim = None,
+    dtype: Dtype = None,
+) -> None:
+    """Write each worker's slices of the weights to a file of its own, and a request that loads them."""
+    with _reporting_errors(), _progress_bar() as progress:
+        request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], dtype=dtype)
+        files = axiscope.plan(request).write_shards(output, progress)
+        source = {
+            name: str(Path(value).resolve()) if name == "path" else value for name, value in request["program"].items()
+        }
+        request |= {"program": source | {"shards": "."}, "loader": "load_sharded_params"}
+        (output / "request.json").write_text(json.dumps(request, indent=2), encoding="utf-8")
+    open_console().print(plain(f"Wrote {len(files)} files. {output / 'request.json'} is the request that loads them."))
+
+
 @commands.command()
 def devices(as_json: AsJson = False) -> None:
     """List the hardware that runs can use."""
     if as_json:
-        _print_json({"devices": list_devices()})
+        _print_json(attached_devices())
     else:
-        tables.print_devices(open_console(), list_devices())
+        tables.print_devices(open_console(), attached_devices())
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[float, str], None]]:
+    console = open_console(stderr=True)
+    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal or is_launched()) as bar:
+        task = bar.add_task("Planning", total=1)
+        yield lambda done, stage: bar.update(task, completed=done, description=plain(stage).plain)
 
 
 def _print_json(document: dict[str, Any]) -> None:

@@ -64,23 +64,47 @@ def print_report(console: Console, report: Json) -> None:
             console.print(plain("warning: ", "bold yellow") + plain(f"`{output['name']}` holds NaN or infinity."))
     if generated := report["generated_inputs"]:
         console.print(plain(f"Generated: {', '.join(generated[:8])}{', ...' if len(generated) > 8 else ''}"))
+    for note in report["notes"]:
+        console.print(plain("note: ", "bold cyan") + plain(note))
+    if tokens := report["next_tokens"]:
+        _print_table(
+            console, ("Next token", "Probability"), [(repr(t["token"]), f"{t['probability']:.1%}") for t in tokens]
+        )
+    where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])
+    where += f" in {_count(report['processes'], 'MPI rank')}, each" if report["engine"] == "mpi" else ""
     console.print(
         f"Built {_count(report['kernels'], 'kernel')} in {_format_seconds(report['compile_seconds'])}. "
-        f"Ran {_count(report['devices'], 'mesh device')} on this CPU with {_count(report['threads'], 'thread')} "
+        f"Ran {_count(report['devices'], 'mesh device')} on {where} with {_count(report['threads'], 'thread')} "
         f"in {_format_seconds(report['run_seconds'])}."
     )
     if report["matches"]:
         console.print("The sharded program matches the unsharded reference.", style="bold green")
     else:
         console.print("The sharded program does NOT match the unsharded reference.", style="bold red")
+    if first := report["first_difference"]:
+        line = f" (line {first['line']})" if first["line"] else ""
+        console.print(
+            plain(
+                f"The first tensor that differs is `{first['tensor']}`{line}, by {_format_error(first['max_error'])}."
+            )
+        )
 
 
-def print_devices(console: Console, devices: list[Json]) -> None:
+def print_devices(console: Console, found: Json) -> None:
     rows = [
-        (each["target"], each["name"], each["architecture"], str(each["cores"]), byte_size(each["memory_bytes"]))
-        for each in devices
+        (
+            each["target"],
+            each["name"],
+            each["architecture"],
+            str(each["cores"] or ""),
+            byte_size(memory) if memory else "",
+        )
+        for each in found["devices"]
+        for memory in [each["memory_bytes"]]
     ]
     _print_table(console, ("Target", "Name", "Architecture", "Cores", "Memory"), rows)
+    for each in found["unavailable"]:
+        console.print(plain(f"{each['target']}: ", "bold") + plain(each["reason"]))
 
 
 def _print_tensors(console: Console, plan: Json) -> None:
@@ -89,11 +113,13 @@ def _print_tensors(console: Console, plan: Json) -> None:
         split_weights = [name for name in plan["weights"] if any(tensors[name]["split_on"])]
         names = list(dict.fromkeys([*plan["inputs"], *split_weights, *plan["outputs"]]))
     rows = [
-        (name, tensor["op"], _format_type(tensor), tensor["placement"], str(tensor["local_shape"]))
+        (name, tensor["op"], _format_type(tensor), tensor["placement"], str(tensor["local_shape"]), tensor["device"])
         for name in names
         for tensor in [tensors[name]]
     ]
-    _print_table(console, ("Tensor", "Op", "Type", "Placement", "On a device"), rows)
+    shown = 6 if any(tensor["device"] != "llvm" for tensor in tensors.values()) else 5
+    headers = ("Tensor", "Op", "Type", "Placement", "On a device", "Target")
+    _print_table(console, headers[:shown], [row[:shown] for row in rows])
     if len(names) < len(tensors):
         console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
 

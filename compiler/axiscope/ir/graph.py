@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
@@ -88,6 +88,26 @@ class Diagnostic:
     line: int | None = None
 
 
+class LanguageModel(Protocol):
+    """What a checkpoint has beyond its graph."""
+
+    @property
+    def has_weights(self) -> bool:
+        """False for a bare config, whose stored weights are seeded random numbers."""
+
+    def describe(self, mesh: DeviceMesh) -> dict[str, Any]:
+        """The plan's `model`."""
+
+    def fetch(self, progress: Callable[[float, str], None]) -> None:
+        """Download the weights if need be, and check their names and shapes."""
+
+    def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
+        """The inputs that hold a prompt, and the position of its last token."""
+
+    def next_tokens(self, logits: Array) -> list[dict[str, Any]]:
+        """The likeliest tokens, from the logits of one position."""
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """What a front end reads: a graph, and all that its source says about it."""
@@ -96,8 +116,11 @@ class Program:
     meshes: tuple[DeviceMesh, ...] = ()
     annotations: Mapping[Node, Annotation] = field(default_factory=dict)
     # Readers of the weights that come with the program. Any other weight is given with the inputs.
+    # A reader may give a memory map, in the file's own float type: its caller slices, converts, and lets go of it.
     stored: Mapping[Node, Callable[[], Array]] = field(default_factory=dict)
     dimensions: Mapping[str, int] = field(default_factory=dict)
     axis_names: Mapping[tuple[Node, int], str] = field(default_factory=dict)
     diagnostics: tuple[Diagnostic, ...] = ()
     source: str | None = None
+    model: LanguageModel | None = None
+    targets: Mapping[Node, str] = field(default_factory=dict)  # where the source puts a tensor

@@ -77,7 +77,10 @@ class _Printer:
     def _type(self, node: Node) -> str:
         arguments = f'{node.type.shape}, "{node.type.dtype}"'
         annotation = self._program.annotations.get(node)
-        return f"R.DTensor({arguments}, {_place(annotation)})" if annotation else f"R.Tensor({arguments})"
+        if annotation:
+            return f"R.DTensor({arguments}, {_place(annotation)})"
+        target = self._program.targets.get(node)
+        return f"R.Tensor({arguments}, {_literal(target)})" if target else f"R.Tensor({arguments})"
 
     def _tuple(self, nodes: Iterable[Node]) -> str:
         names = [self._names[node] for node in nodes]
@@ -90,6 +93,8 @@ class _Printer:
             literals = map(_literal, node.attributes.get("arguments", ()))
             arguments = ", ".join([_literal(node.attributes["function"]), *operands, *literals])
             return f"{name} = R.call_packed({arguments}, sinfo_args={type})"
+        if node.attributes.get("function") == "to_vdevice" and node.op == "annotate_sharding":
+            return f"{name} = R.to_vdevice({operands[0]}, {_literal(self._program.targets[node])})"
         if node.op == "annotate_sharding" and (annotation := self._program.annotations.get(node)):
             return f"{name} = R.dist.{node.attributes.get('function', node.op)}({operands[0]}, {_place(annotation)})"
         if node.op == "call_tir" or not _has_spelling(node):

@@ -1,7 +1,8 @@
 """Fusion: which ops share a kernel, and that kernel's form on one device.
 
 A kernel is at most one reduction with its elementwise tail. Views and elementwise ops fold into the accesses
-of their readers. Nothing fuses across an exchange. Any grouping is correct; this one avoids repeated work.
+of their readers. Nothing fuses across an exchange, and so never across targets.
+Any grouping is correct; this one avoids repeated work.
 """
 
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.local_view import local_form
+from axiscope.targets.target import Target
 
 MAX_FUSED = 24
 
@@ -26,6 +28,16 @@ class Group:
     @property
     def root(self) -> Step:
         return self.steps[-1]
+
+    @property
+    def op(self) -> str:
+        """The kind of op whose strategy chooses the kernel: its reduction, or else its last."""
+        return next((step for step in self.steps if _form(step).reductions), self.root).node.op
+
+    @property
+    def operands(self) -> list[Step]:
+        read = dict.fromkeys(operand for step in self.steps for operand in step.operands)
+        return [operand for operand in read if operand not in self.steps]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -99,6 +111,8 @@ class _Fuser:
     def _fold(self, step: Step) -> bool:
         form, readers = _form(step), self.readers[step]
         if step in self.outputs or any(reader.choice is None for reader in readers) or _uses(form, "checked"):
+            return False
+        if not Target(step.target).backend.fuses:
             return False
         groups = list(dict.fromkeys(group for reader in readers for group in self.homes[reader]))
         aligned = all(r in self.aligned and not _form(r).reductions and _in_place(r, step) for r in readers)

@@ -10,6 +10,7 @@ from axiscope.ir.expression import Expr, Load, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES
 from axiscope.kernels.schedule import Schedule
+from axiscope.targets.backend import Workload
 
 BLOCK_BYTES = 192 * 1024  # what a block of packed panels may take of the second-level cache
 BLOCK_ROWS = 96
@@ -34,20 +35,30 @@ def is_contiguous(form: Form, loads: Iterable[Load], axis: Var) -> bool:
 
 def default_schedule(form: Form, cpu: Cpu, stored: frozenset[int] = frozenset()) -> Schedule:
     """`stored` names the operands that are the same in every run, and so cost nothing to pack."""
-    axes = [axis for axis in form.loops if axis.extent > 1]
-    if not axes:
-        return Schedule.naive(form)
-    return (_register_tiled(form, cpu, stored, axes) or _row_by_row(form, cpu, axes)).verified()
+    return register_tiled(Workload(form, stored), cpu) or row_by_row(form, cpu) or Schedule.naive(form)
 
 
-def _register_tiled(form: Form, cpu: Cpu, stored: frozenset[int], axes: list[Var]) -> Schedule | None:
+def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
+    """A weight that another kernel reads, such as a tied embedding, is not held twice: the other operand is packed."""
+    for column in _long_axes(workload.form)[::-1][:2]:
+        schedule = _tiled_along(column, workload.form, cpu, workload.stored)
+        if schedule is None or workload.shared.isdisjoint(schedule.packed):
+            return schedule and schedule.verified()
+    return None
+
+
+def _long_axes(form: Form) -> list[Var]:
+    return [axis for axis in form.loops if axis.extent > 1]
+
+
+def _tiled_along(column: Var, form: Form, cpu: Cpu, stored: frozenset[int]) -> Schedule | None:
     """A contraction: a few rows times a few vectors of results stay in registers for the whole sum.
 
     The rows of the left operand stay in the first-level cache while a block of panels streams from the second.
     """
     if not form.is_contraction or len(form.reductions) > 1:
         return None
-    schedule, (reduction,), column = Schedule.naive(form).accumulate(), form.reductions, axes[-1]
+    schedule, (reduction,), axes = Schedule.naive(form).accumulate(), form.reductions, _long_axes(form)
     panels = [load for load in loads_in(reduction) if column in load.variables]
     if len(panels) != 1 or not schedule.packable_load(panels[0].operand):
         return None
@@ -92,9 +103,11 @@ def _register_tiled(form: Form, cpu: Cpu, stored: frozenset[int], axes: list[Var
     return schedule.pack(panel.operand) if is_reused or not in_order or panel.operand in stored else schedule
 
 
-def _row_by_row(form: Form, cpu: Cpu, axes: list[Var]) -> Schedule:
+def row_by_row(form: Form, cpu: Cpu) -> Schedule | None:
     """Everything else. Axes that reductions depend on go outside, so that a softmax finds each maximum once."""
-    schedule, last = Schedule.naive(form), axes[-1]
+    if not _long_axes(form):
+        return None
+    schedule, last = Schedule.naive(form), _long_axes(form)[-1]
     fixed = _dependencies(form.reductions)
     outer = [axis for axis in form.loops if axis in fixed or not form.reductions]
     inner = [axis for axis in form.loops if axis not in outer]
@@ -111,7 +124,7 @@ def _row_by_row(form: Form, cpu: Cpu, axes: list[Var]) -> Schedule:
     schedule = schedule.reorder(*parallel, *(name for axis in (*outer, *inner) for name in names[axis]), *vector)
     for name in parallel:
         schedule = schedule.parallel(name)
-    return schedule.vectorize(*vector) if vector else schedule
+    return (schedule.vectorize(*vector) if vector else schedule).verified()
 
 
 def _dependencies(parts: Iterable[Expr]) -> frozenset[Var]:

@@ -1,195 +1,171 @@
-"""The local engine: every mesh device lives in this process, and all of them step through each instruction."""
+"""Runs: compiled programs with their weights loaded."""
 
-import itertools
 import os
 import threading
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from axiscope.codegen.emitter import ENTRY
-from axiscope.codegen.host import Library, compile_module, fingerprint, host_cpu
 from axiscope.errors import AxiscopeError
-from axiscope.ir.expression import checks_in
-from axiscope.ir.graph import Program
-from axiscope.ir.types import Array, TensorType
-from axiscope.runtime.communicator import communicate, gather, scatter
-from axiscope.runtime.executable import Buffer, Communicate, Executable, Launch, make_executable
+from axiscope.ir.graph import Node, Program
+from axiscope.ir.types import Array
+from axiscope.runtime.assembly import Choices, make_executable
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.executable import Executable
+from axiscope.runtime.executor import Executor, Processors, arrays_of
 from axiscope.runtime.inputs import bind_inputs, parameters
-from axiscope.runtime.memory import allocate, plan_arena, reads, view, writes
-from axiscope.runtime.pool import thread_pool
+from axiscope.runtime.loader import ShardLoader
+from axiscope.runtime.timeline import Event
 from axiscope.sharding.cost import device_costs
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores
-from axiscope.sharding.legalize import ShardedProgram, Step, verify_sharded
+from axiscope.sharding.legalize import ShardedProgram, verify_sharded
+from axiscope.sharding.loads import Loader
 from axiscope.sharding.reasons import byte_size
 
 MAX_THREADS = 1024
-CHUNKS_PER_THREAD = 16
-LEAST_CHUNK_WORK = 20_000  # elements and operations; less than this is quicker than waking a thread
+Progress = Callable[[float, str], None]
 
 
-class _Region:
-    """Launches that run in one native call."""
-
-    def __init__(self, launches: Sequence[Launch], addresses: Mapping[str, int], threads: int) -> None:
-        self._launches, self._threads = launches, threads
-        self._faults = np.zeros(len(launches), np.int64)
-        self._arguments = np.zeros(sum(2 + len(launch.operands) for launch in launches), np.int64)
-        self._table = np.zeros((len(launches), 4), np.int64)
-        self._slots: dict[Buffer, list[int]] = {}
-        slot = 0
-        for row, (_, kernel, result, operands, _) in enumerate(launches):
-            work = kernel.schedule.form.flops + result.type.size
-            chunks = min(kernel.nest.tasks, threads * CHUNKS_PER_THREAD, work // LEAST_CHUNK_WORK) if threads > 1 else 1
-            arguments = self._arguments[slot:].ctypes.data
-            self._table[row] = addresses[kernel.module], arguments, kernel.nest.tasks, max(chunks, 1)
-            self._arguments[slot] = self._faults[row:].ctypes.data
-            for place, buffer in enumerate((result, *operands), slot + 1):
-                if buffer:
-                    self._slots.setdefault(buffer, []).append(place)
-            slot += 2 + len(operands)
-
-    def bind(self, arrays: Mapping[Buffer, Array]) -> None:
-        for buffer in self._slots.keys() & arrays.keys():
-            self._arguments[self._slots[buffer]] = arrays[buffer].ctypes.data
-
-    def run(self) -> None:
-        thread_pool(self._threads).run(self._table)
-        if self._faults.any():
-            group = self._launches[int(self._faults.argmax())].group
-            self._faults[:] = 0
-            node = next(step.node for step in reversed(group.steps) if _checks_indices(step))
-            raise AxiscopeError(f"`{node.name}` was given an index that is out of range.", *(node.span or ()))
+def stretched(progress: Progress, start: float, stop: float) -> Progress:
+    """Reports one part of a longer job."""
+    return lambda share, stage: progress(start + share * (stop - start), stage)
 
 
-def _checks_indices(step: Step) -> bool:
-    return bool(step.node.form and checks_in(step.node.form.body))
+def silent(share: float, stage: str) -> None:
+    """Reports nothing."""
 
 
-def _refuse_if_too_large(sharded: ShardedProgram) -> None:
-    needed = sum(cost.peak_bytes for cost in device_costs(sharded))
-    if needed > HOST_MEMORY:
-        raise AxiscopeError(
-            f"Running all devices here needs {byte_size(needed)}, and this machine has {byte_size(HOST_MEMORY)}. "
-            "Make the dimensions or the mesh smaller."
-        )
+@dataclass(frozen=True)
+class Build:
+    """What a run is built from."""
+
+    program: Program
+    sharded: ShardedProgram
+    loader: Loader = "load_sharded_params"
+    shard_folder: Path | None = None
+    threads: int | None = None
+
+    def verify(self, devices: Sequence[int]) -> None:
+        """Refuse before anything is downloaded or allocated, if this machine cannot hold these devices."""
+        if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
+            raise AxiscopeError(f"`threads` must be from 1 to {MAX_THREADS}.")
+        verify_sharded(self.sharded)  # a fault in the partitioner must be an error, never a wrong number
+        wanted = set(devices)
+        needed = sum(cost.peak_bytes for cost in device_costs(self.sharded) if cost.device in wanted)
+        if needed > HOST_MEMORY:
+            smaller = (
+                "Run the shrunken model instead." if self.program.model else "Make the dimensions or the mesh smaller."
+            )
+            raise AxiscopeError(
+                f"Running all devices here needs {byte_size(needed)}, and this machine has {byte_size(HOST_MEMORY)}. "
+                + smaller
+            )
+
+    def fetch(self, progress: Progress) -> None:
+        if self.program.model and not self.shard_folder:
+            self.program.model.fetch(progress)
 
 
-class Run:
+class Outcome(NamedTuple):
+    outputs: list[Array]
+    events: list[Event]
+
+
+class Run(ABC):
     """A compiled program with its weights loaded. Call it with arrays by name to get the whole outputs."""
 
-    def __init__(
-        self,
-        program: Program,
-        sharded: ShardedProgram,
-        threads: int | None = None,
-        progress: Callable[[float], None] = lambda share: None,
-    ) -> None:
-        if threads is not None and not 1 <= threads <= MAX_THREADS:
-            raise AxiscopeError(f"`threads` must be from 1 to {MAX_THREADS}.")
-        verify_sharded(sharded)  # a fault in the partitioner must be an error, never a wrong number
-        _refuse_if_too_large(sharded)
-        self.threads = threads or available_cores()
-        self._parameters, self._outputs = parameters(program), sharded.outputs
-        self._executable = executable = make_executable(program, sharded, host_cpu())
-        self._lock = threading.Lock()
-        self._addresses = self._compile(executable, progress)
+    threads: int  # for each process
+    kernel_count: int
+    processes: list[int]  # the ids of the processes that hold the mesh's devices
+    machines = 1
 
-        output_buffers = {buffer for step in self._outputs for buffer in executable.buffers[step]}
-        written = {buffer for instruction in executable.instructions for buffer in writes(instruction)}
-        self._fresh = output_buffers & written  # allocated for each call, and handed to the caller
-        self._arrays = self._load(executable, output_buffers)
-        offsets, size = plan_arena(executable.instructions, self._fresh)
-        arena = allocate(TensorType((size,), "uint8"))
-        self._arrays.update((buffer, view(arena, offset, buffer.type)) for buffer, offset in offsets.items())
-
-        self._stages: list[_Region | Communicate] | None = []
-        for is_launch, items in itertools.groupby(executable.instructions, lambda item: isinstance(item, Launch)):
-            stage: list[Any] = list(items)
-            self._stages += [self._region(stage, self._arrays)] if is_launch else stage
-
-    @property
-    def kernel_count(self) -> int:
-        return len(self._addresses)
-
-    @property
-    def processes(self) -> list[int]:
-        """The ids of the processes that hold the mesh's devices."""
-        return [os.getpid()]
-
-    def _compile(self, executable: Executable, progress: Callable[[float], None]) -> dict[str, int]:
-        modules = dict.fromkeys(launch.kernel.module for launch in executable.launches)
-        symbols = {module: f"{ENTRY}_{fingerprint(module)}" for module in modules}
-        objects = []
-        for module, symbol in symbols.items():
-            objects.append(compile_module(module.replace(f"@{ENTRY}(", f"@{symbol}(")))
-            progress(len(objects) / len(symbols))
-        self._library = Library(objects, symbols.values()) if objects else None
-        return {module: self._library.address(symbol) for module, symbol in symbols.items() if self._library}
-
-    def _region(self, launches: Sequence[Launch], arrays: Mapping[Buffer, Array]) -> _Region:
-        region = _Region(launches, self._addresses, self.threads)
-        region.bind(arrays)
-        return region
-
-    def _load(self, executable: Executable, outputs: set[Buffer]) -> dict[Buffer, Array]:
-        """Read and pack the weights. One that runs read only in packed form is dropped once it is packed."""
-        arrays = {
-            buffer: allocate(buffer.type)
-            for buffers in executable.buffers.values()
-            for buffer in buffers
-            if not buffer.type.size
-        }
-        arrays |= executable.tables
-        for step, read in executable.stored.items():
-            arrays.update(zip(executable.buffers[step], scatter(step.tensor, read()), strict=True))
-        uses = Counter(buffer for item in (*executable.preparation, *executable.instructions) for buffer in reads(item))
-        for launch in executable.preparation:
-            arrays[launch.result] = allocate(launch.result.type)
-            self._region([launch], arrays).run()
-            uses.subtract(reads(launch))
-            for buffer in set(reads(launch)) - outputs:
-                if not uses[buffer]:
-                    del arrays[buffer]
-        return arrays
+    def __init__(self, program: Program, executable: Executable) -> None:
+        self._parameters, self._needed = parameters(program), [step.node for step in executable.given]
+        self._lock, self._is_closed = threading.RLock(), False
+        self.kernel_count = len({(each.site.target.kind, each.call.kernel.source) for each in executable.launches})
 
     def __call__(self, inputs: Mapping[str, Any]) -> list[Array]:
-        buffers, given = self._executable.buffers, self._executable.given
-        bound = bind_inputs(self._parameters, [step.node for step in given], inputs)
-        current = {buffer: allocate(buffer.type) for buffer in self._fresh}
-        for step in given:
-            current.update(zip(buffers[step], scatter(step.tensor, bound[step.node]), strict=True))
+        return self.execute(inputs, timed=False).outputs
 
-        def arrays(wanted: Sequence[Buffer]) -> list[Array]:
-            return [current[buffer] if buffer in current else self._arrays[buffer] for buffer in wanted]
-
+    def execute(self, inputs: Mapping[str, Any], timed: bool) -> Outcome:
+        bound = bind_inputs(self._parameters, self._needed, inputs)
         with self._lock:
-            if self._stages is None:
+            if self._is_closed:
                 raise AxiscopeError("This run is closed.")
-            for stage in self._stages:
-                if isinstance(stage, Communicate):
-                    communicate(stage.exchange, arrays(stage.sources), arrays(stage.targets))
-                else:
-                    stage.bind(current)
-                    stage.run()
-            results = []
-            for position, step in enumerate(self._outputs):
-                is_ready = (
-                    not step.tensor.shards and buffers[step][0] in self._fresh and step not in self._outputs[:position]
-                )
-                shards = arrays(buffers[step])
-                results.append(shards[0] if is_ready else gather(step.tensor, shards))
-            return results
+            return self._execute(bound, timed)
 
     def close(self) -> None:
-        """Free the code and the memory. Closing twice is harmless."""
+        """Free the code, the memory and any processes. Closing twice is harmless."""
         with self._lock:
-            self._stages, self._arrays, self._library = None, {}, None
+            if not self._is_closed:
+                self._is_closed = True
+                self._release()
+
+    @abstractmethod
+    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome: ...
+
+    @abstractmethod
+    def _release(self) -> None: ...
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class Engine(Run):
+    """The devices of one process: all of them, or one under MPI. They step through each instruction together."""
+
+    def __init__(
+        self, build: Build, communicator: Communicator, progress: Progress = silent, choices: Choices | None = None
+    ) -> None:
+        build.verify(communicator.devices)
+        self._executable = make_executable(build.program, build.sharded, communicator.devices, choices)
+        super().__init__(build.program, self._executable)
+        self.threads = build.threads or max(1, min(available_cores(), communicator.core_share))
+        self.processes = communicator.collect(os.getpid())
+        self.machines = len(set(communicator.collect(os.uname().nodename)))
+        self._communicator = communicator
+        self._processors = Processors(communicator.worker_on_machine, self.threads)
+        self._executor = Executor(self._executable, self._processors, communicator)
+        try:
+            self._executor.compile(lambda share: progress(0.5 * share, "Compiling kernels"))
+            if communicator.is_first or build.loader == "load_sharded_params":
+                build.fetch(stretched(progress, 0.5, 0.8))
+            loader = ShardLoader(build.program, build.sharded, build.loader, build.shard_folder, communicator)
+            self._executor.prepare(loader.load, lambda share: progress(0.8 + 0.2 * share, "Loading weights"))
+        except BaseException:
+            self.close()
+            raise
+
+    def follow(self, timed: bool) -> None:
+        """Take part in a run that worker 0 was given the inputs of."""
+        self._execute({}, timed)
+
+    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
+        executable, communicator, events = self._executable, self._communicator, list[Event]()
+        for step, shards in executable.given.items():
+            for position, array in communicator.from_worker0(step.tensor, inputs.get(step.node)).items():
+                shards[position].memory = array
+        if timed:
+            communicator.collect(None)  # all clocks start together
+        self._executor.run(events if timed else None)
+        outputs: list[Array] = []
+        for step, shards in executable.outputs:
+            whole = communicator.to_worker0(step.tensor, arrays_of(shards))
+            if whole is not None:
+                kept = (buffer.memory for buffer in shards.values() if buffer.is_stored)
+                is_shared = any(np.may_share_memory(whole, other) for other in (*outputs, *inputs.values(), *kept))
+                outputs.append(whole.copy() if is_shared else whole)
+        return Outcome(outputs, [event for part in communicator.collect(events) for event in part] if timed else [])
+
+    def _release(self) -> None:
+        self._executable = Executable()
+        del self._executor
+        self._processors.close()
+        self._communicator.close()

@@ -1,134 +1,117 @@
 """A sharded program as instructions over the buffers of its devices. Nothing is compiled or allocated yet."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
-from axiscope.codegen.emitter import emit_module
-from axiscope.errors import AxiscopeError
-from axiscope.ir.form import Form
-from axiscope.ir.graph import Program
-from axiscope.ir.types import Array, TensorType
-from axiscope.kernels.fusion import Group, fuse, fused_form
-from axiscope.kernels.loop_ir import LoopNest
-from axiscope.kernels.lowering import lower
-from axiscope.kernels.packing import extract_packs
-from axiscope.kernels.schedule import Schedule
-from axiscope.kernels.strategy import Cpu, default_schedule
-from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.ir.types import TensorType
+from axiscope.kernels.fusion import Group
+from axiscope.sharding.legalize import Step
 from axiscope.sharding.redistribute import Exchange
+from axiscope.targets.backend import Buffer, Call, Workload
+from axiscope.targets.target import Target
+
+# By position in a tensor's mesh, for the devices that this process holds.
+Shards = dict[int, Buffer]
 
 
-@dataclass(frozen=True, eq=False)
-class Kernel:
-    schedule: Schedule
-    nest: LoopNest
-    module: str  # LLVM IR
-    reads: frozenset[int]  # the operands that it touches
+class Site(NamedTuple):
+    """A target of one mesh device."""
 
-
-@dataclass(eq=False, slots=True)
-class Buffer:
-    type: TensorType
-    is_stored: bool  # the same in every run, so made once when the weights are loaded
+    target: Target
+    device: int
 
 
 class Launch(NamedTuple):
     name: str
-    kernel: Kernel
-    result: Buffer
-    operands: tuple[Buffer | None, ...]  # None for one that is read only through its packed copy
+    site: Site
+    call: Call
     group: Group
+    workload: Workload
+    implementation: str
+    offered: Sequence[str]  # none for a kernel that prepares another's operand
+
+
+class Copy(NamedTuple):
+    """Between the host's memory and that of `site`."""
+
+    name: str
+    site: Site
+    source: Buffer
+    result: Buffer
+    is_upload: bool
 
 
 class Communicate(NamedTuple):
+    """Its buffers are on the host."""
+
+    step: Step
     exchange: Exchange
-    sources: list[Buffer]
-    targets: list[Buffer]
+    sources: Shards
+    results: Shards
 
 
-Instruction = Launch | Communicate
+class Load(NamedTuple):
+    """Brings a weight or a constant into the host's memory."""
+
+    step: Step
+    results: Shards
+
+
+Instruction = Launch | Copy | Communicate | Load
 
 
 @dataclass
 class Executable:
-    """Lists of buffers have one for each device, in the order of the tensor's mesh."""
-
-    buffers: dict[Step, list[Buffer]] = field(default_factory=dict)
-    given: list[Step] = field(default_factory=list)  # what the caller passes to each run
-    stored: dict[Step, Callable[[], Array]] = field(default_factory=dict)
-    tables: dict[Buffer, Array] = field(default_factory=dict)
-    preparation: list[Launch] = field(default_factory=list)
+    given: dict[Step, Shards] = field(default_factory=dict)  # what the caller passes to each run
+    outputs: list[tuple[Step, Shards]] = field(default_factory=list)
+    homes: dict[Buffer, Site] = field(default_factory=dict)  # any other buffer is on the host
+    preparation: list[Instruction] = field(default_factory=list)  # run once, to make the stored buffers
     instructions: list[Instruction] = field(default_factory=list)
+    _copies: dict[tuple[Buffer, Site | None], Buffer] = field(default_factory=dict)
 
     @property
     def launches(self) -> list[Launch]:
-        return [*self.preparation, *(item for item in self.instructions if isinstance(item, Launch))]
+        return [item for item in (*self.preparation, *self.instructions) if isinstance(item, Launch)]
+
+    def add(self, instruction: Launch | Copy) -> None:
+        (self.preparation if writes(instruction)[0].is_stored else self.instructions).append(instruction)
+
+    def new_buffer(self, type: TensorType, site: Site | None, is_stored: bool = False) -> Buffer:
+        buffer = Buffer(type, is_stored=is_stored)
+        if site and site.target.backend.has_own_memory:
+            self.homes[buffer] = site
+        return buffer
+
+    def bring(self, buffer: Buffer, site: Site | None, name: str) -> Buffer:
+        """The buffer's contents where a site can read them, or on the host. Each such copy is made once."""
+        wanted = site if site and site.target.backend.has_own_memory else None
+        home = self.homes.get(buffer)
+        if home == wanted:
+            return buffer
+        if (buffer, wanted) not in self._copies:
+            source = self.bring(buffer, None, name) if wanted else buffer
+            result = self._copies[buffer, wanted] = self.new_buffer(buffer.type, wanted, buffer.is_stored)
+            if buffer.type.size and (accelerator := wanted or home):
+                self.add(Copy(name, accelerator, source, result, is_upload=bool(wanted)))
+        return self._copies[buffer, wanted]
 
 
-def kernels_of(schedule: Schedule, cpu: Cpu) -> tuple[Kernel, ...]:
-    """The schedule's packing kernels, and then its own, whose last operands are their results."""
-    packs, main = extract_packs(schedule)
-    kernels = []
-    for each in (*(default_schedule(pack, cpu) for pack in packs), main):
-        nest = lower(each, cpu)
-        kernels.append(Kernel(each, nest, emit_module(nest), frozenset(load.operand for load in each.form.loads)))
-    return tuple(kernels)
+def reads(instruction: Instruction) -> list[Buffer]:
+    match instruction:
+        case Launch():
+            return list(filter(None, instruction.call.operands))
+        case Copy():
+            return [instruction.source]
+        case Communicate():
+            return list(instruction.sources.values())
+    return []
 
 
-@lru_cache(maxsize=1 << 10)
-def _default_kernels(form: Form, cpu: Cpu, stored: frozenset[int]) -> tuple[Kernel, ...]:
-    return kernels_of(default_schedule(form, cpu, stored), cpu)
-
-
-def make_executable(program: Program, sharded: ShardedProgram, cpu: Cpu) -> Executable:
-    for node in program.graph.nodes:
-        if node.op == "call_packed":
-            problem = f"`{node.name}` calls `{node.attributes['function']}`, which Axiscope can plan but not run."
-            raise AxiscopeError(problem, *(node.span or ()))
-    executable = Executable()
-    for work in fuse(sharded):
-        if isinstance(work, Group):
-            devices = work.root.tensor.mesh.coordinates()
-            executable.buffers[work.root] = [_launch(executable, work, *device, cpu) for device in enumerate(devices)]
-        else:
-            _receive(executable, program, work)
-    return executable
-
-
-def _receive(executable: Executable, program: Program, step: Step) -> None:
-    """A tensor that no kernel makes: it is exchanged, stored with the program, or given."""
-    node, tensor = step.node, step.tensor
-    is_stored = step.exchange is None and (node.op == "constant" or node in program.stored)
-    buffers = executable.buffers[step] = [Buffer(tensor.local_type(at), is_stored) for at in tensor.mesh.coordinates()]
-    if step.exchange:
-        executable.instructions.append(Communicate(step.exchange, executable.buffers[step.operands[0]], buffers))
-    elif is_stored:
-        executable.stored[step] = program.stored.get(node, lambda: node.attributes["value"])
-    else:
-        executable.given.append(step)
-
-
-def _launch(executable: Executable, group: Group, device: int, coordinates: tuple[int, ...], cpu: Cpu) -> Buffer:
-    form, sources = fused_form(group, coordinates)
-    if form.result.size == 0:
-        return Buffer(form.result, is_stored=False)
-    operands = []
-    for source, type in zip(sources, form.operands, strict=True):
-        operands.append(executable.buffers[source][device] if isinstance(source, Step) else Buffer(type, True))
-        if not isinstance(source, Step):
-            executable.tables[operands[-1]] = source
-    stored = frozenset(number for number, operand in enumerate(operands) if operand.is_stored)
-    kernels = _default_kernels(form, cpu, stored)
-    for kernel in kernels:
-        read = tuple(operands[n] if n in kernel.reads else None for n in range(len(kernel.nest.operands)))
-        result = Buffer(kernel.nest.result, all(operand.is_stored for operand in read if operand))
-        name = group.root.node.name + ("" if kernel is kernels[-1] else " (pack)")
-        launch = Launch(name, kernel, result, read, group)
-        if result.is_stored:
-            executable.preparation.append(launch)
-        else:
-            executable.instructions.append(launch)
-        operands.append(result)
-    return operands[-1]
+def writes(instruction: Instruction) -> list[Buffer]:
+    match instruction:
+        case Launch():
+            return [instruction.call.result]
+        case Copy():
+            return [instruction.result]
+    return list(instruction.results.values())

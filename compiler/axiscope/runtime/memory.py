@@ -1,13 +1,14 @@
-"""Plans one arena for a run's intermediate buffers, reusing memory as soon as its last reader is done."""
+"""Plans the memory of a run's intermediate buffers, reusing it as soon as its last reader is done."""
 
 import bisect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
 
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.types import DTYPES, Array, TensorType
-from axiscope.runtime.executable import Buffer, Instruction, Launch
+from axiscope.runtime.executable import Instruction, reads, writes
+from axiscope.targets.backend import Buffer
 
 ALIGNMENT = 64
 
@@ -22,17 +23,13 @@ def view(memory: Array, offset: int, type: TensorType) -> Array:
     return memory[offset : offset + type.bytes].view(DTYPES[type.dtype]).reshape(type.shape)
 
 
-def reads(instruction: Instruction) -> list[Buffer]:
-    return list(filter(None, instruction.operands)) if isinstance(instruction, Launch) else instruction.sources
-
-
-def writes(instruction: Instruction) -> list[Buffer]:
-    return [instruction.result] if isinstance(instruction, Launch) else instruction.targets
+def _last_uses(instructions: Sequence[Instruction]) -> dict[Buffer, int]:
+    return {buffer: time for time, item in enumerate(instructions) for buffer in (*writes(item), *reads(item))}
 
 
 def plan_arena(instructions: Sequence[Instruction], outside: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
     """The offset of each buffer that the instructions write, but for those kept `outside`, and the arena's size."""
-    last_use = {buffer: time for time, item in enumerate(instructions) for buffer in (*writes(item), *reads(item))}
+    last_use = _last_uses(instructions)
     offsets: dict[Buffer, int] = {}
     taken: list[tuple[int, int]] = []
     size = 0
@@ -56,3 +53,18 @@ def plan_arena(instructions: Sequence[Instruction], outside: Collection[Buffer])
             if last_use[buffer] == time and buffer in offsets:
                 taken.remove(stretch(buffer, offsets[buffer]))
     return offsets, size
+
+
+def plan_blocks(instructions: Sequence[Instruction], homes: Mapping[Buffer, Hashable]) -> list[list[Buffer]]:
+    """Sets of accelerator buffers that take turns in one allocation. WebGPU cannot read and write one at once."""
+    last_use = _last_uses(instructions)
+    blocks: list[list[Buffer]] = []
+    for time, instruction in enumerate(instructions):
+        for buffer in writes(instruction):
+            if buffer in homes:
+                free = (b for b in blocks if homes[b[0]] == homes[buffer] and last_use[b[-1]] < time)
+                if block := min(free, key=lambda b: abs(b[-1].type.bytes - buffer.type.bytes), default=None):
+                    block.append(buffer)
+                else:
+                    blocks.append([buffer])
+    return blocks

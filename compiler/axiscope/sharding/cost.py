@@ -1,8 +1,10 @@
 """What a sharded program costs each device: memory, arithmetic, traffic and predicted time."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,30 +28,33 @@ class DeviceCost:
     flops: int
 
 
+class StepCost(NamedTuple):
+    """Of the busiest device."""
+
+    flops: int
+    bytes: int  # read and written by an op, or sent by an exchange
+    seconds: float
+
+
 def is_alias(step: Step) -> bool:
     """Whether the result is its operand's memory under another name or shape."""
+    if step.exchange:
+        return step.exchange.kind == "copy" and not step.exchange.sent_bytes
     same_bytes = step.choice is not None and step.node.op in ("annotate_sharding", "reshape")
     return same_bytes and fullest(step.tensor)[0] == fullest(step.operands[0].tensor)[0]
 
 
-def device_costs(program: ShardedProgram) -> list[DeviceCost]:
-    """Weights and constants stay for the whole run. Any other tensor lives until its last reader has run."""
-    meshes = {step.tensor.mesh for step in program.placed.values()}
-    devices = sorted({device for mesh in meshes for device in mesh.devices})
+def _by_device(devices: Sequence[int], mesh: DeviceMesh, values: Array) -> Array:
+    spread = np.zeros(len(devices), values.dtype)
+    spread[np.searchsorted(devices, mesh.devices)] = np.broadcast_to(values, mesh.shape).ravel()
+    return spread
 
-    def by_device(mesh: DeviceMesh, values: Array) -> Array:
-        spread = np.zeros(len(devices), values.dtype)
-        spread[np.searchsorted(devices, mesh.devices)] = np.broadcast_to(values, mesh.shape).ravel()
-        return spread
 
-    @cache
-    def held(tensor: DTensor) -> Array:
-        return by_device(tensor.mesh, held_bytes(tensor))
+def _live_bytes(program: ShardedProgram, held: Callable[[DTensor], Array]) -> Iterator[Array]:
+    """What is in memory during each step, in one array that changes.
 
-    @cache
-    def work(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
-        return by_device(mesh, _flops(form, splits, mesh))
-
+    Weights and constants stay for the whole run. Any other tensor lives until its last reader has run.
+    """
     memory = {step: step for step in program.steps}
     last_reader: dict[Step, Step | None] = {}
     for step in program.steps:
@@ -57,27 +62,43 @@ def device_costs(program: ShardedProgram) -> list[DeviceCost]:
             memory[step] = memory[step.operands[0]]
         last_reader.update((memory[used], step) for used in (step, *step.operands))
     last_reader.update((memory[output], None) for output in program.outputs)
-
-    weights, live = np.zeros(len(devices), np.int64), np.zeros(len(devices), np.int64)
-    flops = np.zeros(len(devices))
-    for step in program.steps:
-        if _is_given(step):
-            live += held(step.tensor)
-            if step.node.op == "weight":
-                weights += held(step.tensor)
-            if step.node.op != "input":
-                last_reader[step] = None
-    peak = live.copy()
+    given = [step for step in program.steps if _is_given(step)]
+    last_reader.update((step, None) for step in given if step.node.op != "input")
+    live = np.zeros_like(held(program.steps[0].tensor))
+    for step in given:
+        live += held(step.tensor)
     for step in program.steps:
         if not _is_given(step) and memory[step] is step:
             live += held(step.tensor)
-            np.maximum(peak, live, out=peak)
-        if step.choice and step.node.form and step.node.form.operations:
-            flops += work(step.node.form, step.choice.splits, step.tensor.mesh)
+        yield live
         for used in {memory[used] for used in (step, *step.operands)}:
             if last_reader[used] is step:
                 live -= held(used.tensor)
+
+
+def device_costs(program: ShardedProgram) -> list[DeviceCost]:
+    devices = program.devices
+    held = cache(lambda tensor: _by_device(devices, tensor.mesh, held_bytes(tensor)))
+    work = cache(lambda form, splits, mesh: _by_device(devices, mesh, _flops(form, splits, mesh)))
+    weights, peak, flops = np.zeros(len(devices), np.int64), np.zeros(len(devices), np.int64), np.zeros(len(devices))
+    for step, live in zip(program.steps, _live_bytes(program, held), strict=False):
+        np.maximum(peak, live, out=peak)
+        if step.node.op == "weight" and _is_given(step):
+            weights += held(step.tensor)
+        if step.choice and step.node.form and step.node.form.operations:
+            flops += work(step.node.form, step.choice.splits, step.tensor.mesh)
     return [DeviceCost(device, int(weights[i]), int(peak[i]), int(flops[i])) for i, device in enumerate(devices)]
+
+
+def memory_curves(program: ShardedProgram) -> list[tuple[list[int], Array]]:
+    """Each set of devices that hold equal bytes throughout, and those bytes during each step."""
+    devices = np.array(program.devices)
+    tensors = {tensor: row for row, tensor in enumerate(dict.fromkeys(step.tensor for step in program.steps))}
+    table = np.stack([_by_device(program.devices, tensor.mesh, held_bytes(tensor)) for tensor in tensors])
+    distinct, sets = np.unique(table, axis=1, return_inverse=True)
+    curves = np.stack([live.copy() for live in _live_bytes(program, lambda tensor: distinct[tensors[tensor]])])
+    found = [(devices[sets == number].tolist(), curve) for number, curve in enumerate(curves.T)]
+    return sorted(found, key=lambda pair: pair[0])
 
 
 def _is_given(step: Step) -> bool:
@@ -96,7 +117,7 @@ def _flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
 
 
 @lru_cache(maxsize=1 << 12)
-def _op_seconds(form: Form, choice: Choice, hardware: Hardware) -> float:
+def _op_cost(form: Form, choice: Choice, hardware: Hardware) -> StepCost:
     flops = float(_flops(form, choice.splits, choice.result.mesh).max())
     result = fullest(choice.result)[0]
     reads = [fullest(operand)[0] for operand in choice.needed]
@@ -104,14 +125,16 @@ def _op_seconds(form: Form, choice: Choice, hardware: Hardware) -> float:
         # A lookup or a slice reads no more elements of an operand than it makes.
         made = result // form.result.itemsize
         reads = [min(read, made * operand.itemsize) for read, operand in zip(reads, form.operands, strict=True)]
-    compute = flops / (hardware.efficiency * hardware.flops)
-    return max(compute, (result + sum(reads)) / hardware.memory_bandwidth, hardware.kernel_seconds)
+    compute, moved = flops / (hardware.efficiency * hardware.flops), result + sum(reads)
+    return StepCost(int(flops), moved, max(compute, moved / hardware.memory_bandwidth, hardware.kernel_seconds))
 
 
 @lru_cache(maxsize=1 << 12)
 def exchange_seconds(exchange: Exchange, hardware: Hardware) -> float:
     if exchange.kind == "slice":
         return 0.0
+    if exchange.kind == "copy":
+        return exchange.sent_bytes / hardware.host_bandwidth + (hardware.latency_seconds if exchange.sent_bytes else 0)
     steps = {"all_reduce": 2 * (exchange.group_size - 1), "permute": 1, "transfer": 1}
     rate = hardware.link_bandwidth
     if _crosses_nodes(exchange, hardware.devices_per_node):
@@ -127,12 +150,14 @@ def _crosses_nodes(exchange: Exchange, devices_per_node: int) -> bool:
     return bool(np.ptp(nodes, axis=exchange.mesh_axes).any())
 
 
+def step_cost(step: Step, hardware: Hardware) -> StepCost:
+    if step.exchange:
+        return StepCost(0, step.exchange.sent_bytes, exchange_seconds(step.exchange, hardware))
+    if step.choice and step.node.form and not is_alias(step):
+        return _op_cost(step.node.form, step.choice, hardware)
+    return StepCost(0, 0, 0.0)
+
+
 def predicted_seconds(program: ShardedProgram, hardware: Hardware) -> float:
     """Steps run one after another, each as slow as its busiest device."""
-    total = 0.0
-    for step in program.steps:
-        if step.exchange:
-            total += exchange_seconds(step.exchange, hardware)
-        elif step.choice and step.node.form and not is_alias(step):
-            total += _op_seconds(step.node.form, step.choice, hardware)
-    return total
+    return sum((step_cost(step, hardware).seconds for step in program.steps), 0.0)

@@ -20,6 +20,7 @@ class Hardware(BaseModel):
     memory_bandwidth: Rate
     link_bandwidth: Rate
     network_bandwidth: Rate | None = Field(None, description="Between nodes; by default the same as within one.")
+    host_bandwidth: Rate = Field(25e9, description="Between the host's memory and an accelerator's.")
     devices_per_node: int = Field(8, ge=1, le=2**31)
     efficiency: float = Field(0.7, ge=1e-6, le=1, description="The share of `flops` that kernels reach.")
     kernel_seconds: Delay = Field(7e-6, description="The least time that an op takes.")

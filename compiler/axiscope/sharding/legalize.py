@@ -22,6 +22,7 @@ class Step:
     choice: Choice | None = None  # for an op
     exchange: Exchange | None = None
     reader: Node | None = None  # the op that first needed the exchange; `node` itself if it finishes the result
+    target: str = "llvm"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,11 @@ class ShardedProgram:
     steps: tuple[Step, ...]
     placed: Mapping[Node, Step]  # each tensor in its own placement
     outputs: tuple[Step, ...]
+
+    @cached_property
+    def devices(self) -> list[int]:
+        """The ids of the devices of all its meshes, in order. Worker n is the nth of them."""
+        return sorted({device for mesh in {step.tensor.mesh for step in self.steps} for device in mesh.devices})
 
     @cached_property
     def communication(self) -> list[tuple[Step, Exchange]]:

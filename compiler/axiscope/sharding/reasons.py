@@ -69,6 +69,9 @@ class Reasons:
     def collective(self, step: Step, exchange: Exchange) -> str:
         op, node = step.reader, step.node
         assert op is not None
+        if exchange.kind == "copy":
+            text = f"`{op.name}` runs on {step.target} and reads `{node.name}`, which is on {step.operands[0].target}."
+            return text if exchange.sent_bytes else f"{text} They share memory, so nothing is copied."
         if exchange.kind == "transfer":
             there, here = (self._partition.stages[side] for side in (node, op))
             return f"`{op.name}` runs on mesh[{here}] and reads `{node.name}`, which is on mesh[{there}]."

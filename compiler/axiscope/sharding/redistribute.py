@@ -14,7 +14,7 @@ REDUCING = ("all_reduce", "reduce_scatter")
 
 
 class Exchange(NamedTuple):
-    """`kind` is a collective, a "transfer" between meshes, or a free local "slice"."""
+    """`kind` is a collective, a "transfer" between meshes, a "copy" between targets, or a free local "slice"."""
 
     kind: str
     before: DTensor

@@ -1,7 +1,7 @@
 """The program after each pass, as a script that reads back."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from axiscope.ir.printer import print_program
 from axiscope.ir.types import TensorType
 from axiscope.ops import OPS, form_of
 from axiscope.sharding.legalize import Step
+from axiscope.sharding.loads import Loader, weight_load
 from axiscope.sharding.local_view import indices_of, local_form
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.reasons import byte_size
@@ -31,7 +32,10 @@ _CALLS = {
 }
 
 
-def snapshots(program: Program, meshes: Sequence[DeviceMesh], partition: Partition) -> Iterator[tuple[str, str]]:
+def snapshots(
+    program: Program, meshes: Sequence[DeviceMesh], partition: Partition, on_targets: Partition, loader: Loader
+) -> Iterator[tuple[str, str]]:
+    """The last two are there only for a plan with other targets, and for a program that stores its weights."""
     given = {node: replace(note, mesh=partition.stages[node]) for node, note in partition.annotations.items()}
     program = replace(program, meshes=tuple(meshes), annotations=given)
     yield "Input", print_program(program)
@@ -40,6 +44,13 @@ def snapshots(program: Program, meshes: Sequence[DeviceMesh], partition: Partiti
     yield "LegalizeRedistribute", _global_view(partition, tuple(meshes))
     yield "LowerGlobalViewToLocalView", _local_view(partition, lowered=False)
     yield "LowerDistIR", _local_view(partition, lowered=True)
+    if on_targets.program is not partition.program:
+        yield "RealizeVDevice", _local_view(on_targets, lowered=True)
+    if program.stored:
+        first = partition.program.devices[0]
+        steps = (step for step in on_targets.program.steps if step.node in program.stored and not step.exchange)
+        loads = {step: weight_load(program, step, loader, first).calls for step in steps}
+        yield "InsertShardLoader", _local_view(on_targets, lowered=True, loads=loads)
 
 
 def _annotation(tensor: DTensor, meshes: Sequence[DeviceMesh]) -> Annotation:
@@ -54,6 +65,8 @@ def _name(step: Step, partition: Partition) -> str:
     """A tensor keeps its name for its own placement, or as a parameter."""
     if partition.program.placed[step.node] is step:
         return step.node.name
+    if step.exchange.kind == "copy" if step.exchange else not step.choice:
+        return f"{step.node.name}_on_{step.target}"
     is_partial = any(isinstance(entry, Partial) for entry in step.tensor.layout)
     return f"{step.node.name}_{'partial' if is_partial else step.exchange.kind if step.exchange else 'computed'}"
 
@@ -63,6 +76,8 @@ def _mesh_axes(exchange: Exchange) -> list[str]:
 
 
 def _comment(exchange: Exchange) -> str:
+    if exchange.kind == "copy":
+        return f"{byte_size(exchange.sent_bytes)} copied" if exchange.sent_bytes else "the same memory"
     over = f" over {', '.join(_mesh_axes(exchange))}" if exchange.mesh_axes else ""
     cost = "free" if exchange.kind == "slice" else f"{byte_size(exchange.sent_bytes)} sent"
     return f"{exchange.kind}{over}: {exchange.before.placement} to {exchange.after.placement}, {cost}"
@@ -82,7 +97,7 @@ def _global_view(partition: Partition, meshes: tuple[DeviceMesh, ...]) -> str:
     return print_program(Program(graph, meshes, annotations), comments)
 
 
-def _local_view(partition: Partition, lowered: bool) -> str:
+def _local_view(partition: Partition, lowered: bool, loads: Mapping[Step, Sequence[str]] | None = None) -> str:
     """What the first device of each mesh runs. The others differ only in their sizes and offsets."""
     nodes: list[Node] = []
     made: dict[Step, Node] = {}
@@ -91,7 +106,12 @@ def _local_view(partition: Partition, lowered: bool) -> str:
         first = (0,) * step.tensor.mesh.rank
         operands = tuple(made[operand] for operand in step.operands)
         node = replace(step.node, name=_name(step, partition), type=step.tensor.local_type(first), operands=operands)
-        if step.exchange:
+        if step.exchange and step.exchange.kind == "copy":
+            node = replace(node, op="annotate_sharding", attributes={"function": "to_vdevice"}, form=None)
+        elif loads and step in loads:
+            *before, node = _loading(step, node, loads[step])
+            nodes += before
+        elif step.exchange:
             node = replace(node, op="call_packed", attributes=_exchange_call(step.exchange, lowered), form=None)
         elif step.choice and step.node.form:
             form, tables = local_form(step, first)
@@ -115,7 +135,20 @@ def _local_view(partition: Partition, lowered: bool) -> str:
         nodes.append(node)
         made[step] = node
     graph = Graph(tuple(nodes), tuple(made[step] for step in partition.program.outputs))
-    return "# The first device of each mesh.\n" + print_program(Program(graph), comments)
+    targets = {node: step.target for step, node in made.items()}
+    targets = targets if set(targets.values()) - {"llvm"} else {}
+    return "# The first device of each mesh.\n" + print_program(Program(graph, targets=targets), comments)
+
+
+def _loading(step: Step, local: Node, calls: Sequence[str]) -> list[Node]:
+    """The calls that take a stored weight's place. The last one makes `local`."""
+    read, *spread = calls
+    call = {"function": f"runtime.{read}", "arguments": (step.node.name,)}
+    if not spread:
+        return [replace(local, op="call_packed", attributes=call)]
+    whole = Node(f"{local.name}_whole", step.node.type, "call_packed", (), call)
+    call = {"function": f"ccl.{spread[0]}", "arguments": (step.tensor.placement,) if step.tensor.shards else ()}
+    return [whole, replace(local, op="call_packed", operands=(whole,), attributes=call)]
 
 
 def _exchange_call(exchange: Exchange, lowered: bool) -> dict[str, Any]:

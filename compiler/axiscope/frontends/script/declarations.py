@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.script.devices import target_of
 from axiscope.frontends.script.emitter import Emitter, array_of, leaves
 from axiscope.frontends.script.evaluator import COMMON, Size
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, convert, describe
@@ -22,6 +23,7 @@ class DeclaredTensor:
     dtype: str | None
     rank: int = -1
     annotation: Annotation | None = None
+    target: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,11 @@ class DeclaredObject:
 
 
 @TYPES.define("R.Tensor")
-def _tensor(_: Emitter, shape: Any = None, dtype: str | None = None, *, ndim: int = -1) -> DeclaredTensor:
-    return DeclaredTensor(shape, None if dtype in ("", "void") else dtype, ndim)
+def _tensor(
+    emit: Emitter, shape: Any = None, dtype: str | None = None, vdevice: Any = None, *, ndim: int = -1
+) -> DeclaredTensor:
+    target = None if vdevice is None else target_of(emit, vdevice)
+    return DeclaredTensor(shape, None if dtype in ("", "void") else dtype, ndim, target=target)
 
 
 @TYPES.define("R.DTensor", "R.dist.DTensor")

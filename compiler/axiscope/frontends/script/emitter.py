@@ -1,6 +1,7 @@
 """Adds a script's tensors to the graph, and names them."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,15 @@ from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integ
 OBJECT = TensorType((0,), "uint8")
 
 
+@dataclass(frozen=True)
+class TargetName:
+    kind: str
+    index: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.index}" if self.index or self.kind not in ("llvm", "blas") else self.kind
+
+
 class Emitter:
     """A new node is called after the variable being assigned, as `y.matmul`, until a variable takes it.
 
@@ -27,6 +37,8 @@ class Emitter:
         self.builder = GraphBuilder()
         self.meshes: list[DeviceMesh] = []
         self.annotations: dict[Node, Annotation] = {}
+        self.vdevices: list[TargetName] = []
+        self.targets: dict[Node, str] = {}
         self.named: set[Node] = set()
         self.variable = "result"
         self._assignments: dict[str, int] = {}
@@ -89,6 +101,11 @@ class Emitter:
                 f"This is declared `{annotation.placement}` on mesh[{annotation.mesh}], but it is "
                 f"`{earlier.placement}` on mesh[{earlier.mesh}]. Use `R.dist.redistribute` to move it."
             )
+        return node
+
+    def locate(self, node: Node, target: str) -> Node:
+        if self.targets.setdefault(node, target) != target:
+            raise AxiscopeError(f"This is declared on {target}, but it is on {self.targets[node]}. Use `R.to_vdevice`.")
         return node
 
 

@@ -10,6 +10,7 @@ from axiscope.frontends.dimensions import Dimensions
 from axiscope.frontends.script import prim_func, relax
 from axiscope.frontends.script.calls import CALLS
 from axiscope.frontends.script.declarations import TYPES
+from axiscope.frontends.script.emitter import TargetName
 from axiscope.frontends.script.evaluator import SYMBOL_MAKERS, UnknownCall
 from axiscope.frontends.script.metadata import read_constants
 from axiscope.frontends.script.relax import Module, RelaxReader
@@ -55,6 +56,7 @@ def read_script(source: str, dims: Mapping[str, int]) -> Program:
         axis_names=module.axis_names,
         diagnostics=(*module.dimensions.finish(), *diagnostics),
         source=source,
+        targets=module.emit.targets,
     )
 
 
@@ -109,8 +111,12 @@ class _TopReader(RelaxReader):
             word = convert(key and self.evaluate(key), [str], "A key")
             if name == "I.module_attrs":
                 self._mesh_axes = as_tuple(self.evaluate(value)) if word == "mesh_axes" else self._mesh_axes
+            elif word == "vdevice":
+                self.emit.vdevices += as_tuple(self.evaluate(value))
+                if not all(isinstance(each, TargetName) for each in self.emit.vdevices):
+                    raise self.source.error(value, '`vdevice` is a list such as `[I.vdevice("cuda", 0)]`.')
             elif word != "mesh":
-                raise self.source.error(value, f"The global info `{word}` is not supported, only `mesh`.")
+                raise self.source.error(value, f"The global info `{word}` is not supported, only `mesh` and `vdevice`.")
             elif self.emit.meshes or not all(isinstance(mesh, DeviceMesh) for mesh in as_tuple(self.evaluate(value))):
                 raise self.source.error(value, "`mesh` is one list of `R.device_mesh(shape, device_ids)`.")
             else:

@@ -18,6 +18,7 @@ from axiscope.frontends.script.declarations import (
     DeclaredTensor,
     require_types,
 )
+from axiscope.frontends.script.devices import DEVICES
 from axiscope.frontends.script.distributed import DISTRIBUTED
 from axiscope.frontends.script.emitter import OBJECT, Emitter, leaves
 from axiscope.frontends.script.evaluator import Evaluator, Symbol
@@ -31,7 +32,7 @@ from axiscope.ir.types import Array, TensorType
 
 MAX_CALL_DEPTH = 32
 # These take the emitter. The calls that need the function's reader are in `Module.calls`.
-TENSOR_CALLS = Table(LITERALS | OPERATORS | LAYERS | DISTRIBUTED)
+TENSOR_CALLS = Table(LITERALS | OPERATORS | LAYERS | DISTRIBUTED | DEVICES)
 SYNTAX = ("R.dataflow", "R.output", "R.func_attr", "R.Tuple", "R.Prim")
 
 
@@ -271,6 +272,8 @@ class RelaxReader(Evaluator):
         return TensorType(self.resolve(declared.shape), declared.dtype).checked()
 
     def placed(self, node: Node, declared: Any) -> Node:
+        if target := getattr(declared, "target", None):
+            self.emit.locate(node, target)
         annotation = getattr(declared, "annotation", None)
         return self.emit.annotate(node, annotation) if annotation else node
 

@@ -1,0 +1,79 @@
+"""The `llvm` target: our own kernels on this machine's CPU."""
+
+import platform
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from axiscope.codegen.emitter import emit_module
+from axiscope.kernels.loop_ir import LoopNest
+from axiscope.kernels.lowering import lower
+from axiscope.kernels.packing import extract_packs
+from axiscope.kernels.schedule import Schedule
+from axiscope.kernels.strategy import Cpu, default_schedule, register_tiled, row_by_row
+from axiscope.sharding.hardware import HOST_MEMORY, available_cores
+from axiscope.targets.backend import Backend, Device, Kernel, Workload
+
+
+@dataclass(frozen=True, eq=False)
+class LlvmKernel(Kernel):
+    """Its source is LLVM IR."""
+
+    schedule: Schedule
+    nest: LoopNest
+
+
+def kernels_of(schedule: Schedule, cpu: Cpu) -> tuple[LlvmKernel, ...]:
+    """The schedule's packing kernels, and then its own, whose last operands are their results."""
+    packs, main = extract_packs(schedule)
+    nests = [(each, lower(each, cpu)) for each in (*(default_schedule(pack, cpu) for pack in packs), main)]
+    return tuple(LlvmKernel(each.form, emit_module(nest), each, nest) for each, nest in nests)
+
+
+def _cpu() -> Cpu:
+    from axiscope.codegen.host import host_cpu
+
+    return host_cpu()
+
+
+def host_description() -> dict[str, Any]:
+    """Python knows the model's name on no platform, and Linux gives it only for some processors."""
+    description = Path("/proc/cpuinfo")
+    found = re.search(r"^model name\s*: (.+)$", description.read_text(), re.MULTILINE) if description.exists() else None
+    name = found[1].strip() if found else f"{platform.machine()} CPU"
+    return {"name": name, "architecture": platform.machine(), "cores": available_cores(), "memory_bytes": HOST_MEMORY}
+
+
+class LlvmBackend(Backend):
+    keys = ("llvm", "cpu")
+    implementations: Mapping[str, Callable[[Workload], Schedule | None]] = MappingProxyType(
+        {
+            "tiled": lambda workload: register_tiled(workload, _cpu()),
+            "rows": lambda workload: row_by_row(workload.form, _cpu()),
+            "naive": lambda workload: Schedule.naive(workload.form),
+        }
+    )
+
+    def limits(self) -> Mapping[str, int]:
+        return _cpu()._asdict()
+
+    def kernels(self, schedule: Schedule) -> tuple[LlvmKernel, ...]:
+        return kernels_of(schedule, _cpu())
+
+    def listing(self, kernel: Kernel) -> dict[str, str]:
+        from axiscope.codegen.host import listing
+
+        assert isinstance(kernel, LlvmKernel)
+        optimized, assembly = listing(kernel.source)
+        return {"loops": str(kernel.nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": assembly}
+
+    def attached(self) -> list[dict[str, Any]]:
+        return [host_description()]
+
+    def open(self, number: int, threads: int) -> Device:
+        from axiscope.backends.llvm.device import HostDevice
+
+        return HostDevice(threads)

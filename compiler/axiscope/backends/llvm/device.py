@@ -1,0 +1,78 @@
+"""Runs compiled kernels on the thread pool."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from axiscope.backends.llvm import LlvmKernel
+from axiscope.backends.llvm.pool import thread_pool
+from axiscope.codegen.emitter import ENTRY
+from axiscope.codegen.host import Library, compile_module, fingerprint
+from axiscope.targets.backend import Buffer, Call, Device, IndexFault, Kernel, Region
+
+CHUNKS_PER_THREAD = 16
+LEAST_CHUNK_WORK = 20_000  # elements and operations; less than this is quicker than waking a thread
+
+
+class HostDevice(Device):
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._symbols: dict[str, str] = {}
+        self._unlinked: dict[str, bytes] = {}
+        self._libraries: dict[str, Library] = {}
+
+    def compile(self, kernel: Kernel) -> None:
+        symbol = self._symbols[kernel.source] = f"{ENTRY}_{fingerprint(kernel.source)}"
+        self._unlinked[symbol] = compile_module(kernel.source.replace(f"@{ENTRY}(", f"@{symbol}("))
+
+    def region(self, calls: Sequence[Call]) -> Region:
+        if self._unlinked:  # one link for all of them is much quicker than one each
+            self._libraries |= dict.fromkeys(self._unlinked, Library(self._unlinked.values(), self._unlinked))
+            self._unlinked = {}
+        return _Region(calls, self._address, self._threads)
+
+    def _address(self, kernel: Kernel) -> int:
+        symbol = self._symbols[kernel.source]
+        return self._libraries[symbol].address(symbol)
+
+    def close(self) -> None:
+        self._libraries = {}
+
+
+class _Region:
+    """Calls that run in one native call."""
+
+    def __init__(self, calls: Sequence[Call], address: Callable[[Kernel], int], threads: int) -> None:
+        self._threads = threads
+        self._faults = np.zeros(len(calls), np.int64)
+        self._arguments = np.zeros(sum(2 + len(call.operands) for call in calls), np.int64)
+        self._table = np.zeros((len(calls), 4), np.int64)
+        self._moving: list[tuple[int, Buffer]] = []
+        slot = 0
+        for row, (kernel, result, operands) in enumerate(calls):
+            assert isinstance(kernel, LlvmKernel)
+            work = kernel.form.flops + result.type.size
+            chunks = min(kernel.nest.tasks, threads * CHUNKS_PER_THREAD, work // LEAST_CHUNK_WORK) if threads > 1 else 1
+            self._table[row] = address(kernel), self._arguments[slot:].ctypes.data, kernel.nest.tasks, max(chunks, 1)
+            self._arguments[slot] = self._faults[row:].ctypes.data
+            for place, buffer in enumerate((result, *operands), slot + 1):
+                if buffer and buffer.moves:
+                    self._moving.append((place, buffer))
+                elif buffer:
+                    self._arguments[place] = buffer.memory.ctypes.data
+            slot += 2 + len(operands)
+
+    def __call__(self, timed: bool) -> list[float] | None:
+        for place, buffer in self._moving:
+            self._arguments[place] = buffer.memory.ctypes.data
+        pool, seconds = thread_pool(self._threads), []
+        for rows in self._table[:, np.newaxis] if timed else [self._table]:
+            start = time.perf_counter()
+            pool.run(rows)
+            seconds.append(time.perf_counter() - start)
+        if self._faults.any():
+            position = int(self._faults.argmax())
+            self._faults[:] = 0
+            raise IndexFault(position)
+        return seconds if timed else None

@@ -1,0 +1,64 @@
+"""Builds a plan with the engine, the loader and the strategies that its request names."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.graph import Program
+from axiscope.ir.types import Array
+from axiscope.request import Request
+from axiscope.runtime.assembly import make_executable
+from axiscope.runtime.checking import Check, Report, watching
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.engine import Build, Engine, Progress, Run, silent, stretched
+from axiscope.runtime.executable import Executable
+from axiscope.runtime.loader import write_shards
+from axiscope.runtime.mpi.ranks import MpiRun
+from axiscope.sharding.legalize import ShardedProgram
+from axiscope.targets.assignment import Wishes
+
+
+class Builder:
+    def __init__(
+        self, program: Program, sharded: ShardedProgram, request: Request, wishes: Wishes, threads: int | None
+    ) -> None:
+        folder = None if request.program.shards is None else Path(request.program.shards)
+        self._build = Build(program, sharded, request.loader, folder, threads)
+        self._request, self._wishes = request, wishes
+
+    def build(self, watch: bool = False) -> Build:
+        return replace(self._build, sharded=watching(self._build.sharded)) if watch else self._build
+
+    @contextmanager
+    def strategies(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for override in self._request.overrides():
+                stack.enter_context(override)
+            yield
+
+    def executable(self) -> Executable:
+        with self.strategies():
+            return make_executable(self._build.program, self._build.sharded)
+
+    def start(self, watch: bool = False, progress: Progress = silent) -> Run:
+        build = self.build(watch)
+        with self.strategies():
+            if self._request.engine == "local":
+                return Engine(build, Communicator(build.sharded.devices), progress)
+            wishes = {node.name: str(target) for node, target in self._wishes.items()}
+            return MpiRun(build, (self._request.model_dump(), wishes, watch), progress)
+
+    def check(self, inputs: Mapping[str, Array], prompt: str | None, progress: Progress | None) -> Report:
+        check = Check(self._build.program, self._build.sharded, self.start)
+        return check.run(inputs, prompt, self._request.engine, progress or silent)
+
+    def write_shards(self, folder: Path, progress: Progress = silent) -> list[Path]:
+        program = self._build.program
+        if not program.stored or (program.model and not program.model.has_weights):
+            raise AxiscopeError("This program has no weights of its own. Give a checkpoint or an ONNX model.")
+        if program.model:
+            program.model.fetch(stretched(progress, 0, 0.3))
+        folder.mkdir(parents=True, exist_ok=True)
+        return write_shards(program, self._build.sharded, folder, stretched(progress, 0.3, 1))

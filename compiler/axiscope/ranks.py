@@ -1,0 +1,75 @@
+"""The main function of a rank that `"engine": "mpi"` has started. It obeys the process that started it."""
+
+import os
+import queue
+import sys
+import threading
+from multiprocessing.connection import Client, Connection
+from typing import Any
+
+from axiscope.errors import AxiscopeError
+from axiscope.planning import plan
+from axiscope.runtime.engine import Engine, Progress, silent
+from axiscope.runtime.mpi.ranks import outline
+from axiscope.targets.target import Target
+
+
+def describe_failure(error: BaseException) -> AxiscopeError:
+    if isinstance(error, AxiscopeError):
+        return error
+    return AxiscopeError(f"The run failed with {type(error).__name__}: {str(error).strip()[:400]}")
+
+
+def _listen(connection: Connection, commands: "queue.SimpleQueue[Any]") -> None:
+    """In a thread of its own, so that the rank ends with its parent even while it waits for another rank."""
+    try:
+        while True:
+            commands.put(connection.recv())
+    finally:
+        os._exit(1)
+
+
+def _build(recipe: Any, expected: str, choices: Any, threads: int | None, progress: Progress) -> Engine:
+    from axiscope.runtime.mpi.communicator import MpiCommunicator
+
+    request, wishes, watch = recipe
+    planned = plan(request)
+    nodes = planned._program.graph.by_name
+    planned._place({nodes[name]: Target(target) for name, target in wishes.items() if name in nodes})
+    build = planned._builder(threads).build(watch)
+    if outline(build) != expected:
+        raise AxiscopeError("The program has changed since it was planned. Plan it again.")
+    return Engine(build, MpiCommunicator(build.sharded), progress, choices)
+
+
+def main(address: str) -> None:
+    connection, commands = Client(address, "AF_UNIX"), queue.SimpleQueue[Any]()
+    threading.Thread(target=_listen, args=(connection, commands), daemon=True).start()
+    from mpi4py import MPI  # this waits for all the other ranks
+
+    rank = MPI.COMM_WORLD.rank
+    connection.send((rank, os.getpid()))
+    progress: Progress = silent if rank else lambda share, stage: connection.send(("progress", share, stage))
+    engine: Engine
+    try:
+        while True:
+            match commands.get():
+                case "build", recipe, expected, choices, threads:
+                    engine = _build(recipe, expected, choices, threads, progress)
+                    connection.send(("done", engine.threads))
+                case "lead", inputs, timed:
+                    connection.send(("done", engine.execute(inputs, timed)))
+                case "follow", timed:
+                    engine.follow(timed)
+                    connection.send(("done", None))
+                case _:
+                    engine.close()
+                    MPI.Finalize()
+                    os._exit(0)
+    except Exception as error:
+        connection.send(("failed", *describe_failure(error).args))
+        threading.Event().wait()  # leaving now would make the other ranks fail too, and hide the cause
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,155 @@
+"""Makes the executable of the mesh devices that one process holds."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.dtensor import DTensor
+from axiscope.ir.graph import Node, Program
+from axiscope.kernels.fusion import Group, fuse, fused_form
+from axiscope.runtime.executable import Communicate, Executable, Launch, Load, Shards, Site
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.targets.backend import Backend, Buffer, Call, Kernel, Workload
+from axiscope.targets.strategies import choose
+from axiscope.targets.target import Target
+
+# The implementation of the kernel that makes a tensor on a device. Any that is missing is left to its strategy.
+Choices = Mapping[tuple[str, int], str]
+
+
+@lru_cache(maxsize=1 << 10)
+def schedules(backend: Backend, workload: Workload) -> dict[str, Any]:
+    made = {name: implement(workload) for name, implement in backend.implementations.items()}
+    return {name: schedule for name, schedule in made.items() if schedule is not None}
+
+
+@lru_cache(maxsize=1 << 10)
+def _kernels(backend: Backend, workload: Workload, implementation: str) -> Sequence[Kernel]:
+    return backend.kernels(schedules(backend, workload)[implementation])
+
+
+def launches(
+    executable: Executable, group: Group, site: Site, workload: Workload, implementation: str, given: Sequence[Buffer]
+) -> Iterator[Launch]:
+    """The kernels of one workload. The last makes its result."""
+    backend, operands = site.target.backend, list(given)
+    kernels = _kernels(backend, workload, implementation)
+    for kernel in kernels:
+        used = kernel.reads
+        read = tuple(operands[number] if number in used else None for number in range(len(kernel.form.operands)))
+        is_stored = all(operand.is_stored for operand in read if operand)
+        operands.append(executable.new_buffer(kernel.form.result, site, is_stored))
+        is_last = kernel is kernels[-1]
+        name, offered = group.root.node.name, tuple(schedules(backend, workload)) if is_last else ()
+        call = Call(kernel, operands[-1], read)
+        yield Launch(name if is_last else f"{name} (pack)", site, call, group, workload, implementation, offered)
+
+
+def make_executable(
+    program: Program, sharded: ShardedProgram, devices: Collection[int] | None = None, choices: Choices | None = None
+) -> Executable:
+    """Every process gets every load and exchange, in the same order, even if it has no part in them."""
+    for node in program.graph.nodes:
+        if node.op == "call_packed":
+            problem = f"`{node.name}` calls `{node.attributes['function']}`, which Axiscope can plan but not run."
+            raise AxiscopeError(problem, *(node.span or ()))
+    return _Assembler(program, set(sharded.devices if devices is None else devices), choices or {}).run(sharded)
+
+
+class _Assembler:
+    def __init__(self, program: Program, devices: set[int], choices: Choices) -> None:
+        self._program, self._devices, self._choices = program, devices, choices
+        self._executable = Executable()
+        self._shards: dict[Step, Shards] = {}
+        self._loaded: dict[Node, Shards] = {}
+        self._prepared: dict[tuple[Kernel, tuple[Buffer | None, ...]], Buffer] = {}
+        self._kept_plain: set[Step] = set()
+
+    def run(self, sharded: ShardedProgram) -> Executable:
+        work = fuse(sharded)
+        lookups = (item for item in work if isinstance(item, Group) and item.op == "take")
+        self._kept_plain = {operand for group in lookups for operand in group.operands}
+        for item in work:
+            if isinstance(item, Group):
+                for operand in item.operands:
+                    self._fetch(operand)
+                self._shards[item.root] = self._each(item.root.tensor, self._launcher(item))
+            elif not self._is_stored(item):
+                self._shards[item] = self._receive(item)
+        self._executable.outputs = [(step, self._on_host(step)) for step in sharded.outputs]
+        return self._executable
+
+    def _each(self, tensor: DTensor, make: Callable[[int, tuple[int, ...]], Buffer]) -> Shards:
+        places = enumerate(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))
+        return {position: make(position, at) for position, (device, at) in places if device in self._devices}
+
+    def _is_stored(self, step: Step) -> bool:
+        return step.exchange is None and (step.node.op == "constant" or step.node in self._program.stored)
+
+    def _fetch(self, step: Step) -> Shards:
+        """A weight is loaded just before its first reader, so that few are held unpacked at a time."""
+        if not self._is_stored(step):
+            return self._shards[step]
+        if step.node not in self._loaded:
+            tensor, equal = step.tensor, dict[object, Buffer]()  # devices that hold the same elements share them
+            self._loaded[step.node] = self._each(
+                tensor, lambda _, at: equal.setdefault(tensor.ranges(at), Buffer(tensor.local_type(at), is_stored=True))
+            )
+            self._executable.preparation.append(Load(step, self._loaded[step.node]))
+        return self._loaded[step.node]
+
+    def _on_host(self, step: Step) -> Shards:
+        shards = self._fetch(step).items()
+        return {position: self._executable.bring(buffer, None, step.node.name) for position, buffer in shards}
+
+    def _receive(self, step: Step) -> Shards:
+        """A tensor that is exchanged or given. It moves to a target when a kernel there reads it."""
+        if step.exchange and step.exchange.kind == "copy":
+            return self._fetch(step.operands[0])
+        if not step.exchange and step.node in self._loaded:  # a weight that two targets read
+            return self._loaded[step.node]
+        shards = self._each(step.tensor, lambda _, at: Buffer(step.tensor.local_type(at), moves=not step.exchange))
+        if step.exchange:
+            sources = self._on_host(step.operands[0])
+            self._executable.instructions.append(Communicate(step, step.exchange, sources, shards))
+        else:
+            self._executable.given[step] = self._loaded[step.node] = shards
+        return shards
+
+    def _launcher(self, group: Group) -> Callable[[int, tuple[int, ...]], Buffer]:
+        target, executable, name = Target(group.root.target), self._executable, group.root.node.name
+
+        def launch(position: int, coordinates: tuple[int, ...]) -> Buffer:
+            form, sources = fused_form(group, coordinates)
+            if form.result.size == 0:
+                return Buffer(form.result)
+            site = Site(target, group.root.tensor.mesh.devices[position])
+            operands = [
+                executable.bring(self._fetch(source)[position], site, source.node.name)
+                if isinstance(source, Step)
+                else executable.bring(Buffer(type, source, is_stored=True), site, name)
+                for source, type in zip(sources, form.operands, strict=True)
+            ]
+            stored = frozenset(number for number, operand in enumerate(operands) if operand.is_stored)
+            shared = frozenset(n for n in stored if isinstance(sources[n], Step) and sources[n] in self._kept_plain)
+            workload = Workload(form, stored, shared)
+            offered = tuple(schedules(target.backend, workload))
+            if not offered:
+                raise AxiscopeError(f"{target} has no implementation for `{name}`. Put it on another target.")
+            implementation = self._choices.get((name, site.device)) or choose(group.op, target, form, offered)
+            return self._add(launches(executable, group, site, workload, implementation, operands))
+
+        return launch
+
+    def _add(self, launched: Iterator[Launch]) -> Buffer:
+        """Devices in one process that prepare the same weight in the same way share the result."""
+        same: dict[Buffer | None, Buffer] = {}
+        for launch in launched:
+            kernel, result, read = launch.call
+            read = tuple(same.get(operand, operand) for operand in read)
+            can_share = result.is_stored and result not in self._executable.homes
+            same[result] = self._prepared.setdefault((kernel, read), result) if can_share else result
+            if same[result] is result:
+                self._executable.add(launch._replace(call=Call(kernel, result, read)))
+        return same[result]

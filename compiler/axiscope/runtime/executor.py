@@ -1,0 +1,184 @@
+"""Runs an executable: opens its processors, compiles, gives every buffer memory, and steps through the instructions."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.expression import checks_in
+from axiscope.ir.types import Array, TensorType
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.executable import (
+    Communicate,
+    Copy,
+    Executable,
+    Instruction,
+    Launch,
+    Load,
+    Shards,
+    Site,
+    reads,
+    writes,
+)
+from axiscope.runtime.memory import allocate, plan_arena, plan_blocks, view
+from axiscope.runtime.timeline import Event
+from axiscope.targets.backend import Accelerator, Buffer, Device, IndexFault, Region
+from axiscope.targets.target import Target
+
+
+class Processors:
+    """Maps sites onto the hardware. On `cuda:k`, the machine's nth worker gets GPU k + n, wrapping around."""
+
+    def __init__(self, worker_of: Callable[[int], int], threads: int) -> None:
+        self._worker_of, self._threads = worker_of, threads
+        self._counts: dict[str, int] = {}
+        self.opened: dict[tuple[str, int], Device] = {}
+
+    def key(self, site: Site) -> tuple[str, int]:
+        target = site.target
+        if target.kind not in self._counts:
+            self._counts[target.kind] = len(target.backend.attached())
+        count = self._counts[target.kind]
+        if target.index >= count:
+            raise AxiscopeError(f"There is no {target}: this machine has {count} of that kind, numbered from 0.")
+        return target.kind, (target.index + self._worker_of(site.device)) % count
+
+    def __getitem__(self, site: Site) -> Device:
+        kind, number = key = self.key(site)
+        if key not in self.opened:
+            self.opened[key] = Target(kind).backend.open(number, self._threads)
+        return self.opened[key]
+
+    def accelerator(self, site: Site) -> Accelerator:
+        device = self[site]
+        assert isinstance(device, Accelerator)
+        return device
+
+    def close(self) -> None:
+        while self.opened:
+            self.opened.popitem()[1].close()
+
+
+class _Stage(NamedTuple):
+    launches: Sequence[Launch]
+    region: Region
+
+
+def arrays_of(shards: Shards) -> dict[int, Array]:
+    return {position: buffer.memory for position, buffer in shards.items()}
+
+
+class Executor:
+    def __init__(self, executable: Executable, processors: Processors, communicator: Communicator) -> None:
+        self._executable, self._processors, self._communicator = executable, processors, communicator
+        self._stages: list[_Stage | Instruction] = []
+        self._fresh: list[Buffer] = []
+
+    def compile(self, progress: Callable[[float], None]) -> None:
+        kernels = {(self._processors[each.site], each.call.kernel.source): each for each in self._executable.launches}
+        for done, ((device, _), launch) in enumerate(kernels.items(), 1):
+            device.compile(launch.call.kernel)
+            progress(done / len(kernels))
+
+    def prepare(self, load: Callable[[Load], dict[int, Array]], progress: Callable[[float], None]) -> None:
+        """Load and pack the weights, and lay out the rest. A weight that runs do not read as it is, is dropped."""
+        executable = self._executable
+        outputs = {buffer for _, shards in executable.outputs for buffer in shards.values()}
+        read = [buffer for item in (*executable.preparation, *executable.instructions) for buffer in reads(item)]
+        for buffer in (*read, *outputs):
+            if not buffer.type.size and buffer.memory is None:
+                buffer.memory = self._allocate(buffer)
+        uses = Counter(read)
+        for done, instruction in enumerate(executable.preparation, 1):
+            if isinstance(instruction, Load):
+                for position, array in load(instruction).items():
+                    instruction.results[position].memory = array
+            else:
+                writes(instruction)[0].memory = self._allocate(writes(instruction)[0])
+                self._perform(next(self._staged([instruction])), timed=False)
+            uses.subtract(reads(instruction))
+            for buffer in reads(instruction):
+                if not uses[buffer] and buffer not in outputs:
+                    buffer.memory = None
+            progress(done / len(executable.preparation))
+        self._lay_out(outputs)
+        self._stages = list(self._staged(executable.instructions))
+
+    def _allocate(self, buffer: Buffer) -> object:
+        home = self._executable.homes.get(buffer)
+        return self._processors.accelerator(home).allocate(buffer.type.bytes) if home else allocate(buffer.type)
+
+    def _lay_out(self, outputs: set[Buffer]) -> None:
+        instructions, homes = self._executable.instructions, self._executable.homes
+        # Outputs get new memory in each run, which is handed to the caller.
+        self._fresh = [buffer for instruction in instructions for buffer in writes(instruction) if buffer in outputs]
+        for buffer in self._fresh:
+            buffer.moves = True
+        offsets, size = plan_arena(instructions, {*self._fresh, *homes})
+        arena = allocate(TensorType((size,), "uint8"))
+        for buffer, offset in offsets.items():
+            buffer.memory = view(arena, offset, buffer.type)
+        for block in plan_blocks(instructions, {buffer: self._processors.key(home) for buffer, home in homes.items()}):
+            memory = self._allocate(max(block, key=lambda buffer: buffer.type.bytes))
+            for buffer in block:
+                buffer.memory = memory
+
+    def _staged(self, instructions: Sequence[Instruction]) -> Iterator[_Stage | Instruction]:
+        def device_of(item: Instruction) -> Device | None:
+            return self._processors[item.site] if isinstance(item, Launch) else None
+
+        for device, items in itertools.groupby(instructions, device_of):
+            if device is None:
+                yield from items
+            else:
+                launches = [item for item in items if isinstance(item, Launch)]
+                yield _Stage(launches, device.region([launch.call for launch in launches]))
+
+    def run(self, events: list[Event] | None = None) -> None:
+        """The given buffers must have their memory. With `events`, it also records what happens."""
+        for buffer in self._fresh:
+            buffer.memory = allocate(buffer.type)
+        origin = time.perf_counter()
+        for stage in self._stages:
+            start = time.perf_counter()
+            seconds = self._perform(stage, timed=events is not None)
+            if events is not None:
+                events += self._events(stage, start - origin, seconds or [time.perf_counter() - start])
+
+    def _perform(self, stage: _Stage | Instruction, timed: bool) -> Sequence[float] | None:
+        match stage:
+            case _Stage(launches, region):
+                try:
+                    return region(timed)
+                except IndexFault as fault:
+                    raise _out_of_range(launches[fault.position]) from None
+            case Copy(_, site, source, result, is_upload=True):
+                self._processors.accelerator(site).write(result.memory, source.memory)
+            case Copy(_, site, source, result):
+                self._processors.accelerator(site).read(source.memory, result.memory)
+            case Communicate(_, exchange, sources, results):
+                self._communicator.exchange(exchange, arrays_of(sources), arrays_of(results))
+        return None
+
+    def _events(self, stage: _Stage | Instruction, start: float, seconds: Sequence[float]) -> Iterator[Event]:
+        match stage:
+            case _Stage(launches):
+                starts = itertools.accumulate(seconds, initial=start)
+                for (name, (target, device), _, group, *_), begin, took in zip(launches, starts, seconds, strict=False):
+                    yield Event(device, str(target), "kernel", name, group.root.node.name, begin, took)
+            case Copy(name, (target, device), is_upload=is_upload):
+                label = f"{name} {'to' if is_upload else 'from'} {target}"
+                yield Event(device, str(target), "transfer", label, name, start, seconds[0])
+            case Communicate(step, exchange, sources, results) if exchange.kind != "slice":
+                sides = ((exchange.before, sources), (exchange.after, results))
+                kind, name = "transfer" if exchange.kind == "transfer" else "collective", step.node.name
+                for device in sorted({tensor.mesh.devices[position] for tensor, held in sides for position in held}):
+                    yield Event(device, step.target, kind, f"{exchange.kind} {name}", name, start, seconds[0])
+
+
+def _out_of_range(launch: Launch) -> AxiscopeError:
+    nodes = (step.node for step in reversed(launch.group.steps))
+    node = next((node for node in nodes if node.form and checks_in(node.form.body)), launch.group.root.node)
+    return AxiscopeError(f"`{node.name}` was given an index that is out of range.", *(node.span or ()))

@@ -1,0 +1,1 @@
+"""The MPI engine: one process for each mesh device."""

@@ -1,0 +1,175 @@
+"""Exchanges between ranks. Rank n holds the nth device. Importing this joins the MPI job."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.dtensor import DTensor, Partial
+from axiscope.ir.types import DTYPES, Array
+from axiscope.runtime.communicator import Communicator, Item
+from axiscope.runtime.routing import combine, gather, group_of, messages, scatter, suppliers
+from axiscope.sharding.legalize import ShardedProgram
+from axiscope.sharding.redistribute import REDUCING, Exchange
+
+
+def _bytes(array: Array) -> Array:
+    """Tensors travel in their storage type, and MPI has no bfloat16."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def _empty(tensor: DTensor, position: int) -> Array:
+    shape, dtype = tensor.local_type(tensor.mesh.coordinates()[position])
+    return np.empty(shape, DTYPES[dtype])
+
+
+def _swap(group: MPI.Comm, outgoing: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
+    """Send one flat array to each member, and receive so many elements from each."""
+    sent = np.concatenate(outgoing)
+    received = np.empty(sum(sizes), sent.dtype)
+    group.Alltoallv(
+        [_bytes(sent), [piece.nbytes for piece in outgoing]],
+        [_bytes(received), [size * sent.itemsize for size in sizes]],
+    )
+    return np.split(received, list(itertools.accumulate(sizes))[:-1])
+
+
+def _gather_all(group: MPI.Comm, own: Array, sizes: Sequence[int], into: Array) -> None:
+    group.Allgatherv(_bytes(own), [_bytes(into), [size * into.itemsize for size in sizes]])
+
+
+class MpiCommunicator(Communicator):
+    def __init__(self, sharded: ShardedProgram) -> None:
+        self._world, count = MPI.COMM_WORLD, len(sharded.devices)
+        if self._world.size != count:
+            advice = f"Start it with -n {count}, by the launcher of {MPI.get_vendor()[0]}."
+            raise AxiscopeError(f"The plan has {count} devices, and the MPI job has {self._world.size} ranks. {advice}")
+        super().__init__([sharded.devices[self._world.rank]])
+        self.is_first = self._world.rank == 0
+        self._ranks = {device: rank for rank, device in enumerate(sharded.devices)}
+        machine = self._world.Split_type(MPI.COMM_TYPE_SHARED)
+        self._worker_on_machine, self.core_share = (
+            machine.rank,
+            min(self.core_share, (os.cpu_count() or 1) // machine.size),
+        )
+        machine.Free()
+        self._groups: dict[object, tuple[MPI.Comm, list[int]]] = {}
+        for _, exchange in sharded.communication:
+            if exchange.mesh_axes and (exchange.before.mesh, exchange.mesh_axes) not in self._groups:
+                self._groups[exchange.before.mesh, exchange.mesh_axes] = self._split(exchange)
+
+    def _split(self, exchange: Exchange) -> tuple[MPI.Comm, list[int]]:
+        """The sub-communicator along an exchange's mesh axes, and its members' positions in the mesh."""
+        for position in self.positions(exchange.before):
+            members = list(group_of(exchange, exchange.before.mesh.coordinates()[position]))
+            return self._world.Split(members[0], position), members
+        return self._world.Split(MPI.UNDEFINED), []
+
+    def worker_on_machine(self, device: int) -> int:
+        return self._worker_on_machine
+
+    def collect(self, item: Item) -> list[Item]:
+        return self._world.allgather(item)
+
+    def from_worker0(self, tensor: DTensor, whole: Array | None) -> dict[int, Array]:
+        if not tensor.shards and tensor.mesh.size == self._world.size:
+            (position,) = self.positions(tensor)
+            copy = super().from_worker0(tensor, whole)[position] if self.is_first else _empty(tensor, position)
+            self._world.Bcast(_bytes(copy), root=0)
+            return {position: copy}
+        if not self.is_first:
+            shards = {position: _empty(tensor, position) for position in self.positions(tensor)}
+            for shard in shards.values():
+                self._world.Recv(_bytes(shard), source=0)
+            return shards
+        assert whole is not None
+        # One send each, so that worker 0 never holds a second whole tensor in another order.
+        for position, device in enumerate(tensor.mesh.devices):
+            if self._ranks[device]:
+                self._world.Send(_bytes(scatter(tensor, whole, [position])[position]), dest=self._ranks[device])
+        return {position: shard.copy() for position, shard in super().from_worker0(tensor, whole).items()}
+
+    def to_worker0(self, tensor: DTensor, shards: Mapping[int, Array]) -> Array | None:
+        held = dict(shards)
+        for position in suppliers(tensor):
+            if self.is_first and position not in shards:
+                held[position] = _empty(tensor, position)
+                self._world.Recv(_bytes(held[position]), source=self._ranks[tensor.mesh.devices[position]])
+            elif not self.is_first and position in shards:
+                self._world.Send(_bytes(shards[position]), dest=0)
+        return gather(tensor, held) if self.is_first else None
+
+    def exchange(self, exchange: Exchange, sources: Mapping[int, Array], results: Mapping[int, Array]) -> None:
+        if exchange.kind in ("transfer", "slice"):
+            self._send_and_receive(exchange, sources, results)
+            return
+        group, members = self._groups[exchange.before.mesh, exchange.mesh_axes]
+        for position, source in sources.items():
+            if exchange.kind == "all_reduce":
+                self._all_reduce(exchange, group, source, results[position])
+            else:
+                self._collective(exchange, group, members, position, source, results[position])
+
+    def _send_and_receive(self, exchange: Exchange, sources: Mapping[int, Array], results: Mapping[int, Array]) -> None:
+        requests, arriving = [], []
+        for sender, receiver, read, write in messages(exchange):
+            if sender in sources and receiver in results:
+                results[receiver][write] = sources[sender][read]
+            elif sender in sources:
+                rank = self._ranks[exchange.after.mesh.devices[receiver]]
+                requests.append(self._world.Isend(_bytes(sources[sender][read]), dest=rank))
+            elif receiver in results:
+                rank, piece = self._ranks[exchange.before.mesh.devices[sender]], results[receiver][write].copy()
+                requests.append(self._world.Irecv(_bytes(piece), source=rank))
+                arriving.append((results[receiver], write, piece))
+        MPI.Request.Waitall(requests)
+        for result, write, piece in arriving:
+            result[write] = piece
+
+    def _all_reduce(self, exchange: Exchange, group: MPI.Comm, source: Array, result: Array) -> None:
+        is_sum = exchange.before.layout[exchange.mesh_axes[0]] == Partial("add")
+        if is_sum and source.dtype.name in ("float32", "float64"):
+            group.Allreduce(source.reshape(-1), result.reshape(-1), MPI.SUM)
+            return
+        # MPI cannot add 16-bit floats, and its maximum loses NaN. So each rank finishes one piece itself.
+        pieces = np.array_split(source.reshape(-1), group.size)
+        own = np.empty_like(pieces[group.rank])
+        combine(exchange, _swap(group, pieces, [own.size] * group.size), own)
+        _gather_all(group, own, [piece.size for piece in pieces], result)
+
+    def _collective(
+        self, exchange: Exchange, group: MPI.Comm, members: list[int], position: int, source: Array, result: Array
+    ) -> None:
+        mine = [message for message in messages(exchange) if position in (message.sender, message.receiver)]
+        incoming = {message.sender: message for message in mine if message.receiver == position}
+        terms: dict[int, Any]
+        if exchange.kind == "all_gather":
+            shards = [_empty(exchange.before, member) for member in members]
+            sizes = [shard.size for shard in shards]
+            flat = np.empty(sum(sizes), source.dtype)
+            _gather_all(group, source, sizes, flat)
+            whole = zip(members, shards, np.split(flat, list(itertools.accumulate(sizes))[:-1]), strict=True)
+            terms = {at: piece.reshape(shard.shape)[incoming[at].read] for at, shard, piece in whole if at in incoming}
+        else:
+            outgoing = {
+                message.receiver: source[message.read].ravel() for message in mine if message.sender == position
+            }
+            shapes = {sender: result[message.write].shape for sender, message in incoming.items()}
+            sizes = [int(np.prod(shapes.get(member, 0))) for member in members]
+            pieces = _swap(group, [outgoing.get(member, source.ravel()[:0]) for member in members], sizes)
+            terms = {at: piece.reshape(shapes[at]) for at, piece in zip(members, pieces, strict=True) if at in shapes}
+        if exchange.kind not in REDUCING:
+            for sender, term in terms.items():
+                result[incoming[sender].write] = term
+        elif terms:
+            combine(exchange, list(terms.values()), result)
+
+    def close(self) -> None:
+        while self._groups:
+            group, members = self._groups.popitem()[1]
+            if members:
+                group.Free()

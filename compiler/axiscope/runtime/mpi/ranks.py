@@ -1,0 +1,180 @@
+"""A run whose devices are MPI ranks that this process starts and watches.
+
+Each rank has a Unix socket to this process. When either end dies the other sees it close, so no process is left.
+"""
+
+import contextlib
+import hashlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from collections.abc import Mapping
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.graph import Node
+from axiscope.ir.types import Array
+from axiscope.runtime.assembly import make_executable
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.engine import Build, Outcome, Progress, Run, stretched
+from axiscope.runtime.executable import Executable
+from axiscope.runtime.executor import Executor, Processors
+from axiscope.runtime.mpi.launcher import launch, require_mpi
+
+MAX_RANKS = 64
+START_SECONDS = 120
+STOP_SECONDS = 2
+POLL_SECONDS = 0.05
+
+
+def outline(build: Build) -> str:
+    """Ranks plan for themselves, and must get the same plan."""
+    steps = [(step.node.name, step.node.op, step.tensor, step.target) for step in build.sharded.steps]
+    # How NumPy prints an array depends on options of the process.
+    settings = [
+        value.tobytes() if isinstance(value, np.ndarray) else value
+        for node in build.program.graph.nodes
+        for value in node.attributes.values()
+    ]
+    return hashlib.sha256(repr((build.program.source, steps, settings)).encode(errors="replace")).hexdigest()
+
+
+class _Job:
+    def __init__(self, count: int) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._connections: list[Connection] = []
+        self.ranks: dict[Connection, tuple[int, int]] = {}  # the rank and the process id
+        try:
+            with tempfile.TemporaryDirectory(prefix="axiscope-") as folder, socket.socket(socket.AF_UNIX) as listener:
+                address = str(Path(folder, "ranks"))  # only this user can enter the folder
+                listener.bind(address)
+                listener.listen(count)
+                self._processes += launch([sys.executable, "-P", "-m", "axiscope.ranks", address], count, self._log)
+                self._greet(listener, count)
+        except BaseException:
+            self.kill()
+            raise
+
+    def _greet(self, listener: socket.socket, count: int) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while len(self.ranks) < count:
+            if time.monotonic() > deadline or any(process.poll() is not None for process in self._processes):
+                raise AxiscopeError(f"The MPI ranks did not start.{self._last_words()}")
+            for ready in wait(
+                [listener, *(each for each in self._connections if each not in self.ranks)], POLL_SECONDS
+            ):
+                if isinstance(ready, Connection):
+                    with contextlib.suppress(EOFError, OSError):
+                        self.ranks[ready] = ready.recv()
+                else:
+                    self._connections.append(Connection(listener.accept()[0].detach()))
+
+    def ask(self, first: Any, others: Any, progress: Progress | None = None) -> Any:
+        """Send rank 0 one command and the rest another, and give rank 0's answer once all have answered."""
+        answers: dict[int, Any] = {}
+        try:
+            for connection, (rank, _) in self.ranks.items():
+                with contextlib.suppress(OSError):  # reading finds that it has died
+                    connection.send(others if rank else first)
+            while len(answers) < len(self.ranks):
+                ready = [each for each in wait(self.ranks) if isinstance(each, Connection)]
+                for rank, (kind, *content) in [(self.ranks[each][0], self._receive(each)) for each in ready]:
+                    if kind == "failed":
+                        message, *place = content
+                        raise AxiscopeError(f"{message} (MPI rank {rank})", *place)
+                    if kind == "done":
+                        answers[rank] = content[0]
+                    elif progress:
+                        progress(*content)
+        except BaseException:
+            self.kill()  # they would wait for each other for ever
+            raise
+        return answers[0]
+
+    def _receive(self, connection: Connection) -> Any:
+        try:
+            return connection.recv()
+        except (EOFError, OSError):
+            rank, pid = self.ranks[connection]
+        code = next((process.wait() for process in self._processes if process.pid == pid), 0)
+        cause = f" ({signal.strsignal(-code)})" if code < 0 else f" (exit code {code})" if code else ""
+        raise AxiscopeError(f"MPI rank {rank} died{cause}, so all ranks were stopped.{self._last_words()}")
+
+    def _last_words(self) -> str:
+        lines = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace").strip().splitlines()
+        return f" The ranks printed: {' '.join(lines[-3:])[:400]}" if lines else ""
+
+    def stop(self) -> None:
+        """Let the ranks leave MPI in good order, so that it removes its shared memory."""
+        for connection in self._connections:
+            with contextlib.suppress(OSError):
+                connection.send(("stop",))
+        deadline = time.monotonic() + STOP_SECONDS
+        for process in self._processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
+        self.kill()
+
+    def kill(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+        for process in self._processes:
+            process.kill()
+            process.wait()
+        self._log.close()
+
+
+class MpiRun(Run):
+    """`recipe` is what a rank needs to make the same plan."""
+
+    def __init__(self, build: Build, recipe: object, progress: Progress) -> None:
+        devices = build.sharded.devices
+        if len(devices) > MAX_RANKS:
+            raise AxiscopeError(f"At most {MAX_RANKS} ranks start on one machine, and this plan needs {len(devices)}.")
+        build.verify(devices)
+        require_mpi()
+        executable = make_executable(build.program, build.sharded)
+        super().__init__(build.program, executable)
+        _compile_once(executable, stretched(progress, 0, 0.3))
+        build.fetch(stretched(progress, 0.3, 0.6))
+        progress(0.6, f"Starting {len(devices)} MPI ranks")
+        self._job = job = _Job(len(devices))
+        self._stop = weakref.finalize(self, job.stop)
+        self.processes = [pid for _, pid in sorted(job.ranks.values())]
+        # Strategies are resolved here, since an override belongs to this thread.
+        choices = {(each.name, each.site.device): each.implementation for each in executable.launches if each.offered}
+        command = ("build", recipe, outline(build), choices, build.threads)
+        self.threads = job.ask(command, command, stretched(progress, 0.6, 1))
+
+    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
+        arrays = {node.name: array for node, array in inputs.items()}
+        try:
+            outcome: Outcome = self._job.ask(("lead", arrays, timed), ("follow", timed))
+        except BaseException:
+            self.close()
+            raise
+        return outcome
+
+    def _release(self) -> None:
+        self._stop()
+
+
+def _compile_once(executable: Executable, progress: Progress) -> None:
+    """Fill the kernel cache, or every rank would compile the same CPU kernels. Missing hardware is refused here."""
+    processors = Processors(lambda device: 0, 1)
+    on_host = [each for each in executable.launches if not each.site.target.backend.has_own_memory]
+    for site in {each.site for each in executable.launches}:
+        processors.key(site)
+    with contextlib.closing(processors):
+        executor = Executor(Executable(instructions=[*on_host]), processors, Communicator([]))
+        executor.compile(lambda share: progress(share, "Compiling kernels"))

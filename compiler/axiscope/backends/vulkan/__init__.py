@@ -1,0 +1,101 @@
+"""The `vulkan` target: the GPU schedules as WGSL, run through wgpu. Importing it does not load wgpu."""
+
+import importlib.util
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from axiscope.codegen.wgsl.emitter import MAX_BINDINGS, MAX_TENSOR_BYTES, Shader, emit_shader
+from axiscope.codegen.wgsl.memory import Storage
+from axiscope.codegen.wgsl.unrolling import MAX_TURNS, SURE_TO_FIT, within_limit
+from axiscope.errors import AxiscopeError
+from axiscope.ir.expression import walk
+from axiscope.ir.form import Form
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Gpu, GpuSchedule, lowered
+from axiscope.targets.backend import Backend, Device, Kernel, Workload
+
+__all__ = ["VulkanBackend"]
+
+# Kernels are made with no hardware, so they ask only for what every desktop driver gives.
+GPU = Gpu(max_threads=256, max_shared_bytes=32768, max_blocks=2**30, vector_bytes=16, processors=32)
+_SPARE_BINDINGS = 4  # for the fault flag, a shard's index tables and the parts of a reduction
+
+Implementation = Callable[[Workload, Gpu], GpuSchedule | None]
+
+
+def _terms(form: Form) -> int:
+    """How many steps the reductions take for one element of the result."""
+    loops = ((each.variables | set(each.loops)) - set(form.loops) for each in form.reductions)
+    return sum(math.prod(loop.extent for loop in nested) for nested in loops)
+
+
+def _fitting(implementation: Implementation, workload: Workload) -> GpuSchedule | None:
+    """The implementation's schedule, unless a thread's loops would be too long."""
+    schedule = implementation(workload, GPU)
+    if schedule is None or schedule.count("serial") * (_terms(schedule.form) + 1) <= SURE_TO_FIT:
+        return schedule
+    return None if any(within_limit(nest.body) is None for _, nest in lowered(schedule)) else schedule
+
+
+@lru_cache(maxsize=1 << 12)
+def _refusal(form: Form) -> str | None:
+    types = [form.result, *(form.operands[number] for number in {load.operand for load in form.loads})]
+    if any(part.dtype == "float64" for part in walk(form.body)):
+        return "it has no float64"
+    if any(type.bytes > MAX_TENSOR_BYTES for type in types):
+        return "it holds no tensor of 2 GiB or more"
+    if sum(len(Storage(None, type).windows) for type in types) > MAX_BINDINGS - _SPARE_BINDINGS:
+        return f"a kernel there has at most {MAX_BINDINGS} buffers"
+    is_long = form.result.size and _terms(form) > SURE_TO_FIT
+    if is_long and not any(_fitting(each, Workload(form)) for each in IMPLEMENTATIONS.values()):
+        return "some drivers would end so long a loop early"
+    return None
+
+
+def _require_wgpu() -> None:
+    if importlib.util.find_spec("wgpu") is None:
+        raise AxiscopeError("Vulkan needs the package wgpu. Install it with `pip install 'axiscope[vulkan]'`.")
+
+
+class VulkanBackend(Backend):
+    keys = ("vulkan", "gpu")
+    has_own_memory = True
+
+    def __init__(self) -> None:
+        self.implementations = {
+            name: partial(_fitting, function) for name, function in IMPLEMENTATIONS.items() if name != "tensor_cores"
+        }
+
+    def limits(self) -> Mapping[str, int]:
+        return {
+            "max_threads_per_block": GPU.max_threads,
+            "max_shared_memory_per_block": GPU.max_shared_bytes,
+            "max_blocks": GPU.max_blocks,
+            "max_vector_bytes": GPU.vector_bytes,
+            "max_buffers": MAX_BINDINGS,
+            "max_tensor_bytes": MAX_TENSOR_BYTES,
+            "max_loop_turns": MAX_TURNS,
+        }
+
+    def refusal(self, op: str, form: Form) -> str | None:
+        return _refusal(form)
+
+    def kernels(self, schedule: GpuSchedule) -> Sequence[Kernel]:
+        return [emit_shader(each, nest) for each, nest in lowered(schedule)]
+
+    def listing(self, kernel: Kernel) -> dict[str, str]:
+        assert isinstance(kernel, Shader)
+        return {"loops": str(kernel.nest), "schedule": str(kernel.schedule), "asm": kernel.source}
+
+    def attached(self) -> list[dict[str, Any]]:
+        _require_wgpu()
+        from axiscope.backends.vulkan.device import attached
+
+        return attached()
+
+    def open(self, number: int, threads: int) -> Device:
+        _require_wgpu()
+        from axiscope.backends.vulkan.device import VulkanDevice
+
+        return VulkanDevice(number)

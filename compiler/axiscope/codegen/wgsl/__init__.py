@@ -1,0 +1,1 @@
+"""WGSL, the shading language of wgpu, from the loop IR."""

@@ -7,6 +7,7 @@ from apiflask import APIBlueprint, FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
 from axiscope.examples import inline_example, list_examples
+from axiscope.runtime.timeline import chrome_trace
 from axiscope_web import charts, documents, drawings
 from axiscope_web.comparison import compare_plans
 from axiscope_web.documents import Json
@@ -166,8 +167,6 @@ def chart_timeline(job_id: str) -> Response:
 @api.output(documents.Trace)
 def read_trace(job_id: str) -> Response:
     """Download a finished run's timeline as a Chrome trace."""
-    from axiscope.runtime.timeline import chrome_trace
-
     response = jsonify(chrome_trace(_read_timeline(job_id)))
     response.headers.set("Content-Disposition", "attachment", filename="trace.json")
     return response

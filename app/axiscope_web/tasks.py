@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import axiscope
+from axiscope.targets.registry import attached_devices
 from axiscope_web.archives import read_arrays, write_arrays
 
 OnProgress = Callable[[float, str], None]
@@ -26,14 +27,12 @@ class Run:
     def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
         on_progress(0, "Planning")
         inputs = None if self.inputs is None else read_arrays(self.inputs)
-        prompt = {} if self.prompt is None else {"prompt": self.prompt}
-        report = axiscope.plan(self.request).check(inputs, on_progress, **prompt)
+        report = axiscope.plan(self.request).check(inputs, on_progress, self.prompt)
         write_arrays(self.outputs, report.arrays)
         result = report.to_json()
-        if timeline := result.get("timeline"):
-            self.timeline.write_text(json.dumps(timeline))
-            result["timeline"] = {"label": timeline["label"], "event_count": len(timeline["events"])}
-        return result
+        timeline = result["timeline"]
+        self.timeline.write_text(json.dumps(timeline))
+        return result | {"timeline": {"label": timeline["label"], "event_count": len(timeline["events"])}}
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,4 @@ class ListKernels:
 
 
 def list_devices(on_progress: OnProgress) -> dict[str, Any]:
-    from axiscope_web.devices import list_devices
-
-    return {"devices": list_devices(), "unavailable": []}
+    return attached_devices()

@@ -52,7 +52,12 @@ def test_openapi_describes_every_route(client):
             described.add((method.upper(), re.sub("{.*?}", "ID", path)))
             assert "application/problem+json" in operation["responses"]["default"]["content"]
             assert ("requestBody" in operation) == (method == "post")
-    assert routes(client) - described == {("GET", "/"), ("GET", "/s/ID"), ("GET", "/api/v1/openapi.json")}
+    assert {path for _, path in routes(client) - described} == {
+        "/",
+        "/s/ID",
+        "/static/plotly.min.js",
+        "/api/v1/openapi.json",
+    }
 
 
 def test_openapi_references_resolve_and_reach_the_request(client):

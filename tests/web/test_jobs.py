@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from axiscope_web import worker
+from axiscope_web import tasks, worker
 from web.cases import (
     BERT,
     BERT_RULES,
@@ -28,8 +28,8 @@ from web.cases import (
 from web.servers import wait_for
 
 
-def submit(client, request=MLP_REQUEST, **more):
-    response = client.post("/api/v1/jobs", json={"kind": "run", "request": request, **more})
+def submit(client, request=MLP_REQUEST, kind="run", **more):
+    response = client.post("/api/v1/jobs", json={"kind": kind, "request": request, **more})
     assert response.status_code == 202, response.json
     assert response.location == f"/api/v1/jobs/{response.json['id']}"
     return response.location
@@ -81,10 +81,45 @@ def test_an_uploaded_model_gives_onnx_runtime_s_numbers(client):
         np.testing.assert_allclose(got, expected, atol=1e-4)
 
 
+def test_a_timeline_is_fetched_apart_from_its_job(client):
+    url = submit(client)
+    summary = ended(client, url)["result"]["timeline"]
+    assert summary.keys() == {"label", "event_count"}
+    response = client.get(f"{url}/trace")
+    assert response.headers["Content-Disposition"] == "attachment; filename=trace.json"
+    assert sum(event["ph"] == "X" for event in response.json["traceEvents"]) == summary["event_count"]
+    figure = client.get(f"{url}/timeline").json
+    assert figure["layout"]["meta"]["summary"] == summary["label"]
+    assert {trace["name"]: set(trace["y"]) for trace in figure["data"]} == {
+        "llvm kernels": {0, 1},
+        "collectives": {0, 1},
+    }
+    assert sum(len(trace["x"]) for trace in figure["data"]) == summary["event_count"]
+
+
+def test_a_kernel_s_implementations_are_timed(client):
+    kernel = next(
+        each for each in client.post("/api/v1/kernels", json=MLP_REQUEST).json["kernels"] if each["implementations"]
+    )
+    url = submit(client, kind="time", kernel=kernel["name"])
+    job = ended(client, url)
+    assert job["kind"] == "time"
+    assert [timing["implementation"] for timing in job["result"]["timings"]] == kernel["implementations"]
+    assert all(timing["seconds"] > 0 for timing in job["result"]["timings"])
+    assert "kind is time" in problem(client.get(f"{url}/outputs"), 409)
+    assert "nothing" in ended(client, submit(client, kind="time", kernel="nothing"))["error"]
+
+
+def test_listings_do_not_wait_for_a_job(client):
+    url, _ = stuck_job(client)
+    assert client.post("/api/v1/kernels", json=MLP_REQUEST).json["kernels"]
+    assert client.get(url).json["state"] == "running"
+
+
 def test_progress_is_reported_in_order(tmp_path, data_directory):
     seen = []
     runner = worker.Worker()
-    task = worker.Task(MLP_REQUEST, None, tmp_path / "out.npz")
+    task = tasks.Run(MLP_REQUEST, None, None, tmp_path / "out.npz", tmp_path / "timeline.json")
     report = runner.run(task, lambda fraction, stage: seen.append((fraction, stage)), threading.Event(), 60)
     runner.close()
     fractions = [fraction for fraction, _ in seen]
@@ -103,6 +138,7 @@ def test_refusals_fail_the_job_with_their_cause(client):
         return job["error"]
 
     assert error({"program": {"source": BROKEN}}).startswith("line 3, column 24: ")
+    assert "prompt" in error(prompt="Once upon a time")
     assert "not an .npz file" in error(inputs=upload(client, b"x,y\n1,2\n"))
     assert "`x`" in error(inputs=upload(client, npz_bytes(x=np.ones((3, 3), np.float32))))
 
@@ -110,7 +146,8 @@ def test_refusals_fail_the_job_with_their_cause(client):
 def test_unknown_jobs_and_inputs(client):
     assert problem(client.get("/api/v1/jobs/nothing"), 404)
     assert problem(client.delete("/api/v1/jobs/nothing"), 404)
-    assert problem(client.get("/api/v1/jobs/nothing/outputs"), 404)
+    for file in ("outputs", "timeline", "trace"):
+        assert problem(client.get(f"/api/v1/jobs/nothing/{file}"), 404)
     response = client.post("/api/v1/jobs", json={"kind": "run", "request": MLP_REQUEST, "inputs": "0" * 64})
     assert "no upload" in problem(response, 422)
 
@@ -182,7 +219,7 @@ def test_only_the_latest_jobs_are_kept(open_client, data_directory):
         urls.append(submit(client))
         assert ended(client, urls[-1])["state"] == "done"
     assert [client.get(url).status_code for url in urls] == [404, 200, 200]
-    assert len(list((data_directory / "outputs").iterdir())) == 2
+    assert {path.name[:32] for path in (data_directory / "outputs").iterdir()} == {url[-32:] for url in urls[1:]}
 
 
 WEB_PROCESS = f"""
@@ -194,15 +231,19 @@ client = server.create_app(server.Service(Settings())).test_client()
 request = {MLP_REQUEST!r}
 for route in ("/", "/api/v1/devices", "/api/v1/examples", "/api/v1/openapi.json"):
     assert client.get(route).status_code == 200
-for route, body in (("plan", request), ("passes", request), ("explain", dict(request=request, tensor="y"))):
+bodies = dict.fromkeys(["plan", "passes", "kernels", "charts/memory", "charts/traffic", "charts/roofline"], request)
+bodies |= dict.fromkeys(["explain", "drawings/graph", "drawings/sharding"], dict(request=request, tensor="y"))
+bodies["plan"] = request | dict(devices=dict(wide="cuda:0", y="vulkan"))
+for route, body in bodies.items():
     assert client.post("/api/v1/" + route, json=body).status_code == 200
 job = client.post("/api/v1/jobs", json=dict(kind="run", request=request)).location
 while client.get(job).json["state"] in ("queued", "running"):
     time.sleep(0.05)
-print(client.get(job + "/outputs").status_code, "llvmlite" in sys.modules)
+print({{client.get(job + file).status_code for file in ("/outputs", "/timeline", "/trace")}})
+print([name for name in ("llvmlite", "wgpu", "pycuda", "mpi4py") if name in sys.modules])
 """
 
 
-def test_the_web_process_never_imports_llvm(data_directory):
+def test_the_web_process_never_imports_llvm_or_a_driver(data_directory):
     result = subprocess.run([sys.executable, "-c", WEB_PROCESS], capture_output=True, text=True, timeout=60)
-    assert result.stdout == "200 False\n", result.stderr
+    assert result.stdout == "{200}\n[]\n", result.stderr

@@ -1,12 +1,17 @@
-"""The routes that answer at once: plan, explain, passes, examples and devices."""
+"""The routes that answer at once: plan, explain, passes and examples."""
 
+import io
 import json
-import os
+import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import onnx
 import pytest
 
 import axiscope
-from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, ORDERED_REQUEST, problem, upload
+from axiscope_web.recent import Recent
+from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, ORDERED_REQUEST, TINY_LLAMA, problem, upload
 
 
 def test_plan_is_the_python_api_s(client):
@@ -37,6 +42,28 @@ def test_explain_and_passes_reuse_the_plan(client, monkeypatch):
     assert planned == [MLP_REQUEST]
 
 
+@pytest.mark.parametrize(("source", "status"), [(MLP, 200), (BROKEN, 422)], ids=["planned", "refused"])
+def test_concurrent_requests_share_one_planning(client, monkeypatch, source, status):
+    planned = []
+    real_plan = axiscope.plan
+    monkeypatch.setattr(axiscope, "plan", lambda request: planned.append(time.sleep(1)) or real_plan(request))
+
+    def ask(_):
+        return client.application.test_client().post("/api/v1/plan", json={"program": {"source": source}}).status_code
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(ask, range(4))) == [status] * 4
+    assert len(planned) == 1
+
+
+def test_the_values_last_asked_for_are_kept_and_failures_are_not():
+    recent = Recent(2)
+    assert [recent.get(key, lambda step=step: step) for step, key in enumerate("abacab")] == [0, 1, 0, 3, 0, 5]
+    with pytest.raises(ZeroDivisionError):
+        recent.get("d", lambda: 1 / 0)
+    assert recent.get("d", lambda: 7) == 7
+
+
 def test_explaining_an_unknown_tensor_is_refused(client):
     assert "hiden" in problem(client.post("/api/v1/explain", json={"request": MLP_REQUEST, "tensor": "hiden"}), 422)
 
@@ -46,6 +73,26 @@ def test_an_uploaded_model_is_planned(client):
     request = {"program": program, "dims": {"seq": 16}, "mesh": {"tp": 2}, "shard": BERT_RULES}
     plan = client.post("/api/v1/plan", json=request).json
     assert [each["kind"] for each in plan["collectives"]] == ["all_reduce"] * 4
+
+
+def test_an_uploaded_config_is_planned(client):
+    program = {"upload": upload(client, json.dumps(TINY_LLAMA, indent=2).encode(), "config.json")}
+    uploaded = client.post("/api/v1/plan", json={"program": program}).json
+    assert uploaded["tensors"]["model.layers.2.mlp.up_proj.weight"]["shape"] == [48, 32]
+    assert uploaded["tensors"] == client.post("/api/v1/plan", json={"program": {"config": TINY_LLAMA}}).json["tensors"]
+
+
+def test_an_uploaded_zip_of_a_model_and_its_data_is_planned(client, tmp_path):
+    onnx.save(onnx.load(BERT), tmp_path / "model.onnx", save_as_external_data=True, location="model.data")
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name in ("model.onnx", "model.data"):
+            archive.write(tmp_path / name, name)
+    zipped, whole = (
+        client.post("/api/v1/plan", json={"program": {"upload": upload(client, content)}, "dims": {"seq": 16}}).json
+        for content in (packed.getvalue(), BERT.read_bytes())
+    )
+    assert zipped["tensors"] == whole["tensors"]
 
 
 def test_a_script_error_has_its_line_and_column(client):
@@ -70,11 +117,3 @@ def test_every_example_plans(client):
     assert examples
     for example in examples:
         assert client.post("/api/v1/plan", json=example["request"]).status_code == 200, example["name"]
-
-
-def test_devices_are_this_cpu(client):
-    (device,) = client.get("/api/v1/devices").json["devices"]
-    assert device["target"] == "llvm"
-    assert device["architecture"] == os.uname().machine
-    assert 1 <= device["cores"] <= os.cpu_count()
-    assert device["memory_bytes"] > 1e8

@@ -13,6 +13,10 @@ ENVELOPES = {
     "passes": lambda request: request,
     "explain": lambda request: {"request": request, "tensor": "y"},
     "jobs": lambda request: {"kind": "run", "request": request},
+    "kernels": lambda request: request,
+    "compare": lambda request: {"before": MLP_REQUEST, "after": request},
+    "charts/memory": lambda request: request,
+    "drawings/graph": lambda request: {"request": request},
     "links": lambda request: {"request": request},
 }
 
@@ -23,6 +27,12 @@ def test_a_path_on_the_server_is_refused(client, tmp_path, route):
     script.write_text(MLP)
     response = client.post(f"/api/v1/{route}", json=ENVELOPES[route]({"program": {"path": str(script)}}))
     assert "program.path is refused" in problem(response, 422)
+
+
+@pytest.mark.parametrize("route", ENVELOPES)
+def test_a_folder_of_shards_on_the_server_is_refused(client, tmp_path, route):
+    request = {"program": {"source": MLP, "shards": str(tmp_path)}}
+    assert "program.shards is refused" in problem(client.post(f"/api/v1/{route}", json=ENVELOPES[route](request)), 422)
 
 
 @pytest.mark.parametrize("route", ENVELOPES)
@@ -56,6 +66,18 @@ def test_faults_in_an_envelope_are_named(client):
 def test_other_kinds_of_job_are_refused(client, kind):
     response = client.post("/api/v1/jobs", json={"kind": kind, "request": MLP_REQUEST, "trials": 8})
     assert f'"{kind}" are not implemented' in problem(response, 422)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"kind": "time"}, "needs `kernel`"),
+        ({"kind": "run", "kernel": "y"}, "no other kind takes it"),
+        ({"kind": "time", "kernel": "y", "prompt": "Hello"}, "`prompt`"),
+    ],
+)
+def test_a_job_takes_only_the_fields_of_its_kind(client, fields, cause):
+    assert cause in problem(client.post("/api/v1/jobs", json={"request": MLP_REQUEST, **fields}), 422)
 
 
 def test_limits_are_exact_and_named(open_client):

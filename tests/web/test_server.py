@@ -81,6 +81,37 @@ def test_a_killed_web_process_takes_its_worker_along_and_is_replaced(data_direct
         wait_for(lambda: server.call("GET", url)[1]["state"] == "done")
 
 
+def descendants(pid):
+    listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True, check=True)
+    rows = [tuple(map(int, line.split())) for line in listing.stdout.splitlines()]
+    generations = [[pid]]
+    while generations[-1]:
+        generations.append([child for child, parent in rows if parent in generations[-1]])
+    return generations[1:]
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return state != "" and not state.startswith("Z")
+
+
+def test_an_mpi_job_runs_on_ranks_and_cancelling_one_leaves_none(data_directory):
+    with Server(data_directory) as server:
+        done = submit(server, MLP_REQUEST | {"engine": "mpi"})
+        wait_for(lambda: server.call("GET", done)[1]["state"] not in ("queued", "running"))
+        _, job = server.call("GET", done)
+        assert job["error"] is None
+        assert [job["result"][key] for key in ("matches", "engine", "processes")] == [True, "mpi", 2]
+
+        request = {"program": {"source": ENDLESS}, "mesh": {"dp": 2}, "shard": {"x0": "S[0]"}, "engine": "mpi"}
+        url = submit(server, request)
+        wait_for(lambda: server.call("GET", url)[1]["stage"].startswith("Running"))
+        _, _, ranks, *_ = descendants(server.process.pid)  # below the web process and the worker
+        assert len(ranks) == 2
+        assert server.call("DELETE", url)[1]["state"] == "cancelled"
+        wait_for(lambda: not any(map(is_alive, ranks)), seconds=10)
+
+
 def test_a_client_that_sends_too_much_gets_the_reason(data_directory):
     with Server(data_directory, AXISCOPE_MAX_BODY_BYTES="1000") as server:
         status, problem = server.call("POST", "/api/v1/plan", {"program": {"source": "#" * 20_000_000}})

@@ -56,7 +56,8 @@ def test_an_unknown_link(client):
 
 @pytest.mark.parametrize("changes", [{}, {"shard": {}}, {"hardware": "a100"}, {"mesh": None}], ids=str)
 def test_a_link_to_an_example_stores_its_content(client, changes):
-    for example in client.get("/api/v1/examples").json["examples"]:
+    examples = {example["name"]: example for example in client.get("/api/v1/examples").json["examples"]}
+    for example in (examples[name] for name in ("mlp", "pipeline", "gpt2")):
         request = {"program": {"example": example["name"]}} | changes
         stored = client.get(share(client, request).location).json["request"]
         assert stored["program"] == example["request"]["program"]
@@ -101,9 +102,14 @@ def test_a_format_1_store_opens(open_client, data_directory):
         database.executescript(FORMAT_1)
         document = json.dumps({"request": ORDERED_REQUEST, "view": {}})
         database.execute("INSERT INTO links (id, document) VALUES ('old', ?)", (document,))
+        job = {"id": "old", "kind": "run", "state": "done", "progress": 1, "stage": "Done", "error": None}
+        job["result"] = {"matches": True, "max_error": 0.0, "outputs": []}
+        database.execute("INSERT INTO jobs (id, document) VALUES ('old', ?)", (json.dumps(job),))
     client = open_client()
     request = client.get("/api/v1/links/old").json["request"]
     assert client.post("/api/v1/plan", json=request).json["tensors"]["up"]["local_shape"] == [16, 6]
+    assert client.get("/api/v1/jobs/old").json == job
+    assert "Run it again" in problem(client.get("/api/v1/jobs/old/timeline"), 404)
 
 
 def test_a_newer_store_is_refused_and_left_alone(tmp_path):

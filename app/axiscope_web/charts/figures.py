@@ -5,10 +5,13 @@ says what a click on it selects, and `layout.meta` says the chart in plain words
 """
 
 import html
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from plotly import graph_objects
+
+from axiscope_web.wording import shorten
 
 Json = dict[str, Any]
 
@@ -16,6 +19,7 @@ BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION = "#0072b2", "#e69f00", "#009e73", 
 OKABE_ITO = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION)
 GREY = "#8b93a5"
 LISTED_ROWS = 12
+MAX_TICKS = 8
 
 
 def escape(text: str) -> str:
@@ -24,7 +28,9 @@ def escape(text: str) -> str:
 
 
 def hover_text(heading: str, *lines: str) -> str:
-    return "<br>".join([f"<b>{escape(heading)}</b>", *map(escape, lines)])
+    """Lines are kept short enough for a phone."""
+    first, *rest = (escape(shorten(line, 44)) for line in (heading, *lines) if line)
+    return "<br>".join([f"<b>{first}</b>", *rest])
 
 
 def pick(tensor: str, kind: str = "op", op: str | None = None) -> Json:
@@ -32,9 +38,30 @@ def pick(tensor: str, kind: str = "op", op: str | None = None) -> Json:
     return {"tensor": tensor} | ({} if kind in ("op", "kernel") else {"kind": kind}) | ({"op": op} if op else {})
 
 
+def place_ticks(places: Sequence[tuple[int, str]]) -> Json:
+    """An axis with a few of these (position, name) marked. The layers of one list go by their numbers."""
+    layers = [(position, match) for position, name in places if (match := re.fullmatch(r"(.+)\.(\d+)", name))]
+    stems = {match[1] for _, match in layers}
+    if len(stems) == 1:
+        title, room, ticks = stems.pop(), MAX_TICKS, [(position, match[2]) for position, match in layers]
+    else:
+        title, room, ticks = "", MAX_TICKS // 2, list(places)
+    ticks = ticks[:: -(-len(ticks) // room) or 1]
+    return {
+        "title": {"text": escape(shorten(title, 40))},
+        "tickvals": [position for position, _ in ticks],
+        "ticktext": [escape(shorten(name, 14)) for _, name in ticks],
+    }
+
+
 def figure(traces: Sequence[Any], layout: Json, *, title: str, summary: str, rows: list[Json], **more: Any) -> Json:
     """`rows` are the chart's largest items, each a `pick` with a `label` and a `value`."""
-    axis = {"automargin": True, "zeroline": False, "title": {"standoff": 8}}
+    axis = {
+        "automargin": True,
+        "zeroline": False,
+        "ticklabelstandoff": 4,
+        "title": {"standoff": 8, "font": {"size": 11}},
+    }
     frame = {
         "template": {},
         "meta": {"title": title, "summary": summary, "rows": rows[:LISTED_ROWS], **more},
@@ -42,9 +69,10 @@ def figure(traces: Sequence[Any], layout: Json, *, title: str, summary: str, row
         "plot_bgcolor": "rgba(0,0,0,0)",
         "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
         "height": 260,
+        "minreducedheight": 20,
         "hovermode": "closest",
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.03, "yanchor": "bottom", "traceorder": "normal"},
         "xaxis": axis,
         "yaxis": axis,
     }

@@ -6,7 +6,7 @@ from collections import defaultdict
 from plotly import graph_objects
 
 from axiscope_web.charts.figures import BLUE, GREY, ORANGE, Json, escape, figure, hover_text, pick
-from axiscope_web.wording import format_bytes, format_decimal, format_seconds, format_share, hardware_name, shorten
+from axiscope_web.wording import format_bytes, format_decimal, format_seconds, format_share, hardware_name
 
 TITLE = "Roofline"
 SERIES = {True: ("contractions", BLUE, "diamond"), False: ("other ops", ORANGE, "circle")}
@@ -66,7 +66,8 @@ def roofline_chart(plan: Json, profile: Json) -> Json:
     left = sum(_seconds(steps) for steps in ranked if _intensity(steps) < ridge) / total
     summary = (
         f"Of the {format_seconds(total)} predicted for arithmetic, {format_share(left)} goes to ops with under "
-        f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time."
+        f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time, "
+        f"and no op takes under {format_seconds(hardware['kernel_seconds'])}."
     )
     if len(ranked) > len(points):
         summary += f" These are the {len(points):,} slowest of {len(ranked):,} different ops."
@@ -107,4 +108,4 @@ def _describe(steps: list[Json]) -> str:
     speed = (
         f"{format_seconds(step['seconds'])}{' each' if steps[1:] else ''}, at {format_decimal(_speed(steps), 'FLOP/s')}"
     )
-    return hover_text(shorten(_label(steps), 70), work, speed)
+    return hover_text(step["tensor"], f"and {len(steps) - 1:,} like it" if steps[1:] else "", work, speed)

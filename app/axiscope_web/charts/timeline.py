@@ -5,7 +5,7 @@ from collections import defaultdict
 from plotly import graph_objects
 
 from axiscope_web.charts.figures import BLUE, GREEN, ORANGE, PURPLE, SKY, Json, escape, figure, hover_text, pick
-from axiscope_web.wording import TIME_UNITS, count, format_seconds, shorten, unit_for
+from axiscope_web.wording import TIME_UNITS, count, format_seconds, unit_for
 
 TITLE = "Timeline"
 MAX_BARS = 3000  # a browser draws more only slowly
@@ -105,7 +105,6 @@ def _label(event: Json) -> str:
 
 def _describe(bar: list[Json]) -> str:
     event = _longest(bar)
-    others = f" and {len(bar) - 1:,} shorter" if bar[1:] else ""
-    return hover_text(
-        shorten(_label(event), 60) + others, f"{format_seconds(_seconds(bar))} on device {event['device']}"
-    )
+    others = f"and {len(bar) - 1:,} shorter" if bar[1:] else ""
+    kind = "" if event["kind"] == "kernel" else event["name"].replace("_", "-")
+    return hover_text(event["tensor"], kind, others, f"{format_seconds(_seconds(bar))} on device {event['device']}")

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from plotly import graph_objects
 
-from axiscope_web.charts.figures import OKABE_ITO, Json, escape, figure, hover_text, pick
+from axiscope_web.charts.figures import OKABE_ITO, Json, escape, figure, hover_text, pick, place_ticks
 from axiscope_web.wording import (
     BYTE_UNITS,
     count,
@@ -46,31 +46,29 @@ def traffic_chart(plan: Json) -> Json:
             {along: [bar for bar, _ in pieces], across: [_sent(piece) / size for piece in pieces.values()]},
             name=escape(name),
             orientation="h" if sideways else "v",
-            marker={"color": OKABE_ITO[index % len(OKABE_ITO)], "line": {"width": 1 if sideways else 0.5}},
+            marker={"color": OKABE_ITO[index % len(OKABE_ITO)], "line": {"width": 1 if len(heights) <= 40 else 0}},
+            opacity=0.99,  # Plotly rounds opaque bars to whole pixels, and thin ones then look uneven
             customdata=[_pick(_largest(piece)) for piece in pieces.values()],
             hoverinfo="text",
             hovertext=[_describe(piece) for piece in pieces.values()],
         )
         for index, (name, pieces) in enumerate(series.items())
     ]
-    labelled = range(0, len(heights), 1 if sideways else -(-len(heights) // 6))
-    names = [places[bar * per_bar] for bar in labelled]
-    names = names if sideways else [".".join(name.split(".")[-2:]) for name in names]
+    names = places[::per_bar]
+    every_name = {"tickvals": list(range(len(names))), "ticktext": [escape(shorten(name, 18)) for name in names]}
     layout = {
         "barmode": "stack",
         "bargap": 0.35 if sideways else 0.15,
-        "height": 110 + 28 * len(heights) if sideways else 260,
-        "legend": {"traceorder": "normal"},
-        f"{across}axis": {"title": {"text": f"{unit} sent by the busiest device"}},
+        "height": 96 + 28 * len(heights) if sideways else 260,
+        f"{across}axis": {"title": {"text": f"{unit} sent"}},
         f"{along}axis": {
-            "tickvals": list(labelled),
-            "ticktext": [escape(shorten(name, 18)) for name in names],
+            **(every_name if sideways else place_ticks(list(enumerate(names)))),
             "range": [len(heights) - 0.5, -0.5] if sideways else [-0.6, len(heights) - 0.4],
             "showgrid": False,
         },
     }
     shares = {name: [move for piece in pieces.values() for move in piece] for name, pieces in series.items()}
-    summary = "; ".join(
+    summary = ", and ".join(
         f"{format_bytes(_sent(share))} in "
         + (count(len(share), "transfer") if name == "transfers" else f"{count(len(share), 'collective')} {name}")
         for name, share in shares.items()
@@ -103,5 +101,5 @@ def _pick(move: Json) -> Json:
 def _describe(piece: list[Json]) -> str:
     move = _largest(piece)
     others = f" and {len(piece) - 1:,} more" if piece[1:] else ""
-    cost = f"{format_bytes(_sent(piece))}, predicted to take {format_seconds(sum(each['seconds'] for each in piece))}"
-    return hover_text(move_title(move) + others, shorten(move["tensor"], 60), cost)
+    cost = f"{format_bytes(_sent(piece))} in a predicted {format_seconds(sum(each['seconds'] for each in piece))}"
+    return hover_text(move_title(move) + others, move["tensor"], cost)

@@ -8,7 +8,7 @@ import typer
 import axiscope
 from axiscope_web import drawings
 from axiscope_web.cli.arguments import build_request
-from axiscope_web.cli.commands import Dim, Mesh, Program, Shard, _reporting_errors
+from axiscope_web.cli.commands import Device, Dim, Dtype, Mesh, Program, Shard, _reporting_errors
 
 
 def draw(
@@ -23,12 +23,16 @@ def draw(
     mesh: Mesh = None,
     shard: Shard = None,
     dim: Dim = None,
+    dtype: Dtype = None,
+    device: Device = None,
 ) -> None:
     """Draw the Graph, Axes or Sharding view as SVG."""
     with _reporting_errors():
         if output is not None and output.suffix.lower() not in (".svg", ""):
             raise axiscope.AxiscopeError(f"A drawing is SVG, so name the file {output.with_suffix('.svg')}.")
-        request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], hardware=None)
+        request = build_request(
+            program, mesh=mesh, shard=shard or [], dims=dim or [], devices=device or [], dtype=dtype
+        )
     with _reporting_errors(request):
         plan = axiscope.plan(request)
         picture = drawings.draw(view, plan, plan.to_json(), tensor)

@@ -122,10 +122,13 @@ class _Graph:
             (relative_name(op, group.path) if results[1:] else "result", outline.tensors[op])
             for op in results[-MAX_LINES:]
         ]
+        weights = list(dict.fromkeys(weight for op in group.ops for weight in outline.weights(op)))
+        if len(weights) + len(lines) < MAX_LINES:
+            lines[:0] = [(relative_name(weight, group.path), outline.tensors[weight]) for weight in weights]
         box = _sized(Box(title=_frame_title(group), note=note, tooltip=".".join(group.path), lines=lines))
         box.sources = self._sources([name for op in group.ops for name in outline.tensors[op]["operands"]])
         box.colours, box.copies = (look.ACCENT_WASH, look.TEXT, look.MUTED), len(group.stack)
-        box.carries = lines[0][1] if len(lines) == 1 else None
+        box.carries = lines[-1][1] if len(results) == 1 else None
         self._maker |= dict.fromkeys(group.ops, box)
         return box
 
@@ -142,7 +145,8 @@ def _open_groups(outline: Outline, opened: Sequence[Sequence[str]] | None) -> se
     def dullness(group: Group) -> int:
         if outline.exchanges(group) or group.holds_layers:
             return 0
-        return 1 if any(any(outline.tensors[op]["split_on"]) for op in group.ops) else 2
+        is_split = any(any(outline.tensors[op]["split_on"]) for op in group.ops)
+        return 1 if is_split and len(group.ops) > 2 else 2  # closed, a linear layer shows as much as open
 
     chosen, boxes, waiting = set(), 1, [outline.root]
     while waiting:

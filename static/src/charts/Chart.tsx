@@ -9,6 +9,7 @@ import { plannedRequest, select } from "../state/store";
 import { PlotArea } from "./PlotArea";
 import { selectionOf } from "./picks";
 import { type Figure, loadPlotly, type Meta } from "./plotly";
+import "../styles/charts.css";
 
 /** A figure that is fetched, with the library to draw it, only while its chart is on the page. */
 function source<Key>(name: string, load: (key: Key, abort: AbortSignal) => Promise<Figure>) {

@@ -6,9 +6,7 @@ export function ChartsView() {
       <PlanChart kind="memory" />
       <PlanChart kind="traffic" />
       <PlanChart kind="roofline" />
-      <p class="hint">
-        These are predictions, not measurements. Click a point to select it, drag to zoom, and double-click to zoom out.
-      </p>
+      <p class="hint">All three are predictions. Click to select, drag to zoom, double-click to reset.</p>
     </div>
   );
 }

@@ -7,6 +7,7 @@ import { type Figure, loadPlotly, type Plot } from "./plotly";
 
 const CONFIG = { displayModeBar: false, showTips: false, showAxisDragHandles: false, doubleClick: "reset" };
 const FONT = { family: "Inter, system-ui, sans-serif", size: 11 };
+const MIN_WIDTH = 200;
 const MAX_MARKED_STEPS = 100;
 
 let revisions = 0;
@@ -31,6 +32,7 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
     );
     const isAnyLit = lit.some((points) => points.length > 0);
     const data = figure.data.map((trace, index) => ({ ...trace, selectedpoints: isAnyLit ? lit[index] : null }));
+    const curve = figure.data.findIndex(({ x0 }) => x0 !== undefined);
     const layout = {
       // Plotly writes into the layout that it is given.
       ...structuredClone({ ...figure.layout, yaxis: { ...figure.layout.yaxis, ...(range && { range }) } }),
@@ -40,17 +42,17 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
       hoverlabel: { font: { ...FONT, size: 12 }, align: "left" },
       // Under a finger, a drag has to scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-      shapes: stepMarks(figure.data[0]?.x0, lit[0]),
+      shapes: stepMarks(figure.data[curve]?.x0, lit[curve]),
     };
-    loadPlotly().then(async (plotly) => {
-      // A hidden pane has no width, and is drawn when it shows.
-      const plot = isCurrent && width > 0 ? await plotly.react(element, data, layout, CONFIG) : null;
-      if (plot && listening.current !== plot) {
-        listening.current = plot;
-        plot.on("plotly_click", ({ points: [point] }) => point?.customdata && select(selectionOf(point.customdata)));
-      }
-      if (isCurrent) setDrawn(uirevision);
-    });
+    const draw = async () => {
+      const plotly = await loadPlotly();
+      // A pane that is hidden or squeezed has no room for axes. It is drawn when it has.
+      const plot = isCurrent && width >= MIN_WIDTH ? await plotly.react(element, data, layout, CONFIG) : null;
+      if (!plot || listening.current === plot) return;
+      listening.current = plot;
+      plot.on("plotly_click", ({ points: [point] }) => point?.customdata && select(selectionOf(point.customdata)));
+    };
+    draw().finally(() => isCurrent && setDrawn(uirevision));
     return () => {
       isCurrent = false;
     };
@@ -62,7 +64,7 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
   }, []);
 
   const { height, meta } = figure.layout;
-  return <div class="plot" ref={host} role="img" aria-label={`${meta.title} chart`} style={{ height }} />;
+  return <div class="chart-plot" ref={host} role="img" aria-label={`${meta.title} chart`} style={{ height }} />;
 }
 
 /** A line has no points to light, so the selected steps get a rule each. */

@@ -22,7 +22,7 @@ export function DeviceTotals({ plan }: { plan: Plan & { per_device?: DeviceCost[
   const capacity = plan.hardware.memory_bytes;
   return (
     <section class="card flush">
-      <h3>Per device</h3>
+      <h2>Per device</h2>
       <table class="data-table" aria-label="Per device">
         <thead>
           <tr>

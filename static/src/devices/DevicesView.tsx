@@ -19,11 +19,11 @@ export function DevicesView() {
       <Lanes plan={plan.value} />
       {transfers.length > 0 && (
         <section class="card flush">
-          <h3>
+          <h2>
             <span>
               Transfers <span class="amount">{transfers.length}</span>
             </span>
-          </h3>
+          </h2>
           <MoveTable label="Transfers" moves={transfers} order={transferOrder} />
         </section>
       )}
@@ -37,7 +37,7 @@ function Attached() {
   const found = attached.latest.value?.value;
   return (
     <section class="card" aria-label="Attached to the server">
-      <h3>Attached to the server</h3>
+      <h2>Attached to the server</h2>
       {!found && <p class="muted">{attached.problem.value?.message ?? "Looking for devices…"}</p>}
       <dl class="attached">
         {found?.devices.map(({ target, name, architecture, cores, memory_bytes }) => (

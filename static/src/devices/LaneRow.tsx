@@ -72,9 +72,8 @@ function Cell({ plan, row, lane, joins, here }: Omit<Props, "choose"> & { lane: 
   const [first] = here;
   const hues = new Set(here.map((op) => placeOf(op)?.hue));
   const isAsked = here.length > 0 && here.every(({ device_rule }) => device_rule);
-  const present = row.isSingleOp
-    ? first && `it is here, in region ${first.region}`
-    : `${count(here.length, "op")} here`;
+  const isCounted = !row.isSingleOp || here.length < row.ops.length;
+  const present = !isCounted ? first && `it is here, in region ${first.region}` : `${count(here.length, "op")} here`;
   const label = `Put ${row.id === "*" ? "every op" : row.title} on ${lane}${first ? `: ${present}` : ""}`;
   function toggle() {
     const patterns = patternsFor(plan, row.names);
@@ -96,24 +95,27 @@ function Cell({ plan, row, lane, joins, here }: Omit<Props, "choose"> & { lane: 
       data-down={first && joins.down}
       onClick={toggle}
     >
-      <span class={row.isSingleOp || !first ? "spot" : "spot counted"}>{!row.isSingleOp && first && here.length}</span>
+      <span class={isCounted && first ? "spot counted" : "spot"}>{isCounted && first && here.length}</span>
     </button>
   );
 }
 
 /** A value that crosses from one target or mesh to another, as an arrow between their lanes. */
-export function TransferLine({ row: { move, depth } }: { row: TransferRow }) {
+export function TransferLine({ row: { move, members, depth } }: { row: TransferRow }) {
   const [from = 0, to = 0] = [move.from_device, move.to_device].map((target) =>
     lanes.value.indexOf(laneOf(target ?? "")),
   );
   const label = `${formatBytes(move.sent_bytes)}, ${moveRoute(move)}`;
   return (
-    <li class="lane-row transfer-line" data-light={moveLight(move)}>
+    <li class="lane-row transfer-line" data-light={members.map(moveLight).find(Boolean)}>
       <span class="lane-title" style={{ "--depth": depth }}>
         <button type="button" title={`${move.tensor}: ${label}`} data-stop {...picksMove(move)}>
           <span class="move-badge transfer">transfer</span>
           <Name text={move.tensor.split(".").slice(-2).join(".")} />
-          <span class="muted nowrap extra">{formatBytes(move.sent_bytes)}</span>
+          <span class="muted nowrap extra">
+            {members.length > 1 && `${members.length} × `}
+            {formatBytes(move.sent_bytes)}
+          </span>
         </button>
       </span>
       {from === to ? (

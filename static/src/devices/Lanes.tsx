@@ -9,7 +9,7 @@ import { lanes, whyUnavailable } from "./places";
 import { kindRows, programRows, type Row } from "./rows";
 
 const GROUPINGS = [
-  { value: "ops", label: "Ops and scopes" },
+  { value: "ops", label: "Ops" },
   { value: "kinds", label: "Op kinds" },
 ];
 
@@ -24,13 +24,12 @@ function choose(id: string, value: boolean): void {
   choices.value = [...new Map(choices.value).set(id, value)];
 }
 
-/** The region of a row that lies in just one, in its first layer. */
+/** The regions of a row that is in just one in each layer. Rows for which this is equal are joined. */
 function regionOf(row: Row | undefined): string | null {
-  if (!row || "move" in row || row.isOpen || !(row.isSingleOp || row.isOpen === false)) return null;
-  const regions = new Set(
-    (row.isSingleOp ? row.ops.slice(0, 1) : row.ops).map(({ mesh, region }) => `${mesh} ${region}`),
-  );
-  return regions.size === 1 ? [...regions].join() : null;
+  if (!row || "move" in row || !(row.isSingleOp || row.isOpen === false)) return null;
+  const regions = new Set(row.ops.map(({ mesh, region }) => `${mesh} ${region}`));
+  const isOnOneTarget = new Set(row.ops.map(({ device }) => device)).size === 1;
+  return isOnOneTarget && regions.size <= Math.max(1, row.names.length) ? [...regions].join() : null;
 }
 
 /** Ops down and targets across. Ops of one region are joined by a bar. */

@@ -4,6 +4,7 @@ import type { Move } from "../api/documents";
 import { opNote, relativeName } from "../format";
 import type { Plan, Tensor } from "../plan/plan";
 import { holdsLayers, isLayerName, isScope, type Scope } from "../plan/scopes";
+import { foldMoves } from "../sharding/families";
 import { isOp } from "./places";
 
 export interface OpsRow {
@@ -26,6 +27,8 @@ export interface TransferRow {
   id: string;
   depth: number;
   move: Move;
+  /** The same transfer in all the layers that have it. */
+  members: Move[];
 }
 
 export type Row = OpsRow | TransferRow;
@@ -40,15 +43,20 @@ export const transfersOf = (op: Tensor) =>
 
 const isOpenAtFirst = (scope: Scope) => holdsLayers(scope) && !isLayerName(scope.name);
 
-const placing = (scope: Scope) => scope.tensors.map((op) => [op.device, op.device_rule, transfersOf(op).length]).join();
+/** A scope's ops with the targets that were asked for them. Those that only follow do not tell layers apart. */
+const outline = ({ children }: Scope): unknown[] =>
+  children.map((child) =>
+    isScope(child) ? [child.name, outline(child)] : [child.op, child.mesh, child.device_rule && child.device],
+  );
 
-/** Each child, or each run of equal layers whose ops are placed alike, as indices. */
+/** Each child, or each run of layers with one outline, as indices. */
 function runsOf({ children }: Scope): number[][] {
+  const outlines = children.map((child) =>
+    isScope(child) && isLayerName(child.name) ? JSON.stringify([child.name.replace(/\d+$/, ""), outline(child)]) : null,
+  );
   const runs: number[][] = [];
-  for (const [index, child] of children.entries()) {
-    const last = children[index - 1];
-    const continues = last && isScope(last) && isScope(child) && child.stack && child.stack === last.stack;
-    if (continues && placing(child) === placing(last)) runs.at(-1)?.push(index);
+  for (const [index, own] of outlines.entries()) {
+    if (own !== null && own === outlines[index - 1]) runs.at(-1)?.push(index);
     else runs.push([index]);
   }
   return runs;
@@ -93,9 +101,10 @@ function rowsInside(twins: Scope[], depth: number, choices: Choices): Row[] {
 function opRows(ops: Tensor[], parent: Scope, depth: number): Row[] {
   const [op] = ops;
   if (!op) return [];
+  const moves = foldMoves(ops.flatMap(transfersOf));
   const transfers = (on: Move["on"]) =>
-    transfersOf(op).flatMap((move, index) =>
-      move.on === on ? [{ id: `transfer ${index} ${op.name}`, depth, move }] : [],
+    moves.flatMap(({ first, members }, index) =>
+      first.on === on ? [{ id: `transfer ${index} ${op.name}`, depth, move: first, members }] : [],
     );
   const title = relativeName(op.name, parent.path);
   const row = {

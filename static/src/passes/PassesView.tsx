@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Pass } from "../api/documents";
 import { count } from "../format";
 import { Choice } from "../inspector/Choice";
@@ -40,6 +40,9 @@ export function PassesView() {
   const snapshots = useMemo(() => compareInOrder(listed ?? []), [listed]);
   const keys = useArrowKeys<HTMLElement>();
   const shown = snapshots.find(({ name }) => name === chosenPass.value) ?? snapshots[1] ?? snapshots[0];
+  useLayoutEffect(() => {
+    keys.ref.current?.querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [shown?.name]);
   if (!shown) {
     return (
       <p class="placeholder">

@@ -4,7 +4,7 @@ import type { Plan, Tensor } from "../plan/plan";
 import { formatDevices } from "./families";
 import { CHARACTER, type Layout, layOut } from "./layout";
 import { formatCoordinates, MeshGrid } from "./MeshGrid";
-import { type Axes, deviceHues, formatRanges, isAbridged, isEmpty, type Side } from "./pieces";
+import { type Axes, deviceHues, drawnExtent, formatRanges, isEmpty, type Side } from "./pieces";
 import { litDevices, pointedDevices } from "./pointing";
 import { TensorGrid } from "./TensorGrid";
 
@@ -32,9 +32,10 @@ export function axisName(plan: Plan, tensor: Tensor, axis: number): string {
 export function ShardPicture({ plan, tensor, sides, axes, width, height, heading }: Props) {
   const id = useId();
   const top = heading ? HEADING_HEIGHT : 0;
+  const extent = useMemo(() => drawnExtent(sides, tensor.shape), [sides, tensor]);
   const layout = useMemo(
-    () => layOut(sides, tensor.shape, axes, width - 2 * MARGIN, height - top),
-    [sides, tensor, ...axes, width, height],
+    () => layOut(sides, extent, axes, width - 2 * MARGIN, height - top),
+    [sides, extent, ...axes, width, height],
   );
   const hues = useMemo(() => deviceHues(sides), [sides]);
   // What is removed under the pointer gets no event to say so.
@@ -74,7 +75,7 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
         )}
         <g transform={`translate(${Math.max(MARGIN, (width - layout.width) / 2)} ${top + Math.round(spare / 2.5)})`}>
           {layout.grids.map((grid, index) => (
-            <TensorGrid key={index} {...{ grid, axes, names, hues, lit }} shape={tensor.shape} id={`${id}-${index}`} />
+            <TensorGrid key={index} {...{ grid, axes, names, hues, lit }} shape={extent} id={`${id}-${index}`} />
           ))}
           <Arrow layout={layout} />
           {layout.meshes.map((mesh, index) => (
@@ -83,7 +84,7 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
         </g>
       </svg>
       <p class="hint picture-note" aria-live="polite">
-        {lit.length ? <Holdings sides={sides} devices={lit} /> : notesOn(layout, axes).join(" ")}
+        {lit.length ? <Holdings sides={sides} devices={lit} /> : notesOn(layout, axes, extent, tensor.shape).join(" ")}
       </p>
     </>
   );
@@ -124,15 +125,18 @@ function Holdings({ sides, devices }: { sides: Side[]; devices: number[] }) {
 }
 
 /** Whatever the picture leaves out or distorts. */
-function notesOn({ grids }: Layout, axes: Axes): string[] {
+function notesOn({ grids }: Layout, axes: Axes, extent: number[], shape: number[]): string[] {
   const notes = grids.flatMap(({ side: { shards, mesh }, isToScale }) => {
     const empty = shards.filter(isEmpty).map(({ device }) => device);
-    const abridged = shards[0]?.ranges.findIndex((_, axis) => shards.some((shard) => isAbridged(shard, axis))) ?? -1;
     return [
       empty.length > 0 && `Empty on ${formatDevices(empty)}.`,
       shards.length < mesh.devices.length &&
         `Only the first ${shards.length} of ${count(mesh.devices.length, "device")} are drawn.`,
-      abridged >= 0 && `Only the first stripes of axis ${abridged} are drawn.`,
+      ...extent.map(
+        (end, axis) =>
+          end !== shape[axis] &&
+          `The stripes of axis ${axis} are fine, so only 0:${end} of its ${shape[axis]} is drawn.`,
+      ),
       !isToScale && `Axes ${axes.join(" and ")} are not to one scale.`,
     ];
   });

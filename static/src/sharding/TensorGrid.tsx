@@ -171,6 +171,8 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece:
     (sum: number, axis) => sum + (axis === undefined ? 0 : 2 * String(shape[axis]).length + 3),
     0,
   );
+  const hasRoomForWord = (cells[0]?.width ?? 0) >= formatDevices([Math.max(...hues.keys())]).length * CHARACTER + 4;
+  const choices = [...(hasRoomForWord ? [holders] : []), formatRuns(piece.devices), `${piece.devices[0]}…`];
   const thinnest = Math.min(cells[0]?.width ?? 0, cells[0]?.height ?? 0);
   return (
     <g
@@ -200,10 +202,7 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece:
           {isMixed && <HolderStrip hues={shown} {...cell} />}
           <Label
             {...cell}
-            choices={[holders, formatRuns(piece.devices), `${piece.devices[0]}…`].slice(
-              0,
-              piece.devices.length > 1 ? 3 : 2,
-            )}
+            choices={choices}
             second={what || (cells.length === 1 && cell.width >= longest * CHARACTER + 4 ? where : "")}
             hasPlate={isSum}
           />

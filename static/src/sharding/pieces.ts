@@ -4,6 +4,7 @@ import type { Mesh, Range, Shard } from "../api/documents";
 import { placementEntries } from "../plan/plan";
 
 export const DEVICE_HUES = 8;
+const MOST_STRIPES = 96;
 
 /** A tensor as it lies on a mesh at one moment. The server lists only the first shards of a large mesh. */
 export interface Side {
@@ -39,27 +40,37 @@ export const isEmpty = (shard: Shard) => shard.local_shape.includes(0);
 const lengthOf = (ranges: Range[]) => ranges.reduce((sum, [start, stop]) => sum + stop - start, 0);
 
 /** Whether the server listed only the first stripes of an axis. */
-export const isAbridged = (shard: Shard, axis: number) =>
-  lengthOf(shard.ranges[axis] ?? []) < (shard.local_shape[axis] ?? 0);
+const isAbridged = (shard: Shard, axis: number) => lengthOf(shard.ranges[axis] ?? []) < (shard.local_shape[axis] ?? 0);
 
 const common = (some: number[], others: number[]) => some.filter((device) => others.includes(device));
 
-export function bandsOf(side: Side, axis: number | undefined): Band[] {
+const edgesOf = (shards: Shard[], axis: number) =>
+  [...new Set(shards.flatMap(({ ranges }) => ranges[axis]?.flat() ?? []))].sort((a, b) => a - b);
+
+/** The shape as far as it is drawn. Of an axis with too many stripes to tell apart, that is only the start. */
+export function drawnExtent(sides: Side[], shape: number[]): number[] {
+  const shards = sides.flatMap((side) => side.shards);
+  const devices = Math.max(...sides.map((side) => side.shards.length));
+  return shape.map((size, axis) => {
+    const edges = edgesOf(shards, axis);
+    const isTooFine = edges.length > MOST_STRIPES + 1 || shards.some((shard) => isAbridged(shard, axis));
+    return (isTooFine && edges[Math.max(devices, MOST_STRIPES / 4)]) || size;
+  });
+}
+
+function bandsOf(side: Side, extent: number[], axis: number | undefined): Band[] {
   const shards = side.shards.filter((shard) => !isEmpty(shard));
   if (axis === undefined) return [{ ranges: [[0, 1]], devices: shards.map(({ device }) => device) }];
   const rangesOf = (shard: Shard) => shard.ranges[axis] ?? [];
-  const abridged = shards.filter((shard) => isAbridged(shard, axis));
-  // Past the end of an abridged list, the holders are not known.
-  const known = Math.min(...abridged.map((shard) => rangesOf(shard).at(-1)?.[1] ?? 0));
-  const edges = [...new Set(shards.flatMap((shard) => rangesOf(shard).flat()))].sort((a, b) => a - b);
+  const [edges, end] = [edgesOf(shards, axis), extent[axis] ?? 0];
   const bands = new Map<string, Band>();
   for (const [index, start] of edges.entries()) {
     const stop = edges[index + 1];
     const holders = shards.filter((shard) => rangesOf(shard).some(([low, high]) => low <= start && start < high));
-    if (stop === undefined || start >= known || holders.length === 0) continue;
+    if (stop === undefined || start >= end || holders.length === 0) continue;
     const devices = holders.map(({ device }) => device);
     const band = bands.get(devices.join()) ?? { ranges: [], devices };
-    band.ranges.push([start, stop]);
+    band.ranges.push([start, Math.min(stop, end)]);
     bands.set(devices.join(), band);
   }
   return [...bands.values()];
@@ -68,7 +79,7 @@ export function bandsOf(side: Side, axis: number | undefined): Band[] {
 export function facetsOf(side: Side, shape: number[], [row, column]: Axes): Facet[] {
   let facets = [{ bands: [] as Facet["bands"], devices: side.shards.map(({ device }) => device) }];
   for (const axis of shape.keys()) {
-    const bands = axis === row || axis === column ? [] : bandsOf(side, axis);
+    const bands = axis === row || axis === column ? [] : bandsOf(side, shape, axis);
     if (bands.length < 2) continue;
     facets = facets
       .flatMap((facet) =>
@@ -79,8 +90,8 @@ export function facetsOf(side: Side, shape: number[], [row, column]: Axes): Face
       )
       .filter(({ devices }) => devices.length > 0);
   }
-  const columns = bandsOf(side, column);
-  const pieces = bandsOf(side, row).flatMap((band) =>
+  const columns = bandsOf(side, shape, column);
+  const pieces = bandsOf(side, shape, row).flatMap((band) =>
     columns.map(({ ranges, devices }) => ({
       rows: band.ranges,
       columns: ranges,

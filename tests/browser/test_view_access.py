@@ -1,0 +1,46 @@
+"""Every report view in both themes and at both ends of the range of widths, with a name that looks like markup."""
+
+from pathlib import Path
+
+import onnx
+import pytest
+from playwright.sync_api import expect
+
+from browser.explorer import model_bytes
+
+AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
+MARKUP = "<img src=x onerror=alert(1)>"
+SERIOUS_FINDINGS = """async () => (await axe.run(".view-body, .inspector")).violations
+  .filter(({impact}) => impact === "serious" || impact === "critical")
+  .map(({id, nodes}) => `${id}: ${nodes[0].html}`)"""
+OVERFLOW = """view => [view, ...view.querySelectorAll(".report, .card, .stage, .table-scroller")]
+  .filter(part => part.scrollWidth > part.clientWidth + 1).map(part => part.className)"""
+
+
+@pytest.mark.parametrize(("theme", "width", "height"), [("light", 1280, 720), ("dark", 390, 800)])
+def test_views_fit_and_have_no_serious_finding(new_explorer, theme, width, height):
+    explorer = new_explorer(width, height, color_scheme=theme)
+    page = explorer.page
+    model = model_bytes([onnx.helper.make_node("MatMul", [MARKUP, "w"], ["__proto__"])], [MARKUP, "w"], "__proto__")
+    file = {"name": "odd.onnx", "mimeType": "application/octet-stream", "buffer": model}
+    upload = page.request.post(f"{explorer.server}/api/v1/uploads", multipart={"file": file}).json()["id"]
+    request = {"program": {"upload": upload}, "mesh": {"tp": 2}, "shard": {MARKUP: "S[1]"}}
+    explorer.visit_link(request, {"tab": "sharding", "selection": {"tensor": MARKUP}})
+    expect(explorer.view.locator(".picture-name")).to_have_text(MARKUP)
+    page.evaluate(AXE.read_text())
+    for tab in ["Sharding", "Devices", "Passes", "Kernels", "Run", "Compare"]:
+        explorer.show(tab)
+        assert page.evaluate(SERIOUS_FINDINGS) == [], tab
+        assert explorer.view.evaluate(OVERFLOW) == [], tab
+        expect(page.locator("main img")).to_have_count(0)
+
+
+def test_arrow_keys_move_through_the_lanes_of_targets(mlp):
+    mlp.show("Devices")
+    mlp.button("Op kinds").focus()
+    for key in ["Tab", "ArrowDown", "ArrowRight", "Enter"]:
+        mlp.page.keyboard.press(key)
+    mlp.wait()
+    expect(mlp.page.locator(":focus")).to_have_accessible_name("Put up on blas: it is here, in region 1")
+    mlp.page.keyboard.press("Tab")
+    expect(mlp.view.locator(".lanes :focus")).to_have_count(0)

@@ -1,0 +1,74 @@
+"""The Passes and Compare views."""
+
+from playwright.sync_api import expect
+
+from browser.explorer import SPLIT_MLP, chain_script
+
+
+def test_a_pass_is_shown_as_a_diff_of_the_scripts(mlp):
+    with mlp.page.expect_response("**/passes") as reply:
+        mlp.show("Passes")
+    scripts = {snapshot["name"]: snapshot["script"].splitlines() for snapshot in reply.value.json()["passes"]}
+    mlp.view.get_by_role("button", name="LegalizeRedistribute").click()
+    expect(mlp.view.locator(".row-fold")).to_have_count(1)
+    expect(mlp.view.locator(".row-added")).to_contain_text(["down_partial", "R.dist.redistribute"])
+
+    mlp.button("Full diff").click()
+    mlp.visit(mlp.share())
+    expect(mlp.view.locator(".cm-line:not(.row-added)")).to_have_text(scripts["PropagateSharding"])
+    expect(mlp.view.locator(".cm-line:not(.row-removed)")).to_have_text(scripts["LegalizeRedistribute"])
+    mlp.view.locator(".cm-line", has_text="R.nn.relu").click()
+    expect(mlp.inspector.locator(".subject")).to_have_text("act")
+
+
+def test_a_pass_that_changes_thousands_of_lines_is_still_aligned(new_explorer):
+    explorer = new_explorer()
+    request = {"program": {"source": chain_script(2500)}, "mesh": {"tp": 2}, "shard": {"v0": "S[0]"}}
+    explorer.visit_link(request, {"tab": "passes", "selection": {"tensor": "v2400"}})
+    expect(explorer.view.get_by_role("button", name="PropagateSharding")).to_contain_text("+2500 −2500")
+    line = explorer.view.locator(".row-added.row-selected")
+    expect(line).to_be_in_viewport()
+    expect(line.locator(".changed-words")).to_contain_text(["DTensor", '"S[0]"'])
+    assert explorer.view.locator(".cm-line").count() < 500
+
+
+def test_a_plan_is_compared_with_the_last_edit_a_pinned_plan_and_a_link(mlp):
+    view = mlp.view
+    changed = view.get_by_role("table", name="Changed placements").locator("tbody")
+    first_link = mlp.share()
+    mlp.show("Compare")
+    expect(view.get_by_role("table", name="Collectives gained")).to_contain_text("all-reduce")
+    expect(changed).to_have_text(["w_upRS[1]", "w_downRS[0]", "upRS[1]", "actRS[1]"])
+    expect(view.get_by_role("row", name="Weights").get_by_role("cell")).to_have_text(["", "16 KiB", "4 KiB", "−75%"])
+
+    mlp.set_mesh("tp=2")
+    # An all-reduce of 2 KiB sends 2 × 3/4 of it on four devices, and 2 × 1/2 on two.
+    sent = view.get_by_role("table", name="Totals").get_by_role("row", name="Sent").get_by_role("cell")
+    expect(sent).to_have_text(["", "3 KiB", "2 KiB", "−33.3%"])
+    mlp.visit(mlp.share())
+    expect(sent).to_have_text(["", "3 KiB", "2 KiB", "−33.3%"])
+
+    mlp.button("Pin as baseline").click()
+    mlp.set_mesh("tp=8")
+    mlp.add_rule("w_up", "R")
+    expect(sent).to_have_text(["", "2 KiB", "0 B", "−100%"])
+    expect(view.get_by_role("table", name="Collectives lost")).to_contain_text("all-reduce")
+    mlp.button("Swap").click()
+    expect(sent).to_have_text(["", "0 B", "2 KiB", "+2 KiB"])
+
+    for text in ["not a link", f" {first_link} "]:
+        view.get_by_label("Link to a baseline").fill(text)
+        mlp.button("Use link").click()
+        expect(view.get_by_role("alert")).to_have_count(1 if text == "not a link" else 0)
+    expect(sent).to_have_text(["", "3 KiB", "2 KiB", "−33.3%"])
+
+
+def test_details_that_are_malformed_are_ignored(new_explorer):
+    keys = ["compare.baseline", "compare.previous", "sharding.axes", "sharding.collectiveOrder", "devices.open"]
+    details = {key: {"title": 1, "request": [], "row": -1, "by": []} for key in keys} | {"passes.name": "Gone"}
+    explorer = new_explorer()
+    explorer.visit_link(SPLIT_MLP, {"tab": "compare", "details": details})
+    expect(explorer.view.get_by_label("Baseline", exact=True)).to_have_value("Without rules")
+    for tab in ["Sharding", "Devices", "Passes"]:
+        explorer.show(tab)
+        expect(explorer.view).to_contain_text("down")

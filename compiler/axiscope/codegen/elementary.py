@@ -78,7 +78,7 @@ def _sine(phase: float) -> Callable[[Expr], Expr]:
             product = multiply(cast(x, "float64"), int(_TURNS_PER_RADIAN[end - 7 : end], 16) / 16**end)
             turns = add(turns, subtract(product, call("round", product)))
         halves = call("round", multiply(turns, 2))
-        angle = multiply(cast(call("multiply_add", halves, -0.5, turns), x.dtype), 2 * math.pi)
+        angle = cast(multiply(call("multiply_add", halves, -0.5, turns), 2 * math.pi), x.dtype)
         series = polynomial([(-1) ** k / math.factorial(2 * k + 1) for k in range(7)], multiply(angle, angle))
         return multiply(select(_is_whole(multiply(halves, 0.5)), angle, call("negative", angle)), series)
 

@@ -3,21 +3,21 @@
 Every buffer must be aligned to 16 bytes. A failed `checked` index sets the int32 at `fault` to 1.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial, reduce
 
 from axiscope.codegen import scalars
 from axiscope.codegen.builder import Value, literal, vector_type
 from axiscope.codegen.elementary import ELEMENTARY
 from axiscope.codegen.emitter import ENTRY, Emitter
-from axiscope.ir.arithmetic import affine, bounds, cast, const, flatten, terms_of, within
+from axiscope.ir.arithmetic import affine, bounds, cast, flatten, is_within, terms_of, within
 from axiscope.ir.conditions import TRUE, both
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import INDEX, Affine, Call, Const, Expr, Load, Var, walk
+from axiscope.ir.expression import INDEX, Affine, Call, Const, Expr, Load, Var
 from axiscope.ir.types import FLOATS, TensorType, working_dtype
 from axiscope.kernels import loop_ir
-from axiscope.kernels.accesses import at_lane, is_whole_vector, lane_of
+from axiscope.kernels.accesses import pieces
 from axiscope.kernels.loop_ir import LANE, GpuNest, Part, Register, Shared, SharedLoad, Statement
-from axiscope.kernels.lowering import substituted
 
 MAX_STATIC_BYTES = 48 * 1024  # more shared memory than this must be asked for at each launch
 _GLOBAL, _SHARED = "ptr addrspace(1)", "ptr addrspace(3)"
@@ -77,8 +77,20 @@ def _is_narrow(index: Expr) -> bool:
     return False
 
 
+def _is_approximate(value: Expr) -> bool:
+    """Whether it is a polynomial, or the 1 + e^x of a sigmoid, so that nobody can count on its last bit."""
+    match value:
+        case Call(function="multiply_add") | Call(function="add", arguments=(Const(), Call(function="exp"))):
+            return True
+    return False
+
+
 def _memory_type(dtype: str) -> str:
     return "bfloat" if dtype == "bfloat16" else scalars.memory_type(dtype)
+
+
+def _alignment(type: TensorType, lanes: int) -> str:
+    return f"align {min(lanes * type.itemsize, 16)}"
 
 
 class _NvptxEmitter(Emitter):
@@ -206,10 +218,8 @@ class _NvptxEmitter(Emitter):
             case Var():
                 return builder.convert("trunc", self.counters[index], "i32")
             case Affine():
-                total = literal(0, "i32")
-                for atom, factor in index.terms:
-                    total = builder.binary("add", total, builder.binary("mul", self._narrow(atom), factor))
-                return builder.binary("add", total, index.offset)
+                terms = [builder.binary("mul", self._narrow(atom), factor) for atom, factor in index.terms]
+                return reduce(partial(builder.binary, "add"), [*terms, literal(index.offset, "i32")])
             case Call(function="floor_divide" | "floor_mod", arguments=(dividend, divisor)) if _is_narrow(index):
                 left, number = self._narrow(dividend), bounds(divisor)[0]
                 quotient = self._quotient(left, bounds(dividend)[1], number)
@@ -224,7 +234,7 @@ class _NvptxEmitter(Emitter):
         return builder.convert("trunc", self.value(index), "i32")
 
     def _quotient(self, dividend: Value, most: int, divisor: int) -> Value:
-        """LLVM would divide a small number in 8 or 16 bits, which a GPU only imitates. A product does it in two steps."""
+        """LLVM would divide a small number in 8 or 16 bits, which a GPU only imitates. A product is quicker."""
         shift = (most * divisor).bit_length()
         factor = ceil_divide(1 << shift, divisor)
         if divisor & (divisor - 1) and most * factor < 2**32 and shift < 32:
@@ -235,6 +245,11 @@ class _NvptxEmitter(Emitter):
         first = call.arguments[0]
         if function := ELEMENTARY.get(working_dtype(first.dtype), {}).get(call.function):
             return self.value(function(*(cast(argument, working_dtype(first.dtype)) for argument in call.arguments)))
+        if call.function == "divide" and working_dtype(call.dtype) == "float32" and _is_approximate(call.arguments[1]):
+            # Within two units in the last place, where the exact quotient would branch for every element.
+            left, right = self.builder.aligned(*map(self.value, call.arguments))
+            pairs = ([self.builder.lane(side, lane) for side in (left, right)] for lane in range(left.lanes))
+            return self.builder.join([self._nvvm("div.full", *pair, returns="float") for pair in pairs])
         if call.function == "reinterpret":
             return self.builder.convert("bitcast", self.value(first), scalars.register_type(call.dtype))
         if call.function == "cast" and working_dtype(first.dtype) == "float32" == working_dtype(call.dtype):
@@ -264,51 +279,29 @@ class _NvptxEmitter(Emitter):
         """What loops change comes after what they do not, and a constant last, so that accesses share registers."""
         terms, offset = terms_of(flatten(indices, type.shape))
         steady = [term for term in terms if term[0].variables <= {self.nest.block, self.nest.thread}]
-        parts = affine(steady), affine(term for term in terms if term not in steady)
+        parts = [affine(part) for part in (steady, [term for term in terms if term not in steady]) if part]
         if isinstance(buffer, Shared):
             pointer, steps = Value("@shared", _SHARED), list(map(self._narrow, parts))
             offset += self.offsets[buffer] // type.itemsize
         else:
             pointer, steps = Value(buffer, _GLOBAL), list(map(self.value, parts))
-        for step in (*steps, literal(offset, steps[0].element)):
+        for step in (*steps, literal(offset, "i64")):
             pointer = self.builder.emit(f"getelementptr {_memory_type(type.dtype)}, {pointer}, {step}", pointer.element)
         return pointer
 
-    def _accesses(
-        self, buffer: str | Shared, type: TensorType, indices: Sequence[Expr]
-    ) -> list[tuple[list[Expr], int]]:
-        """The indices and the width of one access to an aligned vector, or else of one for each lane."""
-        lane = lane_of(*indices)
-        wide = {
-            part for index in indices for part in walk(index) if isinstance(part, Register | Part) and part.lanes > 1
-        }
-        if lane and not wide and is_whole_vector(indices, type.shape):
-            return [([at_lane(index, 0) for index in indices], lane.extent)]
-        accesses = []
-        for number in range(max([lane.extent if lane else 1, *(part.lanes for part in wide)])):
-            known = {part: _one_lane(part, number) for part in wide}
-            accesses.append(([at_lane(substituted(index, known), number) for index in indices], 1))
-        return accesses
-
     def _read(self, buffer: str | Shared, type: TensorType, indices: Sequence[Expr]) -> Value:
         builder, element, values = self.builder, _memory_type(type.dtype), []
-        for place, lanes in self._accesses(buffer, type, indices):
-            pointer, suffix = self._pointer(buffer, type, place), f"align {min(lanes * type.itemsize, 16)}"
+        for place, lanes in pieces(indices, type.shape):
+            pointer, suffix = self._pointer(buffer, type, place), _alignment(type, lanes)
             if not isinstance(buffer, Shared):
-                pointer = builder.select(self.value(within(place, type.shape)), pointer, Value("@zeros", _GLOBAL))
                 suffix += ", !invariant.load !0"
+                if not all(map(is_within, place, type.shape)):
+                    pointer = builder.select(self.value(within(place, type.shape)), pointer, Value("@zeros", _GLOBAL))
             values.append(builder.emit(f"load {vector_type(element, lanes)}, {pointer}, {suffix}", element, lanes))
         return builder.join(values)
 
     def _write(self, buffer: str | Shared, type: TensorType, indices: Sequence[Expr], value: Value) -> None:
         value = self._to_memory(value, type.dtype)
-        for number, (place, lanes) in enumerate(self._accesses(buffer, type, indices)):
+        for number, (place, lanes) in enumerate(pieces(indices, type.shape)):
             part = self.builder.widen(value, lanes) if lanes > 1 else self.builder.lane(value, number)
-            self.builder.line(
-                f"store {part}, {self._pointer(buffer, type, place)}, align {min(lanes * type.itemsize, 16)}"
-            )
-
-
-def _one_lane(vector: Register | Part, number: int) -> Part:
-    register, first = (vector.register, vector.first) if isinstance(vector, Part) else (vector, 0)
-    return Part(vector.dtype, register, first + number, 1)
+            self.builder.line(f"store {part}, {self._pointer(buffer, type, place)}, {_alignment(type, lanes)}")

@@ -9,16 +9,17 @@ from axiscope.ir.arithmetic import (
     flatten,
     floor_divide,
     floor_mod,
+    is_within,
     rewrite,
     terms_of,
     variable,
-    within,
 )
 from axiscope.ir.conditions import TRUE
-from axiscope.ir.expression import Expr, Load, Var
+from axiscope.ir.expression import Expr, Load, Var, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Shape, strides_of
-from axiscope.kernels.loop_ir import LANE
+from axiscope.kernels.loop_ir import LANE, Part, Register
+from axiscope.kernels.lowering import substituted
 
 
 def lane_of(*values: Expr) -> Var | None:
@@ -39,14 +40,28 @@ def is_aligned(index: Expr, lane: Var) -> bool:
 def is_whole_vector(indices: Sequence[Expr], shape: Shape) -> bool:
     """Whether the lanes are neighbours in memory, aligned, and all inside the tensor or all outside it."""
     lane = lane_of(*indices)
-    return (
-        lane is not None
-        and is_aligned(flatten(indices, shape), lane)
-        and all(
-            lane not in within([index], (size,)).variables or (is_aligned(index, lane) and size % lane.extent == 0)
-            for index, size in zip(indices, shape, strict=True)
-        )
-    )
+    if lane is None or not is_aligned(flatten(indices, shape), lane):
+        return False
+    unsure = [(at, size) for at, size in zip(indices, shape, strict=True) if not is_within(at, size)]
+    return all(is_aligned(at, lane) and size % lane.extent == 0 for at, size in unsure if lane in at.variables)
+
+
+def pieces(indices: Sequence[Expr], shape: Shape) -> list[tuple[Sequence[Expr], int]]:
+    """The first indices and the lanes of one access to an aligned vector, or else of one access for each lane."""
+    lane = lane_of(*indices)
+    held = {part for index in indices for part in walk(index) if isinstance(part, Register | Part) and part.lanes > 1}
+    if not held and (lane is None or is_whole_vector(indices, shape)):
+        return [([at_lane(index, 0) for index in indices], lane.extent if lane else 1)]
+    found: list[tuple[Sequence[Expr], int]] = []
+    for number in range(lane.extent if lane else max(part.lanes for part in held)):
+        known: dict[Expr, Expr] = {part: part_of(part, number, 1) for part in held}
+        found.append(([substituted(index, known | {lane: const(number)} if lane else known) for index in indices], 1))
+    return found
+
+
+def part_of(vector: Register | Part, first: int, lanes: int) -> Register | Part:
+    register, start = (vector.register, vector.first) if isinstance(vector, Part) else (vector, 0)
+    return register if lanes == register.lanes else Part(vector.dtype, register, start + first, lanes)
 
 
 def runs_along(form: Form, load: Load, axis: Var) -> bool:

@@ -42,7 +42,7 @@ from axiscope.kernels.loop_ir import (
 from axiscope.kernels.lowering import combine, substituted
 from axiscope.kernels.schedule import Loop
 
-IN_FLIGHT = 4  # loads that one turn of a long reduction starts together
+IN_FLIGHT = 4  # vectors that one turn of a long loop loads together
 SHORT = 8  # a reduction of this many turns is unrolled, so that a later pass finds its row still in registers
 RADIX = 16  # values that a thread combines from shared memory in one round
 
@@ -141,7 +141,7 @@ class ThreadLowering:
         turns = ceil_divide(size, members * lanes)
         # Copies of a body that has loops of its own would only make the code longer.
         is_flat = all(other in known for other in reductions_in(reduction.body))
-        together = (turns if turns <= SHORT else IN_FLIGHT) if is_flat else 1
+        together = (turns if turns <= SHORT else IN_FLIGHT if partial.lanes > 1 else SHORT) if is_flat else 1
 
         def update(known: Known, turn: Expr) -> Block:
             indices, inside = locate(inner, affine([(turn, members * lanes), (member, lanes)]), lanes)

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 
 from axiscope.ir.arithmetic import affine, variable
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import Call, Const, Expr, Load, Var, loads_in, reductions_in
+from axiscope.ir.expression import Call, Const, Expr, Load, Reduce, Var, loads_in, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES, working_dtype
 from axiscope.kernels.accesses import is_whole_vector, locate, runs_along
@@ -32,7 +32,7 @@ COPY_BYTES = 16
 MAX_LANES = 8
 MAX_UNROLLED = 2048
 _BINDINGS: dict[str, Kind] = {"block": "block", "thread": "thread", "team": "team"}
-_OTHER_REGISTERS = 24  # for addresses and counters
+_OTHER_REGISTERS = 20  # for addresses and counters
 
 
 class Gpu(NamedTuple):
@@ -68,6 +68,14 @@ class Staged(NamedTuple):
 
 def _is_power_of_two(number: int) -> bool:
     return number & (number - 1) == 0
+
+
+def factors_of(reduction: Reduce) -> tuple[Expr, ...]:
+    """The two factors of a sum of products, which may read one operand, or else nothing."""
+    match reduction:
+        case Reduce(combiner="add", body=Call(function="multiply", arguments=factors)):
+            return factors
+    return ()
 
 
 def _stored_half(value: Expr) -> Expr | None:
@@ -125,7 +133,7 @@ class GpuSchedule(Schedule):
 
     def stage(self, stages: int) -> Self:
         """Read both factors through shared memory, which holds this many turns of the outer summed loop."""
-        require(self.accumulated and self.form.is_contraction, "`stage` needs an accumulated contraction")
+        require(self.accumulated and factors_of(self.accumulated), "`stage` needs an accumulated sum of products")
         require(stages >= 2, "one stage is read while another is filled")
         return replace(self, stages=stages)._traced("stage", stages)
 
@@ -175,7 +183,7 @@ class GpuSchedule(Schedule):
         inner = [loop.axis for loop in self.loops if loop.kind != "block" and not self.reduces(loop.axis)]
         require(len(set(inner)) == 2, "a block's tile has two axes")
         row, column = next(axis for axis in inner if axis is not inner[-1]), inner[-1]
-        factors = list(self.accumulated.body.children)
+        factors = list(factors_of(self.accumulated))
         if factors[0].variables & set(self.parts(column)) or factors[1].variables & set(self.parts(row)):
             factors.reverse()
         is_apart = not (factors[0].variables & set(self.parts(column)) or factors[1].variables & set(self.parts(row)))

@@ -16,7 +16,7 @@ from axiscope.ir.form import Form
 from axiscope.ir.types import working_dtype
 from axiscope.kernels.accesses import runs_along
 from axiscope.kernels.gpu_lowering import IN_FLIGHT, SHORT, ThreadLowering
-from axiscope.kernels.gpu_schedule import FRAGMENT, Gpu, GpuSchedule
+from axiscope.kernels.gpu_schedule import FRAGMENT, Gpu, GpuSchedule, factors_of
 from axiscope.kernels.loop_ir import GpuNest
 from axiscope.kernels.staging import StagedLowering, TensorLowering
 from axiscope.targets.backend import Workload
@@ -24,7 +24,7 @@ from axiscope.targets.backend import Workload
 __all__ = ["IMPLEMENTATIONS", "Gpu", "GpuSchedule", "lowered"]
 
 THREADS = 256
-LARGEST_TEAM = 512
+ROOMY = 512  # threads of a block that can each hold a part of a row in registers
 BUSY = 1024  # threads that keep one processor's loads in flight
 WORTH_A_BLOCK = 1 << 14  # terms of a reduction
 WORTH_A_PART = 512  # depth of a contraction
@@ -44,7 +44,7 @@ class Tile(NamedTuple):
 # Largest first. A later one of the same size needs fewer registers or less shared memory.
 TENSOR_TILES = (
     Tile(128, 256, 64, 64, 64, 3),
-    Tile(128, 128, 64, 64, 32, 3),
+    Tile(128, 128, 64, 64, 64, 3),
     Tile(128, 128, 32, 64, 32),
     Tile(64, 128, 64, 32, 64, 3),
     Tile(128, 64, 64, 64, 32, 3),
@@ -59,7 +59,7 @@ TILES = (
     Tile(64, 128, 8, 8, 8),
     Tile(64, 64, 16, 4, 4),
     Tile(32, 64, 16, 4, 4),
-    Tile(16, 32, 16, 2, 2),
+    Tile(16, 32, 32, 2, 2),
 )
 
 
@@ -159,7 +159,7 @@ def team(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
     schedule = _teams(GpuSchedule.of(form, gpu), longest)
     if schedule and len(form.reductions) == 1 and _size(longest.variables) == form.result.size:
         terms = _size(longest.loops) * form.result.size
-        most = min(terms // WORTH_A_BLOCK, BUSY * gpu.processors // schedule.threads) // schedule.tasks
+        most = min(terms // WORTH_A_BLOCK, 2 * BUSY * gpu.processors // schedule.threads) // schedule.tasks
         if most >= 4:
             start = _in_parts(form, gpu, most)
             return _teams(start, start.form.reductions[0]) or schedule
@@ -179,7 +179,7 @@ def _teams(schedule: GpuSchedule, longest: Reduce) -> GpuSchedule | None:
         lanes = _lanes(form, gpu, moving)
         if not columns and _size(rows) >= room * lanes:
             return None
-        members = min(threads // min(8, _power_of_two(_size(rows) // lanes)), _power_of_two(size // IN_FLIGHT or 1))
+        members = min(threads // min(16, _power_of_two(_size(rows) // lanes)), _power_of_two(size // IN_FLIGHT or 1))
         schedule = schedule.split("row", lanes).split("row.0", threads // members).split("column", members)
         roles = [
             ("row.0.0", "block"),
@@ -191,7 +191,8 @@ def _teams(schedule: GpuSchedule, longest: Reduce) -> GpuSchedule | None:
     else:
         vectors = size // gpu.lanes([load.dtype] if load else [], size)
         wanted = max(ceil_divide(vectors, IN_FLIGHT), min(vectors, max(room // _size(rows), 8)))
-        members, lanes = min(_power_of_two(wanted), LARGEST_TEAM, gpu.max_threads), _lanes(form, gpu, columns)
+        largest = gpu.max_threads if vectors > 2 * ROOMY * SHORT else min(ROOMY, gpu.max_threads)
+        members, lanes = min(_power_of_two(wanted), largest), _lanes(form, gpu, columns)
         schedule = (
             schedule.split("row", max(threads // 2 // members, 1)).split("column", lanes).split("column.0", members)
         )
@@ -206,9 +207,9 @@ def _teams(schedule: GpuSchedule, longest: Reduce) -> GpuSchedule | None:
 
 def _as_matmul(form: Form) -> tuple[list[Var], list[Var], list[Var]] | None:
     """A contraction's batch axes, rows and columns. The columns have the later axis, so that stores coalesce."""
-    if not form.is_contraction or len(form.reductions) > 1:
+    if len(form.reductions) != 1 or not factors_of(form.reductions[0]):
         return None
-    left, right = (factor.variables for factor in form.reductions[0].body.children)
+    left, right = (factor.variables for factor in factors_of(form.reductions[0]))
     sides = [[axis for axis in form.loops if axis in own - other] for own, other in ((left, right), (right, left))]
     if not all(sides):
         return None
@@ -248,18 +249,20 @@ def tiled_by(schedule: GpuSchedule, tile: Tile, tensorized: bool) -> GpuSchedule
 def _best_tile(form: Form, gpu: Gpu, tiles: Sequence[Tile], tensorized: bool) -> GpuSchedule | None:
     if not (axes := _as_matmul(form)):
         return None
-    batch, rows, columns = map(_size, axes)
+    batch, rows, columns, depth = map(_size, (*axes, form.reductions[0].loops))
 
     def blocks(tile: Tile) -> int:
         return batch * ceil_divide(rows, tile.rows) * ceil_divide(columns, tile.columns)
 
     def time(tile: Tile) -> int:
         """Of the busiest processor. Fetching an element costs as much as many multiplications."""
-        fetching = (tile.rows + tile.columns) * (64 if tensorized else 16)
-        return ceil_divide(blocks(tile), gpu.processors) * (tile.rows * tile.columns + fetching)
+        area, fetching = tile.rows * tile.columns, (tile.rows + tile.columns) * (64 if tensorized else 16)
+        # The largest tile has a processor to itself, so no other block hides its start and its stores.
+        terms = ceil_divide(depth, tile.depth) * tile.depth + (256 if area > 128 * 128 else 0)
+        return ceil_divide(blocks(tile), gpu.processors) * (area + fetching) * terms
 
     for tile in sorted(tiles, key=time):
-        most = min(2 * gpu.processors // blocks(tile), _size(form.reductions[0].loops) // WORTH_A_PART)
+        most = min(2 * gpu.processors // blocks(tile), depth // WORTH_A_PART)
         with contextlib.suppress(AxiscopeError):
             return tiled_by(_in_parts(form, gpu, most if most >= 4 else 1), tile, tensorized).verified()
     return None

@@ -17,7 +17,7 @@ from axiscope.ir.conditions import TRUE
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Expr, Load
 from axiscope.ir.types import TensorType
-from axiscope.kernels.accesses import at_lane
+from axiscope.kernels.accesses import at_lane, part_of
 from axiscope.kernels.gpu_lowering import ThreadLowering, guarded
 from axiscope.kernels.gpu_schedule import FRAGMENT, GpuSchedule, Staged
 from axiscope.kernels.loop_ir import (
@@ -39,10 +39,6 @@ from axiscope.kernels.loop_ir import (
     Statement,
 )
 from axiscope.kernels.lowering import combine, substituted
-
-
-def _part(register: Register, first: int, lanes: int) -> Expr:
-    return register if lanes == register.lanes else Part(register.dtype, register, first, lanes)
 
 
 class StagedLowering(ThreadLowering):
@@ -150,7 +146,7 @@ class StagedLowering(ThreadLowering):
         widths = [self._width(side) for side in self.sides]
         for cell, total in totals.items():
             each = zip(self.sides, cell, widths, (1, self.lanes), strict=True)
-            factors = (_part(fragments[side, at - at % width], at % width, lanes) for side, at, width, lanes in each)
+            factors = (part_of(fragments[side, at - at % width], at % width, lanes) for side, at, width, lanes in each)
             yield combine(self.reduction, total, call("multiply", *factors))
 
     def finish(self, totals: dict[tuple[int, int], Register]) -> Iterator[Statement]:
@@ -166,7 +162,7 @@ class StagedLowering(ThreadLowering):
             for side, at, shift in zip(self.sides, cell, (0, lane), strict=True):
                 starts[side.axis] = affine([(self.corner[side.axis], 1), (self.own[side.axis], 1), (at, 1)], shift)
             known, inside = self.locate(starts, column, width)
-            yield from self.store({**known, self.reduction: _part(total, first + lane, width)}, inside, width)
+            yield from self.store({**known, self.reduction: part_of(total, first + lane, width)}, inside, width)
 
 
 class TensorLowering(StagedLowering):

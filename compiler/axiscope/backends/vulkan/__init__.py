@@ -6,20 +6,19 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+from axiscope.backends.vulkan.joining import has_room, joined
 from axiscope.codegen.wgsl.emitter import MAX_BINDINGS, MAX_TENSOR_BYTES, Shader, emit_shader
-from axiscope.codegen.wgsl.memory import Storage
 from axiscope.codegen.wgsl.unrolling import MAX_TURNS, SURE_TO_FIT, within_limit
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import walk
 from axiscope.ir.form import Form
-from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Gpu, GpuSchedule, lowered
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Gpu, GpuSchedule, lowered, naive
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 
 __all__ = ["VulkanBackend"]
 
 # Kernels are made with no hardware, so they ask only for what every desktop driver gives.
 GPU = Gpu(max_threads=256, max_shared_bytes=32768, max_blocks=2**30, vector_bytes=16, processors=32)
-_SPARE_BINDINGS = 4  # for the fault flag, a shard's index tables and the parts of a reduction
 
 Implementation = Callable[[Workload, Gpu], GpuSchedule | None]
 
@@ -30,23 +29,26 @@ def _terms(form: Form) -> int:
     return sum(math.prod(loop.extent for loop in nested) for nested in loops)
 
 
-def _fitting(implementation: Implementation, workload: Workload) -> GpuSchedule | None:
-    """The implementation's schedule, unless a thread's loops would be too long."""
-    schedule = implementation(workload, GPU)
-    if schedule is None or schedule.count("serial") * (_terms(schedule.form) + 1) <= SURE_TO_FIT:
-        return schedule
-    return None if any(within_limit(nest.body) is None for _, nest in lowered(schedule)) else schedule
+def _fitting(implementation: Implementation, workload: Workload) -> list[GpuSchedule] | None:
+    """The schedules of any joins and then the implementation's own, unless a thread's loops would be too long."""
+    *joins, form = joined(workload.form)
+    schedule = implementation(workload._replace(form=form), GPU)
+    if schedule is None:
+        return None
+    is_long = schedule.count("serial") * (_terms(schedule.form) + 1) > SURE_TO_FIT
+    if is_long and any(within_limit(nest.body) is None for _, nest in lowered(schedule)):
+        return None
+    return [*(naive(Workload(join), GPU) for join in joins), schedule]
 
 
 @lru_cache(maxsize=1 << 12)
 def _refusal(form: Form) -> str | None:
-    types = [form.result, *(form.operands[number] for number in {load.operand for load in form.loads})]
     if any(part.dtype == "float64" for part in walk(form.body)):
         return "it has no float64"
-    if any(type.bytes > MAX_TENSOR_BYTES for type in types):
+    if any(type.bytes > MAX_TENSOR_BYTES for type in (form.result, *form.operands)):
         return "it holds no tensor of 2 GiB or more"
-    if sum(len(Storage(None, type).windows) for type in types) > MAX_BINDINGS - _SPARE_BINDINGS:
-        return f"a kernel there has at most {MAX_BINDINGS} buffers"
+    if not has_room(joined(form)[-1]):
+        return f"a kernel there has at most {MAX_BINDINGS} bindings of 128 MiB"
     is_long = form.result.size and _terms(form) > SURE_TO_FIT
     if is_long and not any(_fitting(each, Workload(form)) for each in IMPLEMENTATIONS.values()):
         return "some drivers would end so long a loop early"
@@ -81,8 +83,8 @@ class VulkanBackend(Backend):
     def refusal(self, op: str, form: Form) -> str | None:
         return _refusal(form)
 
-    def kernels(self, schedule: GpuSchedule) -> Sequence[Kernel]:
-        return [emit_shader(each, nest) for each, nest in lowered(schedule)]
+    def kernels(self, schedule: Sequence[GpuSchedule]) -> Sequence[Kernel]:
+        return [emit_shader(each, nest) for part in schedule for each, nest in lowered(part)]
 
     def listing(self, kernel: Kernel) -> dict[str, str]:
         assert isinstance(kernel, Shader)

@@ -39,6 +39,8 @@ def _adapters() -> list[Any]:
     with suppress(RuntimeError):  # the program that embeds us has started wgpu already
         extras.set_instance_extras(backends=["Vulkan"])
     found = [adapter for adapter in wgpu.gpu.enumerate_adapters_sync() if adapter.info["backend_type"] == "Vulkan"]
+    # Mesh devices are dealt out over the adapters, and none should land on software while there is a GPU.
+    found = [adapter for adapter in found if adapter.info["adapter_type"] != "CPU"] or found
     return sorted(found, key=lambda adapter: list(_KINDS.values()).index(_kind(adapter)))
 
 
@@ -47,8 +49,8 @@ def _kind(adapter: Any) -> str:
 
 
 def attached() -> list[dict[str, Any]]:
-    """GPUs first. wgpu does not tell of cores or memory."""
-    with _starting:
+    """wgpu does not tell of cores or memory."""
+    with _starting, _reported("be found"):
         adapters = _adapters()
     if not adapters:
         raise AxiscopeError(

@@ -1,11 +1,10 @@
 """Turns a GPU's loop nest into a WGSL module with one entry point."""
 
-import textwrap
 from dataclasses import dataclass
 
 from axiscope.codegen.wgsl import scalars
 from axiscope.codegen.wgsl.memory import Storage
-from axiscope.codegen.wgsl.unrolling import MAX_COPIES, MAX_TURNS, within_limit
+from axiscope.codegen.wgsl.unrolling import within_limit
 from axiscope.codegen.wgsl.values import Writer, lane_name, lanes_of
 from axiscope.errors import AxiscopeError
 from axiscope.ir.arithmetic import call, flatten
@@ -50,10 +49,7 @@ def emit_shader(schedule: GpuSchedule, nest: GpuNest) -> Shader:
     """The nest uses neither shuffles nor tensor cores."""
     body = within_limit(nest.body)
     if body is None:
-        raise AxiscopeError(
-            f"With this schedule a Vulkan thread would take over {MAX_TURNS * MAX_COPIES:,} steps for the result "
-            f"{nest.result}, and some drivers end such loops early. Choose another implementation or target."
-        )
+        raise AxiscopeError(f"The loops that make {nest.result} are so long that a driver may end them early.")
     emitter = _Emitter(nest)
     emitter.block(body)
     storages = (emitter.result, *(Storage(number, nest.operands[number]) for number in sorted(emitter.read)))
@@ -65,14 +61,15 @@ def emit_shader(schedule: GpuSchedule, nest: GpuNest) -> Shader:
         declarations.append(f"@group(0) @binding({bindings}) var<storage, read_write> fault: atomic<u32>;")
     if bindings + emitter.can_fault > MAX_BINDINGS or any(each.type.bytes > MAX_TENSOR_BYTES for each in storages):
         raise AxiscopeError(
-            f"The kernel for the result {nest.result} passes Vulkan's limit of {MAX_BINDINGS} buffers, or of 2 GiB "
-            "in one. Put one of its ops on another target."
+            f"The kernel that makes {nest.result} passes Vulkan's limit of {MAX_BINDINGS} bindings of 128 MiB, or of "
+            "2 GiB in a tensor. Put one of its ops on another target."
         )
     for buffer in nest.shared:
         element = scalars.register_type(buffer.type.dtype)
         declarations.append(f"var<workgroup> {buffer.name}: array<{element}, {buffer.type.size}>;")
     rows = ceil_divide(nest.tasks, MAX_GROUPS)
-    code = "\n".join([*declarations, "var<private> opaque: u32;", "", *emitter.entry_point(), ""])
+    signature = f"// ({', '.join(map(str, nest.operands))}) -> {nest.result}, on {nest.tasks} workgroups"
+    code = "\n".join([signature, *declarations, "var<private> opaque: u32;", "", *emitter.entry_point(), ""])
     source = "\n".join([code, *scalars.library(code), ""])
     return Shader(
         schedule.form, source, schedule, nest, storages, emitter.can_fault, (ceil_divide(nest.tasks, rows), rows)
@@ -87,7 +84,7 @@ class _Emitter(Writer):
         self.known |= {(nest.block, 0): "block", (nest.thread, 0): "thread"}
 
     def entry_point(self) -> list[str]:
-        registers = " ".join(f"var\0{name}:\0{type};" for name, type in self.registers.items())
+        registers = [f"var {name}: {type};" for name, type in self.registers.items()]
         return [
             f"@compute @workgroup_size({self.nest.threads})",
             "fn main(",
@@ -99,7 +96,7 @@ class _Emitter(Writer):
             "  let block = i32(group.y * grid.x + group.x);",
             "  let thread = i32(member);",
             *[f"  if block >= {self.nest.tasks} {{ return; }}"] * (self.nest.tasks > MAX_GROUPS),
-            *("  " + line.replace("\0", " ") for line in textwrap.wrap(registers, 100)),
+            *("  " + " ".join(registers[first : first + 6]) for first in range(0, len(registers), 6)),
             *self.lines,
             "}",
         ]

@@ -18,8 +18,16 @@ _LIBRARY = {re.findall(r"fn (\w+)", paragraph)[0]: paragraph.strip() for paragra
 # The others have their own name, as a built-in or in the library.
 _FLOAT_NAMES = {"log": "logarithm", "sqrt": "square_root", "sin": "sine", "cos": "cosine", "multiply_add": "fma"}
 _OPERATORS = {
-    "add": "+", "subtract": "-", "multiply": "*", "and": "&", "or": "|", "xor": "^",
-    "less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=",
+    "add": "+",
+    "subtract": "-",
+    "multiply": "*",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "less": "<",
+    "less_equal": "<=",
+    "equal": "==",
+    "not_equal": "!=",
 }
 
 

@@ -139,6 +139,9 @@ class Writer:
                 self.can_fault = True
                 self.line(f"if {arguments[0]} < 0 || {arguments[1]} <= {arguments[0]} {{ atomicStore(&fault, 1u); }}")
                 text = arguments[0]
+            case "multiply_add", (_, _, Call(function="multiply_add")):
+                # Mesa would add up the small terms first, and exp depends on the order.
+                text = f"fma({arguments[0]}, {arguments[1]}, keep({arguments[2]}))"
             case "floor_divide" | "floor_mod", (_, Const(dtype="int64", value=n)) if n > 0 and bounds(first)[0] >= 0:
                 unsigned = f"u{type[1:]}"
                 sign = "/" if function == "floor_divide" else "%"

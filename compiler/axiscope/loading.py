@@ -93,12 +93,13 @@ def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> P
         raise AxiscopeError("A safetensors file holds only weights. Open its folder or hub id, or its config.json.")
     if start.startswith(_PICKLE_STARTS) or (start.startswith(_ZIP_START) and b"/data.pkl" in start):
         raise AxiscopeError(f"The file is a pickle. {PICKLE_REFUSAL}")
-    if text.startswith("{") and path.suffix.lower() != ".onnx":
+    suffix = path.suffix.lower()
+    if suffix == ".json" or (text.startswith("{") and suffix != ".onnx"):
         return read_model(read_json(path, "The config"), dims, dtype, None)
     _refuse_dtype(dtype)
     # The ONNX reader also names what a failed download leaves in a model's place.
     failed_download = text.startswith(("<", "version https://git-lfs"))
-    if path.suffix.lower() == ".onnx" or start.startswith((_ONNX_START, _ZIP_START)) or failed_download:
+    if suffix == ".onnx" or start.startswith((_ONNX_START, _ZIP_START)) or failed_download:
         from axiscope.frontends.onnx import beside, read_onnx, read_onnx_archive
 
         if start.startswith(_ZIP_START):

@@ -87,6 +87,7 @@ def test_a_long_sequence_needs_no_large_constant():
 
 def test_harmless_keys_pass():
     extra = {"architectures": ["Phi3ForCausalLM"], "attention_bias": False, "rope_scaling": None, "use_cache": False}
+    extra |= {"hidden_size": 32.0}
     extra |= {"attention_dropout": 0.1, "pretraining_tp": 2, "transformers.js_config": {}, "quantization_config": None}
     assert (
         planned({"config": config_of("phi3", **extra)})["tensors"] == planned({"config": config_of("phi3")})["tensors"]
@@ -180,3 +181,9 @@ def test_a_file_from_torch_save_is_a_pickle(tmp_path):
 def test_only_a_language_model_takes_a_dtype(program):
     with pytest.raises(AxiscopeError, match="`dtype` is for a config or a checkpoint"):
         planned(program, dtype="float16")
+
+
+def test_a_json_file_is_never_taken_for_a_script(tmp_path):
+    (tmp_path / "config.json").write_text(f"// Llama\n{json.dumps(config_of('llama'))}")
+    with pytest.raises(AxiscopeError, match="not valid JSON"):
+        planned({"path": str(tmp_path / "config.json")})

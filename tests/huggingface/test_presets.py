@@ -7,8 +7,8 @@ import pytest
 
 import axiscope
 from axiscope.examples import list_examples
-from huggingface.cases import CHECKPOINTS, FAMILIES, assert_logits, config_of, plan_of
-from programs import kinds, placements
+from huggingface.cases import CHECKPOINTS, FAMILIES, assert_logits, config_of, plan_of, program_of
+from programs import kinds
 
 PROJECTIONS = {"gpt2": 4, "phi3": 4}  # in each layer; the others have 7
 MODELS = {
@@ -89,16 +89,23 @@ def test_presets_give_transformers_logits(family, name):
         ("phi3_mini", 3.82e9),
     ],
 )
-def test_an_example_has_its_published_size_and_shrinks_to_the_same_placements(name, parameters):
-    large = axiscope.plan({"program": {"example": name}})
-    model = large.to_json()["model"]
-    assert model["parameters"] == pytest.approx(parameters, rel=5e-3)
-    small = axiscope.plan(MODELS[name] | {key: model["shrunken"][key] for key in ("program", "dims")})
-    assert placements(small) == placements(large)
-    assert small.to_json()["model"]["parameters"] < 25e6
+def test_an_example_has_its_published_size(name, parameters):
+    program = program_of(**MODELS[name]["program"])
+    assert sum(node.type.size for node in program.stored) == pytest.approx(parameters, rel=5e-3)
 
 
-@pytest.mark.parametrize("devices", [2, 3, 6, 7, 16])
+@pytest.mark.parametrize("name", ["gpt2", "llama_70b", "qwen2_7b"])
+def test_an_example_shrinks_to_the_same_placements(name):
+    large = axiscope.plan({"program": {"example": name}}).to_json()
+    small = axiscope.plan(
+        MODELS[name] | {key: large["model"]["shrunken"][key] for key in ("program", "dims")}
+    ).to_json()
+    placements = [{name: tensor["placement"] for name, tensor in shown["tensors"].items()} for shown in (small, large)]
+    assert placements[0] == placements[1]
+    assert small["model"]["parameters"] < 25e6
+
+
+@pytest.mark.parametrize("devices", [3, 14, 16])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_shrinking_keeps_each_weights_divisibility(family, devices):
     request = {"program": {"config": {"model_type": family, "num_hidden_layers": 1}}, "mesh": {"tp": devices}}

@@ -5,10 +5,13 @@ import json
 import numpy as np
 import pytest
 
+import axiscope
 from axiscope import AxiscopeError
+from axiscope.frontends.hub import FetchError
 from axiscope.ir.mesh import DeviceMesh
 from huggingface.cases import CHECKPOINTS, config_of, copy_of, program_of
 
+LONGROPE = {"type": "longrope", "short_factor": [1] * 4, "long_factor": [2] * 4, "original_max_position_embeddings": 8}
 SPACES = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
 START = {"content": "<s>", "single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
 TOKENIZER = {
@@ -57,8 +60,9 @@ def test_next_tokens_keep_their_spaces_and_are_shares_of_the_whole_vocabulary(tm
         ("a \ud83d", {}, "not valid Unicode"),
         ("cat", {"vocab_size": 3}, "past the config's `vocab_size`"),
         ("cat", {"tokenizer": {"model": 3}}, "`tokenizer.json` cannot be read"),
+        ("cat", {"rope_scaling": LONGROPE}, "Set `seq` to 2"),
     ],
-    ids=["long", "empty", "surrogate", "mismatched", "damaged"],
+    ids=["long", "empty", "surrogate", "mismatched", "damaged", "longrope"],
 )
 def test_refusals(prompt, settings, message, tmp_path):
     with pytest.raises(AxiscopeError, match=message):
@@ -71,3 +75,16 @@ def test_without_a_tokenizer_there_is_no_prompt(source):
     assert not model.describe(DeviceMesh.create((1,)))["takes_prompt"]
     with pytest.raises(AxiscopeError, match="takes no prompt"):
         model.encode("a cat")
+
+
+def test_a_real_model_continues_a_prompt_as_in_transformers():
+    request = {"program": {"hub": "distilbert/distilgpt2"}, "dims": {"seq": 8}, "mesh": {"tp": 2}}
+    try:
+        report = axiscope.plan(request | {"shard": {"*.c_attn.weight": "S[1]"}}).check(
+            prompt="The capital of France is"
+        )
+    except FetchError as error:
+        pytest.skip(error.message)
+    tokens = report.to_json()["next_tokens"][:3]
+    assert [(token["token"], token["id"]) for token in tokens] == [(" the", 262), (" home", 1363), (" now", 783)]
+    assert [token["probability"] for token in tokens] == pytest.approx([0.1177, 0.0823, 0.0499], abs=1e-4)

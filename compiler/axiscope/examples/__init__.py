@@ -66,6 +66,7 @@ _EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
         {"x": "S[1]"},
     ),
 )
+_HEADINGS = [example[:3] for example in _EXAMPLES] + [model[:3] for model in MODELS]
 _SHARED_SCRIPTS = {"conflict": "mlp", "mesh_2d": "mlp"}
 _DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
 
@@ -73,7 +74,7 @@ _DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
 def list_examples() -> list[dict[str, Any]]:
     return [
         {"name": name, "title": title, "lesson": lesson, "request": example_request(name)}
-        for name, title, lesson, *_ in (*_EXAMPLES, *MODELS)
+        for name, title, lesson in _HEADINGS
     ]
 
 
@@ -87,7 +88,7 @@ def example_request(name: str) -> dict[str, Any]:
     for model in MODELS:
         if model.name == name:
             return model_request(model)
-    names = ", ".join(example[0] for example in (*_EXAMPLES, *MODELS))
+    names = ", ".join(name for name, _, _ in _HEADINGS)
     raise AxiscopeError(f"There is no example `{name}`. There are {names}.")
 
 

@@ -117,7 +117,7 @@ def _reporting_bar(progress: Callable[[float], None]) -> Any:
         furthest = 0.0  # shared, since a download may have a bar for the network and one for the disk
 
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"disable": True})
+            super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
 
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0

@@ -190,10 +190,8 @@ def _place(node: Node, entry: _Entry) -> _Place:
 
 def _are_equal(first: _Place, second: _Place) -> bool:
     """Each stretch is mapped anew, so that neither table is ever resident whole."""
+    stretches = (slice(row, row + _COMPARED_ROWS) for row in range(0, first.type.shape[0], _COMPARED_ROWS))
     return all(
-        np.array_equal(
-            *(place.mapped()[row : row + _COMPARED_ROWS].astype(np.float32) for place in (first, second)),
-            equal_nan=True,
-        )
-        for row in range(0, first.type.shape[0], _COMPARED_ROWS)
+        np.array_equal(first.mapped()[rows].astype(np.float32), second.mapped()[rows].astype(np.float32))
+        for rows in stretches
     )

@@ -40,9 +40,9 @@ class Config:
 
     def size(self, key: str, default: int | None = None, least: int = 1, most: int = MAX_SIZE) -> int:
         value = self.get(key, default)
-        if type(value) is not int or not least <= value <= most:
+        if type(value) not in (int, float) or not least <= value <= most or value % 1:
             raise self.refusal(key, f"It must be a whole number from {least} to {most:,}")
-        return value
+        return int(value)
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.get(key, default)

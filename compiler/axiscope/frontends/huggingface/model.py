@@ -43,7 +43,7 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | 
         diagnostics.append(Diagnostic("note", "model", message))
 
     decoder = Decoder(architecture, batch, seq, dtype)
-    checkpoint = files and Checkpoint(files, decoder.weights, modules_of(architecture).root)
+    checkpoint = Checkpoint(files, decoder.weights, modules_of(architecture).root) if files else None
     return Program(
         decoder.graph,
         stored={
@@ -118,6 +118,9 @@ class _Model:
             raise AxiscopeError(f"The prompt has {len(tokens)} tokens, and `seq` is {seq}. {advice}.")
         if max(tokens) >= self._architecture.vocabulary:
             raise AxiscopeError(f"The tokenizer gives the id {max(tokens)}, which is past the config's `vocab_size`.")
+        planned, own = self._architecture.rotary, read_architecture(self._config, len(tokens)).rotary
+        if planned and own and not np.array_equal(planned.frequencies, own.frequencies):
+            raise AxiscopeError(f"Under longrope, padding this far changes the answer. Set `seq` to {len(tokens)}.")
         ids = np.zeros((self._dims["batch"], seq), np.int64)
         ids[:, : len(tokens)] = tokens
         return {"input_ids": ids}, len(tokens) - 1

@@ -1,0 +1,103 @@
+"""Planning Llama 3 70B on eight devices, against JAX: python benchmarks/llama.py [--jax PYTHON] [--layers N]
+
+PYTHON is an interpreter that has jax. It traces, partitions and compiles the same unrolled model for eight CPU devices,
+from the same shardings. Every figure is taken in a new process, so nothing is cached. Imports are not timed.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+
+from axiscope.examples import example_request
+
+MOST_SECONDS, MOST_MEGABYTES, LEAST_SPEEDUP = 1, 300, 15
+PRELUDE = """
+import json, resource, sys, time
+request = json.load(sys.stdin)
+def report(seconds, all_reduces):
+    print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6, all_reduces)
+"""
+AXISCOPE = """
+import axiscope
+start = time.perf_counter()
+plan = axiscope.plan(request).to_json()
+report(time.perf_counter() - start, sum(collective["kind"] == "all_reduce" for collective in plan["collectives"]))
+"""
+JAX = """
+import jax, jax.numpy as jnp, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", request["mesh"]["tp"])
+mesh = Mesh(np.array(jax.devices()), ("tp",))
+config, batch, seq = request["program"]["config"], request["dims"]["batch"], request["dims"]["seq"]
+hidden, ffn, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
+size = hidden // heads
+
+def array(shape, *split, dtype=jnp.bfloat16):
+    return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(mesh, PartitionSpec(*split)))
+
+def norm(x, weight):
+    wide = x.astype(jnp.float32)
+    scale = jax.lax.rsqrt((wide * wide).mean(-1, keepdims=True) + config["rms_norm_eps"])
+    return (wide * scale).astype(x.dtype) * weight
+
+def model(ids, table, layers, last_norm, head):
+    angles = jnp.arange(seq)[:, None, None] / config["rope_theta"] ** (jnp.arange(0, size, 2) / size)
+    cos, sin = jnp.cos(angles).astype(table.dtype), jnp.sin(angles).astype(table.dtype)
+    def rotate(x):
+        first, second = jnp.split(x, 2, -1)
+        return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1)
+    x, seen = table[ids], jnp.tri(seq, dtype=bool)
+    for w in layers:
+        normal = norm(x, w["first_norm"])
+        query, key, value = ((normal @ w[name].T).reshape(batch, seq, -1, size) for name in "qkv")
+        key, value = (jnp.repeat(each, heads // kv_heads, 2) for each in (rotate(key), value))
+        scores = jnp.einsum("bihd,bjhd->bhij", rotate(query), key) * size**-0.5
+        probabilities = jax.nn.softmax(jnp.where(seen, scores, -jnp.inf).astype(jnp.float32)).astype(x.dtype)
+        x = x + jnp.einsum("bhij,bjhd->bihd", probabilities, value).reshape(x.shape) @ w["o"].T
+        normal = norm(x, w["second_norm"])
+        x = x + (jax.nn.silu(normal @ w["gate"].T) * (normal @ w["up"].T)) @ w["down"].T
+    return norm(x, last_norm) @ head.T
+
+rows = {"q": hidden, "k": kv_heads * size, "v": kv_heads * size, "gate": ffn, "up": ffn}
+layer = {name: array((count, hidden), "tp") for name, count in rows.items()}
+layer |= {"o": array((hidden, hidden), None, "tp"), "down": array((hidden, ffn), None, "tp")}
+layer |= {"first_norm": array((hidden,)), "second_norm": array((hidden,))}
+ids, table = array((batch, seq), dtype=jnp.int32), array((vocabulary, hidden), "tp")
+start = time.perf_counter()
+compiled = jax.jit(model).lower(ids, table, [layer] * config["num_hidden_layers"], array((hidden,)), table).compile()
+report(time.perf_counter() - start, compiled.as_text().count(" all-reduce("))
+"""
+
+
+def show(label, python, code, request, rounds):
+    """The median time and the largest resident memory, which includes the imports'."""
+    runs = [
+        subprocess.check_output([python, "-c", PRELUDE + code], input=json.dumps(request), text=True).split()
+        for _ in range(rounds)
+    ]
+    seconds, megabytes = statistics.median(float(run[0]) for run in runs), max(float(run[1]) for run in runs)
+    print(f"{label}: {seconds:.2f} s, {megabytes:.0f} MB, {runs[0][2]} all-reduces", flush=True)
+    return seconds, megabytes
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jax", metavar="PYTHON")
+    parser.add_argument("--layers", type=int, default=80)
+    parser.add_argument("--rounds", type=int, default=5, help="of Axiscope; JAX gets half as many, rounded up")
+    options = parser.parse_args()
+    request = example_request("llama_70b")
+    request["program"]["config"]["num_hidden_layers"] = options.layers
+    ours, megabytes = show("Axiscope", sys.executable, AXISCOPE, request, options.rounds)
+    is_met = ours < MOST_SECONDS and megabytes < MOST_MEGABYTES
+    if options.jax:
+        theirs, _ = show("JAX", options.jax, JAX, request, (options.rounds + 1) // 2)
+        print(f"JAX takes {theirs / ours:.1f}× as long")
+        is_met &= theirs / ours >= LEAST_SPEEDUP
+    sys.exit(
+        0 if is_met else f"Missed: under {MOST_SECONDS} s and {MOST_MEGABYTES} MB, and {LEAST_SPEEDUP}× JAX's speed."
+    )

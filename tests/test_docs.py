@@ -7,9 +7,10 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "targets.md"))
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL))
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", EXAMPLES, re.DOTALL))
 def test_python_examples_hold(code):
     assert "assert" in code
     exec(code, {})

@@ -56,7 +56,7 @@ def test_unannotated_ops_go_where_few_bytes_cross():
     placed = devices(planned)
     assert (placed["x"], placed["small"]) == ("llvm", "llvm")  # it shrinks the input before the copy
     assert {placed[name] for name in ("w", "wide", "act", "left", "right")} == {"cuda"}
-    assert transfers(planned) == [("small", "llvm", "cuda", 16)]
+    assert transfers(planned) == [("small", "llvm", "cuda", 16), ("y.add", "cuda", "llvm", 16)]
     assert [name for name, tensor in planned.to_json()["tensors"].items() if tensor["device_rule"]] == ["wide"]
 
 

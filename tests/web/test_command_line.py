@@ -1,4 +1,4 @@
-"""`axiscope plan`, `run` and `devices`."""
+"""`axiscope plan`, `run`, `shard` and `devices`."""
 
 import json
 from pathlib import Path
@@ -12,6 +12,7 @@ import axiscope
 from axiscope.examples import list_examples
 from axiscope_web.cli.arguments import build_request
 from axiscope_web.cli.commands import commands
+from runtime.checkpoints import write_gpt2
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, mlp_inputs, mlp_output
 
 SPLIT = ("mlp.py", "--mesh", "tp=2", "--shard", "up=S[1]")
@@ -187,6 +188,30 @@ def test_missing_inputs_and_folders_are_named():
     assert "no folder nowhere" in refusal("run", *SPLIT, "--outputs", "nowhere/out.npz")
 
 
+def test_targets_and_a_trace():
+    options = (*SPLIT, "--device", "op:matmul=blas")
+    assert "down weight float32[24, 16] S[0] [12, 16] blas" in rows(invoke("plan", *options))
+    assert "blas and llvm" in invoke("run", *options, "--trace", "trace.json").stdout
+    assert {"kernel", "collective"} <= {
+        event.get("cat") for event in json.loads(Path("trace.json").read_text())["traceEvents"]
+    }
+
+
+def test_shard_writes_a_request_that_runs_from_anywhere(monkeypatch):
+    write_gpt2(Path("model"))
+    invoke("shard", "model", "--mesh", "tp=2", "--shard", "*.c_attn.weight=S[1]", "--dim", "seq=5", "-o", "out/shards")
+    assert "no weights of its own" in refusal("shard", "mlp.py", "-o", "nothing")
+    monkeypatch.chdir("out")
+    assert json.loads(invoke("run", "shards/request.json", "--json").stdout)["matches"]
+    Path("shards/worker-00001-of-00002.safetensors").unlink()
+    assert "worker-00001-of-00002" in refusal("run", "shards/request.json")
+
+
+def test_a_model_too_large_runs_shrunken():
+    assert "shrunken" in refusal("run", "llama_70b")
+    assert "seeded random" in invoke("run", "llama_70b", "--shrunken").stdout
+
+
 def test_devices():
-    (device,) = json.loads(invoke("devices", "--json").stdout)["devices"]
+    device = json.loads(invoke("devices", "--json").stdout)["devices"][0]
     assert any(line.startswith("llvm") and device["architecture"] in line for line in rows(invoke("devices")))

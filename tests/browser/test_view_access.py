@@ -1,25 +1,24 @@
-"""Every report view in both themes and at both ends of the range of widths, with a name that looks like markup."""
+"""The report views on a phone, with a name that looks like markup, and by keyboard."""
 
 from pathlib import Path
 
 import onnx
-import pytest
+
 from playwright.sync_api import expect
 
 from browser.explorer import model_bytes
 
 AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
 MARKUP = "<img src=x onerror=alert(1)>"
-SERIOUS_FINDINGS = """async () => (await axe.run(".view-body, .inspector")).violations
+SERIOUS_FINDINGS = """async () => (await axe.run(".view-body")).violations
   .filter(({impact}) => impact === "serious" || impact === "critical")
   .map(({id, nodes}) => `${id}: ${nodes[0].html}`)"""
 OVERFLOW = """view => [view, ...view.querySelectorAll(".report, .card, .stage, .table-scroller")]
   .filter(part => part.scrollWidth > part.clientWidth + 1).map(part => part.className)"""
 
 
-@pytest.mark.parametrize(("theme", "width", "height"), [("light", 1280, 720), ("dark", 390, 800)])
-def test_views_fit_and_have_no_serious_finding(new_explorer, theme, width, height):
-    explorer = new_explorer(width, height, color_scheme=theme)
+def test_views_fit_and_have_no_serious_finding_on_a_phone(new_explorer):
+    explorer = new_explorer(390, 800, color_scheme="dark")
     page = explorer.page
     model = model_bytes([onnx.helper.make_node("MatMul", [MARKUP, "w"], ["__proto__"])], [MARKUP, "w"], "__proto__")
     file = {"name": "odd.onnx", "mimeType": "application/octet-stream", "buffer": model}

@@ -70,7 +70,7 @@ def test_stripes_and_empty_shards(show):
     explorer = show(split((3, 4), {"a": 2}, "S[1]", "R.reshape(x, (12,))"), selection={"tensor": "y"})
     expect(pieces(explorer)).to_have_text(["device 0: [0:2 4:6 8:10]", "device 1: [2:4 6:8 10:12]"])
     show(split((500, 4), {"a": 2}, "S[1]", "R.reshape(x, (2000,))"), selection={"tensor": "y"})
-    expect(explorer.view).to_contain_text("only 0:48 of its 2000 is drawn")
+    expect(explorer.view).to_contain_text("only 0:48 of axis 0 is drawn")
     show(split((5, 3), {"a": 4}, "S[0]"))
     expect(pieces(explorer)).to_have_text(["device 0: [0:2, 0:3]", "device 1: [2:4, 0:3]", "device 2: [4:5, 0:3]"])
     expect(explorer.view).to_contain_text("Empty on device 3")

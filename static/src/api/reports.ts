@@ -79,6 +79,8 @@ export interface Comparison {
   placements: { tensor: string; before: string; after: string }[];
   gained: Move[];
   lost: Move[];
+  /** What else differs, such as the hardware. */
+  notes: string[];
   totals: { before: ComparedTotals; after: ComparedTotals };
 }
 

@@ -58,6 +58,7 @@ function Differences({ plan, compared }: { plan: Plan; compared: Comparison }) {
   );
   return (
     <>
+      {compared.notes.length > 0 && <p class="callout warning">{compared.notes.join(" ")}</p>}
       <section class="card flush" aria-label="Totals">
         <TotalsTable plan={plan} comparison={compared} />
       </section>

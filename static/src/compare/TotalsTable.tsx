@@ -64,6 +64,7 @@ function formatChange(before: number, after: number, format: (amount: number) =>
   if (before === after) return "same";
   const [sign, ratio] = [after < before ? "−" : "+", after / before];
   if (before === 0 || format === String) return sign + format(Math.abs(after - before));
+  if (Math.abs(ratio - 1) < 0.001) return `${sign}<0.1%`;
   return ratio >= 2
     ? `${Number(ratio.toPrecision(3))}×`
     : `${sign}${Number((100 * Math.abs(ratio - 1)).toPrecision(3))}%`;

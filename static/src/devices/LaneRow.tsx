@@ -114,7 +114,7 @@ export function TransferLine({ row: { move, members, depth } }: { row: TransferR
           <Name text={move.tensor.split(".").slice(-2).join(".")} />
           <span class="muted nowrap extra">
             {members.length > 1 && `${members.length} × `}
-            {formatBytes(move.sent_bytes)}
+            {move.sent_bytes ? formatBytes(move.sent_bytes) : "no copy"}
           </span>
         </button>
       </span>

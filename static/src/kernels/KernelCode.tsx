@@ -38,7 +38,12 @@ export function KernelCode({ kernel }: { kernel: Kernel }) {
           }}
         />
       </div>
-      <Listing label={`${shown.label} of ${kernel.name}`} text={shown.text.trimEnd()} language={shown.language} />
+      <Listing
+        label={`${shown.label} of ${kernel.name}`}
+        text={shown.text.trimEnd()}
+        language={shown.language}
+        isWrapped={shown.value === "loops" || shown.value === "report"}
+      />
     </>
   );
 }

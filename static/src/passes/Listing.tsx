@@ -11,6 +11,7 @@ interface Props {
   label: string;
   text: string;
   language: Language;
+  isWrapped: boolean;
   /** The classes of a line, and more spans in it. Only lines in view are asked about, again after each render. */
   look?: (line: number) => { class: string; spans: Span[] };
   /** What the gutter shows. It is read once for each text. */
@@ -23,7 +24,7 @@ interface Props {
 
 /** Read-only code of any length, coloured. */
 export function Listing(props: Props) {
-  const { label, text, language, numberOf, reveal } = props;
+  const { label, text, language, isWrapped, numberOf, reveal } = props;
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView | null>(null);
   const latest = useRef(props);
@@ -43,7 +44,7 @@ export function Listing(props: Props) {
       lineNumbers(numberOf && { formatNumber: (number) => numberOf(number - 1) }),
       colours,
       EditorState.readOnly.of(true),
-      language === "script" || language === "report" ? EditorView.lineWrapping : [],
+      isWrapped ? EditorView.lineWrapping : [],
       EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0", inputmode: "none" }),
       EditorView.updateListener.of(({ selectionSet, state }) => {
         if (selectionSet) latest.current.onCursor?.(state.doc.lineAt(state.selection.main.head).number - 1);
@@ -52,7 +53,7 @@ export function Listing(props: Props) {
     const editor = new EditorView({ doc: text, extensions, parent: host.current ?? undefined });
     view.current = editor;
     return () => editor.destroy();
-  }, [label, text, language]);
+  }, [label, text, language, isWrapped]);
 
   useLayoutEffect(() => view.current?.dispatch({}));
 
@@ -63,7 +64,7 @@ export function Listing(props: Props) {
     const top = editor.lineBlockAt(from).top - editor.scrollDOM.scrollTop;
     const isInView = top >= 0 && top < editor.scrollDOM.clientHeight - 20;
     if (!isInView) editor.dispatch({ effects: EditorView.scrollIntoView(from, { y: "center" }) });
-  }, [reveal, label, text]);
+  }, [reveal, label, text, isWrapped]);
 
   return <div class="code listing" ref={host} />;
 }

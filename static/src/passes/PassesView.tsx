@@ -20,6 +20,8 @@ const SIGNS = { same: " ", added: "+", removed: "−", fold: " " };
 const chosenPass = detail<string | null>("passes.name", null, isText);
 const mode = detail("passes.mode", "changes", (stored) => MODES.some(({ value }) => value === stored));
 
+const isWrapped = detail("passes.wrap", true, (stored) => typeof stored === "boolean");
+
 interface Snapshot {
   name: string;
   lines: string[];
@@ -82,6 +84,16 @@ export function PassesView() {
         <span class="hint extra">
           {before && mode.value !== "script" ? `Against ${before.name}` : count(shown.lines.length, "line")}
         </span>
+        <label class="field wrap-lines extra">
+          <input
+            type="checkbox"
+            checked={isWrapped.value}
+            onChange={() => {
+              isWrapped.value = !isWrapped.value;
+            }}
+          />
+          Wrap
+        </label>
       </div>
       <SnapshotListing snapshot={shown} />
     </div>
@@ -124,6 +136,7 @@ function SnapshotListing({ snapshot }: { snapshot: Snapshot }) {
       label={`Script after ${snapshot.name}`}
       text={text}
       language="script"
+      isWrapped={isWrapped.value}
       look={(line) => ({
         class: `row-${rows[line]?.kind} ${lights[line] ? `row-${lights[line]}` : ""}`,
         spans: rows[line] ? changedWords(rows[line]) : [],

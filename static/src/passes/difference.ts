@@ -8,6 +8,8 @@ import type { Span } from "./highlighting";
 
 const MAX_MOVED_LINES = 2000;
 const MAX_CHANGED_WORDS = 100;
+/** A space or a bracket that two changes happen to share does not part them. */
+const MAX_BRIDGED_GAP = 2;
 const CONTEXT_LINES = 2;
 
 export interface Row {
@@ -93,7 +95,9 @@ export function changedWords({ kind, text, partner }: Row): Span[] {
   let from = 0;
   for (const part of diffWordsWithSpace(before, after, { maxEditLength: MAX_CHANGED_WORDS }) ?? []) {
     if (kind === "added" ? part.removed : part.added) continue;
-    if (part.added || part.removed) spans.push({ from, to: from + part.value.length, class: "changed-words" });
+    const last = spans.at(-1);
+    if ((part.added || part.removed) && last && from - last.to <= MAX_BRIDGED_GAP) last.to = from + part.value.length;
+    else if (part.added || part.removed) spans.push({ from, to: from + part.value.length, class: "changed-words" });
     from += part.value.length;
   }
   return spans;

@@ -9,6 +9,7 @@ import { litDevices, pointedDevices } from "./pointing";
 import { TensorGrid } from "./TensorGrid";
 
 const HEADING_HEIGHT = 46;
+const NOTE_HEIGHT = 16;
 const MARGIN = 2;
 
 interface Props {
@@ -33,10 +34,13 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
   const id = useId();
   const top = heading ? HEADING_HEIGHT : 0;
   const extent = useMemo(() => drawnExtent(sides, tensor.shape), [sides, tensor]);
-  const layout = useMemo(
-    () => layOut(sides, extent, axes, width - 2 * MARGIN, height - top),
-    [sides, extent, ...axes, width, height],
-  );
+  const { layout, notes } = useMemo(() => {
+    const fit = (lines: number) => layOut(sides, extent, axes, width - 2 * MARGIN, height - top - lines * NOTE_HEIGHT);
+    const roomy = fit(0);
+    const lines = notesOn(roomy, axes, extent, tensor.shape).length;
+    const layout = lines ? fit(lines) : roomy;
+    return { layout, notes: notesOn(layout, axes, extent, tensor.shape) };
+  }, [sides, extent, ...axes, width, height]);
   const hues = useMemo(() => deviceHues(sides), [sides]);
   // What is removed under the pointer gets no event to say so.
   useEffect(
@@ -50,8 +54,9 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
     sides.every(({ shards }) => shards.every((shard) => shard.device !== device || isEmpty(shard))),
   );
   const names = tensor.shape.map((_, axis) => axisName(plan, tensor, axis));
-  const spare = heading ? Math.max(0, height - top - layout.height - MARGIN) : 0;
-  const size = { width, height: Math.ceil(top + spare + layout.height + MARGIN) };
+  const needed = top + layout.height + notes.length * NOTE_HEIGHT + MARGIN;
+  const spare = heading ? Math.max(0, height - needed) : 0;
+  const size = { width, height: Math.ceil(needed + spare) };
   return (
     <>
       {/* biome-ignore lint/a11y/useSemanticElements: a picture with controls in it is no fieldset */}
@@ -82,9 +87,14 @@ export function ShardPicture({ plan, tensor, sides, axes, width, height, heading
             <MeshGrid key={index} layout={mesh} hues={hues} lit={lit} idle={idle} />
           ))}
         </g>
+        {notes.map((note, index) => (
+          <text key={note} class="axis-name" y={size.height - 4 - (notes.length - 1 - index) * NOTE_HEIGHT}>
+            {note}
+          </text>
+        ))}
       </svg>
       <p class="hint picture-note" aria-live="polite">
-        {lit.length ? <Holdings sides={sides} devices={lit} /> : notesOn(layout, axes, extent, tensor.shape).join(" ")}
+        {lit.length ? <Holdings sides={sides} devices={lit} /> : heading && "Point at a device to light its slices."}
       </p>
     </>
   );
@@ -132,11 +142,7 @@ function notesOn({ grids }: Layout, axes: Axes, extent: number[], shape: number[
       empty.length > 0 && `Empty on ${formatDevices(empty)}.`,
       shards.length < mesh.devices.length &&
         `Only the first ${shards.length} of ${count(mesh.devices.length, "device")} are drawn.`,
-      ...extent.map(
-        (end, axis) =>
-          end !== shape[axis] &&
-          `The stripes of axis ${axis} are fine, so only 0:${end} of its ${shape[axis]} is drawn.`,
-      ),
+      ...extent.map((end, axis) => end !== shape[axis] && `Fine stripes: only 0:${end} of axis ${axis} is drawn.`),
       !isToScale && `Axes ${axes.join(" and ")} are not to one scale.`,
     ];
   });

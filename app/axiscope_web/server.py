@@ -1,5 +1,7 @@
 """Run the app under gunicorn."""
 
+import gc
+import importlib
 import os
 import socket
 import sys
@@ -37,6 +39,8 @@ def serve(host: str, port: int) -> None:
     address, port = listener.getsockname()[:2]
     loopback = is_loopback(address)
     app = create_app(service, loopback=loopback)
+    importlib.import_module("axiscope.frontends.onnx")  # or the first model to open would wait for it
+    gc.freeze()  # what is loaded stays, and collections need not scan it
     if not loopback:
         print(f"Warning: Axiscope has no login. Anyone who can reach {address} can use it.", file=sys.stderr)
     print(f"Axiscope is at http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)

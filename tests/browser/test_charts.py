@@ -89,6 +89,6 @@ def test_a_run_s_timeline_says_that_the_cpu_is_shared_and_selects(mlp):
     mlp.page.get_by_role("banner").get_by_role("button", name="Run", exact=True).click()
     timeline = chart(mlp, "timeline")
     expect(timeline.locator(".ytick")).to_have_text([f"device {device}" for device in range(4)], timeout=PATIENCE_MS)
-    expect(timeline.locator("figcaption")).to_contain_text("CPU")
-    click(mlp, timeline.locator(".trace.bars").last.locator(".point path").first)
+    expect(timeline.locator("figcaption")).to_contain_text("take turns")
+    click(mlp, timeline.locator(".scatterlayer .points path").first)
     assert selection(mlp) == {"tensor": "down", "op": "down"}

@@ -7,8 +7,10 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
+from axiscope_web import drawings
 from axiscope_web.cli.commands import commands
 from axiscope_web.drawings.layout import Frame, Node, lay_out
+from random_placements import random_plan
 from web.cases import (
     BERT,
     BERT_RULES,
@@ -134,6 +136,17 @@ def test_names_stay_text_and_nothing_is_fetched(client, view):
 def test_an_unknown_tensor_is_refused_with_a_suggestion(client, view):
     response = client.post(f"/api/v1/drawings/{view}", json={"request": MLP_REQUEST, "tensor": "hiden"})
     assert "`hidden`" in problem(response, 422)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_random_plan_s_drawings_show_every_exchange(seed):
+    plan = random_plan(seed)[0]
+    document = plan.to_json()
+    graph, axes, sharding = (ElementTree.fromstring(drawings.draw(view, plan, document, None)) for view in VIEWS)
+    reasons = sorted(move["why"] for move in document["collectives"] + document["transfers"])
+    for picture in (graph, axes):
+        assert sorted(shape[0].text for shape in picture.iter(f"{SVG}polygon")) == reasons
+    assert cells(sharding)
 
 
 @pytest.mark.parametrize("seed", range(20))

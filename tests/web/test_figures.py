@@ -101,11 +101,12 @@ def test_a_long_timeline_is_merged_and_loses_no_time():
     events = [event | {"device": step % 8, "tensor": f"t{step}", "start": step * 1e-5} for step in range(40_000)]
     events[20_000] |= {"kind": "collective", "name": "all_reduce", "tensor": "sum"}
     figure = timeline_chart({"label": "8 devices take turns.", "events": events})
-    kernels, collectives = figure["data"]
+    kernels, collectives, marks = figure["data"]
     assert len(kernels["x"]) <= 3000
     assert figure["layout"]["xaxis"]["title"]["text"].startswith("ms")
     assert sum(kernels["x"]) + sum(collectives["x"]) == pytest.approx(400)
     assert (collectives["base"], collectives["customdata"][0]["tensor"]) == ([pytest.approx(200)], "sum")
+    assert marks["x"] == [pytest.approx(200.005)]
     assert figure["layout"]["meta"]["summary"].startswith("8 devices take turns. Of the 40,000 events")
 
 

@@ -90,11 +90,12 @@ def test_a_timeline_is_fetched_apart_from_its_job(client):
     assert sum(event["ph"] == "X" for event in response.json["traceEvents"]) == summary["event_count"]
     figure = client.get(f"{url}/timeline").json
     assert figure["layout"]["meta"]["summary"] == summary["label"]
-    assert {trace["name"]: set(trace["y"]) for trace in figure["data"]} == {
+    bars = [trace for trace in figure["data"] if trace["type"] == "bar"]
+    assert {trace["name"]: set(trace["y"]) for trace in bars} == {
         "llvm kernels": {0, 1},
         "collectives": {0, 1},
     }
-    assert sum(len(trace["x"]) for trace in figure["data"]) == summary["event_count"]
+    assert sum(len(trace["x"]) for trace in bars) == summary["event_count"]
 
 
 def test_a_kernel_s_implementations_are_timed(client):

@@ -39,7 +39,8 @@ def memory_chart(plan: Json, profile: Json) -> Json:
         x, y = [1, len(steps)] if steps[1:] else [0.5, 1.5], [amount / size] * 2
         return graph_objects.Scatter(x=x, y=y, name=escape(name), mode="lines", line=line, hoverinfo="skip")
 
-    traces = [level(f"weights, {format_bytes(weights)}", weights, GREY, "dot")] if weights else []
+    whose = f"device {curves[0]['devices'][0]}'s " if shown[1:] else ""
+    traces = [level(f"{whose}weights, {format_bytes(weights)}", weights, GREY, "dot")] if weights else []
     for floor in traces:
         floor.update(fill="tozeroy", fillcolor=f"{GREY}26")
     traces += [

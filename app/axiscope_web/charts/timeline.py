@@ -9,7 +9,7 @@ from axiscope_web.wording import TIME_UNITS, count, format_seconds, unit_for
 
 TITLE = "Timeline"
 MAX_BARS = 3000  # a browser draws more only slowly
-SEAMED_BARS = 200  # with more, seams between bars would hide them
+FEW_BARS = 200  # with more, seams and marks would hide the bars
 KERNEL_COLOURS = (BLUE, SKY, GREEN)
 MOVE_COLOURS = {"collective": PURPLE, "transfer": ORANGE}
 
@@ -36,19 +36,37 @@ def timeline_chart(timeline: Json) -> Json:
             base=[min(event["start"] for event in bar) * scale for bar in series[name]],
             x=[_seconds(bar) * scale for bar in series[name]],
             name=escape(name),
-            marker={"color": colour, "line": {"width": 0.5 if len(bars) <= SEAMED_BARS else 0}},
+            legendgroup=name,
+            marker={"color": colour, "line": {"width": 0.5 if len(bars) <= FEW_BARS else 0}},
             customdata=[_pick(_longest(bar)) for bar in series[name]],
             hoverinfo="text",
             hovertext=[_describe(bar) for bar in series[name]],
         )
         for name, colour in colours.items()
     ]
+    # An exchange often takes less than a pixel, so each also has a mark that can be seen and clicked.
+    traces += [
+        graph_objects.Scatter(
+            x=[start + length / 2 for start, length in zip(trace.base, trace.x, strict=True)],
+            y=trace.y,
+            mode="markers",
+            marker={"color": trace.marker.color, "symbol": "diamond-tall", "size": 7},
+            legendgroup=trace.legendgroup,
+            showlegend=False,
+            customdata=trace.customdata,
+            hoverinfo="text",
+            hovertext=trace.hovertext,
+        )
+        for trace in traces[len(targets) :]
+        if len(trace.x) <= FEW_BARS
+    ]
     labelled = list(row_of)[:: -(-len(row_of) // 16)]
     layout = {
         "barmode": "overlay",
         "bargap": 0.3,
+        "hoverdistance": 4,
         "height": 100 + 28 * min(len(row_of), 16),
-        "xaxis": {"range": [0, end * scale], "title": {"text": f"{unit} since the run began"}},
+        "xaxis": {"range": [0, 1.01 * end * scale], "title": {"text": f"{unit} since the run began"}},
         "yaxis": {
             "range": [len(row_of) - 0.5, -0.5],
             "tickvals": [row_of[device] for device in labelled],

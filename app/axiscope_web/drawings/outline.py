@@ -10,6 +10,7 @@ from axiscope_web.drawings.hues import assign_hues
 from axiscope_web.wording import is_layer, layer_path
 
 MAX_CHILDREN = 200
+MAX_DEPTH = 16
 PART_SIZE = 50
 
 
@@ -75,7 +76,7 @@ class Outline:
 
     def _drawn_scopes(self, ops: list[str]) -> dict[str, tuple[str, ...]]:
         """Exporters lose some ops' scopes. One in the middle of a layer is drawn in it, or it would cut the layer."""
-        scopes = {op: tuple(self.tensors[op]["scope"]) for op in ops}
+        scopes = {op: tuple(self.tensors[op]["scope"][:MAX_DEPTH]) for op in ops}
         layered = [(index, layer) for index, op in enumerate(ops) if (layer := layer_path(scopes[op]))]
         for (start, layer), (stop, next_layer) in pairwise(layered):
             if layer == next_layer:

@@ -37,7 +37,7 @@ def draw_sharding(plan: Plan, document: Json, name: str | None) -> bytes:
         notes = [f"Colours repeat after {len(TINTS)} parts."]
     grid_width, grid_bottom = _draw_grids(canvas, tensor, holders, tints, notes)
     mesh_right, mesh_bottom = _draw_mesh(canvas, grid_width + 40, mesh, holders, tints)
-    parts = [
+    parts: list[tuple[str, ...]] = [
         (_devices(devices), _ranges(shard) if all(shard) else "nothing", str([_length(axis) for axis in shard]))
         for shard, devices in holders.items()
     ]

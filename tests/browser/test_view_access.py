@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import onnx
-
 from playwright.sync_api import expect
 
 from browser.explorer import model_bytes

@@ -26,5 +26,8 @@ effect(() => {
   document.title = title.value ? `${title.value} · Axiscope` : "Axiscope";
 });
 
-startSession();
-render(<Page />, document.getElementById("page") ?? document.body);
+// The first drawing waits a moment for the request, so that the server plans while the page draws its frame.
+const FRAME_PATIENCE_MS = 200;
+Promise.race([startSession(), new Promise((resolve) => setTimeout(resolve, FRAME_PATIENCE_MS))]).finally(() =>
+  render(<Page />, document.getElementById("page") ?? document.body),
+);

@@ -3,10 +3,14 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import onnx
 from playwright.sync_api import expect
 
 BERT = Path(__file__).parent.parent / "models" / "bert.onnx"
-PATIENCE_MS = 60_000
+PATIENCE_MS = 120_000
+# Only a test that fails waits this long. One that passes on a loaded machine may need most of it.
+STEP_MS = 45_000
+expect.set_options(timeout=STEP_MS)
 
 MLP = """\
 @R.function
@@ -21,7 +25,27 @@ def main(
     return down
 """
 SPLIT_MLP = {"program": {"source": MLP}, "mesh": {"tp": 4}, "shard": {"w_up": "S[1]"}}
+TINY_LLAMA = {
+    "model_type": "llama",
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_attention_heads": 8,
+    "num_key_value_heads": 8,
+    "num_hidden_layers": 6,
+    "vocab_size": 200,
+}
 BERT_RULES = [("*.query.weight", "S[1]"), ("*.intermediate.dense.weight", "S[1]")]
+
+
+def model_bytes(nodes, inputs, output):
+    values = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4]) for name in [*inputs, output]]
+    graph = onnx.helper.make_graph(nodes, "model", values[:-1], values[-1:])
+    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]).SerializeToString()
+
+
+def chain_script(ops):
+    body = "".join(f"    v{index + 1} = R.nn.relu(v{index})\n" for index in range(ops))
+    return f'@R.function\ndef main(v0: R.Tensor((4, 4), "float32")):\n{body}    return v{ops}\n'
 
 
 class Explorer:
@@ -29,7 +53,7 @@ class Explorer:
 
     def __init__(self, page, server):
         self.page = page
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(STEP_MS)
         self.server = server
         self.faults = []
         self.refusals_expected = False
@@ -76,6 +100,14 @@ class Explorer:
 
     def menu(self, name):
         self.page.get_by_role("banner").get_by_role("button", name=name).first.click()
+
+    def open_example(self, title):
+        self.menu("Open")
+        self.page.get_by_role("dialog").get_by_role("button").filter(
+            has=self.page.get_by_text(title, exact=True)
+        ).click()
+        expect(self.page.get_by_role("heading", name=title, exact=True)).to_be_visible()
+        self.wait()
 
     def open_file(self, file, state="ready"):
         self.menu("Open")
@@ -126,6 +158,28 @@ class Explorer:
 
     def chip(self, name, axis):
         return self.view.get_by_role("button", name=f"axis {axis} of {name},").first
+
+    def edit_axis(self, name, axis, choice, mesh_axis="tp"):
+        self.chip(name, axis).click()
+        self.page.get_by_role("group", name=f"On {mesh_axis}", exact=True).get_by_role("button", name=choice).click()
+        self.wait()
+
+    def search(self, query):
+        """Type a query, and return the list of what it finds."""
+        self.page.get_by_role("combobox", name="Search").fill(query)
+        return self.page.get_by_role("listbox", name="Found tensors").get_by_role("option")
+
+    def find(self, name):
+        self.search(name).first.click()
+        self.wait()
+
+    def save(self, label):
+        """Return the bytes of a file from the Export menu."""
+        self.menu("Export")
+        with self.page.expect_download() as download:
+            self.button(label).click()
+        self.page.keyboard.press("Escape")
+        return download.value.path().read_bytes()
 
     def share(self):
         self.button("Share").click()

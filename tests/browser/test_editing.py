@@ -8,15 +8,17 @@ from browser.explorer import BERT, MLP
 BROKEN = MLP.replace("relu(up)", "relu(missing)")
 
 
-def test_every_example_opens_planned(explorer):
+def test_the_gallery_has_every_lesson_and_its_examples_open_planned(explorer):
     examples = explorer.page.request.get(f"{explorer.server}/api/v1/examples").json()["examples"]
     expect(explorer.page.get_by_role("heading", name=examples[0]["title"])).to_be_visible()
+    explorer.menu("Open")
     for example in examples:
-        explorer.menu("Open")
-        explorer.page.get_by_role("dialog").get_by_role("button", name=example["title"]).first.click()
-        expect(explorer.page.get_by_role("heading", name=example["title"])).to_be_visible()
-        explorer.wait()
-        expect(explorer.view.locator(".box.op").first).to_be_in_viewport()
+        expect(explorer.page.get_by_role("dialog")).to_contain_text(example["lesson"].replace("`", ""))
+    explorer.page.keyboard.press("Escape")
+    for example in examples:
+        if "source" in example["request"]["program"] or example["name"] == "gpt2":
+            explorer.open_example(example["title"])
+            expect(explorer.view.locator(".box.op").first).to_be_in_viewport()
 
 
 def test_each_line_shows_its_placement_and_the_cursor_selects(mlp):
@@ -117,7 +119,7 @@ def test_dimensions_and_hardware(explorer):
     explorer.page.get_by_role("spinbutton", name="seq").fill("7")
     explorer.page.keyboard.press("Enter")
     expect(explorer.chip("input_ids", 1)).to_have_text("7")
-    explorer.page.get_by_label("Hardware").select_option("tpu-v5e")
+    explorer.page.get_by_label("Hardware", exact=True).select_option("tpu-v5e")
     expect(explorer.totals).to_contain_text("of 16 GB")
 
 

@@ -8,6 +8,30 @@ from browser.explorer import BERT_RULES, PATIENCE_MS
 KEY_WEIGHT = "model.encoder.layer.1.attention.self.key.weight"
 
 
+def test_edit_split_undo_run_share_and_fork(explorer, new_explorer):
+    explorer.editor.get_by_text("gelu").dblclick()
+    explorer.page.keyboard.insert_text("relu")
+    expect(explorer.view.get_by_text("nn.relu")).to_be_visible()
+    explorer.edit_axis("w_down", 1, "Split")
+    expect(explorer.totals).to_contain_text("all-gather")
+    explorer.totals.get_by_role("button", name="suggested fix").click()
+    expect(explorer.inspector.get_by_role("button", name="Apply").first).to_be_visible()
+    explorer.button("Undo").click()
+    expect(explorer.totals).to_contain_text("1 all-reduce")
+    explorer.button("Run").click()
+    expect(explorer.totals).to_contain_text("Matches unsharded", timeout=PATIENCE_MS)
+    explorer.show("Graph")
+
+    link = explorer.share()
+    reader = new_explorer()
+    reader.visit(link)
+    expect(reader.editor).to_contain_text("R.nn.relu(biased)")
+    reader.edit_axis("x", 0, "Split")
+    assert reader.page.url != link
+    explorer.visit(link)
+    assert explorer.rules() == [("w_up", "S[1]")]
+
+
 def test_shard_inspect_run_and_share_a_model(explorer, new_explorer):
     page = explorer.page
     explorer.open_bert()

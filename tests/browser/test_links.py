@@ -1,6 +1,9 @@
 """Shared links. The views here stand for links already handed out: add to them, and never change one."""
 
 import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -41,6 +44,43 @@ def test_a_link_keeps_the_groups_that_were_open(bert, new_explorer):
     assert open_groups(reader) == changed
 
 
+def test_a_link_that_the_first_release_stored_opens(new_explorer, session_data_directory):
+    document = Path(__file__).with_name("link_from_0.1.json").read_text()
+    with closing(sqlite3.connect(session_data_directory / "store.sqlite3", timeout=30)) as database, database:
+        database.execute("INSERT INTO links (id, document) VALUES (?, ?)", ("0" * 32, document))
+    explorer = new_explorer()
+    explorer.visit(f"{explorer.server}/s/{'0' * 32}")
+    assert explorer.rules() == [("w_up", "?, S[1]"), ("x", "S[0], R")]
+    expect(explorer.page.get_by_role("tab", name="Axes")).to_have_attribute("aria-selected", "true")
+    expect(explorer.chip("w_down", 0)).to_have_attribute("data-light", "selected")
+    expect(explorer.chip("y", 0)).to_have_text("128/dp")
+
+
+def test_a_link_and_a_reload_keep_the_camera_and_the_scroll(bert, new_explorer):
+    bert.tensor("input_ids").click()
+    bert.button("Zoom in").click()
+    bert.view.hover()
+    bert.page.mouse.wheel(30, 500)
+    expect(bert.tensor("input_ids")).not_to_be_in_viewport()
+    layer = "model.encoder.layer.0"
+    place = bert.tensor(layer).bounding_box()
+    reader = new_explorer()
+    reader.visit(bert.share())
+    assert reader.tensor(layer).bounding_box() == pytest.approx(place, abs=1)
+
+    reader.add_rule("input_ids", "R")
+    reader.show("Axes")
+    reader.find("model.encoder.layer.1.output.dense.weight")
+    reader.view.hover()
+    reader.page.mouse.wheel(0, -900)
+    expect(reader.view.locator(".metro-row[data-light=selected]")).not_to_be_in_viewport()
+    scroll = "view => view.firstElementChild.scrollTop"
+    before = reader.view.evaluate(scroll)
+    reader.page.reload()
+    reader.wait()
+    assert reader.view.evaluate(scroll) == pytest.approx(before, abs=1)
+
+
 def test_a_link_to_a_collective(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(SPLIT_MLP, {"tab": "axes", "selection": {"tensor": "down", "op": "down"}})
@@ -54,6 +94,8 @@ def test_a_link_to_a_collective(new_explorer):
         {"tab": "from the future", "zoom": 3, "title": 7, "open": [1, ["gone"], None], "selection": []},
         {"open": "all", "selection": {"tensor": "gone", "axis": 9}},
         {"selection": {"tensor": "up", "axis": -1.5, "op": "gone"}},
+        {"details": {"graph.camera": [1e9, -1e9, 1], "axes.row": "top"}, "selection": {"tensor": "up", "tensors": 3}},
+        {"details": {"graph.camera": [0, 0, 0]}},
     ],
 )
 def test_what_a_view_gets_wrong_is_ignored(new_explorer, view):

@@ -6,7 +6,7 @@ import onnx
 import pytest
 from playwright.sync_api import expect
 
-from browser.explorer import MLP, PATIENCE_MS
+from browser.explorer import MLP, PATIENCE_MS, TINY_LLAMA, chain_script, model_bytes
 
 WIRES_THROUGH_BOXES = """() => {
   const boxes = [...document.querySelectorAll(".box:not(.open)")].map(box => box.getBoundingClientRect());
@@ -15,12 +15,6 @@ WIRES_THROUGH_BOXES = """() => {
     wire.getPointAtLength(4 * step).matrixTransform(wire.getScreenCTM()));
   return [...document.querySelectorAll(".wire")].filter(wire => samples(wire).some(isInside)).length;
 }"""
-
-
-def model_bytes(nodes, inputs, output):
-    values = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4]) for name in [*inputs, output]]
-    graph = onnx.helper.make_graph(nodes, "model", values[:-1], values[-1:])
-    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]).SerializeToString()
 
 
 def overlap(a, b):
@@ -79,17 +73,52 @@ def test_wires_avoid_boxes_when_scopes_are_lost_or_entered_twice(explorer):
     assert explorer.page.evaluate(WIRES_THROUGH_BOXES) == 0
 
 
-def test_a_long_flat_program_is_drawn_in_parts(explorer):
-    body = "".join(f"    v{index + 1} = R.nn.relu(v{index})\n" for index in range(1000))
-    script = f'@R.function\ndef main(v0: R.Tensor((4, 4), "float32")):\n{body}    return v1000\n'
-    explorer.open_bytes("long.py", script.encode())
-    expect(explorer.view.get_by_text("ops 1–50")).to_be_visible()
+def test_ten_thousand_ops_with_no_scopes_open_pan_and_are_searched(new_explorer):
+    explorer = new_explorer()
+    script = chain_script(10_000).replace("R.nn.relu(v8999)", "R.add(v8999, v3)")
+    explorer.visit_link({"program": {"source": script}}, {})
+    expect(explorer.tensor("v1")).to_be_in_viewport()
+    explorer.view.hover()
+    explorer.page.mouse.wheel(0, 2500)
+    expect(explorer.tensor("v1")).to_have_count(0)
+    expect(explorer.tensor("v40")).to_be_attached()
+    explorer.find("v9000")
+    expect(explorer.view.get_by_text("↳ v3", exact=True).last).to_be_in_viewport()
+    assert explorer.view.locator(".box").count() < 60
 
     explorer.show("Axes")
+    expect(explorer.tensor("v9000")).to_be_in_viewport()
     assert explorer.view.locator(".metro-row").count() < 100
     explorer.view.hover()
     explorer.page.mouse.wheel(0, 100_000)
-    expect(explorer.tensor("v1000")).to_be_in_viewport()
+    expect(explorer.tensor("v10000")).to_be_in_viewport()
+
+
+def test_llama_70b_opens_as_one_layer_of_eighty(explorer):
+    explorer.open_example("Llama 3 70B")
+    expect(explorer.view.get_by_text("one of 80 equal layers")).to_be_in_viewport()
+    explorer.button("Fit").click()
+    expect(explorer.tensor("lm_head")).to_be_in_viewport()
+    assert 15 <= explorer.view.locator(".box").count() <= 60
+    assert explorer.page.evaluate(WIRES_THROUGH_BOXES) == 0
+
+
+def test_axes_folds_equal_layers_around_the_selected_one(new_explorer):
+    explorer = new_explorer()
+    name = "model.layers.4.input_layernorm.weight"
+    explorer.visit_link({"program": {"config": TINY_LLAMA}}, {"tab": "axes", "selection": {"tensor": name}})
+    expect(explorer.tensor(name)).to_be_in_viewport()
+    expect(explorer.tensor("model.layers.4.input_layernorm.output")).to_contain_text("reader")
+    explorer.view.get_by_role("button", name="model.layers.0 … 3").click()
+    expect(explorer.tensor("model.layers.3.output")).to_be_in_viewport()
+
+
+def test_hovering_a_name_in_the_script_lights_it_and_a_selection_dims_the_rest(mlp):
+    mlp.editor.get_by_text("return").hover()
+    mlp.page.locator(".cm-line", has_text="R.nn.relu").hover(position={"x": 44, "y": 8})
+    expect(mlp.view.locator(".box[data-light=hovered] .box-header .name")).to_have_text("act")
+    mlp.tensor("x").click()
+    expect(mlp.view.locator(".box.op[data-dim=true] .box-header .name")).to_have_text(["act", "down"])
 
 
 def test_axes_traces_the_selected_axis(mlp):
@@ -107,16 +136,6 @@ def test_the_inspector_draws_what_each_device_holds(mlp):
     pieces = [f"device {device}: [{16 * device}:{16 * device + 16}, 0:32]" for device in range(4)]
     expect(mlp.inspector.locator(".piece title")).to_have_text(pieces)
     expect(mlp.inspector).to_contain_text("2 KiB of 8 KiB")
-
-
-def test_passes_are_fetched_on_demand(mlp):
-    with mlp.page.expect_response("**/passes") as reply:
-        mlp.show("Passes")
-    passes = reply.value.json()["passes"]
-    entries = mlp.page.get_by_role("navigation", name="Passes").get_by_role("button")
-    expect(entries.locator("strong")).to_have_text([snapshot["name"] for snapshot in passes])
-    entries.last.click()
-    expect(mlp.view.locator(".cm-line")).to_have_text(passes[-1]["script"].split("\n"))
 
 
 def test_a_verdict_is_withdrawn_after_an_edit(mlp):

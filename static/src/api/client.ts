@@ -3,6 +3,7 @@
 import type { Example, Explanation, Job, Pass, PlanDocument, PlanRequest } from "./documents";
 
 export const API = "/api/v1";
+const JSON_HEADERS = { "Content-Type": "application/json" };
 
 /** A refusal or a failure, worded for the user. */
 export class Problem extends Error {
@@ -32,8 +33,7 @@ export async function send(path: string, options: RequestInit = {}): Promise<Res
 }
 
 export async function post<Reply>(path: string, body: unknown, signal?: AbortSignal): Promise<Reply> {
-  const headers = { "Content-Type": "application/json" };
-  return (await send(path, { method: "POST", headers, body: JSON.stringify(body), signal })).json();
+  return (await send(path, { method: "POST", headers: JSON_HEADERS, body: JSON.stringify(body), signal })).json();
 }
 
 const ORDERED_FIELDS = ["dims", "mesh", "shard", "devices"];
@@ -51,8 +51,11 @@ function parseWithRequests<Reply>(text: string): Reply {
 
 const getWithRequests = async <Reply>(path: string) => parseWithRequests<Reply>(await (await send(path)).text());
 
-export const parseRequest = (text: string) =>
-  parseWithRequests<{ request: PlanRequest }>(`{"request": ${text}}`).request;
+/** Read a request that a user wrote. The server judges it first, since the page would pass over a malformed field. */
+export async function readRequest(text: string): Promise<PlanRequest> {
+  await send("/plan", { method: "POST", headers: JSON_HEADERS, body: text });
+  return parseWithRequests<{ request: PlanRequest }>(`{"request": ${text}}`).request;
+}
 
 function withoutPrefixes(value: unknown, [key = "", parent]: string[]): unknown {
   if (value === null || typeof value !== "object") return value;

@@ -21,7 +21,7 @@ export function AxesPicture({ plan }: { plan: Plan }) {
   const { rowHeight, labelWidth } = geometry;
   const width = Math.ceil(Math.max(geometry.right, labelWidth + MIN_MOVE_WIDTH) + ARC_ROOM);
   return (
-    <svg class="exported" viewBox={`0 ${-rowHeight} ${width} ${(rows.length + 2) * rowHeight}`}>
+    <svg class="exported" viewBox={`0 0 ${width} ${rows.length * rowHeight}`}>
       <title>Axes</title>
       {rows.map(({ kind }, index) =>
         kind === "section" || kind === "fold" ? (

@@ -62,11 +62,11 @@ function MetroMap({ plan, metro }: { plan: Plan; metro: Metro }) {
     <div class="axes-view" ref={scroller} onScroll={onScroll}>
       <div
         class="metro"
-        style={`--row-height: ${rowHeight}px; --label-width: ${labelWidth}px; --lanes-width: ${right - labelWidth}px; width: ${right + ARC_ROOM - 1}px`}
+        style={`--row-height: ${rowHeight}px; --label-width: ${labelWidth}px; --lanes-width: ${Math.min(right, size.width) - labelWidth}px; width: ${right + ARC_ROOM - 1}px`}
       >
         <div class="metro-header">
           <span class="metro-label">
-            {section ? <Name text={section.label} /> : "Click an axis to trace it"}
+            {section ? <Name text={section.label} /> : <span class="metro-hint">Click an axis to trace it</span>}
             <span class="spacer" />
             {canFold && (
               <button

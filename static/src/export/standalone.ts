@@ -16,6 +16,7 @@ const GEOMETRY = /^([xy][12]?|d|width|height|transform|points|c[xy])$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: XML cannot hold these, and a name may
 const NOT_XML = /[\0-\x08\v\f\x0e-\x1f\ufffe\uffff]/g;
 
+const MARGIN = 24;
 const PNG_SCALE = 2;
 const MIN_PNG_SCALE = 0.75;
 /** What every browser's canvas can hold. */
@@ -35,10 +36,12 @@ interface Look {
 
 export async function standalone(source: SVGSVGElement): Promise<Picture> {
   const box = source.viewBox.baseVal;
-  const { x, y, width, height } = box?.width ? box : source.getBBox();
+  const drawn = box?.width ? box : source.getBBox();
+  const [x, y] = [Math.floor(drawn.x) - MARGIN, Math.floor(drawn.y) - MARGIN];
+  const [width, height] = [Math.ceil(drawn.width) + 2 * MARGIN, Math.ceil(drawn.height) + 2 * MARGIN];
   const copy = source.cloneNode(true) as SVGSVGElement;
   copyLooks(source, copy, { values: new Map(), children: new Map() });
-  const fill = plainColour(getComputedStyle(document.querySelector(".view-body") ?? document.body).backgroundColor);
+  const fill = backgroundOf(source);
   const style = element("style", {});
   copy.prepend(style, element("rect", { x, y, width, height, fill, stroke: "none" }));
   for (const [name, value] of Object.entries({ width, height, viewBox: [x, y, width, height].join(" ") })) {
@@ -47,6 +50,11 @@ export async function standalone(source: SVGSVGElement): Promise<Picture> {
   style.textContent = `${await fontFaces()} text { font-variant-ligatures: none }`;
   const text = new XMLSerializer().serializeToString(copy).replace(NOT_XML, "\ufffd");
   return { svg: new Blob([text], { type: "image/svg+xml" }), width, height };
+}
+
+function backgroundOf(shown: Element): string {
+  const colour = plainColour(getComputedStyle(shown).backgroundColor);
+  return colour.startsWith("rgba") && shown.parentElement ? backgroundOf(shown.parentElement) : colour;
 }
 
 function element(tag: string, attributes: Record<string, string | number>): Element {
@@ -113,9 +121,7 @@ function dataUrl(blob: Blob): Promise<string> {
 export async function toPng({ svg, width, height }: Picture): Promise<Blob> {
   const scale = Math.min(PNG_SCALE, MAX_PNG.side / Math.max(width, height), Math.sqrt(MAX_PNG.pixels / width / height));
   if (scale < MIN_PNG_SCALE) {
-    throw new Problem(
-      `At ${Math.round(width)} × ${Math.round(height)} px this picture is too large for a PNG. Save it as SVG.`,
-    );
+    throw new Problem(`At ${width} × ${height} px this picture is too large for a PNG. Save it as SVG.`);
   }
   const image = new Image();
   image.src = await dataUrl(svg);

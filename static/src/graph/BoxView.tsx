@@ -5,7 +5,7 @@ import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
 import type { Plan } from "../plan/plan";
 import { found } from "../search/found";
 import { hoveredNames, selectedNames } from "../state/store";
-import type { Box, GroupBox, MoveBox, OpBox, Row } from "./boxes";
+import { type Box, type GroupBox, isHeavy, type MoveBox, type OpBox, type Row } from "./boxes";
 import { contentOf } from "./focus";
 import type { Rect } from "./level";
 
@@ -83,6 +83,7 @@ function Group(props: Props<GroupBox>) {
     <div
       class={box.children ? "box group open" : "box group closed"}
       data-shaded={props.depth % 2 === 0}
+      data-contraction={isHeavy(box)}
       data-stack={box.scope.stack !== undefined}
       data-light={hidesSelection ? "hovered" : undefined}
       {...frame(props)}

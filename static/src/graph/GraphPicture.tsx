@@ -2,12 +2,11 @@ import { ChipShapes, fitted, MoveShape } from "../export/shapes";
 import { countMoves } from "../format";
 import { chipsWidth } from "../parts/AxisChip";
 import type { Plan } from "../plan/plan";
-import { type GroupBox, HEADER_HEIGHT, type OpBox, ROW_HEIGHT } from "./boxes";
+import { type GroupBox, HEADER_HEIGHT, isHeavy, type OpBox, ROW_HEIGHT } from "./boxes";
 import type { Rect } from "./level";
 import { childrenOf, type Scene } from "./scene";
 import { Wires } from "./Wires";
 
-const MARGIN = 24;
 const INSET = 9;
 const TITLE_CHARACTER_WIDTH = 7.2;
 const NOTE_CHARACTER_WIDTH = 5.6;
@@ -15,7 +14,7 @@ const NOTE_CHARACTER_WIDTH = 5.6;
 /** The whole graph as plain SVG, with the groups that are open on the page. */
 export function GraphPicture({ scene }: { scene: Scene }) {
   const { plan, width, height, placed } = scene;
-  const frame = [-width / 2 - MARGIN, -MARGIN, width + 2 * MARGIN, height + 2 * MARGIN].map(Math.ceil);
+  const frame = [-width / 2, 0, width, height];
   return (
     <svg class="exported" viewBox={frame.join(" ")}>
       <title>Graph</title>
@@ -40,8 +39,9 @@ export function GraphPicture({ scene }: { scene: Scene }) {
 }
 
 function lookOf(box: OpBox | GroupBox): string {
-  if (box.kind === "group") return box.children ? "open" : "closed";
-  return box.tensor.contraction ? "contraction" : "plain";
+  if (isHeavy(box)) return "contraction";
+  if (box.kind === "op") return "plain";
+  return box.children ? "open" : "closed";
 }
 
 function Frame({ box, rect, depth }: { box: OpBox | GroupBox; rect: Rect; depth?: number }) {

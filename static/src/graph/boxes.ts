@@ -16,6 +16,7 @@ const MIN_WIDTH = 176;
 const MAX_TITLE_LENGTH = 30;
 const MAX_LABEL_LENGTH = 20;
 const MAX_GROUP_ROWS = 2;
+const MAX_SMALL_MODULE = 4;
 const MAX_OPERAND_ROWS = 12;
 const MAX_WIRED_CONSUMERS = 8;
 const MAX_WIRED_DISTANCE = 100;
@@ -82,6 +83,15 @@ const isFar = (source: Tensor, reader: Tensor) =>
 /** Whether `reader` shows `source` as a stub, with no wire. */
 export const isStub = (source: Tensor, reader: Tensor, stubs: Map<Tensor, string>) =>
   stubs.has(source) || isFar(source, reader);
+
+/** A small module around one contraction, such as a linear layer, stands for it. */
+function mainOp({ tensors }: Scope): Tensor | undefined {
+  const contractions = tensors.length <= MAX_SMALL_MODULE ? tensors.filter(({ contraction }) => contraction) : [];
+  return contractions.length === 1 ? contractions[0] : undefined;
+}
+
+export const isHeavy = (box: OpBox | GroupBox) =>
+  box.kind === "op" ? box.tensor.contraction : !box.children && Boolean(mainOp(box.scope));
 
 const textWidth = (text: string, limit = MAX_TITLE_LENGTH) => Math.min(text.length, limit) * CHARACTER_WIDTH;
 
@@ -196,6 +206,7 @@ export function groupBox(
   const split = showsWeights ? 0 : weights.filter(isSplit).length;
   const readers = results.map((op) => stubs.get(op)).find(Boolean);
   const notes = [
+    mainOp(scope)?.op,
     count(scope.tensors.length, "op"),
     split && `${count(split, "weight")} split`,
     results.some((op) => op.isOutput) && "output",

@@ -47,15 +47,15 @@ export function useCamera(ref: RefObject<HTMLDivElement | null>) {
     if (ref.current) behaviour.scaleBy(select(ref.current), factor);
   }
 
-  /** Centre a rectangle. If all of it would be smaller than `minScale`, show its top at a scale for reading. */
-  function fit(rect: Rect, minScale = SCALES[0]) {
+  /** Centre a rectangle. If all of it would be smaller than `minScale`, show its top at a scale for reading, around `middle` if it is too wide. */
+  function fit(rect: Rect, minScale = SCALES[0], middle = rect.x + rect.width / 2) {
     const width = size.width - 2 * MARGIN.side;
     const height = size.height - MARGIN.top - MARGIN.bottom;
     const across = Math.min(MAX_FIT_SCALE, width / rect.width);
     const whole = Math.min(across, height / rect.height);
     const scale = whole >= minScale ? whole : Math.max(minScale, Math.min(READING_SCALE, across));
     const top = MARGIN.top + Math.max(0, height - rect.height * scale) / 2;
-    const x = size.width / 2 - (rect.x + rect.width / 2) * scale;
+    const x = size.width / 2 - (rect.width * scale > size.width ? middle : rect.x + rect.width / 2) * scale;
     jumpTo(zoomIdentity.translate(Math.round(x), Math.round(top - rect.y * scale)).scale(scale));
   }
 

@@ -11,6 +11,12 @@ const PHONE_WIDTH = 480;
 
 export const boundsOf = ({ width, height }: Scene): Rect => ({ x: -width / 2, y: 0, width, height });
 
+/** The middle of the tallest box: in a model, its layers. */
+function trunkOf({ placed }: Scene): number {
+  const tallest = placed.map(({ rect }) => rect).sort((a, b) => b.height - a.height)[0];
+  return tallest ? tallest.x + tallest.width / 2 : 0;
+}
+
 /** Keeps the right part of the graph in view. Put a group's id in the returned ref to hold it still while it toggles. */
 export function useFraming(camera: Camera, drawn: Scene | null, selectedId: string | undefined) {
   const toggled = useRef<string | null>(null);
@@ -34,7 +40,7 @@ export function useFraming(camera: Camera, drawn: Scene | null, selectedId: stri
       if (toggled.current) camera.nudgeSideways(to);
     }
     const isLost = !overlaps(boundsOf(drawn), camera.visibleNow());
-    if (isLost || !camera.wasMoved.current) camera.fit(boundsOf(drawn), READABLE_SCALE);
+    if (isLost || !camera.wasMoved.current) camera.fit(boundsOf(drawn), READABLE_SCALE, trunkOf(drawn));
     before.current = drawn;
     toggled.current = null;
   }, [drawn, width, height]);

@@ -29,7 +29,13 @@ export function Sentence({ text, isPlain }: { text: string; isPlain?: boolean })
   const pieces = text.split(/`([^`]+)`/).map((piece, index) => {
     if (index % 2 === 0) return piece;
     const isLink = !isPlain && plan.value?.tensors.has(piece);
-    return isLink ? <TensorLink key={index} name={piece} /> : <code key={index}>{piece}</code>;
+    return isLink ? (
+      <TensorLink key={index} name={piece} />
+    ) : (
+      <code key={index}>
+        <Dotted name={piece} />
+      </code>
+    );
   });
   return <>{pieces}</>;
 }

@@ -28,12 +28,18 @@ export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
 }
 
 /**
- * Patterns for a tensor's twins and nothing else. One glob will mostly do, but `*` also matches dots:
- * BERT's `layer.*.output.dense.weight` would catch `layer.0.attention.output.dense.weight` too.
+ * Patterns for a tensor's twins and nothing else: the shortest glob that will do, such as `*.query.weight`. There may be
+ * none, as `*` also matches dots: BERT's `layer.*.output.dense.weight` catches `layer.0.attention.output.dense.weight`.
  */
 export function everyLayerPatterns(plan: Plan, tensor: Tensor): string[] {
-  const glob = everyLayer(tensor.name);
   const twins = twinsOf(plan, tensor).map(({ name }) => name);
-  const caught = [...plan.tensors.keys()].filter((name) => globMatches(glob, name));
-  return caught.length === twins.length ? [glob] : twins;
+  if (twins.length === 1) return twins;
+  const whole = everyLayer(tensor.name);
+  const parts = whole.slice(whole.lastIndexOf("*") + 2).split(".");
+  // The last part alone, such as `weight`, says too little.
+  const endings = parts.slice(0, -1).map((_, start) => `*.${parts.slice(start).join(".")}`);
+  const names = [...plan.tensors.keys()];
+  const isExact = (glob: string) => names.filter((name) => globMatches(glob, name)).length === twins.length;
+  const glob = [...endings.toReversed(), whole].find(isExact);
+  return glob ? [glob] : twins;
 }

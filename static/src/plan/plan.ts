@@ -48,7 +48,6 @@ export function indexPlan(document: PlanDocument): Plan {
   const namesTargets = ordered.some(({ device }) => device !== "llvm");
   return {
     ...document,
-    loads: document.loads ?? [],
     tensors,
     moves,
     namesTargets,

@@ -25,12 +25,17 @@ export function Rules() {
 function ShardingRules() {
   const presets = plan.value?.model?.presets ?? [];
   const list = useRef<HTMLOListElement>(null);
+  const known = useRef(rules.value);
   // A rule written by a click must be seen, also at the end of a long list.
-  useLayoutEffect(() => list.current?.scrollTo(0, list.current.scrollHeight), [rules.value.at(-1)?.join()]);
+  useLayoutEffect(() => {
+    const added = rules.value.findLastIndex((rule) => !known.current.includes(rule));
+    list.current?.children[added]?.scrollIntoView({ block: "nearest" });
+    known.current = rules.value;
+  }, [rules.value]);
   return (
     <section aria-label="Sharding rules">
       <div class="rules-heading">
-        <h2>Sharding rules</h2>
+        <h2>{rules.value.length > 3 ? `${rules.value.length} sharding rules` : "Sharding rules"}</h2>
         {presets.length > 0 ? (
           <Presets presets={presets} />
         ) : (

@@ -3,6 +3,8 @@ import { Popover } from "../parts/Popover";
 import { openExample, openFile, openHubModel, openNewScript, openText, previousWork, reopen } from "../state/opening";
 import { Gallery } from "./Gallery";
 
+/** The address of a model's page stands for its id. */
+const HUB_ADDRESS = /^https:\/\/huggingface\.co\/([^/?#]+(?:\/[^/?#]+)?)\/?$/;
 const HUB_EXAMPLES = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
 
 export function OpenMenu() {
@@ -57,7 +59,7 @@ function OpenPanel({ close }: { close: () => void }) {
           </button>
         </form>
         <h2>Hugging Face hub</h2>
-        <form class="inline-form" onSubmit={submits(openHubModel, hub.trim())}>
+        <form class="inline-form" onSubmit={submits(openHubModel, hub.trim().replace(HUB_ADDRESS, "$1"))}>
           <input
             aria-label="Hub id"
             placeholder="owner/model"

@@ -1,21 +1,24 @@
-import { countMoves, formatBytes, formatCapacity, formatSeconds, HARDWARE_NAMES } from "../format";
+import { count, countMoves, formatBytes, formatCapacity, formatSeconds, HARDWARE_NAMES } from "../format";
 import type { Plan } from "../plan/plan";
 import { verdictOf } from "../run/verdict";
 import { isRunStale } from "../state/running";
-import { pane, plan, planBeforeEdit, run, tab } from "../state/store";
+import { pane, plan, planBeforeEdit, run, select, tab } from "../state/store";
 
 export function TotalsBar() {
   return (
-    <footer class="totals">
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: on a narrow screen it scrolls, and arrow keys must reach that
+    <footer class="totals" tabIndex={0}>
       {plan.value && <Totals plan={plan.value} before={planBeforeEdit.value ?? plan.value} />}
       <span class="spacer" />
+      <Suggested amount={plan.value?.suggestions.length ?? 0} />
       <LastRun />
     </footer>
   );
 }
 
 function Totals({ plan, before }: { plan: Plan; before: Plan }) {
-  const { totals, hardware, collectives } = plan;
+  const { totals, hardware, collectives, transfers } = plan;
+  const kinds = new Set(collectives.map(({ kind }) => kind)).size;
   const overflows = totals.peak_bytes > hardware.memory_bytes;
   const figure = (field: keyof Plan["totals"], format: (value: number) => string) => ({
     text: format(totals[field]),
@@ -25,11 +28,19 @@ function Totals({ plan, before }: { plan: Plan; before: Plan }) {
   return (
     <>
       <Total
-        label={collectives.length ? "collectives" : "nothing to exchange"}
+        label={kinds > 2 ? `of ${kinds} kinds` : plan.moves.length ? "collectives" : "nothing to exchange"}
         text={countMoves(collectives, 2)}
         change={collectives.length - before.collectives.length}
         format={String}
       />
+      {transfers.length + before.transfers.length > 0 && (
+        <Total
+          label="between meshes or targets"
+          text={count(transfers.length, "transfer")}
+          change={transfers.length - before.transfers.length}
+          format={String}
+        />
+      )}
       <Total label="sent per device" {...figure("sent_bytes", formatBytes)} />
       <Total label="weights per device" {...figure("weight_bytes", formatBytes)} />
       <Total
@@ -70,6 +81,19 @@ function Total({ label, text, change, format, isBad }: TotalProps) {
   );
 }
 
+/** The inspector lists suggestions only while nothing is selected, and an edit by pointing always selects. */
+function Suggested({ amount }: { amount: number }) {
+  function show() {
+    select(null);
+    pane.value = "inspector";
+  }
+  return amount ? (
+    <button type="button" class="button suggested" onClick={show}>
+      {count(amount, "suggested fix", "suggested fixes")}
+    </button>
+  ) : null;
+}
+
 function LastRun() {
   if (!run.value || isRunStale.value) return null;
   const { text, tone } = verdictOf(run.value.job);
@@ -80,7 +104,7 @@ function LastRun() {
   return (
     <button type="button" class="total last-run" onClick={showRun}>
       <strong class={tone}>{text}</strong>
-      <span class="muted">last run, on the server's CPU</span>
+      <span class="muted">last run, on the server</span>
     </button>
   );
 }

@@ -1,7 +1,7 @@
 /** Replacing the program: with an example, a file or a hub model. What fails to open replaces nothing. */
 
 import { batch, signal } from "@preact/signals";
-import { api, Problem, parseRequest } from "../api/client";
+import { api, Problem, readRequest } from "../api/client";
 import type { Example, Pairs, PlanRequest } from "../api/documents";
 import { indexPlan, type Plan } from "../plan/plan";
 import * as store from "./store";
@@ -115,6 +115,15 @@ export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => pl
 
 export const reopen = (work: Work) => open(`Opening ${work.view.title}…`, async () => work);
 
+/** An example brings its own mesh and rules, and the page must have those to show and edit them. */
+function withExampleSpelt(request: PlanRequest): PlanRequest {
+  const example = store.examples.value.find(({ name }) => name === request.program.example)?.request;
+  if (!example) return request;
+  const dims = [...new Map([...(example.dims ?? []), ...(request.dims ?? [])])];
+  const given = Object.fromEntries(Object.entries(request).filter(([, value]) => value !== null));
+  return { ...example, ...given, dims, program: example.program };
+}
+
 export const isJson = (text: string) => text.trimStart().startsWith("{");
 
 /** A script goes straight into the editor, where its errors can be fixed. JSON is a request or a model's config. */
@@ -127,7 +136,8 @@ async function workOfText(text: string, name?: string) {
   } catch (error) {
     throw new Problem(`${name ?? "The pasted text"} is not valid JSON: ${Problem.from(error).message}`);
   }
-  if ("program" in fields) return plannedWork(name ?? "Pasted request", parseRequest(text.trim()));
+  if ("program" in fields)
+    return plannedWork(name ?? "Pasted request", withExampleSpelt(await readRequest(text.trim())));
   return plannedWork(name ?? "Pasted config", { program: { config: fields } });
 }
 

@@ -1,0 +1,99 @@
+"""Pictures, and the request as a command or a script."""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import onnx
+from playwright.sync_api import expect
+
+from browser.explorer import MLP, SPLIT_MLP, chain_script, model_bytes
+
+SVG = "{http://www.w3.org/2000/svg}"
+AWKWARD = "it's \"$(touch made)\" `touch made` \\n \\ !! %s {0} é 🙂 \u2028 \x7f ''' </script>"
+
+# Drawn as an image, an SVG can load nothing and has none of the page's styles.
+COLOURS = """async ([type, bytes]) => {
+  const image = new Image();
+  image.src = `data:${type};base64,${btoa(bytes.map(byte => String.fromCharCode(byte)).join(""))}`;
+  await image.decode();
+  const canvas = new OffscreenCanvas(image.width, image.height).getContext("2d");
+  canvas.drawImage(image, 0, 0);
+  const pixels = new Uint32Array(canvas.getImageData(0, 0, image.width, image.height).data.buffer);
+  return [...new Set(pixels)].map(pixel => `rgb(${pixel & 255}, ${pixel >> 8 & 255}, ${pixel >> 16 & 255})`);
+}"""
+
+
+def texts_of(svg):
+    return [text.text for text in ElementTree.fromstring(svg).iter(f"{SVG}text")]
+
+
+def test_pictures_stand_alone_and_keep_their_colours(mlp):
+    split_colour = mlp.chip("w_up", 1).evaluate("chip => getComputedStyle(chip).backgroundColor")
+    for tab, words in [("Graph", "64/tp"), ("Axes", "all-reduce over tp · 3 KiB"), ("Sharding", "w_up")]:
+        mlp.show(tab)
+        svg, png = mlp.save("Save SVG"), mlp.save("Save PNG")
+        assert words in texts_of(svg)
+        assert b"var(" not in svg and b"/static/" not in svg and b"base64," in svg
+        size = [int(ElementTree.fromstring(svg).get(side)) for side in ["width", "height"]]
+        assert struct.unpack(">II", png[16:24]) == (2 * size[0], 2 * size[1])
+        if tab == "Graph":
+            for kind, content in [("image/svg+xml", svg), ("image/png", png)]:
+                assert split_colour in mlp.page.evaluate(COLOURS, [kind, list(content)])
+
+
+def test_pictures_hold_what_is_out_of_view(new_explorer):
+    explorer = new_explorer()
+    explorer.visit_link({"program": {"source": chain_script(150)}}, {})
+    for tab in ["Graph", "Axes"]:
+        explorer.show(tab)
+        expect(explorer.tensor("v150")).to_have_count(0)
+        assert {f"v{index}" for index in range(151)} <= set(texts_of(explorer.save("Save SVG")))
+
+    explorer.visit_link({"program": {"source": chain_script(1600)}}, {"tab": "axes"})
+    explorer.menu("Export")
+    explorer.button("Save PNG").click()
+    expect(explorer.page.get_by_role("dialog")).to_contain_text("too large for a PNG")
+
+
+def test_names_stay_text_in_pictures(explorer):
+    name = "</text><script>&\x01"
+    explorer.open_bytes("odd.onnx", model_bytes([onnx.helper.make_node("Relu", [name], ["y"])], [name], "y"))
+    for tab in ["Graph", "Axes"]:
+        explorer.show(tab)
+        assert name.replace("\x01", "\ufffd") in texts_of(explorer.save("Save SVG"))
+
+
+def copied(explorer, label):
+    explorer.menu("Export")
+    explorer.button(label).click()
+    expect(explorer.page.get_by_text("Copied.")).to_be_visible()
+    explorer.page.keyboard.press("Escape")
+    return explorer.page.evaluate("navigator.clipboard.readText()")
+
+
+def test_the_copied_command_and_script_run_and_carry_any_text_unchanged(new_explorer, tmp_path):
+    explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
+    source = f"# {AWKWARD}\n{MLP}REQUEST\n"
+    request = SPLIT_MLP | {
+        "program": {"source": source},
+        "mesh": [[AWKWARD, 4], ["0", 1]],
+        "shard": [["w_up", "S[1], R"]],
+    }
+    explorer.visit_link(request, {"title": AWKWARD})
+    expected = explorer.page.request.post(f"{explorer.server}/api/v1/plan", data=request).json()
+
+    def run(*command, text):
+        assert text.isascii()
+        options = {"cwd": tmp_path, "env": os.environ | {"no_proxy": "*"}, "text": True, "timeout": 120}
+        return subprocess.check_output(command, input=text, **options)
+
+    assert json.loads(run("sh", text=copied(explorer, "Copy as curl"))) == expected
+    script = copied(explorer, "Copy as Python") + "import json; print(json.dumps(request))"
+    totals, sent = run(sys.executable, "-", text=script).splitlines()
+    assert totals == str(expected["totals"])
+    assert json.loads(sent) == request
+    assert not list(tmp_path.iterdir())

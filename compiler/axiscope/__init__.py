@@ -1,7 +1,7 @@
 """Axiscope: plan, explain, compile and run sharded tensor programs."""
 
 from axiscope.errors import AxiscopeError
-from axiscope.planning import Plan, annotate_device_placement, plan
+from axiscope.planning import Plan, annotate_device_placement, plan, tune
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.targets.generic import generic_func
 from axiscope.targets.strategies import TempOpStrategy, op_strategy
@@ -17,4 +17,5 @@ __all__ = [
     "generic_func",
     "op_strategy",
     "plan",
+    "tune",
 ]

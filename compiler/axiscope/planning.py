@@ -1,7 +1,7 @@
 """Plans: a request, partitioned and placed on targets. Planning reads no weights and never loads LLVM."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,6 +21,7 @@ from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.sharding.hardware import PROFILES, Hardware
 from axiscope.sharding.partition import Partitioner
 from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
+from axiscope.targets.space import read_trace
 from axiscope.targets.target import Target
 
 if TYPE_CHECKING:
@@ -90,6 +91,19 @@ def annotate_device_placement(
     annotated = copy.copy(given)
     annotated._place(wishes)
     return annotated
+
+
+def tune(
+    request: "Plan | Mapping[str, Any]", trials: int = 64, progress: Callable[[dict[str, Any]], None] | None = None
+) -> dict[str, Any]:
+    """Search for faster schedules of a plan's kernels on this machine, and report. Later builds use the winners.
+
+    `progress` is given the report so far. Whatever ends the search early, the winners up to then are kept.
+    """
+    from axiscope.tuning.tuner import Tuner
+
+    planned = request if isinstance(request, Plan) else plan(request)
+    return Tuner(planned._builder().executable(), trials, progress or (lambda report: None)).run()
 
 
 class Plan:
@@ -164,11 +178,13 @@ class Plan:
 
         return list_kernels(self._builder().executable())
 
-    def time_kernel(self, name: str) -> list[dict[str, Any]]:
-        """Time each implementation that suits one of `kernels`, on this machine."""
+    def time_kernel(
+        self, name: str, schedule: str | Sequence[Sequence[str | int]] | None = None
+    ) -> list[dict[str, Any]]:
+        """Time each implementation that suits one of `kernels`, or else the chosen one beside a trace of your own."""
         from axiscope.runtime.listing import time_kernel
 
-        return time_kernel(self._builder().executable(), name)
+        return time_kernel(self._builder().executable(), name, None if schedule is None else read_trace(schedule))
 
     def build(self, threads: int | None = None) -> "Run":
         """Compile for this machine and load the weights. Kernels use `threads` cores, by default all of them."""

@@ -4,11 +4,12 @@ import os
 import queue
 import sys
 import threading
-from multiprocessing.connection import Client, Connection
+from multiprocessing.connection import Client
 from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.planning import plan
+from axiscope.runtime.children import forward_commands
 from axiscope.runtime.engine import Engine, Progress, silent
 from axiscope.runtime.mpi.ranks import outline
 from axiscope.targets.target import Target
@@ -18,15 +19,6 @@ def describe_failure(error: BaseException) -> AxiscopeError:
     if isinstance(error, AxiscopeError):
         return error
     return AxiscopeError(f"The run failed with {type(error).__name__}: {str(error).strip()[:400]}")
-
-
-def _listen(connection: Connection, commands: "queue.SimpleQueue[Any]") -> None:
-    """In a thread of its own, so that the rank ends with its parent even while it waits for another rank."""
-    try:
-        while True:
-            commands.put(connection.recv())
-    finally:
-        os._exit(1)
 
 
 def _build(recipe: Any, expected: str, choices: Any, threads: int | None, progress: Progress) -> Engine:
@@ -44,7 +36,7 @@ def _build(recipe: Any, expected: str, choices: Any, threads: int | None, progre
 
 def main(address: str) -> None:
     connection, commands = Client(address, "AF_UNIX"), queue.SimpleQueue[Any]()
-    threading.Thread(target=_listen, args=(connection, commands), daemon=True).start()
+    threading.Thread(target=forward_commands, args=(connection, commands), daemon=True).start()
     from mpi4py import MPI  # this waits for all the other ranks
 
     rank = MPI.COMM_WORLD.rank

@@ -4,6 +4,7 @@ Expressions are interned, so two equal ones are the same object and compare in c
 Build them with the functions of `arithmetic`, which simplify as they go.
 """
 
+import dataclasses
 import threading
 import weakref
 from collections.abc import Iterator
@@ -39,6 +40,10 @@ class Expr(metaclass=_Interned):
     def variables(self) -> frozenset["Var"]:
         """The loop variables that the value depends on."""
         return frozenset[Var]().union(*(child.variables for child in self.children))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process interns it again."""
+        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,8 +31,9 @@ class Group:
 
     @property
     def op(self) -> str:
-        """The kind of op whose strategy chooses the kernel: its reduction, or else its last."""
-        return next((step for step in self.steps if _form(step).reductions), self.root).node.op
+        """The kind of op whose strategy chooses the kernel: its softmax, its reduction, or else its last."""
+        reducing = [step.node.op for step in self.steps if _form(step).reductions]
+        return "nn.softmax" if "nn.softmax" in reducing else next(iter(reducing), self.root.node.op)
 
     @property
     def operands(self) -> list[Step]:

@@ -1,7 +1,7 @@
-"""The schedule that a kernel gets on a CPU, from its form and a description of the cores."""
+"""The schedules that a kernel can get on a CPU, and the ones that it gets untuned."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from axiscope.ir.arithmetic import flatten, terms_of
@@ -9,6 +9,7 @@ from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Expr, Load, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES
+from axiscope.kernels.attention import OnlineSchedule, recognise
 from axiscope.kernels.schedule import Schedule
 from axiscope.targets.backend import Workload
 
@@ -16,6 +17,7 @@ BLOCK_BYTES = 192 * 1024  # what a block of packed panels may take of the second
 BLOCK_ROWS = 96
 ENOUGH_TASKS = 16
 VECTORS_PER_TASK = 256
+KEYS_PER_BLOCK = 256
 
 
 class Cpu(NamedTuple):
@@ -27,10 +29,32 @@ class Cpu(NamedTuple):
         return self.vector_bytes // max(DTYPES[dtype].itemsize, 4)
 
 
+class Product(NamedTuple):
+    """A contraction seen as a matmul. Vectors of `panel` run along `column`, and each row uses them again."""
+
+    column: Var
+    row: Var | None
+    panel: Load
+
+
+class Tiling(NamedTuple):
+    rows: int  # of the tile of results in registers
+    vectors: int  # in each of its rows
+    row_tiles: int  # of one task
+    column_tiles: int
+    rows_outside: bool  # rows stay in the first-level cache while panels stream past, or else the reverse
+    packs: bool
+    unrolled: int  # turns of the sum
+
+
 def is_contiguous(form: Form, loads: Iterable[Load], axis: Var) -> bool:
     """Whether a step along `axis` moves each load to the next element or not at all."""
     addresses = (flatten(load.indices, form.operands[load.operand].shape) for load in loads)
     return all(term == (axis, 1) for address in addresses for term in terms_of(address)[0] if axis in term[0].variables)
+
+
+def _long_axes(form: Form) -> list[Var]:
+    return [axis for axis in form.loops if axis.extent > 1]
 
 
 def default_schedule(form: Form, cpu: Cpu, stored: frozenset[int] = frozenset()) -> Schedule:
@@ -38,72 +62,96 @@ def default_schedule(form: Form, cpu: Cpu, stored: frozenset[int] = frozenset())
     return register_tiled(Workload(form, stored), cpu) or row_by_row(form, cpu) or Schedule.naive(form)
 
 
-def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
-    """A weight that another kernel reads, such as a tied embedding, is not held twice: the other operand is packed."""
-    for column in _long_axes(workload.form)[::-1][:2]:
-        schedule = _tiled_along(column, workload.form, cpu, workload.stored)
-        if schedule is None or workload.shared.isdisjoint(schedule.packed):
-            return schedule and schedule.verified()
-    return None
+def online_attention(form: Form, cpu: Cpu) -> Schedule | None:
+    attention = recognise(form)
+    if attention is None:
+        return None
+    queries = cpu.lanes(attention.total.dtype) * cpu.vector_registers // 8
+    return OnlineSchedule(form, ()).online(queries, KEYS_PER_BLOCK, 6)
 
 
-def _long_axes(form: Form) -> list[Var]:
-    return [axis for axis in form.loops if axis.extent > 1]
+def products(workload: Workload) -> Iterator[Product]:
+    """Each way to see a contraction as a matmul, the last axis first.
 
-
-def _tiled_along(column: Var, form: Form, cpu: Cpu, stored: frozenset[int]) -> Schedule | None:
-    """A contraction: a few rows times a few vectors of results stay in registers for the whole sum.
-
-    The rows of the left operand stay in the first-level cache while a block of panels streams from the second.
+    A weight that a lookup also reads, such as a tied embedding, is never packed, or it would be held twice.
     """
+    form = workload.form
     if not form.is_contraction or len(form.reductions) > 1:
-        return None
-    schedule, (reduction,), axes = Schedule.naive(form).accumulate(), form.reductions, _long_axes(form)
-    panels = [load for load in loads_in(reduction) if column in load.variables]
-    if len(panels) != 1 or not schedule.packable_load(panels[0].operand):
-        return None
-    (panel,) = panels
-    sharing = [axis for axis in axes if axis not in panel.variables]
-    row = max(reversed(sharing), key=lambda axis: axis.extent, default=None)
-    in_order = is_contiguous(form, [panel], column)
-    if row is None and not in_order and panel.operand not in stored:
-        return None
+        return
+    summing, axes = Schedule.naive(form).accumulate(), _long_axes(form)
+    for column in reversed(axes):
+        panels = [load for load in loads_in(form.reductions[0]) if column in load.variables]
+        if len(panels) == 1 and summing.packable_load(panels[0].operand) and panels[0].operand not in workload.shared:
+            sharing = (axis for axis in reversed(axes) if axis not in panels[0].variables)
+            yield Product(column, max(sharing, key=lambda axis: axis.extent, default=None), panels[0])
 
+
+def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
+    """A contraction: a few rows times a few vectors of results stay in registers for the whole sum."""
+    form, found = workload.form, list(products(workload))
+
+    def is_unrolled_by_packing(product: Product) -> bool:
+        """As a convolution's windows would be. With its filters as the panel, they are read where they lie."""
+        size = math.prod(axis.extent for axis in product.panel.variables)
+        return size > 2 * form.operands[product.panel.operand].size
+
+    product = min(found, key=is_unrolled_by_packing, default=None)
+    if product is None:
+        return None
+    is_stored, in_order = product.panel.operand in workload.stored, is_contiguous(form, [product.panel], product.column)
+    if product.row is None and not in_order and not is_stored:
+        return None
+    return tiled(form, cpu, product, default_tiling(form, cpu, product, must_pack=is_stored or not in_order)).verified()
+
+
+def default_tiling(form: Form, cpu: Cpu, product: Product, must_pack: bool) -> Tiling:
+    (column, row, panel), (reduction,) = product, form.reductions
     lanes, accumulators = cpu.lanes(reduction.dtype), cpu.vector_registers * 3 // 4
     rows = min(row.extent, 6) if row else 1
-    width = lanes * min(accumulators // rows, 8, ceil_divide(column.extent, lanes))
-    panel_bytes = width * math.prod(axis.extent for axis in reduction.loops) * DTYPES[panel.dtype].itemsize
-    batch = [axis for axis in form.loops if axis not in (row, column)]
-    tiles = ceil_divide(row.extent, rows) if row else 1
+    vectors = min(accumulators // rows, 8, ceil_divide(column.extent, lanes))
+    panel_bytes = vectors * lanes * math.prod(axis.extent for axis in reduction.loops) * DTYPES[panel.dtype].itemsize
+    tiles, panels = ceil_divide(row.extent, rows) if row else 1, ceil_divide(column.extent, vectors * lanes)
     row_blocks = ceil_divide(tiles, BLOCK_ROWS // rows)
-    other_tasks = row_blocks * math.prod(axis.extent for axis in batch)
-    count = ceil_divide(column.extent, width)
-    column_blocks = max(ceil_divide(count, max(BLOCK_BYTES // panel_bytes, 1)), ceil_divide(ENOUGH_TASKS, other_tasks))
+    other_tasks = row_blocks * math.prod(axis.extent for axis in form.loops if axis not in (row, column))
+    column_blocks = max(ceil_divide(panels, max(BLOCK_BYTES // panel_bytes, 1)), ceil_divide(ENOUGH_TASKS, other_tasks))
+    is_reused = math.prod(axis.extent for axis in form.loops if axis not in panel.variables) > rows
+    blocks = ceil_divide(tiles, row_blocks), ceil_divide(panels, column_blocks)
+    return Tiling(rows, vectors, *blocks, rows_outside=True, packs=must_pack or is_reused, unrolled=1)
 
-    j = column.name
-    schedule = schedule.split(j, width).split(f"{j}.0", ceil_divide(count, column_blocks)).split(f"{j}.1", lanes)
+
+def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
+    (column, row, panel), (reduction,) = product, form.reductions
+    j, lanes = column.name, cpu.lanes(reduction.dtype)
+    width = lanes * min(tiling.vectors, ceil_divide(column.extent, lanes))
+    schedule = Schedule.naive(form).accumulate().split(j, width)
+    schedule = schedule.split(f"{j}.0", min(tiling.column_tiles, ceil_divide(column.extent, width)))
+    schedule = schedule.split(f"{j}.1", lanes)
     if row:
-        schedule = schedule.split(row.name, rows).split(f"{row.name}.0", ceil_divide(tiles, row_blocks))
+        schedule = schedule.split(row.name, min(tiling.rows, row.extent))
+        schedule = schedule.split(f"{row.name}.0", min(tiling.row_tiles, ceil_divide(row.extent, tiling.rows)))
     blocks, tile_rows, unrolled_rows = ([f"{row.name}{level}"] if row else [] for level in (".0.0", ".0.1", ".1"))
+    batch = [axis for axis in form.loops if axis not in (row, column)]
     parallel = [
         *(axis.name for axis in batch if axis in panel.variables),
         f"{j}.0.0",
         *(axis.name for axis in batch if axis not in panel.variables),
         *blocks,
     ]
-    unrolled = [*unrolled_rows, f"{j}.1.0"]
-    inner = (axis.name for axis in reduction.loops)
-    schedule = schedule.reorder(*parallel, *tile_rows, f"{j}.0.1", *inner, *unrolled, f"{j}.1.1")
+    sums, unrolled = [axis.name for axis in reduction.loops], [*unrolled_rows, f"{j}.1.0"]
+    if tiling.unrolled > 1:
+        last = sums.pop()
+        schedule, sums, unrolled = schedule.split(last, tiling.unrolled), [*sums, f"{last}.0"], [f"{last}.1", *unrolled]
+    tiles = [*tile_rows, f"{j}.0.1"][:: 1 if tiling.rows_outside else -1]
+    schedule = schedule.reorder(*parallel, *tiles, *sums, *unrolled, f"{j}.1.1")
     for name in parallel:
         schedule = schedule.parallel(name)
     for name in unrolled:
         schedule = schedule.unroll(name)
     schedule = schedule.vectorize(f"{j}.1.1")
-    is_reused = math.prod(axis.extent for axis in sharing) > rows
-    return schedule.pack(panel.operand) if is_reused or not in_order or panel.operand in stored else schedule
+    return schedule.pack(panel.operand) if tiling.packs else schedule
 
 
-def row_by_row(form: Form, cpu: Cpu) -> Schedule | None:
+def row_by_row(form: Form, cpu: Cpu, vectors: int = 1, vectors_per_task: int = VECTORS_PER_TASK) -> Schedule | None:
     """Everything else. Axes that reductions depend on go outside, so that a softmax finds each maximum once."""
     if not _long_axes(form):
         return None
@@ -115,10 +163,10 @@ def row_by_row(form: Form, cpu: Cpu) -> Schedule | None:
     vector = []
     # A reduction that strides along the last axis is better vectorised along its own loop.
     if all(is_contiguous(form, loads_in(reduction), last) for reduction in form.reductions):
-        schedule = schedule.split(last.name, cpu.lanes(form.body.dtype))
+        schedule = schedule.split(last.name, vectors * cpu.lanes(form.body.dtype))
         names[last], vector = [f"{last.name}.0"], [f"{last.name}.1"]
         if not form.reductions:
-            schedule = schedule.split(f"{last.name}.0", VECTORS_PER_TASK)
+            schedule = schedule.split(f"{last.name}.0", vectors_per_task)
             names[last] = [f"{last.name}.0.0", f"{last.name}.0.1"]
     parallel = [names[axis].pop(0) for axis in outer]
     schedule = schedule.reorder(*parallel, *(name for axis in (*outer, *inner) for name in names[axis]), *vector)

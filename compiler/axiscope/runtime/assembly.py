@@ -1,16 +1,20 @@
 """Makes the executable of the mesh devices that one process holds."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node, Program
-from axiscope.kernels.fusion import Group, fuse, fused_form
-from axiscope.runtime.executable import Communicate, Executable, Launch, Load, Shards, Site
+from axiscope.kernels.fusion import Group, fused_form
+from axiscope.kernels.merging import kernel_groups
+from axiscope.runtime.executable import HELPER, Communicate, Executable, Launch, Load, Shards, Site
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.targets.backend import Backend, Buffer, Call, Kernel, Workload
+from axiscope.targets.records import TUNED, find_record
+from axiscope.targets.space import Trace
 from axiscope.targets.strategies import choose
 from axiscope.targets.target import Target
 
@@ -24,26 +28,56 @@ def schedules(backend: Backend, workload: Workload) -> dict[str, Any]:
     return {name: schedule for name, schedule in made.items() if schedule is not None}
 
 
+def implementations(target: Target, workload: Workload) -> dict[str, Any]:
+    """The schedules that suit a workload, best first. That is the tuner's, if it has found one."""
+    built_in, trace = schedules(target.backend, workload), find_record(target, workload)
+    tuned = _replayed(target.backend, workload, trace) if trace else None
+    return {TUNED: tuned, **built_in} if tuned else built_in
+
+
 @lru_cache(maxsize=1 << 10)
-def _kernels(backend: Backend, workload: Workload, implementation: str) -> Sequence[Kernel]:
-    return backend.kernels(schedules(backend, workload)[implementation])
+def _replayed(backend: Backend, workload: Workload, trace: Trace) -> Any:
+    with contextlib.suppress(AxiscopeError):
+        return backend.replay(workload, trace)
+    return None
+
+
+class _Same(NamedTuple):
+    """A schedule as a cache key. Schedules are cached themselves, so equal ones are mostly one object."""
+
+    schedule: Any
+
+    def __hash__(self) -> int:
+        return id(self.schedule)
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self.schedule is other.schedule)
+
+
+@lru_cache(maxsize=1 << 10)
+def _kernels(backend: Backend, same: _Same) -> Sequence[Kernel]:
+    return backend.kernels(same.schedule)
 
 
 def launches(
-    executable: Executable, group: Group, site: Site, workload: Workload, implementation: str, given: Sequence[Buffer]
-) -> Iterator[Launch]:
+    executable: Executable,
+    name: str,
+    group: Group,
+    site: Site,
+    workload: Workload,
+    kernels: Sequence[Kernel],
+    given: Sequence[Buffer],
+) -> list[Launch]:
     """The kernels of one workload. The last makes its result."""
-    backend, operands = site.target.backend, list(given)
-    kernels = _kernels(backend, workload, implementation)
+    operands, made = list(given), []
     for kernel in kernels:
         used = kernel.reads
         read = tuple(operands[number] if number in used else None for number in range(len(kernel.form.operands)))
         is_stored = all(operand.is_stored for operand in read if operand)
         operands.append(executable.new_buffer(kernel.form.result, site, is_stored))
-        is_last = kernel is kernels[-1]
-        name, offered = group.root.node.name, tuple(schedules(backend, workload)) if is_last else ()
-        call = Call(kernel, operands[-1], read)
-        yield Launch(name if is_last else f"{name} (pack)", site, call, group, workload, implementation, offered)
+        label = name if kernel is kernels[-1] else name + HELPER
+        made.append(Launch(label, site, Call(kernel, operands[-1], read), group, workload))
+    return made
 
 
 def make_executable(
@@ -64,10 +98,11 @@ class _Assembler:
         self._shards: dict[Step, Shards] = {}
         self._loaded: dict[Node, Shards] = {}
         self._prepared: dict[tuple[Kernel, tuple[Buffer | None, ...]], Buffer] = {}
+        self._implementations = cache(implementations)
         self._kept_plain: set[Step] = set()
 
     def run(self, sharded: ShardedProgram) -> Executable:
-        work = fuse(sharded)
+        work = kernel_groups(sharded)
         lookups = (item for item in work if isinstance(item, Group) and item.op == "take")
         self._kept_plain = {operand for group in lookups for operand in group.operands}
         for item in work:
@@ -134,15 +169,19 @@ class _Assembler:
             stored = frozenset(number for number, operand in enumerate(operands) if operand.is_stored)
             shared = frozenset(n for n in stored if isinstance(sources[n], Step) and sources[n] in self._kept_plain)
             workload = Workload(form, stored, shared)
-            offered = tuple(schedules(target.backend, workload))
+            offered = self._implementations(target, workload)
             if not offered:
                 raise AxiscopeError(f"{target} has no implementation for `{name}`. Put it on another target.")
-            implementation = self._choices.get((name, site.device)) or choose(group.op, target, form, offered)
-            return self._add(launches(executable, group, site, workload, implementation, operands))
+            chosen = self._choices.get((name, site.device), "")
+            chosen = chosen if chosen in offered else choose(group.op, target, form, tuple(offered))
+            kernels = _kernels(target.backend, _Same(offered[chosen]))
+            *helpers, last = launches(executable, name, group, site, workload, kernels, operands)
+            helpers = [helper._replace(implementation=chosen) for helper in helpers]
+            return self._add([*helpers, last._replace(implementation=chosen, offered=tuple(offered))])
 
         return launch
 
-    def _add(self, launched: Iterator[Launch]) -> Buffer:
+    def _add(self, launched: Sequence[Launch]) -> Buffer:
         """Devices in one process that prepare the same weight in the same way share the result."""
         same: dict[Buffer | None, Buffer] = {}
         for launch in launched:

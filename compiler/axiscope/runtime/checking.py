@@ -11,7 +11,8 @@ import numpy as np
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.types import DTYPES, FLOATS, Array
-from axiscope.kernels.fusion import Group, fuse
+from axiscope.kernels.fusion import Group
+from axiscope.kernels.merging import kernel_groups
 from axiscope.ops.reference import evaluate_graph
 from axiscope.runtime.engine import Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
@@ -54,7 +55,7 @@ def compare(got: Array, expected: Array, relative: float) -> tuple[float, float]
 
 def watching(sharded: ShardedProgram) -> ShardedProgram:
     """The same kernels, with every tensor that they or the loader leave in memory as an output."""
-    held = {item.root if isinstance(item, Group) else item for item in fuse(sharded)}
+    held = {item.root if isinstance(item, Group) else item for item in kernel_groups(sharded)}
     steps = (step for step in sharded.placed.values() if step in held and step.node.op not in ("input", "constant"))
     whole = (step for step in steps if all(part.block for _, shard in step.tensor.shards for part in shard.cut.parts))
     return replace(sharded, outputs=tuple(dict.fromkeys((*whole, *sharded.outputs))))

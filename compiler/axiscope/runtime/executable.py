@@ -13,6 +13,7 @@ from axiscope.targets.target import Target
 
 # By position in a tensor's mesh, for the devices that this process holds.
 Shards = dict[int, Buffer]
+HELPER = " (pack)"  # ends the name of a kernel that prepares another's operand
 
 
 class Site(NamedTuple):
@@ -28,8 +29,8 @@ class Launch(NamedTuple):
     call: Call
     group: Group
     workload: Workload
-    implementation: str
-    offered: Sequence[str]  # none for a kernel that prepares another's operand
+    implementation: str = ""
+    offered: Sequence[str] = ()  # none for a kernel that prepares another's operand
 
 
 class Copy(NamedTuple):
@@ -65,6 +66,7 @@ Instruction = Launch | Copy | Communicate | Load
 class Executable:
     given: dict[Step, Shards] = field(default_factory=dict)  # what the caller passes to each run
     outputs: list[tuple[Step, Shards]] = field(default_factory=list)
+    kept: list[Buffer] = field(default_factory=list)  # other buffers that are read after a run
     homes: dict[Buffer, Site] = field(default_factory=dict)  # any other buffer is on the host
     preparation: list[Instruction] = field(default_factory=list)  # run once, to make the stored buffers
     instructions: list[Instruction] = field(default_factory=list)

@@ -11,6 +11,7 @@ from axiscope.ir.expression import checks_in
 from axiscope.ir.types import Array, TensorType
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import (
+    HELPER,
     Communicate,
     Copy,
     Executable,
@@ -85,7 +86,7 @@ class Executor:
     def prepare(self, load: Callable[[Load], dict[int, Array]], progress: Callable[[float], None]) -> None:
         """Load and pack the weights, and lay out the rest. A weight that runs do not read as it is, is dropped."""
         executable = self._executable
-        outputs = {buffer for _, shards in executable.outputs for buffer in shards.values()}
+        outputs = {buffer for _, shards in executable.outputs for buffer in shards.values()} | set(executable.kept)
         read = [buffer for item in (*executable.preparation, *executable.instructions) for buffer in reads(item)]
         for buffer in (*read, *outputs):
             if not buffer.type.size and buffer.memory is None:
@@ -166,8 +167,8 @@ class Executor:
         match stage:
             case _Stage(launches):
                 starts = itertools.accumulate(seconds, initial=start)
-                for (name, (target, device), _, group, *_), begin, took in zip(launches, starts, seconds, strict=False):
-                    yield Event(device, str(target), "kernel", name, group.root.node.name, begin, took)
+                for (name, (target, device), *_), begin, took in zip(launches, starts, seconds, strict=False):
+                    yield Event(device, str(target), "kernel", name, name.removesuffix(HELPER), begin, took)
             case Copy(name, (target, device), is_upload=is_upload):
                 label = f"{name} {'to' if is_upload else 'from'} {target}"
                 yield Event(device, str(target), "transfer", label, name, start, seconds[0])
@@ -180,5 +181,6 @@ class Executor:
 
 def _out_of_range(launch: Launch) -> AxiscopeError:
     nodes = (step.node for step in reversed(launch.group.steps))
-    node = next((node for node in nodes if node.form and checks_in(node.form.body)), launch.group.root.node)
-    return AxiscopeError(f"`{node.name}` was given an index that is out of range.", *(node.span or ()))
+    checking = ((node.name, node.span) for node in nodes if node.form and checks_in(node.form.body))
+    name, span = next(checking, (launch.name, None))
+    return AxiscopeError(f"`{name}` was given an index that is out of range.", *(span or ()))

@@ -1,28 +1,20 @@
 """The kernels of a program, for reading and for timing."""
 
-import statistics
-import time
 from typing import Any
 
-import numpy as np
-
 from axiscope.errors import AxiscopeError, did_you_mean
-from axiscope.ir.types import DTYPES, FLOATS, TensorType
-from axiscope.runtime.assembly import launches
-from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.assembly import implementations
+from axiscope.runtime.bench import Bench, race
 from axiscope.runtime.executable import Executable, Launch
-from axiscope.runtime.executor import Executor, Processors
-from axiscope.runtime.timeline import Event
-from axiscope.sharding.hardware import HOST_MEMORY, available_cores
-from axiscope.sharding.reasons import byte_size
-from axiscope.targets.backend import Buffer
+from axiscope.targets.backend import Kernel
+from axiscope.targets.space import Trace, trace_text
+from axiscope.targets.target import Target
 
-TIMED_SECONDS = 0.2
-MOST_REPEATS = 200
-MOST_HOST_FLOPS = 2e10  # a naive kernel takes some tens of seconds for this
+TIMED_SECONDS = 0.4
+EDITED = "edited"
 
 
-def _distinct(executable: Executable) -> dict[str, list[Launch]]:
+def distinct_kernels(executable: Executable) -> dict[str, list[Launch]]:
     """The launches of each kernel, under the name of the first tensor that it makes."""
     by_source: dict[tuple[str, str, str], list[Launch]] = {}
     for launch in executable.launches:
@@ -39,9 +31,11 @@ def _distinct(executable: Executable) -> dict[str, list[Launch]]:
 
 def list_kernels(executable: Executable) -> list[dict[str, Any]]:
     kernels = []
-    for name, same in _distinct(executable).items():
+    for name, same in distinct_kernels(executable).items():
         first, target = same[0], same[0].site.target
         nodes = [step.node for step in first.group.steps]
+        chosen = implementations(target, first.workload)[first.implementation] if first.offered else None
+        trace = getattr(chosen, "trace", None)
         kernels.append(
             {
                 "name": name,
@@ -54,61 +48,44 @@ def list_kernels(executable: Executable) -> list[dict[str, Any]]:
                 "implementation": first.implementation,
                 "implementations": list(first.offered),
                 "launches": len(same),
-                "code": dict.fromkeys(("loops", "schedule", "llvm", "asm"), "")
-                | target.backend.listing(first.call.kernel),
+                "trace": list(map(list, trace)) if trace is not None else None,
+                "code": _code(target, first.call.kernel) | ({"schedule": trace_text(trace)} if trace else {}),
             }
         )
     return kernels
 
 
-def time_kernel(executable: Executable, name: str) -> list[dict[str, Any]]:
-    """The median time of each implementation that suits a kernel, with whatever it packs in every run."""
-    kernels = _distinct(executable)
+def time_kernel(executable: Executable, name: str, edited: Trace | None = None) -> list[dict[str, Any]]:
+    """The median time of each implementation that suits a kernel, or of the chosen one and an edited schedule."""
+    kernels = distinct_kernels(executable)
     if name not in kernels:
         raise AxiscopeError(f"There is no kernel `{name[:200]}`.{did_you_mean(name, kernels)}")
     launch = kernels[name][0]
-    form = launch.workload.form
-    needed = sum(type.bytes for type in (form.result, *form.operands))
-    if needed > HOST_MEMORY / 4:
-        raise AxiscopeError(f"`{name}` needs {byte_size(needed)}, which is too much to time here.")
-    if form.flops > MOST_HOST_FLOPS and not launch.site.target.backend.has_own_memory:
-        raise AxiscopeError(f"`{name}` has more than {MOST_HOST_FLOPS:.0e} operations. Make the dimensions smaller.")
-    timings: list[dict[str, Any]] = []
-    for implementation in launch.offered or (launch.implementation,):
-        processors = Processors(lambda device: 0, available_cores())
-        processors[launch.site]  # with no hardware, the whole call is refused
-        try:
-            timings.append({"seconds": _time(launch, implementation, processors), "error": None})
-        except AxiscopeError as error:
-            timings.append({"seconds": None, "error": error.message})
-        finally:
-            processors.close()
-        timings[-1] = {"implementation": implementation, **timings[-1]}
-    return timings
+    target, workload = launch.site.target, launch.workload
+    rivals = implementations(target, workload)
+    if edited is not None:
+        rivals = {launch.implementation: rivals[launch.implementation], EDITED: target.backend.replay(workload, edited)}
+    rows: dict[str, dict[str, Any]] = {
+        each: {"implementation": each, "seconds": None, "error": None} for each in rivals
+    }
+    with Bench(target, workload) as bench:
+        compiled = {}
+        for each, schedule in rivals.items():
+            try:
+                compiled[each] = bench.compile(schedule)
+            except AxiscopeError as error:
+                rows[each]["error"] = error.message
+        for each, seconds in zip(compiled, race(list(compiled.values()), TIMED_SECONDS), strict=True):
+            rows[each]["seconds"] = seconds
+        if EDITED in compiled:
+            rows[EDITED]["code"] = _code(target, target.backend.kernels(rivals[EDITED])[-1])
+            if not bench.agree(compiled[EDITED], compiled[launch.implementation]):
+                rows[EDITED] |= {
+                    "seconds": None,
+                    "error": f"Its numbers differ from those of `{launch.implementation}`.",
+                }
+    return list(rows.values())
 
 
-def _operand(type: TensorType, is_stored: bool) -> Buffer:
-    """Integers are zeros, which are valid as indices and offsets."""
-    random = np.random.default_rng(0)
-    values = random.random(type.shape, np.float32) if type.dtype in FLOATS else np.zeros(type.shape)
-    return Buffer(type, np.asarray(values, DTYPES[type.dtype]), is_stored)
-
-
-def _time(launch: Launch, implementation: str, processors: Processors) -> float:
-    executable, workload, site = Executable(), launch.workload, launch.site
-    given = (_operand(type, number in workload.stored) for number, type in enumerate(workload.form.operands))
-    operands = [executable.bring(buffer, site, launch.name) for buffer in given]
-    made = list(launches(executable, launch.group, site, workload, implementation, operands))
-    made[-1].call.result.is_stored = False  # a kernel that runs at load is timed all the same
-    for each in made:
-        executable.add(each)
-    executor = Executor(executable, processors, Communicator([site.device]))
-    executor.compile(lambda share: None)
-    executor.prepare(lambda load: {}, lambda share: None)
-    times: list[float] = []
-    deadline = time.perf_counter() + TIMED_SECONDS
-    while not times or (time.perf_counter() < deadline and len(times) < MOST_REPEATS):
-        events: list[Event] = []
-        executor.run(events)
-        times.append(sum(event.seconds for event in events if event.kind == "kernel"))
-    return statistics.median(times)
+def _code(target: Target, kernel: Kernel) -> dict[str, str]:
+    return dict.fromkeys(("loops", "schedule", "llvm", "asm"), "") | target.backend.listing(kernel)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from axiscope.errors import AxiscopeError
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
+from axiscope.targets.space import DesignSpace, Trace
 
 
 class Workload(NamedTuple):
@@ -98,6 +100,7 @@ class Backend(ABC):
     implementations: Mapping[str, Callable[[Workload], Any]]
     has_own_memory = False  # if so, `open` gives an `Accelerator`
     fuses = True  # whether one workload may hold several ops
+    fuses_reductions = False  # and several reductions: attention, or a norm that was written out
 
     def limits(self) -> Mapping[str, int]:
         return {}
@@ -109,6 +112,14 @@ class Backend(ABC):
     @abstractmethod
     def kernels(self, schedule: Any) -> Sequence[Kernel]:
         """The kernels to run in order. Each result becomes one more operand, and the last is the workload's."""
+
+    def replay(self, workload: Workload, trace: Trace) -> Any:
+        """The schedule that a trace describes. An illegal step is refused with its reason."""
+        raise AxiscopeError(f"`{self.keys[0]}` has no schedules to edit.")
+
+    def design_space(self, workload: Workload) -> DesignSpace | None:
+        """What the tuner may try, if anything. `replay` must take the traces of its schedules."""
+        return None
 
     @abstractmethod
     def listing(self, kernel: Kernel) -> dict[str, str]:

@@ -7,6 +7,7 @@ from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.ir.form import Form
 from axiscope.ops import OPS
 from axiscope.targets.generic import GenericFunc, Override, overrides
+from axiscope.targets.records import TUNED
 from axiscope.targets.registry import backends_with_key
 from axiscope.targets.target import Target
 
@@ -54,7 +55,7 @@ class TempOpStrategy:
         names = dict.fromkeys(name for backend in backends_with_key(key) for name in backend.implementations)
         if callable(strategy):
             self._override = Override(op_strategy(op), key, strategy)
-        elif strategy in names:
+        elif strategy in (*names, TUNED):
             self._override = Override(op_strategy(op), key, _preferring(strategy))
         else:
             raise AxiscopeError(f"`{key}` has no implementation `{str(strategy)[:80]}`. It has {', '.join(names)}.")

@@ -8,14 +8,18 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from axiscope.codegen.emitter import emit_module
+from axiscope.codegen.cpu import emit_module
+from axiscope.kernels.attention import OnlineSchedule
 from axiscope.kernels.loop_ir import LoopNest
 from axiscope.kernels.lowering import lower
+from axiscope.kernels.online import lower_online
 from axiscope.kernels.packing import extract_packs
 from axiscope.kernels.schedule import Schedule
-from axiscope.kernels.strategy import Cpu, default_schedule, register_tiled, row_by_row
+from axiscope.kernels.spaces import cpu_space, replay_on_cpu
+from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled, row_by_row
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
+from axiscope.targets.space import DesignSpace, Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,9 @@ class LlvmKernel(Kernel):
 
 def kernels_of(schedule: Schedule, cpu: Cpu) -> tuple[LlvmKernel, ...]:
     """The schedule's packing kernels, and then its own, whose last operands are their results."""
+    if isinstance(schedule, OnlineSchedule):
+        nest = lower_online(schedule)
+        return (LlvmKernel(schedule.form, emit_module(nest), schedule, nest),)
     packs, main = extract_packs(schedule)
     nests = [(each, lower(each, cpu)) for each in (*(default_schedule(pack, cpu) for pack in packs), main)]
     return tuple(LlvmKernel(each.form, emit_module(nest), each, nest) for each, nest in nests)
@@ -49,8 +56,10 @@ def host_description() -> dict[str, Any]:
 
 class LlvmBackend(Backend):
     keys = ("llvm", "cpu")
+    fuses_reductions = True
     implementations: Mapping[str, Callable[[Workload], Schedule | None]] = MappingProxyType(
         {
+            "online": lambda workload: online_attention(workload.form, _cpu()),
             "tiled": lambda workload: register_tiled(workload, _cpu()),
             "rows": lambda workload: row_by_row(workload.form, _cpu()),
             "naive": lambda workload: Schedule.naive(workload.form),
@@ -62,6 +71,12 @@ class LlvmBackend(Backend):
 
     def kernels(self, schedule: Schedule) -> tuple[LlvmKernel, ...]:
         return kernels_of(schedule, _cpu())
+
+    def replay(self, workload: Workload, trace: Trace) -> Schedule:
+        return replay_on_cpu(workload, trace)
+
+    def design_space(self, workload: Workload) -> DesignSpace | None:
+        return cpu_space(workload, _cpu())
 
     def listing(self, kernel: Kernel) -> dict[str, str]:
         from axiscope.codegen.host import listing

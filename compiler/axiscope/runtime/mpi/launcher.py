@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from axiscope.errors import AxiscopeError
+from axiscope.runtime.children import child_environment
 from axiscope.storage import data_directory
 
 _INSTALL = "Install both, for example with `apt install mpich` and `pip install mpi4py`."
@@ -47,10 +48,7 @@ def _library_path() -> dict[str, str]:
 
 
 def _environment() -> dict[str, str]:
-    """Without the traces of any job that this process is itself a rank of."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("PMI_", "PMIX_", "OMPI_"))}
-    modules = os.pathsep.join(str(Path(path).absolute()) for path in sys.path)
-    return kept | _ON_THIS_MACHINE | _library_path() | {"PYTHONPATH": modules}
+    return child_environment() | _ON_THIS_MACHINE | _library_path()
 
 
 def join_job() -> None:

@@ -1,0 +1,58 @@
+"""What the emitter writes only for CPUs: buffers on a task's stack, and prefetches."""
+
+from axiscope.codegen import scalars
+from axiscope.codegen.builder import Value, vector_type
+from axiscope.codegen.emitter import ENTRY, Emitter
+from axiscope.ir.expression import Expr
+from axiscope.kernels.loop_ir import LoopNest, Shared, SharedLoad, SharedStore, Statement
+
+
+def emit_module(nest: LoopNest) -> str:
+    emitter = CpuEmitter(nest)
+    emitter.block(nest.body)
+    names = ["fault", "out", *(f"in{number}" for number in range(len(nest.operands)))]
+    parameters = ", ".join(f"ptr noalias %{name}" for name in names)
+    unpack = (
+        f"  %{name}.at = getelementptr ptr, ptr %arguments, i64 {place}\n  %{name} = load ptr, ptr %{name}.at"
+        for place, name in enumerate(names)
+    )
+    return "\n".join(
+        [
+            "@zero = private constant i64 0",
+            *emitter.builder.declarations,
+            f"define private void @tasks({parameters}, i64 %begin, i64 %end) nounwind {{",
+            emitter.builder.body(),
+            "  ret void\n}",
+            f"define void @{ENTRY}(ptr %arguments, i64 %begin, i64 %end) nounwind {{",
+            *unpack,
+            f"  call void @tasks({parameters}, i64 %begin, i64 %end)",
+            "  ret void\n}\n",
+        ]
+    )
+
+
+class CpuEmitter(Emitter):
+    def __init__(self, nest: LoopNest) -> None:
+        super().__init__(nest)
+        self._buffers: dict[Shared, str] = {}
+
+    def statement(self, statement: Statement) -> None:
+        match statement:
+            case SharedStore(buffer, index, value):
+                pointer, lanes = self._on_stack(buffer, index)
+                self.builder.line(f"store {self.builder.widen(self.value(value), lanes)}, {pointer}, align 4")
+            case _:
+                super().statement(statement)
+
+    def compute(self, expression: Expr) -> Value:
+        if not isinstance(expression, SharedLoad):
+            return super().compute(expression)
+        pointer, lanes = self._on_stack(expression.buffer, expression.index)
+        element = scalars.register_type(expression.dtype)
+        return self.builder.emit(f"load {vector_type(element, lanes)}, {pointer}, align 4", element, lanes)
+
+    def _on_stack(self, buffer: Shared, index: Expr) -> tuple[Value, int]:
+        if buffer not in self._buffers:
+            array = f"[{buffer.type.size} x {scalars.memory_type(buffer.type.dtype)}], align 64"
+            self._buffers[buffer] = self.builder.slot(array)
+        return self.address(self._buffers[buffer], buffer.type, (index,))

@@ -1,0 +1,108 @@
+"""One workload on made-up operands, for timing its schedules against each other and checking that they agree."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.expression import Const, checks_in
+from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
+from axiscope.kernels.fusion import Group
+from axiscope.runtime.assembly import launches
+from axiscope.runtime.checking import TOLERANCES, compare
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.executable import Executable, Site
+from axiscope.runtime.executor import Executor, Processors
+from axiscope.runtime.timeline import Event
+from axiscope.sharding.hardware import HOST_MEMORY, available_cores
+from axiscope.sharding.reasons import byte_size
+from axiscope.targets.backend import Buffer, Workload
+from axiscope.targets.target import Target
+
+MOST_HOST_FLOPS = 5e10  # a naive kernel takes about a minute for this
+MOST_ROUNDS = 200
+
+
+class Timed:
+    """A compiled schedule. Its time has what it packs in every run, and not what it packs at load."""
+
+    def __init__(self, executor: Executor, output: Buffer) -> None:
+        self._executor, self._output = executor, output
+
+    def seconds(self) -> float:
+        events: list[Event] = []
+        self._executor.run(events)
+        return sum(event.seconds for event in events if event.kind == "kernel")
+
+    def result(self) -> Array:
+        self._executor.run()
+        result: Array = self._output.memory
+        return result
+
+
+def refuse_if_too_large(target: Target, workload: Workload) -> None:
+    form = workload.form
+    needed = sum(type.bytes for type in (form.result, *form.operands))
+    if needed > HOST_MEMORY / 8:
+        raise AxiscopeError(f"This kernel needs {byte_size(needed)}, which is too much to time here.")
+    if form.flops > MOST_HOST_FLOPS and not target.backend.has_own_memory:
+        raise AxiscopeError(f"This kernel has more than {MOST_HOST_FLOPS:.0e} operations. Make the dimensions smaller.")
+
+
+class Bench:
+    def __init__(self, target: Target, workload: Workload) -> None:
+        refuse_if_too_large(target, workload)
+        self._site, self._workload = Site(target, 0), workload
+        self._processors = Processors(lambda device: 0, available_cores())
+        self._processors[self._site]  # with no hardware, refuse now
+        sizes = (check.arguments[1] for check in checks_in(workload.form.body))
+        limit = min((int(size.value) for size in sizes if isinstance(size, Const)), default=2)
+        self._operands = [_operand(type, number, limit) for number, type in enumerate(workload.form.operands)]
+
+    def compile(self, schedule: Any) -> Timed:
+        executable, site, stored = Executable(), self._site, self._workload.stored
+        given = zip(self._workload.form.operands, self._operands, strict=True)
+        buffers = [executable.bring(Buffer(*pair, is_stored=n in stored), site, "") for n, pair in enumerate(given)]
+        made = list(
+            launches(executable, "", Group(), site, self._workload, site.target.backend.kernels(schedule), buffers)
+        )
+        made[-1].call.result.is_stored = False  # a kernel that would run at load is timed all the same
+        for launch in made:
+            executable.add(launch)
+        output = executable.bring(made[-1].call.result, None, "")
+        executable.kept.append(output)
+        executor = Executor(executable, self._processors, Communicator([0]))
+        executor.compile(lambda share: None)
+        executor.prepare(lambda load: {}, lambda share: None)
+        return Timed(executor, output)
+
+    def agree(self, first: Timed, second: Timed) -> bool:
+        form = self._workload.form
+        error, allowed = compare(first.result(), second.result(), TOLERANCES.get(form.result.dtype, 0.0))
+        return error <= allowed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._processors.close()
+
+
+def race(rivals: Sequence[Timed], seconds: float, least_rounds: int = 1) -> list[float]:
+    """The median time of each. They take turns, so that noise slows them alike."""
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(rounds) < least_rounds or (time.perf_counter() < deadline and len(rounds) < MOST_ROUNDS):
+        rounds.append([rival.seconds() for rival in rivals])
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def _operand(type: TensorType, seed: int, limit: int) -> Array:
+    """Floats are positive, for logarithms and roots. Integers are valid as indices."""
+    random = np.random.default_rng(seed)
+    if type.dtype in FLOATS:
+        return np.asarray(random.random(type.shape, np.float32) / 4 + 0.01, DTYPES[type.dtype])
+    return np.asarray(random.integers(0, max(min(limit, 100), 1), type.shape), DTYPES[type.dtype])

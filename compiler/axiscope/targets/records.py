@@ -1,0 +1,84 @@
+"""Tuning records: the best known trace of a workload on a kind of processor, one JSON file each.
+
+A record is `tuning/TARGET-WORKLOAD/HARDWARE.json`, named by digests. One that cannot be replayed is passed over.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.expression import Expr, walk
+from axiscope.storage import data_directory
+from axiscope.targets.backend import Workload
+from axiscope.targets.space import Trace, read_trace
+from axiscope.targets.target import Target
+
+FORMAT = 1
+TUNED = "tuned"  # the name of a record among a kernel's implementations
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
+
+
+@lru_cache(maxsize=1 << 10)
+def workload_digest(workload: Workload) -> str:
+    """The same in every process and every release, since records are found by it."""
+    numbers: dict[Expr, int] = {}
+
+    def spelt(field: Any) -> Any:
+        if isinstance(field, tuple):
+            return list(map(spelt, field))
+        # A reduction's loop need not occur in its body.
+        return {"part": numbers[field]} if isinstance(field, Expr) and field in numbers else repr(field)
+
+    parts = []
+    for part in walk(workload.form.body):
+        parts.append([type(part).__name__, *(spelt(getattr(part, field.name)) for field in dataclasses.fields(part))])
+        numbers[part] = len(numbers)
+    return _digest(
+        [workload.form.operands, workload.form.shape, parts, sorted(workload.stored), sorted(workload.shared)]
+    )
+
+
+def _folder(target: Target, workload: Workload) -> Path:
+    return data_directory() / "tuning" / f"{target.kind}-{workload_digest(workload)}"
+
+
+def hardware_of(target: Target) -> dict[str, Any]:
+    attached = target.backend.attached()
+    if target.index >= len(attached):
+        raise AxiscopeError(f"There is no {target}: this machine has {len(attached)} of that kind, numbered from 0.")
+    return {name: attached[target.index][name] for name in ("name", "architecture", "cores")} | dict(target.limits)
+
+
+def _name(target: Target) -> str:
+    described = hardware_of(target)
+    return f"{_digest([described.get(key) for key in ('name', 'architecture', 'cores', 'vector_bytes')])}.json"
+
+
+def find_record(target: Target, workload: Workload) -> Trace | None:
+    folder = _folder(target, workload)
+    if folder.is_dir():  # only then is a driver asked what the hardware is
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AxiscopeError):
+            record = json.loads((folder / _name(target)).read_bytes())
+            return read_trace(record["trace"]) if record["format"] == FORMAT else None
+    return None
+
+
+def save_record(target: Target, workload: Workload, trace: Trace, seconds: float, default_seconds: float) -> None:
+    folder, name = _folder(target, workload), _name(target)
+    record = {"format": FORMAT, "trace": trace, "seconds": seconds, "default_seconds": default_seconds}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as drafts:
+            Path(drafts, name).write_text(json.dumps(record | {"hardware": hardware_of(target)}), encoding="utf-8")
+            Path(drafts, name).replace(folder / name)
+    except OSError as error:
+        raise AxiscopeError(f"A tuning record cannot be saved in {folder.parent}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""The tuner: an evolutionary search over each kernel's design space, with measurements in a worker process."""

@@ -1,0 +1,186 @@
+"""Tunes a program: shares the trials among its kernels by their time, and stores each winner as it is confirmed."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from axiscope.errors import AxiscopeError
+from axiscope.runtime.bench import refuse_if_too_large
+from axiscope.runtime.executable import Executable, Launch
+from axiscope.runtime.listing import distinct_kernels
+from axiscope.targets.records import find_record, hardware_of, save_record
+from axiscope.targets.space import DesignSpace, Trace, trace_text
+from axiscope.tuning.evolution import SAMPLE, Evolution
+from axiscope.tuning.funnel import Funnel
+from axiscope.tuning.measuring import Measurer, Task
+
+Json = dict[str, Any]
+MAX_TRIALS = 100_000
+ROUND = 8
+FAILED = 100.0  # the ratio that the cost model learns for a candidate with none
+WORTH_STORING = 0.99  # of the best confirmed time so far
+LEAST_LIMIT_SECONDS = 20  # for compiling, on a busy machine
+DEFAULT_LIMIT_SECONDS = 300
+MEASURE, CONFIRM = "Measure", "Confirm"
+
+
+@dataclass(eq=False)
+class _Kernel:
+    name: str
+    launch: Launch
+    count: int
+    space: DesignSpace
+    search: Evolution = field(init=False)
+    default_seconds: float | None = None  # None if it cannot be measured here
+    ratio: float = 1.0  # of the best confirmed schedule to the default
+    trace: Trace | None = None
+    history: list[float | None] = field(default_factory=list)  # each trial's ratio
+    is_used_up: bool = False
+
+    @property
+    def weight(self) -> float:
+        return self.count * (self.default_seconds or 0)
+
+    def task(self, action: str, trace: Trace = ()) -> Task:
+        return Task(action, str(self.launch.site.target), self.launch.workload, trace)
+
+    @property
+    def limit_seconds(self) -> float:
+        return LEAST_LIMIT_SECONDS + 50 * (self.default_seconds or 0)
+
+
+class Tuner:
+    def __init__(self, executable: Executable, trials: int, progress: Callable[[Json], None]) -> None:
+        if type(trials) is not int or not 1 <= trials <= MAX_TRIALS:
+            raise AxiscopeError(f"`trials` is a whole number from 1 to {MAX_TRIALS:,}.")
+        self._budget, self._progress, self._start = trials, progress, time.perf_counter()
+        self._notes: dict[str, None] = {}
+        self._kernels = _tunable(executable)
+        checks = (check.name for kernel in self._kernels for check in kernel.space.postprocessors)
+        self._funnel = Funnel([SAMPLE, *checks, MEASURE, CONFIRM])
+        for seed, kernel in enumerate(self._kernels):
+            kernel.search = Evolution(kernel.space, self._funnel, seed)
+
+    def run(self) -> Json:
+        if not self._kernels:
+            self._notes["No kernel of this plan has schedules to choose from."] = None
+        with contextlib.closing(Measurer()) as self._measurer:
+            for kernel in self._kernels:
+                self._time_default(kernel)
+            self._sample_unmeasurable()
+            while (left := self._budget - self._trials) and (chosen := self._most_deserving()):
+                self._round(chosen, min(ROUND, left))
+        return self.report(is_finished=True)
+
+    @property
+    def _trials(self) -> int:
+        return sum(len(kernel.history) for kernel in self._kernels)
+
+    def _time_default(self, kernel: _Kernel) -> None:
+        target, workload = kernel.launch.site.target, kernel.launch.workload
+        try:
+            hardware_of(target)
+        except AxiscopeError as error:
+            self._notes[f"Candidates for {target} were sampled and verified, but not measured. {error.message}"] = None
+            return
+        try:
+            refuse_if_too_large(target, workload)
+            kernel.default_seconds = self._measurer.ask(kernel.task("default"), DEFAULT_LIMIT_SECONDS)
+        except AxiscopeError as error:
+            self._notes[f"`{kernel.name}` was not measured. {error.message}"] = None
+            return
+        if recorded := find_record(target, workload):  # a new winner has to beat the old one
+            with contextlib.suppress(AxiscopeError):
+                kernel.ratio = self._measurer.ask(kernel.task("confirm", recorded), 4 * kernel.limit_seconds)
+                kernel.trace = recorded
+        self._progress(self.report())
+
+    def _sample_unmeasurable(self) -> None:
+        """With no hardware, the funnel still shows what the postprocessors let through."""
+        kernels = [kernel for kernel in self._kernels if kernel.default_seconds is None]
+        for turn in range(self._budget if kernels else 0):
+            search = kernels[turn % len(kernels)].search
+            search.candidate(search.sample())
+            if turn % ROUND == 0:
+                self._progress(self.report())
+
+    def _most_deserving(self) -> _Kernel | None:
+        """The Sainte-Laguë rule, which shares out rounds in proportion to the kernels' times."""
+        waiting = (kernel for kernel in self._kernels if kernel.weight and not kernel.is_used_up)
+        return max(waiting, key=lambda kernel: kernel.weight / (len(kernel.history) + ROUND / 2), default=None)
+
+    def _round(self, kernel: _Kernel, count: int) -> None:
+        proposals, measured = kernel.search.propose(count), []
+        kernel.is_used_up = len(proposals) < count
+        for genes, trace in proposals:
+            ask = partial(self._measurer.ask, kernel.task("trial", trace), kernel.limit_seconds)
+            kernel.history.append(ratio := self._funnel.attempt(MEASURE, ask))
+            kernel.search.learn(genes, ratio or FAILED)
+            measured += [(ratio, trace)] if ratio else []
+            self._progress(self.report())
+        for ratio, trace in sorted(measured, key=lambda pair: pair[0])[:2]:
+            if ratio < WORTH_STORING * kernel.ratio:
+                self._funnel.attempt(CONFIRM, partial(self._confirm, kernel, trace))
+                if kernel.trace is trace and (default := kernel.default_seconds):
+                    save_record(
+                        kernel.launch.site.target, kernel.launch.workload, trace, kernel.ratio * default, default
+                    )
+                self._progress(self.report())
+
+    def _confirm(self, kernel: _Kernel, trace: Trace) -> None:
+        ratio = self._measurer.ask(kernel.task("confirm", trace), 4 * kernel.limit_seconds)
+        if ratio >= WORTH_STORING * kernel.ratio:
+            raise AxiscopeError("It was not faster in every later race.")
+        kernel.ratio, kernel.trace = ratio, trace
+
+    def report(self, is_finished: bool = False) -> Json:
+        before = sum(kernel.weight for kernel in self._kernels)
+        return {
+            "finished": is_finished,
+            "trials": self._trials,
+            "budget": self._budget,
+            "seconds": time.perf_counter() - self._start,
+            "before_seconds": before,
+            "after_seconds": sum(kernel.weight * kernel.ratio for kernel in self._kernels),
+            "kernels": [_row(kernel, before) for kernel in sorted(self._kernels, key=lambda kernel: -kernel.weight)],
+            "stages": self._funnel.to_json(),
+            "notes": list(self._notes),
+        }
+
+
+def _tunable(executable: Executable) -> list[_Kernel]:
+    """Each workload that runs in every run, under the name of its kernel."""
+    found: dict[object, _Kernel] = {}
+    for name, same in distinct_kernels(executable).items():
+        for launch in _in_every_run(same):
+            key = launch.site.target, launch.workload
+            if key in found:
+                found[key].count += 1
+            elif space := launch.site.target.backend.design_space(launch.workload):
+                found[key] = _Kernel(name, launch, 1, space)
+    return list(found.values())
+
+
+def _in_every_run(launches: Sequence[Launch]) -> list[Launch]:
+    return [launch for launch in launches if launch.offered and not launch.call.result.is_stored]
+
+
+def _row(kernel: _Kernel, total: float) -> Json:
+    form, default = kernel.launch.workload.form, kernel.default_seconds
+    return {
+        "name": kernel.name,
+        "target": str(kernel.launch.site.target),
+        "op": kernel.launch.group.op,
+        "launches": kernel.count,
+        "share": kernel.weight / total if total else 0.0,
+        "flops": form.flops,
+        "bytes": sum(type.bytes for type in (form.result, *form.operands)),
+        "before_seconds": default,
+        "after_seconds": default and default * kernel.ratio,
+        "trial_seconds": [ratio and default and ratio * default for ratio in kernel.history],
+        "trace": kernel.trace and list(map(list, kernel.trace)),
+        "schedule": kernel.trace and trace_text(kernel.trace),
+    }

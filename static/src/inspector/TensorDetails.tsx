@@ -22,7 +22,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
     tensor.op,
     tensor.device,
     plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
-    tensor.line && `line ${tensor.line}`,
+    tensor.line && `line\u00a0${tensor.line}`,
   ];
   return (
     <>

@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 
 import axiscope
+from axiscope.examples import list_examples
 from axiscope.frontends.builder import GraphBuilder
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
@@ -27,6 +28,10 @@ def plan(source, mesh=2, shard=None, **fields):
 def plan_graph(graph, mesh_shape=(1,), shard=()):
     rules = [(name, Placement.parse(text)) for name, text in shard]
     return axiscope.Plan(Program(graph), (DeviceMesh.create(mesh_shape),), rules)
+
+
+def script_examples():
+    return [example for example in list_examples() if "source" in example["request"]["program"]]
 
 
 def single_op(case):

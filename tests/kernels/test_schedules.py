@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from axiscope import AxiscopeError
+from axiscope.backends.llvm import kernels_of
 from axiscope.codegen.emitter import ENTRY
 from axiscope.codegen.host import Library, compile_module, host_cpu
 from axiscope.ir.types import DTYPES, TensorType
@@ -15,7 +16,6 @@ from axiscope.kernels.schedule import Schedule
 from axiscope.kernels.strategy import Cpu, default_schedule
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
-from axiscope.runtime.executable import kernels_of
 from programs import plan, script
 
 GUARD = 256
@@ -47,7 +47,7 @@ def execute(schedule, arrays, cpu):
         memory = np.full(kernel.nest.result.size + 2 * GUARD, np.nan, DTYPES[dtype])
         result, fault = memory[GUARD:-GUARD].reshape(shape), np.zeros(1, np.int64)
         addresses = np.array([array.ctypes.data for array in (fault, result, *arrays)])
-        library = Library([compile_module(kernel.module)], [ENTRY])
+        library = Library([compile_module(kernel.source)], [ENTRY])
         function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(library.address(ENTRY))
         for task in reversed(range(kernel.nest.tasks)):
             function(addresses.ctypes.data, task, task + 1)

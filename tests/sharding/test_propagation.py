@@ -9,8 +9,7 @@ import textwrap
 import pytest
 
 import axiscope
-from axiscope.examples import list_examples
-from programs import assert_right, kinds, placements, plan, script
+from programs import assert_right, kinds, placements, plan, script, script_examples
 
 MLP = """
     up = R.matmul(x, w_up)
@@ -181,7 +180,7 @@ def test_a_concat_across_meshes_of_different_sizes_loses_nothing():
     assert_right(planned)
 
 
-@pytest.mark.parametrize("example", list_examples(), ids=lambda example: example["name"])
+@pytest.mark.parametrize("example", script_examples(), ids=lambda example: example["name"])
 def test_every_example_runs_and_matches(example):
     assert_right(axiscope.plan(example["request"]))
 

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 import axiscope
-from axiscope.examples import list_examples
 from axiscope.frontends.script import read_script
 from axiscope.ir.printer import print_program
 from axiscope.ops.reference import evaluate_graph
-from programs import kinds, placements, plan, script
+from programs import kinds, placements, plan, script, script_examples
 from random_placements import random_plan
 
 
@@ -18,7 +17,7 @@ def snapshots(planned):
     return {snapshot["name"]: snapshot["script"] for snapshot in planned.passes()}
 
 
-@pytest.mark.parametrize("example", list_examples(), ids=lambda example: example["name"])
+@pytest.mark.parametrize("example", script_examples(), ids=lambda example: example["name"])
 def test_global_snapshots_plan_to_the_same_collectives(example):
     planned = axiscope.plan(example["request"])
     for name in ("Input", "PropagateSharding", "LegalizeRedistribute"):

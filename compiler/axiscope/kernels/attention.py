@@ -8,6 +8,7 @@ from typing import Self
 from axiscope.ir.arithmetic import affine, call, divide, multiply, rewrite, subtract, variable
 from axiscope.ir.expression import Call, Const, Expr, Reduce, Var, reductions_in, walk
 from axiscope.ir.form import Form
+from axiscope.ir.types import working_dtype
 from axiscope.kernels.schedule import MAX_LANES, Schedule, require
 
 MAX_HEAD = 512  # a task keeps its queries and its results on the stack
@@ -92,7 +93,12 @@ def recognise(form: Form) -> Attention | None:
     query, keyed = sorted(_factors(dots[0]), key=lambda factor: key in factor.variables)
     rows = [axis for axis in loops if axis in query.variables - keyed.variables - value.variables]
     columns = [axis for axis in loops if axis in value.variables - score.variables]
-    if key in query.variables or not rows or len(columns) != 1 or {total.dtype, score.dtype} != {dots[0].dtype}:
+    if (
+        key in query.variables
+        or not rows
+        or len(columns) != 1
+        or len({working_dtype(part.dtype) for part in (total, score, *dots)}) > 1
+    ):
         return None
     row = max(rows, key=lambda axis: axis.extent)
     if max(columns[0].extent, dots[0].loops[0].extent) > MAX_HEAD or reductions_in(value):

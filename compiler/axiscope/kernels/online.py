@@ -9,10 +9,22 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from axiscope.ir.arithmetic import add, affine, call, const, divide, multiply, select, subtract, unflatten, variable
+from axiscope.ir.arithmetic import (
+    add,
+    affine,
+    call,
+    cast,
+    const,
+    divide,
+    multiply,
+    select,
+    subtract,
+    unflatten,
+    variable,
+)
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Expr, Var
-from axiscope.ir.types import TensorType
+from axiscope.ir.types import TensorType, working_dtype
 from axiscope.kernels.attention import Attention, OnlineSchedule, recognise
 from axiscope.kernels.loop_ir import (
     LANE,
@@ -64,7 +76,7 @@ def _in_tiles(name: str, extent: int, most: int, body: Callable[[Sequence[Expr]]
 class _Task:
     def __init__(self, attention: Attention, known: Mapping[Var, Expr], lanes: int, keys: int, tile: int) -> None:
         self.attention, self.known, self.lanes, self.tile = attention, known, lanes, tile
-        self.dtype, self.keys = attention.total.dtype, min(keys, attention.key.extent)
+        self.dtype, self.keys = working_dtype(attention.total.dtype), min(keys, attention.key.extent)
         (self.depth,) = attention.dot.loops
         self.queries, self.scores, self.sums = (
             Shared(name, TensorType((size * lanes,), self.dtype))
@@ -76,7 +88,9 @@ class _Task:
         )
 
     def at(self, value: Expr, *pairs: tuple[Expr, Expr]) -> Expr:
-        return substituted(value, {**self.known, **dict(pairs)})
+        """`value` in this task, and in the working type unless it is the result."""
+        found = substituted(value, {**self.known, **{old: cast(new, old.dtype) for old, new in pairs}})
+        return found if value is self.attention.body else cast(found, working_dtype(value.dtype))
 
     def read(self, buffer: Shared, line: Expr) -> Expr:
         return SharedLoad(self.dtype, buffer, affine([(line, self.lanes), (variable(LANE, self.lanes), 1)]))

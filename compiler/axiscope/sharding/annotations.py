@@ -30,7 +30,9 @@ def glob_matches(pattern: str, name: str) -> bool:
 def matching(graph: Graph, pattern: str) -> list[Node]:
     if "*" not in pattern and pattern in graph.by_name:
         return [graph.by_name[pattern]]
-    found = [node for node in graph.nodes if any(glob_matches(pattern, name) for name in (node.name, *node.aliases))]
+    ending = pattern.rpartition("*")[2]
+    likely = (node for node in graph.nodes if node.aliases or node.name.endswith(ending))
+    found = [node for node in likely if any(glob_matches(pattern, name) for name in (node.name, *node.aliases))]
     if not found:
         # Compare with as many trailing components as the pattern has, or the long prefixes decide.
         depth = pattern.lstrip("*.").count(".") + 1

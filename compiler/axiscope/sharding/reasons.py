@@ -14,6 +14,8 @@ from axiscope.sharding.structure import TensorAxis
 
 _REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
 _SHOWN_HOPS = 4
+# Asking for the whole of one of these is how sequence parallelism and full sharding say where to gather.
+_GATHERING_POINTS = ("nn.layer_norm", "nn.rms_norm", "permute_dims")
 
 
 def byte_size(count: int) -> str:
@@ -147,6 +149,8 @@ class Reasons:
             if self._partition.is_sequence_parallel(step, exchange):
                 pattern = "With the reduce-scatter after it, this is sequence parallelism."
                 warning = replace(warning, severity="note", message=f"{message} {pattern}")
+            elif op.op in _GATHERING_POINTS and exchange.kind == "all_gather" and op in self._partition.annotations:
+                warning = replace(warning, severity="note")
             diagnostics.append(warning)
         return diagnostics
 

@@ -88,7 +88,7 @@ def execute(schedule, arrays, edit=lambda text: text, backwards=False, conflicts
         fault, result = guarded(4), guarded(kernel.form.result.bytes)
         fault[:] = 0
         used = [fault, result, *(memories[number] for number in sorted(kernel.reads))]
-        grid = kernel.nest.tasks, kernel.nest.threads, kernel.dynamic_bytes
+        grid = range(kernel.nest.tasks), kernel.nest.threads, kernel.dynamic_bytes
         buffers = [(address_of(memory), memory.size) for memory in used]
         count = launch(edit(compile_to_ptx(kernel.source)[0]), *grid, buffers, backwards)
         assert conflicts in (None, count)
@@ -100,13 +100,13 @@ def execute(schedule, arrays, edit=lambda text: text, backwards=False, conflicts
 
 
 def launch(optimized, blocks, threads, dynamic_bytes, buffers, backwards=False):
-    """Run a kernel. `buffers` has the address and size of each argument, and only the first two may be written.
+    """Run these blocks. `buffers` has the address and size of each argument, and only the first two may be written.
 
     It returns how many of its `ldmatrix` and `cp.async` accesses had a bank conflict.
     """
     with _lock:
         run = _Launch(compile_for_host(optimized), threads, dynamic_bytes, buffers, -1 if backwards else 1)
-        for block in range(blocks)[:: run.direction]:
+        for block in blocks[:: run.direction]:
             run.block(block)
         return run.conflicts
 
@@ -143,10 +143,10 @@ class _Launch:
         copies = [[[]] for _ in mail]  # each thread's groups, of which the last is still open
         self.advance(block, first, last, 2**32 - 1, self.frames, self.arguments.ctypes.data)
         while any(sites := mail[:, 0].tolist()):
-            # Only copies may be reached by a part of the warp.
-            site = next((site for site in set(sites) if self.sites[site].startswith("cp.async.cg")), max(sites))
+            # Copies and their groups belong to single threads. The rest needs the whole warp.
+            site = next((site for site in set(sites) if self.sites[site].startswith("cp.async")), max(sites))
             name, lanes = self.sites[site], [lane for lane, other in enumerate(sites) if other == site]
-            if len(lanes) < (len(mail) if name == _BARRIER else 32) and not name.startswith("cp.async.cg"):
+            if len(lanes) < (len(mail) if name == _BARRIER else 32) and not name.startswith("cp.async"):
                 raise KernelFault(f"only a part of a warp reached {name}")
             if name == _BARRIER:
                 yield site
@@ -172,12 +172,12 @@ class _Launch:
 
     def copy(self, name, mail, lanes, copies):
         if name == "cp.async.commit.group":
-            for groups in copies:
-                groups.append([])
+            for lane in lanes:
+                copies[lane].append([])
         elif name == "cp.async.wait.group":
-            for groups in copies:
-                while len(groups) - 1 > mail[0, 1] & 0xFFFFFFFF:
-                    for offset, data in groups.pop(0):
+            for lane, pending in zip(lanes, (mail[lanes, 1] & 0xFFFFFFFF).tolist(), strict=True):
+                while len(copies[lane]) - 1 > pending:
+                    for offset, data in copies[lane].pop(0):
                         self.shared.data[offset : offset + 16] = data
         else:
             has_size = {"cp.async.cg.shared.global.16": False, "cp.async.cg.shared.global.16.s": True}[name]

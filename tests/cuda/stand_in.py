@@ -236,6 +236,6 @@ class _Module(_Owned):
         buffers = [(at, context.memory_from(at).size if at else 0) for at in addresses]
         self.driver.log.append(("launch", context.number, shared_size))
         try:
-            launch(self.driver.sources[self.ptx], grid[0], block[0], shared_size, buffers)
+            launch(self.driver.sources[self.ptx], range(grid[0]), block[0], shared_size, buffers)
         except KernelFault as fault:
             context.fault = fault

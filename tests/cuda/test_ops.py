@@ -8,7 +8,7 @@ from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
 from axiscope.targets.backend import IndexFault
 from cuda.forms import BACKEND, LARGER_OPS, larger_operands, op_form, schedules
-from cuda.harness import execute
+from cuda.harness import execute, launch
 from op_cases import CASES, assert_matches
 
 FORMS = {case.id: form_of(case.op, case.types, case.attributes) for case in CASES}
@@ -94,3 +94,15 @@ def test_an_index_out_of_range_is_reported_and_not_followed(index):
     )
     with pytest.raises(IndexFault):
         execute(schedules(form)["coalesced"], arrays)
+
+
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0)])
+def test_addresses_beyond_32_bits(axes, tmp_path):
+    """Only the last block runs, so only a few pages of these sparse files are ever touched."""
+    form = op_form("permute_dims", "int8", (70_016, 70_016), axes=axes)
+    result, x = (np.memmap(tmp_path / name, "int8", "w+", shape=form.shape) for name in ("result", "x"))
+    x[-8:, -8:] = np.arange(64).reshape(8, 8)
+    (kernel,) = BACKEND.kernels(schedules(form)["coalesced"])
+    buffers = [(0, 0), *((array.ctypes.data, array.size) for array in (result, x))]
+    launch(compile_to_ptx(kernel.source)[0], [kernel.nest.tasks - 1], kernel.nest.threads, 0, buffers)
+    np.testing.assert_array_equal(result[-1, -8:], x.transpose(axes)[-1, -8:])

@@ -16,7 +16,7 @@ from axiscope.ir.form import Form
 from axiscope.ir.types import working_dtype
 from axiscope.kernels.accesses import runs_along
 from axiscope.kernels.gpu_lowering import IN_FLIGHT, SHORT, ThreadLowering
-from axiscope.kernels.gpu_schedule import FRAGMENT, Gpu, GpuSchedule, factors_of
+from axiscope.kernels.gpu_schedule import FRAGMENT, MAX_LANES, Gpu, GpuSchedule, factors_of
 from axiscope.kernels.loop_ir import GpuNest
 from axiscope.kernels.staging import StagedLowering, TensorLowering
 from axiscope.targets.backend import Workload
@@ -98,8 +98,9 @@ def _arranged(schedule: GpuSchedule, *roles: tuple[str, str]) -> GpuSchedule:
 
 def _in_parts(form: Form, gpu: Gpu, most: int) -> GpuSchedule:
     """Start a schedule with the reduction in as many equal parts as it has, up to `most`."""
-    schedule, extent = GpuSchedule.of(form, gpu), form.reductions[0].loops[0].extent
-    parts = next((count for count in range(most, 1, -1) if extent % count == 0), None)
+    schedule, (first, *others) = GpuSchedule.of(form, gpu), form.reductions[0].loops
+    runs = first.extent // (1 if others else math.gcd(first.extent, MAX_LANES))  # no part may cut a vector
+    parts = next((count for count in range(most, 1, -1) if runs % count == 0), None)
     return schedule.partial(parts) if parts else schedule
 
 
@@ -135,9 +136,7 @@ def coalesced(workload: Workload, gpu: Gpu) -> GpuSchedule:
         lanes, run = _lanes(form, gpu, axes[-1:]), 32 // form.operands[load.operand].itemsize
         schedule = GpuSchedule.of(form, gpu).fuse("row", crossing.name)
         schedule = schedule.fuse("batch", *_names(axis for axis in form.loops if axis not in (crossing, axes[-1])))
-        schedule = (
-            schedule.fuse("column", axes[-1].name).split("column", lanes).split("column.0", max(THREADS // 2 // run, 1))
-        )
+        schedule = schedule.fuse("column", axes[-1].name).split("column", lanes).split("column.0", THREADS // 2 // run)
         schedule = schedule.split("row", run).split("row.0", min(IN_FLIGHT, ceil_divide(crossing.extent, run)))
         blocks = [(name, "block") for name in ("batch", "row.0.0", "column.0.0")]
         inner = ("row.0.1", "unroll"), ("column.0.1", "thread"), ("row.1", "thread"), ("column.1", "vectorize")
@@ -181,23 +180,16 @@ def _teams(schedule: GpuSchedule, longest: Reduce) -> GpuSchedule | None:
             return None
         members = min(threads // min(16, _power_of_two(_size(rows) // lanes)), _power_of_two(size // IN_FLIGHT or 1))
         schedule = schedule.split("row", lanes).split("row.0", threads // members).split("column", members)
-        roles = [
-            ("row.0.0", "block"),
-            ("column.0", "serial"),
-            ("column.1", "team"),
-            ("row.0.1", "thread"),
-            ("row.1", "vectorize"),
-        ]
+        roles = [("row.0.0", "block"), ("column.0", "serial"), ("column.1", "team"), ("row.0.1", "thread")]
+        roles += [("row.1", "vectorize")]
     else:
         vectors = size // gpu.lanes([load.dtype] if load else [], size)
         wanted = max(ceil_divide(vectors, IN_FLIGHT), min(vectors, max(room // _size(rows), 8)))
         largest = gpu.max_threads if vectors > 2 * ROOMY * SHORT else min(ROOMY, gpu.max_threads)
         members, lanes = min(_power_of_two(wanted), largest), _lanes(form, gpu, columns)
-        schedule = (
-            schedule.split("row", max(threads // 2 // members, 1)).split("column", lanes).split("column.0", members)
-        )
         turns = ceil_divide(_size(columns), lanes * members)
-        schedule = schedule.split("column.0.0", turns if turns <= SHORT else IN_FLIGHT)
+        schedule = schedule.split("row", max(threads // 2 // members, 1)).split("column", lanes)
+        schedule = schedule.split("column.0", members).split("column.0.0", turns if turns <= SHORT else IN_FLIGHT)
         roles = [("row.0", "block"), ("row.1", "thread"), ("column.0.0.0", "serial"), ("column.0.0.1", "unroll")]
         roles += [("column.0.1", "team"), ("column.1", "vectorize")]
     with contextlib.suppress(AxiscopeError):
@@ -261,6 +253,9 @@ def _best_tile(form: Form, gpu: Gpu, tiles: Sequence[Tile], tensorized: bool) ->
         terms = ceil_divide(depth, tile.depth) * tile.depth + (256 if area > 128 * 128 else 0)
         return ceil_divide(blocks(tile), gpu.processors) * (area + fetching) * terms
 
+    # In a loop of one turn, LLVM would move the products into the guarded stores, and hold all factors until then.
+    if not tensorized:
+        tiles = [tile._replace(depth=min(tile.depth, max(_power_of_two(depth) // 2, 2))) for tile in tiles]
     for tile in sorted(tiles, key=time):
         most = min(2 * gpu.processors // blocks(tile), depth // WORTH_A_PART)
         with contextlib.suppress(AxiscopeError):

@@ -9,10 +9,16 @@ from axiscope.backends.cuda.kernels import GPU, CudaKernel, kernels_of
 from axiscope.codegen.elementary import MISSING_IN_FLOAT64
 from axiscope.ir.expression import Call, walk
 from axiscope.ir.form import Form
-from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS
-from axiscope.targets.backend import Backend, Device, Kernel
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, GpuSchedule
+from axiscope.targets.backend import Backend, Device, Kernel, Workload
 
 __all__ = ["CudaBackend"]
+
+MAX_OPERANDS = 400  # a launch has room for 512 addresses, and fusion may add some
+
+
+def _schedule(implementation: str, workload: Workload) -> GpuSchedule | None:
+    return IMPLEMENTATIONS[implementation](workload, GPU)
 
 
 class CudaBackend(Backend):
@@ -20,7 +26,7 @@ class CudaBackend(Backend):
     has_own_memory = True
 
     def __init__(self) -> None:
-        self.implementations = {name: partial(function, gpu=GPU) for name, function in IMPLEMENTATIONS.items()}
+        self.implementations = {name: partial(_schedule, name) for name in IMPLEMENTATIONS}
 
     def limits(self) -> Mapping[str, int]:
         return {
@@ -33,6 +39,8 @@ class CudaBackend(Backend):
         }
 
     def refusal(self, op: str, form: Form) -> str | None:
+        if len(form.operands) > MAX_OPERANDS:
+            return f"a kernel reads at most {MAX_OPERANDS} tensors"
         functions = (part.function for part in walk(form.body) if isinstance(part, Call) and part.dtype == "float64")
         return next((f"it has no `{name}` for float64" for name in functions if name in MISSING_IN_FLOAT64), None)
 

@@ -1,5 +1,6 @@
 """Runs kernels on an NVIDIA GPU through pycuda."""
 
+import ctypes
 import itertools
 import weakref
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from axiscope.ir.types import Array
 from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region
 
 _OLDEST = (8, 0)
-_WITHOUT = "Its kernels and their PTX can be read without."
+_WITHOUT = "Reading its kernels and their PTX needs no GPU."
 
 
 def _driver() -> Any:
@@ -57,7 +58,10 @@ def attached() -> list[dict[str, Any]]:
 @cache
 def _primary_context(driver: Any, number: int) -> Any:
     """Shared with every other user of the GPU in this process, such as PyTorch, and so kept until the process ends."""
-    return driver.Device(number).retain_primary_context()
+    context = driver.Device(number).retain_primary_context()
+    # Or else Python drops it on the way out, and pycuda then calls cuCtxDetach, which is not for primary contexts.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+    return context
 
 
 class _Memory:

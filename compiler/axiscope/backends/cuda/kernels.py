@@ -43,8 +43,8 @@ class CudaKernel(Kernel):
 def kernels_of(schedule: GpuSchedule) -> tuple[CudaKernel, ...]:
     kernels = []
     for each, nest in lowered(schedule):
-        # Two blocks on a processor hide each other's barriers, if their registers allow it.
-        resident = min(_REGISTERS // (each.threads * each.registers), 2) if each.stages else 0
+        # Blocks that share a processor hide each other's barriers. Told nothing, ptxas may spend that on registers.
+        resident = max(_REGISTERS // (each.threads * (128 if each.registers <= 128 else 256)), 1) if each.stages else 0
         source = emit_gpu_module(nest, sorted({load.operand for load in each.form.loads}), resident)
         kernels.append(CudaKernel(each.form, source, each, nest))
     return tuple(kernels)

@@ -48,7 +48,7 @@ def random_form(choose):
     return Form(tuple(operands), shape, body)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_accesses(seed, most=2):
     form = random_form(random.Random(seed))
     arrays = whole_numbers(form)

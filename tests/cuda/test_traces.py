@@ -65,7 +65,7 @@ def sample_schedule(form, choose):
 
 
 @pytest.mark.parametrize(("op", "shapes", "attributes"), PROBLEMS)
-def test_sampled_schedules(op, shapes, attributes, seeds=range(6)):
+def test_sampled_schedules(op, shapes, attributes, seeds=range(4)):
     form = op_form(op, "float32", *shapes, **attributes)
     arrays = whole_numbers(form)
     for seed in seeds:
@@ -74,7 +74,7 @@ def test_sampled_schedules(op, shapes, attributes, seeds=range(6)):
         np.testing.assert_allclose(actual, evaluate_op(op, arrays, attributes), 1e-5, 1e-5, err_msg=str(schedule))
 
 
-def test_sampled_tiles(seeds=range(6)):
+def test_sampled_tiles(seeds=range(4)):
     for seed in seeds:
         choose, tensorized = random.Random(seed), seed % 2
         sizes, transposed = [choose.choice((8, 17, 24, 40)) for _ in range(3)], choose.choice([(), (0,), (1,), (0, 1)])

@@ -1,6 +1,7 @@
 """What a GPU needs to know about an access: along which loop it runs, and whether it is one aligned vector."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from axiscope.ir.arithmetic import (
     affine,
@@ -26,6 +27,7 @@ def lane_of(*values: Expr) -> Var | None:
     return next((axis for value in values for axis in value.variables if axis.name == LANE), None)
 
 
+@lru_cache(maxsize=1 << 10)
 def at_lane(value: Expr, number: int) -> Expr:
     lane = lane_of(value)
     return rewrite(value, {lane: const(number)}) if lane else value
@@ -70,7 +72,8 @@ def runs_along(form: Form, load: Load, axis: Var) -> bool:
     return any(factor == 1 and atom.variables == {axis} for atom, factor in terms)
 
 
-def locate(axes: Sequence[Var], start: Expr, lanes: int = 1) -> tuple[dict[Expr, Expr], Expr]:
+@lru_cache(maxsize=1 << 10)  # the cells of a tile share their rows and columns
+def locate(axes: tuple[Var, ...], start: Expr, lanes: int = 1) -> tuple[Mapping[Expr, Expr], Expr]:
     """The indices of `axes`, taken as one, for a vector at `start`, and the condition that it is inside them.
 
     A position past the end becomes the last one. A thread with nothing to do then repeats a neighbour's work,

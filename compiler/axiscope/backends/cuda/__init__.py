@@ -1,6 +1,7 @@
 """The `cuda` target: NVIDIA GPUs, through LLVM's NVPTX back end and pycuda. Importing it loads neither."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -55,7 +56,8 @@ class CudaBackend(Backend):
         texts = {"loops": str(nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": ptx}
         if find_ptxas():
             launch = f"{nest.tasks} blocks of {nest.threads} threads, {kernel.dynamic_bytes} bytes dynamic smem"
-            texts["report"] = "\n".join([launch, *(ptxas_report(ptx, name) for name in ("sm_80", "sm_90"))])
+            with ThreadPoolExecutor() as pool:
+                texts["report"] = "\n".join([launch, *pool.map(partial(ptxas_report, ptx), ("sm_80", "sm_90"))])
         return texts
 
     def attached(self) -> list[dict[str, Any]]:

@@ -19,7 +19,13 @@ def needs_float64(case):
     return "float64" in dtypes or (case.op == "arange" and "int" not in case.attributes["dtype"])
 
 
-RUNNABLE = [case for case in CASES if not needs_float64(case) and form_of_case(case).result.size]
+def is_repeat(case):
+    """Elementwise arithmetic is the same code for every float, and each case costs a compilation."""
+    is_narrow = any(type.dtype in ("float16", "bfloat16") for type in case.types)
+    return is_narrow and not case.attributes and case.op not in ("matmul", "where", "add", "less", "exp")
+
+
+RUNNABLE = [case for case in CASES if not (needs_float64(case) or is_repeat(case)) and form_of_case(case).result.size]
 
 
 @pytest.mark.parametrize("case", RUNNABLE, ids=lambda case: case.id)

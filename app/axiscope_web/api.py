@@ -8,7 +8,8 @@ from flask import Response, abort, jsonify, send_file, url_for
 
 from axiscope.examples import inline_example, list_examples
 from axiscope.runtime.timeline import chrome_trace
-from axiscope_web import charts, documents, drawings
+from axiscope.sharding.hardware import available_cores
+from axiscope_web import charts, documents, drawings, tuning
 from axiscope_web.comparison import compare_plans
 from axiscope_web.documents import Json
 from axiscope_web.service import current_service
@@ -124,7 +125,8 @@ def create_job(body: documents.JobBody) -> tuple[documents.Job, dict[str, str]]:
     """Queue a job.
 
     A `run` compiles the program, runs it sharded, and compares it with the unsharded reference.
-    A `time` measures each implementation of one kernel.
+    A `time` measures each implementation of one kernel, or the chosen one beside an edited `schedule`.
+    A `tune` searches for faster schedules and stores the winners.
     """
     job = current_service().jobs.submit(body)
     return job, {"Location": url_for(".read_job", job_id=job.id)}
@@ -133,8 +135,14 @@ def create_job(body: documents.JobBody) -> tuple[documents.Job, dict[str, str]]:
 @api.get("/jobs/<job_id>")
 @api.output(documents.Job)
 def read_job(job_id: str) -> documents.Job:
-    """Read a job's progress or result."""
-    return _find_job(job_id)
+    """Read a job's progress or result.
+
+    While tuning runs, its report leaves out the lists of trials, so that polling stays cheap.
+    """
+    job = _find_job(job_id)
+    if (job.kind, job.state) == ("tune", "running") and job.result:
+        return job.model_copy(update={"result": tuning.without_trials(job.result)})
+    return job
 
 
 @api.delete("/jobs/<job_id>")
@@ -170,6 +178,20 @@ def read_trace(job_id: str) -> Response:
     response = jsonify(chrome_trace(_read_timeline(job_id)))
     response.headers.set("Content-Disposition", "attachment", filename="trace.json")
     return response
+
+
+@api.get("/jobs/<job_id>/best-so-far")
+@api.output(documents.Figure)
+def chart_best_so_far(job_id: str) -> Response:
+    """Chart a tuning job's candidates and its confirmed best, by trial. The job need not have ended."""
+    return jsonify(charts.best_so_far_chart(_tuning_report(job_id)))
+
+
+@api.get("/jobs/<job_id>/roofline")
+@api.output(documents.Figure)
+def chart_tuned_roofline(job_id: str) -> Response:
+    """Chart the measured speed of a tuning job's kernels, before and after. The job need not have ended."""
+    return jsonify(charts.tuned_roofline_chart(_tuning_report(job_id), available_cores()))
 
 
 @api.post("/uploads")
@@ -225,6 +247,13 @@ def _draw(view: drawings.View, body: documents.DrawingBody) -> Response:
 
 def _find_job(job_id: str) -> documents.Job:
     return current_service().jobs.status(job_id) or abort(404, "There is no such job. Only the latest jobs are kept.")
+
+
+def _tuning_report(job_id: str) -> Json:
+    job = _find_job(job_id)
+    if job.kind != "tune" or job.result is None:
+        abort(409, f"This job has no tuning report. Its kind is {job.kind}, and its state is {job.state}.")
+    return job.result
 
 
 def _run_file(job_id: str, path: Path, what: str) -> Path:

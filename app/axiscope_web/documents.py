@@ -8,6 +8,9 @@ from werkzeug.datastructures import FileStorage
 
 from axiscope import AxiscopeError
 from axiscope.request import Request, parse_request
+from axiscope.targets.space import Trace as Steps
+from axiscope.targets.space import read_trace
+from axiscope_web.tuning import DEFAULT_TRIALS, MAX_TRIALS
 
 Json = dict[str, Any]
 
@@ -30,12 +33,13 @@ def _accept_request(document: Any) -> Any:
 
 
 def _accept_kind(kind: Any) -> Any:
-    if kind in ("tune", "search"):
-        raise AxiscopeError(f'Jobs of kind "{kind}" are not implemented. The kinds are "run" and "time".')
+    if kind == "search":
+        raise AxiscopeError('Jobs of kind "search" are not implemented. The kinds are "run", "time" and "tune".')
     return kind
 
 
 RequestDocument = Annotated[Json, PlainValidator(_accept_request, json_schema_input_type=Request)]
+Schedule = Annotated[Steps, PlainValidator(read_trace, json_schema_input_type=str | list[list[str | int]])]
 
 
 class Body(BaseModel):
@@ -52,11 +56,15 @@ class ExplainBody(Body):
 
 
 class JobBody(Body):
-    kind: Annotated[Literal["run", "time"], BeforeValidator(_accept_kind)]
+    kind: Annotated[Literal["run", "time", "tune"], BeforeValidator(_accept_kind)]
     request: RequestDocument
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
     prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
     kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
+    schedule: Schedule | None = Field(default=None, description="For kind `time`: a trace of your own, as text or JSON")
+    trials: int | None = Field(
+        default=None, strict=True, ge=1, le=MAX_TRIALS, description=f"For kind `tune`: {DEFAULT_TRIALS} by default"
+    )
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
@@ -64,6 +72,10 @@ class JobBody(Body):
             raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
         if self.kind != "run" and (self.inputs, self.prompt) != (None, None):
             raise AxiscopeError('Only a job of kind "run" takes `inputs` and `prompt`.')
+        if self.kind != "time" and self.schedule is not None:
+            raise AxiscopeError('Only a job of kind "time" takes `schedule`.')
+        if self.kind != "tune" and self.trials is not None:
+            raise AxiscopeError('Only a job of kind "tune" takes `trials`.')
         return self
 
 
@@ -161,11 +173,11 @@ class Job(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
-    kind: Literal["run", "time"]
+    kind: Literal["run", "time", "tune"]
     state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     progress: float = Field(default=0, description="From 0 to 1")
     stage: str = "Waiting for the worker"
-    result: Json | None = Field(default=None, description="Once done: a run's report, or `timings`")
+    result: Json | None = Field(default=None, description="A run's report, `timings`, or the tuning report so far")
     error: str | None = Field(default=None, description="Why the job failed")
 
 

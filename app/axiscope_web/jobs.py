@@ -9,10 +9,11 @@ from typing import Any
 from werkzeug.exceptions import ServiceUnavailable
 
 from axiscope import AxiscopeError
-from axiscope_web.documents import Job, JobBody
+from axiscope_web.documents import Job, JobBody, Json
 from axiscope_web.settings import Settings
 from axiscope_web.store import Store, new_id
-from axiscope_web.tasks import Run, Task, TimeKernel
+from axiscope_web.tasks import Run, Task, TimeKernel, Tune
+from axiscope_web.tuning import DEFAULT_TRIALS
 from axiscope_web.uploads import find_upload
 from axiscope_web.worker import TaskError, Worker
 
@@ -77,7 +78,9 @@ class JobQueue:
 
     def _task(self, job_id: str, body: JobBody) -> Task:
         if body.kernel is not None:
-            return TimeKernel(body.request, body.kernel)
+            return TimeKernel(body.request, body.kernel, body.schedule)
+        if body.kind == "tune":
+            return Tune(body.request, body.trials or DEFAULT_TRIALS)
         inputs = None if body.inputs is None else find_upload(body.inputs)
         return Run(
             body.request, inputs, body.prompt, self._store.outputs_path(job_id), self._store.timeline_path(job_id)
@@ -88,8 +91,9 @@ class JobQueue:
         if job is None:  # cancelled while it waited
             return
 
-        def on_progress(fraction: float, stage: str) -> None:
-            job.status = job.status.model_copy(update={"state": "running", "progress": fraction, "stage": stage})
+        def on_progress(fraction: float, stage: str, result: Json | None = None) -> None:
+            update = {"state": "running", "progress": fraction, "stage": stage, "result": result}
+            job.status = job.status.model_copy(update=update)  # a job that is cut short keeps this result
 
         on_progress(0, "Starting the worker")
         try:

@@ -3,11 +3,12 @@
 import json
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from werkzeug.exceptions import GatewayTimeout, InternalServerError, ServiceUnavailable
 
+from axiscope.storage import data_directory
 from axiscope_web import tasks
 from axiscope_web.recent import Recent
 from axiscope_web.settings import Settings
@@ -38,7 +39,7 @@ class Listings:
         if not self._places.acquire(blocking=False):
             raise ServiceUnavailable(f"{MAX_WAITING} requests for kernels are waiting already.", retry_after=2)
         try:
-            return self._kernels.get(json.dumps(request), ask)
+            return self._kernels.get(json.dumps([request, _record_versions()]), ask)
         finally:
             self._places.release()
 
@@ -58,9 +59,19 @@ class Listings:
 
     def _ask(self, worker: Worker, task: tasks.Task, seconds: float) -> dict[str, Any]:
         try:
-            return worker.run(task, lambda fraction, stage: None, self._closed, seconds)
+            return worker.run(task, lambda *progress: None, self._closed, seconds)
         except TaskError as error:
             raise InternalServerError(str(error)) from None
         except TimeoutError:
             limit = self._settings.describe("max_listing_seconds")
             raise GatewayTimeout(f"The listing was stopped at the time limit of {limit} seconds.") from None
+
+
+def _record_versions() -> list[tuple[int, int]]:
+    """Changes with any tuning record, whichever process writes or deletes it, since records change the kernels."""
+    versions = []
+    for path in data_directory().glob("tuning/*/*.json"):
+        with suppress(OSError):
+            status = path.stat()
+            versions.append((status.st_ino, status.st_mtime_ns))
+    return sorted(versions)

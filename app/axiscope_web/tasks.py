@@ -4,13 +4,20 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import axiscope
 from axiscope.targets.registry import attached_devices
+from axiscope.targets.space import Trace
+from axiscope_web import tuning
 from axiscope_web.archives import read_arrays, write_arrays
 
-OnProgress = Callable[[float, str], None]
+
+class OnProgress(Protocol):
+    def __call__(self, fraction: float, stage: str, result: dict[str, Any] | None = None, /) -> None:
+        """`result` is what the task has to show so far."""
+
+
 Task = Callable[[OnProgress], dict[str, Any]]
 
 
@@ -39,12 +46,23 @@ class Run:
 class TimeKernel:
     request: dict[str, Any]
     kernel: str
+    schedule: Trace | None = None
 
     def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
         on_progress(0, "Planning")
         plan = axiscope.plan(self.request)
-        on_progress(0.1, "Timing each implementation")
-        return {"timings": plan.time_kernel(self.kernel)}
+        on_progress(0.1, "Timing each implementation" if self.schedule is None else "Timing the edited schedule")
+        return {"timings": plan.time_kernel(self.kernel, self.schedule)}
+
+
+@dataclass(frozen=True)
+class Tune:
+    request: dict[str, Any]
+    trials: int
+
+    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+        on_progress(0, "Planning")
+        return tuning.tune(self.request, self.trials, lambda report: on_progress(*tuning.progress_of(report), report))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import time
 from multiprocessing.connection import Connection
@@ -30,6 +31,7 @@ class Worker:
     def __init__(self) -> None:
         self._process: multiprocessing.context.SpawnProcess | None = None
         self._pipe: Connection
+        self._scratch: tempfile.TemporaryDirectory[str]
         self._tasks_left = 0
 
     def run(self, task: Task, on_progress: OnProgress, stop: threading.Event, seconds: float) -> dict[str, Any]:
@@ -59,14 +61,18 @@ class Worker:
         process.kill()
         process.join()
         self._pipe.close()
+        self._scratch.cleanup()
         return process.exitcode
 
     def _start(self) -> None:
         self.close()
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
+        # A process that is killed cannot delete its temporary files, so they go in a folder that is deleted here.
+        self._scratch = tempfile.TemporaryDirectory(prefix="axiscope-", ignore_cleanup_errors=True)
         with far_end:
-            process = context.Process(target=_serve_tasks, args=(far_end,), name="axiscope-worker", daemon=True)
+            arguments = far_end, self._scratch.name
+            process = context.Process(target=_serve_tasks, args=arguments, name="axiscope-worker", daemon=True)
             process.start()
         self._process = process
         self._tasks_left = TASKS_PER_PROCESS
@@ -79,7 +85,7 @@ class Worker:
             if time.monotonic() > deadline:
                 raise TimeoutError
             if self._pipe.poll(POLL_SECONDS):
-                message: tuple[float, str] | dict[str, Any] | Exception = self._pipe.recv()
+                message: tuple[Any, ...] | dict[str, Any] | Exception = self._pipe.recv()
                 if not isinstance(message, tuple):
                     return message
                 on_progress(*message)
@@ -93,13 +99,14 @@ def _describe_death(exit_code: int | None) -> str:
     return f"The worker crashed while it ran this job ({cause}). Other jobs are not affected."
 
 
-def _serve_tasks(pipe: Connection) -> None:
-    """The worker's main function: answer each task with any number of (fraction, stage), then a result or error."""
+def _serve_tasks(pipe: Connection, scratch: str) -> None:
+    """The worker's main function: answer each task with any number of progress tuples, then a result or error."""
+    tempfile.tempdir = scratch
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the server decides
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         while True:
-            pipe.send(_attempt(pipe.recv(), lambda fraction, stage: pipe.send((fraction, stage))))
+            pipe.send(_attempt(pipe.recv(), lambda *progress: pipe.send(progress)))
     except (EOFError, ConnectionError):
         return
 

@@ -62,10 +62,9 @@ def test_faults_in_an_envelope_are_named(client):
     assert all(field in detail for field in ("kind", "request", "reqest"))
 
 
-@pytest.mark.parametrize("kind", ["tune", "search"])
-def test_other_kinds_of_job_are_refused(client, kind):
-    response = client.post("/api/v1/jobs", json={"kind": kind, "request": MLP_REQUEST, "trials": 8})
-    assert f'"{kind}" are not implemented' in problem(response, 422)
+def test_other_kinds_of_job_are_refused(client):
+    response = client.post("/api/v1/jobs", json={"kind": "search", "request": MLP_REQUEST})
+    assert '"search" are not implemented' in problem(response, 422)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,16 @@
-"""Plotly figures of a plan and of a run."""
+"""Plotly figures of a plan, of a run and of tuning."""
 
 from axiscope_web.charts.memory import memory_chart
 from axiscope_web.charts.roofline import roofline_chart
 from axiscope_web.charts.timeline import timeline_chart
 from axiscope_web.charts.traffic import traffic_chart
+from axiscope_web.charts.tuning import best_so_far_chart, tuned_roofline_chart
 
-__all__ = ["memory_chart", "roofline_chart", "timeline_chart", "traffic_chart"]
+__all__ = [
+    "best_so_far_chart",
+    "memory_chart",
+    "roofline_chart",
+    "timeline_chart",
+    "traffic_chart",
+    "tuned_roofline_chart",
+]

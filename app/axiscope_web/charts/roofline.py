@@ -59,8 +59,8 @@ def roofline_chart(plan: Json, profile: Json) -> Json:
     layout = {
         "height": 300,
         "legend": {"itemsizing": "constant"},
-        "xaxis": _log_axis("FLOP per byte of memory traffic", roof[0], roof[-1], ""),
-        "yaxis": _log_axis("FLOP/s, predicted", slowest / 2, peak * 2.5, "SI"),
+        "xaxis": log_axis("FLOP per byte of memory traffic", roof[0], roof[-1], ""),
+        "yaxis": log_axis("FLOP/s, predicted", slowest / 2, peak * 2.5, "SI"),
     }
     total = sum(map(_seconds, ranked))
     left = sum(_seconds(steps) for steps in ranked if _intensity(steps) < ridge) / total
@@ -78,7 +78,7 @@ def roofline_chart(plan: Json, profile: Json) -> Json:
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows)
 
 
-def _log_axis(title: str, low: float, high: float, prefixes: str) -> Json:
+def log_axis(title: str, low: float, high: float, prefixes: str) -> Json:
     powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
     ticks = [10.0**power for power in powers]
     labels = [format_decimal(tick, "") if prefixes else f"{tick:,.10g}" for tick in ticks]

@@ -31,6 +31,8 @@ export interface Attached {
   unavailable: { target: string; reason: string }[];
 }
 
+export type Trace = (string | number)[][];
+
 export interface Kernel {
   name: string;
   target: string;
@@ -44,6 +46,8 @@ export interface Kernel {
   implementation: string;
   implementations: string[];
   launches: number;
+  /** Null where the schedule cannot be edited. */
+  trace: Trace | null;
   code: Partial<Record<"loops" | "schedule" | "llvm" | "asm" | "report", string>>;
 }
 
@@ -51,6 +55,37 @@ export interface Timing {
   implementation: string;
   seconds: number | null;
   error: string | null;
+  /** Only an edited schedule has it. */
+  code?: Kernel["code"];
+}
+
+/** Its times are of one launch, and null if it could not be measured. It has a trace once it has a winner. */
+export interface TunedKernel {
+  name: string;
+  launches: number;
+  share: number;
+  before_seconds: number | null;
+  after_seconds: number | null;
+  trace: Trace | null;
+}
+
+export interface TuningStage {
+  name: string;
+  candidates: number;
+  refused: number;
+  seconds: number;
+  /** The commonest reasons, with how many candidates each refused. */
+  reasons: Record<string, number>;
+}
+
+export interface TuningReport {
+  trials: number;
+  seconds: number;
+  before_seconds: number;
+  after_seconds: number;
+  kernels: TunedKernel[];
+  stages: TuningStage[];
+  notes: string[];
 }
 
 export interface FullRunReport extends RunReport {
@@ -72,6 +107,7 @@ export interface FullRunReport extends RunReport {
 export type JobOf<Result> = Omit<Job, "result"> & { result: Result | null };
 export type RunJob = JobOf<FullRunReport>;
 export type TimingJob = JobOf<{ timings: Timing[] }>;
+export type TuningJob = JobOf<TuningReport>;
 
 export type ComparedTotals = Totals & { flops: number };
 
@@ -93,8 +129,10 @@ export const reports = {
 
   startRun: (request: PlanRequest, prompt?: string) =>
     post<RunJob>("/jobs", { kind: "run", request: toWire(request), prompt }),
-  startTiming: (request: PlanRequest, kernel: string) =>
-    post<TimingJob>("/jobs", { kind: "time", request: toWire(request), kernel }),
+  startTiming: (request: PlanRequest, kernel: string, schedule?: string) =>
+    post<TimingJob>("/jobs", { kind: "time", request: toWire(request), kernel, schedule }),
+  startTuning: (request: PlanRequest, trials: number) =>
+    post<TuningJob>("/jobs", { kind: "tune", request: toWire(request), trials }),
   job: async <Result>(id: string): Promise<JobOf<Result>> => (await send(`/jobs/${id}`)).json(),
   traceUrl: (id: string) => `${API}/jobs/${id}/trace`,
 };

@@ -22,9 +22,13 @@ const planSource = (kind: string) =>
   source<PlanRequest>(kind, (request, abort) => post(`/charts/${kind}`, toWire(request), abort));
 
 const PLAN_SOURCES = { memory: planSource("memory"), traffic: planSource("traffic"), roofline: planSource("roofline") };
-const TIMELINE = source<string>("timeline", async (id, signal) =>
-  (await send(`/jobs/${id}/timeline`, { signal })).json(),
-);
+
+/** Its key is a job's id, and then after a space whatever tells one version of its figure from the next. */
+const jobSource = (kind: string) =>
+  source<string>(kind, async (key, signal) => (await send(`/jobs/${key.split(" ")[0]}/${kind}`, { signal })).json());
+
+const TIMELINE = jobSource("timeline");
+const TUNING_SOURCES = { "best-so-far": jobSource("best-so-far"), roofline: jobSource("roofline") };
 
 export function PlanChart({ kind }: { kind: keyof typeof PLAN_SOURCES }) {
   return <Chart key={kind} source={PLAN_SOURCES[kind]} subject={plannedRequest.value} hasHeading />;
@@ -35,17 +39,33 @@ export function TimelineChart({ job }: { job: string }) {
   return <Chart key={job} source={TIMELINE} subject={job} />;
 }
 
+/** `job` is the id of a tuning job that has a report. The figure is fetched again when `version` changes. */
+export function TuningChart({
+  kind,
+  job,
+  version,
+}: {
+  kind: keyof typeof TUNING_SOURCES;
+  job: string;
+  version: number;
+}) {
+  return <Chart key={job} source={TUNING_SOURCES[kind]} subject={`${job} ${version}`} hasHeading isLive />;
+}
+
 interface Props<Key> {
   source: ReturnType<typeof source<Key>>;
   subject: Key | null;
   hasHeading?: boolean;
+  /** Whether a new subject waits for the figure on its way. Else a slow server would never get one through. */
+  isLive?: boolean;
 }
 
-function Chart<Key>({ source: { name, wanted, figure }, subject, hasHeading }: Props<Key>) {
+function Chart<Key>({ source: { name, wanted, figure }, subject, hasHeading, isLive }: Props<Key>) {
   const [chosenScale, chooseScale] = useState<string | null>(null);
+  const isWaiting = isLive && figure.pending.value;
   useLayoutEffect(() => {
-    wanted.value = subject;
-  }, [subject]);
+    if (!isWaiting) wanted.value = subject;
+  }, [subject, isWaiting]);
   useLayoutEffect(
     () => () => {
       wanted.value = null;

@@ -8,8 +8,11 @@ export interface Pick {
   tensors?: string[];
 }
 
+/** A point of a tuning chart stands for a kernel instead. */
+export type Point = Pick | { kernel: string };
+
 export interface Trace {
-  customdata?: Pick[];
+  customdata?: Point[];
   /** Set where the points are the program's steps, the first of which is at this x. */
   x0?: number;
 }
@@ -30,7 +33,7 @@ export interface Figure {
 }
 
 export interface Plot extends HTMLElement {
-  on(event: "plotly_click", listener: (click: { points: { customdata?: Pick }[] }) => void): void;
+  on(event: "plotly_click", listener: (click: { points: { customdata?: Point }[] }) => void): void;
 }
 
 interface Plotly {

@@ -21,7 +21,7 @@ export function ViewLink({ to, children }: { to: Tab; children: string }) {
 /** Where the op runs, and in which kernel. Choosing another target writes a rule. */
 export function TargetControl({ tensor }: { tensor: Tensor }) {
   const compiled = kernels.latest.value;
-  const listed = compiled && compiled.key === plannedRequest.value ? compiled.value.listed : [];
+  const listed = compiled && compiled.key.planned === plannedRequest.value ? compiled.value.listed : [];
   const kernel = listed.find(({ name }) => name === selectedKernel.value) ?? kernelOf(listed, tensor.name);
   return (
     <section>

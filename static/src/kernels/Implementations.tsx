@@ -48,12 +48,12 @@ export function Implementations({ kernel }: { kernel: Kernel }) {
           <Sentence text={job.error} />
         </p>
       )}
-      {job?.result && <Timings timings={job.result.timings} chosen={kernel.implementation} />}
+      {job?.result && <Timings label="Measured times" timings={job.result.timings} chosen={kernel.implementation} />}
     </>
   );
 }
 
-function Timings({ timings, chosen }: { timings: Timing[]; chosen: string }) {
+export function Timings({ label, timings, chosen }: { label: string; timings: Timing[]; chosen: string }) {
   const timed = timings.flatMap(({ implementation, seconds }) =>
     seconds === null ? [] : [{ implementation, seconds }],
   );
@@ -62,7 +62,7 @@ function Timings({ timings, chosen }: { timings: Timing[]; chosen: string }) {
   return (
     <>
       <Bars
-        label="Measured times"
+        label={label}
         bars={timed.map(({ implementation, seconds }) => ({
           label: implementation,
           share: seconds / slowest,
@@ -72,7 +72,7 @@ function Timings({ timings, chosen }: { timings: Timing[]; chosen: string }) {
               {formatSeconds(seconds)}{" "}
               {timed.length > 1 && (
                 <span class="muted ratio">
-                  {seconds === fastest ? "fastest" : `${(seconds / fastest).toFixed(1)}×`}
+                  {seconds === fastest ? "fastest" : `${(seconds / fastest).toFixed(seconds < 2 * fastest ? 2 : 1)}×`}
                 </span>
               )}
             </>

@@ -2,12 +2,11 @@ import type { Kernel } from "../api/reports";
 import { Choice } from "../inspector/Choice";
 import type { Language } from "../passes/highlighting";
 import { Listing } from "../passes/Listing";
-import { detail } from "../state/store";
-import { isText } from "../state/view";
+import { editedTiming, isEdited } from "./drafts";
+import { EditedSchedule } from "./EditedSchedule";
+import { chosenStage } from "./state";
 
-const chosenStage = detail("kernels.code", "loops", isText);
-
-function stagesOf({ target, code }: Kernel) {
+function stagesOf({ target, trace }: Kernel, code: Kernel["code"]) {
   const [family] = target.split(":");
   const stages: [keyof Kernel["code"], string, Language][] = [
     ["loops", "Loops", "script"],
@@ -17,13 +16,14 @@ function stagesOf({ target, code }: Kernel) {
     ["report", "ptxas", "report"],
   ];
   return stages.flatMap(([value, label, language]) =>
-    code[value] ? [{ value, label, language, text: code[value] }] : [],
+    code[value] || (value === "schedule" && trace) ? [{ value, label, language, text: code[value] ?? "" }] : [],
   );
 }
 
-/** The kernel at each stage of its lowering that its target has. */
+/** The kernel at each stage of its lowering that its target has. Once an edit is timed, the code is the edit's. */
 export function KernelCode({ kernel }: { kernel: Kernel }) {
-  const stages = stagesOf(kernel);
+  const edited = kernel.trace && isEdited(kernel) ? editedTiming(kernel)?.code : undefined;
+  const stages = stagesOf(kernel, edited ?? kernel.code);
   const shown = stages.find(({ value }) => value === chosenStage.value) ?? stages[0];
   if (!shown) return <p class="placeholder">This target calls a library, so there is no code to show.</p>;
   return (
@@ -37,13 +37,18 @@ export function KernelCode({ kernel }: { kernel: Kernel }) {
             chosenStage.value = value;
           }}
         />
+        {edited && <p class="hint">Your edit</p>}
       </div>
-      <Listing
-        label={`${shown.label} of ${kernel.name}`}
-        text={shown.text.trimEnd()}
-        language={shown.language}
-        isWrapped={shown.value === "loops" || shown.value === "report"}
-      />
+      {shown.value === "schedule" && kernel.trace ? (
+        <EditedSchedule kernel={kernel} />
+      ) : (
+        <Listing
+          label={`${shown.label} of ${kernel.name}`}
+          text={shown.text.trimEnd()}
+          language={shown.language}
+          isWrapped={shown.value === "loops" || shown.value === "report"}
+        />
+      )}
     </>
   );
 }

@@ -1,19 +1,47 @@
 import { useLayoutEffect } from "preact/hooks";
 import type { Kernel } from "../api/reports";
 import { count } from "../format";
+import { Choice } from "../inspector/Choice";
 import { Name } from "../parts/Name";
 import { picks } from "../parts/picking";
 import { Dotted, Sentence } from "../parts/Sentence";
 import { formatRuns } from "../sharding/families";
 import { useArrowKeys } from "../sharding/useArrowKeys";
 import { hovered, plan, selection } from "../state/store";
+import { isTuning, isTuningShown, resumeTuning, tuningJob } from "../tuning/state";
+import { TuningView } from "../tuning/TuningView";
 import { Implementations } from "./Implementations";
 import { KernelCode } from "./KernelCode";
 import { asSelection, isHelper, kernelOf, kernels, listedKernels, pickedKernel, selectedKernel } from "./state";
 
 const MAX_SHOWN_OPS = 12;
 
+const PARTS = [
+  { value: false, label: "Code" },
+  { value: true, label: "Tuning" },
+];
+
 export function KernelsView() {
+  useLayoutEffect(resumeTuning, []);
+  return (
+    <div class="report kernels-frame">
+      <div class="report-bar">
+        <Choice
+          label="Show"
+          options={PARTS}
+          value={isTuningShown.value}
+          onChoose={(value) => {
+            isTuningShown.value = value;
+          }}
+        />
+        {isTuning.value && !isTuningShown.value && <p class="hint">Tuning · {tuningJob.value?.stage}</p>}
+      </div>
+      {isTuningShown.value ? <TuningView /> : <KernelBrowser />}
+    </div>
+  );
+}
+
+function KernelBrowser() {
   const listed = kernels.problem.value ? null : listedKernels.value;
   const shown =
     selectedKernel.value ??
@@ -29,7 +57,7 @@ export function KernelsView() {
     );
   }
   return (
-    <div class="report kernels-view" aria-busy={kernels.pending.value}>
+    <div class="kernels-view" aria-busy={kernels.pending.value}>
       <KernelList listed={listed} shown={shown} />
       <section class="kernel" aria-label="Kernel">
         <KernelHeader kernel={shown} />

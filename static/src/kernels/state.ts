@@ -9,9 +9,13 @@ import { follow } from "../state/running";
 import { detail, editRequest, opening, plannedRequest, request, selection, tab } from "../state/store";
 import { isText, type Selection } from "../state/view";
 
+/** Counts the tuning jobs that have ended, since each may have changed the kernels. */
+export const recordsVersion = signal(0);
+const wanted = computed(() => plannedRequest.value && { planned: plannedRequest.value, version: recordsVersion.value });
+
 export const kernels = resource(
-  computed(() => (tab.value === "kernels" ? plannedRequest.value : null)),
-  async (planned, abort) => ({ opening: opening.value, listed: await reports.kernels(planned, abort) }),
+  computed(() => (tab.value === "kernels" ? wanted.value : null)),
+  async ({ planned }, abort) => ({ opening: opening.value, listed: await reports.kernels(planned, abort) }),
 );
 
 /** The last kernels of this program. They stay on screen while those of an edit compile. */
@@ -22,6 +26,8 @@ export const listedKernels = computed(() => {
 
 /** The kernel last picked in the list, which stays when the selection is cleared. */
 export const pickedKernel = detail<string | null>("kernels.name", null, isText);
+
+export const chosenStage = detail("kernels.code", "loops", isText);
 
 /** A helper, such as one that packs a weight, has no implementations to choose from. */
 export const isHelper = (kernel: Kernel) => kernel.implementations.length === 0;
@@ -46,6 +52,12 @@ export const asSelection = ({ name, ops, tensors }: Kernel): Selection => ({
   tensors: [...new Set([...ops, ...tensors])],
 });
 
+/** Null if the plan has no kernel of that name. */
+export function selectionOfKernel(name: string): Selection | null {
+  const kernel = listedKernels.value?.find((each) => each.name === name);
+  return kernel ? asSelection(kernel) : null;
+}
+
 /** Choose the implementation of the kernel's op kind on its target. */
 export function swap({ op, key }: Kernel, implementation: string): void {
   const { strategies } = request.value ?? {};
@@ -54,7 +66,7 @@ export function swap({ op, key }: Kernel, implementation: string): void {
 
 /** Every implementation is timed, so the times hold whichever one is chosen. */
 const timedPart = (planned: PlanRequest | null) => JSON.stringify({ ...planned, strategies: null, hardware: null });
-const presentPart = computed(() => timedPart(plannedRequest.value));
+const presentPart = computed(() => timedPart(plannedRequest.value) + recordsVersion.value);
 const timings = signal(new Map<string, { part: string; job: TimingJob }>());
 
 export function timingOf({ name }: Kernel): TimingJob | undefined {

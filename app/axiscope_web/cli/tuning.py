@@ -1,0 +1,151 @@
+"""`axiscope tune`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated
+
+import typer
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Column, Table
+from rich.text import Text
+
+from axiscope_web import tuning
+from axiscope_web.cli.arguments import build_request
+from axiscope_web.cli.commands import AsJson, Device, Dim, Dtype, Mesh, Program, Shard, _print_json, _reporting_errors
+from axiscope_web.cli.terminal import open_console, plain
+from axiscope_web.tuning import Json
+from axiscope_web.wording import count, format_decimal, format_seconds, format_share
+
+EXIT_INTERRUPTED = 130  # as a shell reports Ctrl-C
+LIVE_KERNELS = 8
+SPARK_WIDTH = 32
+SPARKS = "▁▂▃▄▅▆▇█"
+
+
+def tune(
+    program: Program,
+    trials: Annotated[
+        int, typer.Option(min=1, max=tuning.MAX_TRIALS, metavar="N", help="Candidates to measure, over all kernels.")
+    ] = tuning.DEFAULT_TRIALS,
+    mesh: Mesh = None,
+    shard: Shard = None,
+    dim: Dim = None,
+    dtype: Dtype = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> None:
+    """Search for faster schedules on this machine. Later runs use the winners, and Ctrl-C keeps them."""
+    with _reporting_errors():
+        request = build_request(
+            program, mesh=mesh, shard=shard or [], dims=dim or [], devices=device or [], dtype=dtype
+        )
+    with _reporting_errors(request):
+        report = _watch(request, trials)
+    if not report:
+        open_console(stderr=True).print("Stopped before anything was measured.")
+    elif as_json:
+        _print_json(report)
+    else:
+        open_console().print(Group(*_final(report)))
+    if not report.get("finished"):
+        raise typer.Exit(EXIT_INTERRUPTED)
+
+
+def _watch(request: Json, trials: int) -> Json:
+    """The last report, which after Ctrl-C is unfinished or even empty."""
+    latest: Json = {}
+    console = open_console(stderr=True)
+    # Drawn twice a second and not at every trial, since drawing takes a core from the kernels being timed.
+    live = Live(console=console, get_renderable=lambda: Group(*_live(latest)), refresh_per_second=2, transient=True)
+
+    def keep(report: Json) -> None:
+        nonlocal latest
+        latest = report
+
+    try:
+        if console.is_terminal:
+            live.start(refresh=True)
+        return tuning.tune(request, trials, keep)
+    except KeyboardInterrupt:
+        return latest
+    finally:
+        live.stop()
+
+
+def _live(report: Json) -> Iterator[RenderableType]:
+    if not report:
+        yield Text("Planning, and timing the default schedules")
+        return
+    done, stage = tuning.progress_of(report)
+    bar = Table.grid(padding=(0, 1))
+    bar.add_row(ProgressBar(total=1, completed=done, width=SPARK_WIDTH), Text(f"{stage}. Ctrl-C keeps the winners."))
+    yield bar
+    if report["before_seconds"]:
+        yield Text.assemble((_sparks(report), "cyan"), f" Best so far: {_change(report)}")
+    yield from _kernels(report["kernels"][:LIVE_KERNELS])
+    yield from _funnel(report["stages"], has_reasons=False)
+
+
+def _final(report: Json) -> Iterator[RenderableType]:
+    if report["kernels"]:
+        yield from _kernels(report["kernels"])
+        yield from _funnel(report["stages"], has_reasons=True)
+        yield Text()
+    for note in report["notes"]:
+        yield plain("note: ", "bold cyan") + plain(note)
+    ending = "Measured" if report["finished"] else "Stopped after"
+    yield Text(f"{ending} {count(report['trials'], 'trial')} in {format_seconds(report['seconds'])}.")
+    if winners := sum(kernel["trace"] is not None for kernel in report["kernels"]):
+        yield Text(f"These kernels together: {_change(report)}.", "bold green")
+        yield Text(f"Later runs use the stored winner of {count(winners, 'kernel')}.")
+    elif report["trials"]:
+        yield Text("No candidate was confirmed faster than its default schedule.", "bold")
+
+
+def _change(report: Json) -> str:
+    before, after = report["before_seconds"], report["after_seconds"]
+    return f"{format_seconds(before)} before, {format_seconds(after)} after, {before / after:.2f}× as fast"
+
+
+def _sparks(report: Json) -> str:
+    """The confirmed time by trial, from the defaults' at the top to the best at the bottom."""
+    before, gain = report["before_seconds"], report["before_seconds"] - report["after_seconds"]
+    ends = (report["trials"] * (column + 1) / SPARK_WIDTH for column in range(SPARK_WIDTH))
+    times = (min(step["seconds"] for step in report["best_so_far"] if step["trial"] <= end) for end in ends)
+    return "".join(SPARKS[-1 - round((len(SPARKS) - 1) * (before - time) / gain) if gain else -1] for time in times)
+
+
+def _kernels(kernels: list[Json]) -> Iterator[RenderableType]:
+    def measured(kernel: Json) -> Sequence[str]:
+        before, after = kernel["before_seconds"], kernel["after_seconds"]
+        if not before:
+            return ("-",) * 5
+        times = format_seconds(before), format_seconds(after), f"{before / after:.2f}×"
+        return format_share(kernel["share"]), *times, format_decimal(kernel["flops"] / after, "")
+
+    rows = ((kernel["name"], f"{len(kernel['trial_seconds']):,}", *measured(kernel)) for kernel in kernels)
+    yield from _table(("Kernel", "Trials", "Share", "Before", "After", "Speed", "FLOP/s"), rows)
+
+
+def _funnel(stages: list[Json], *, has_reasons: bool) -> Iterator[RenderableType]:
+    rows = (
+        (stage["name"], f"{stage['candidates']:,}", f"{stage['refused']:,}", format_seconds(stage["seconds"]))
+        for stage in stages
+    )
+    yield from _table(("Stage", "Candidates", "Refused", "Time"), rows)
+    if has_reasons and any(stage["reasons"] for stage in stages):
+        yield Text()
+        for stage in stages:
+            for reason, amount in stage["reasons"].items():
+                yield plain(f"{stage['name']} refused {amount:,}: ", "bold") + plain(reason)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
+    """A name and then numbers, after a blank line."""
+    numbers = (Column(header, justify="right", no_wrap=True) for header in headers[1:])
+    table = Table(Column(headers[0], overflow="fold"), *numbers, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    yield Text()
+    yield table

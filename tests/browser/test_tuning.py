@@ -1,0 +1,111 @@
+"""Tuning and the schedule editor, in the Kernels view. No test depends on which schedule is faster."""
+
+import re
+
+from playwright.sync_api import expect
+
+from browser.explorer import MLP, PATIENCE_MS
+from browser.test_view_access import AXE, OVERFLOW, SERIOUS_FINDINGS
+
+# Sizes that no other test has, since the server's tuning records are shared.
+TUNED = {"program": {"source": MLP.replace("(16, 32)", "(19, 32)")}}
+EDITED = {"program": {"source": MLP.replace("(16, 32)", "(21, 32)")}}
+
+
+def assert_accessible(explorer):
+    explorer.page.evaluate(AXE.read_text())
+    for scheme in ("light", "dark"):
+        explorer.page.emulate_media(color_scheme=scheme)
+        assert explorer.page.evaluate(SERIOUS_FINDINGS) == [], scheme
+    assert explorer.view.evaluate(OVERFLOW) == []
+
+
+def start_tuning(explorer, trials):
+    """From the keyboard. Returns the job's address."""
+    explorer.view.get_by_label("Trials").fill(str(trials))
+    with explorer.page.expect_response(lambda reply: reply.request.method == "POST" and "/jobs" in reply.url) as reply:
+        explorer.page.keyboard.press("Enter")
+    return f"{explorer.server}/api/v1/jobs/{reply.value.json()['id']}"
+
+
+def test_tuning_is_watched_cancelled_after_a_reload_and_finished(new_explorer):
+    explorer = new_explorer(1280, 720)
+    page, view = explorer.page, explorer.view
+    explorer.visit_link(TUNED, {"tab": "kernels"})
+    explorer.button("Tuning").click()
+    status, marks = view.get_by_role("status"), view.locator("[data-chart=best-so-far] .scatterlayer .point")
+
+    job = start_tuning(explorer, 100_000)
+    expect(marks.nth(2)).to_be_attached(timeout=PATIENCE_MS)
+    expect(view).to_contain_text(re.compile(r"Trial \d+ of 100,000"))
+    page.reload()
+    expect(view).to_contain_text("Tuning · Trial")
+    explorer.button("Tuning").click()
+    explorer.button("Cancel").click()
+    expect(status).to_contain_text("Cancelled.")
+    explorer.wait()
+    kept = page.request.get(job).json()
+    assert kept["state"] == "cancelled"
+    expect(marks).to_have_count(sum(bool(time) for each in kept["result"]["kernels"] for time in each["trial_seconds"]))
+
+    job = start_tuning(explorer, 3)
+    expect(status).to_contain_text("Finished.", timeout=PATIENCE_MS)
+    explorer.wait()
+    report = page.request.get(job).json()["result"]
+    funnel = view.get_by_role("table", name="Funnel")
+    expect(funnel.get_by_role("rowheader")).to_have_text([stage["name"] for stage in report["stages"]])
+    expect(funnel.get_by_role("row", name=re.compile("^Measure")).get_by_role("cell").nth(1)).to_have_text("3")
+    winners = [kernel["name"] for kernel in report["kernels"] if kernel["trace"]]
+    expect(view.locator("[data-chart=roofline] .scatterlayer .point")).to_have_count(2 + len(winners))
+    expect(view.locator("[data-chart=roofline]")).to_contain_text("nominal figure per core")
+    assert_accessible(explorer)
+
+    view.get_by_role("table", name="Tuned kernels").get_by_title("down", exact=True).click()
+    expect(page.locator(".line-selected")).to_contain_text("down = R.matmul")
+    explorer.button("Open its schedule").click()
+    expect(view.get_by_role("textbox", name="Schedule of down")).to_be_visible()
+    chosen = view.get_by_role("group", name="Implementation").get_by_role("button", pressed=True)
+    listed = page.request.post(f"{explorer.server}/api/v1/kernels", data=TUNED).json()["kernels"]
+    implementations = {kernel["name"]: kernel["implementation"] for kernel in listed}
+    expect(chosen).to_have_text(implementations["down"])
+    assert [implementations[name] for name in winners] == ["tuned"] * len(winners)
+
+
+def test_a_schedule_is_edited_and_timed_and_an_illegal_step_is_refused(new_explorer):
+    explorer = new_explorer(1280, 720)
+    page, view = explorer.page, explorer.view
+    explorer.visit_link(EDITED, {"tab": "kernels", "selection": {"tensor": "down"}})
+    explorer.button("Schedule").click()
+    editor = view.get_by_role("textbox", name="Schedule of down")
+    original = editor.inner_text()
+
+    def replace(text):
+        editor.click()
+        page.keyboard.press("ControlOrMeta+a")
+        page.keyboard.insert_text(text)
+
+    replace("# mine\n\nsplit i0 7\nvectorize <b>nowhere</b>\n")
+    page.keyboard.press("ControlOrMeta+Enter")
+    expect(view.get_by_role("alert")).to_contain_text("Step 2, vectorize <b>nowhere</b>", timeout=PATIENCE_MS)
+    expect(view.get_by_role("alert")).to_contain_text("there is no loop")
+    expect(view.locator(".line-refused")).to_have_text("vectorize <b>nowhere</b>")
+    assert_accessible(explorer)
+
+    replace("split i0 7")
+    expect(view.locator(".line-refused, [role=alert]")).to_have_count(0)
+    explorer.button("Re-time").click()
+    times = view.get_by_role("list", name="Times of the edit")
+    expect(times).to_contain_text("fastest", timeout=PATIENCE_MS)
+    chosen = view.get_by_role("group", name="Implementation").get_by_role("button", pressed=True).inner_text()
+    expect(times.locator("code")).to_have_text([chosen, "edited"])
+    explorer.button("Loops").click()
+    expect(view.get_by_role("textbox")).to_contain_text("range(7)")
+    explorer.button("Schedule").click()
+
+    # A time is withdrawn with its text, and a link keeps the text.
+    replace("split i0 3")
+    expect(times).to_have_count(0)
+    explorer.visit(explorer.share())
+    expect(editor).to_have_text("split i0 3")
+    explorer.button("Revert").click()
+    expect(editor).to_have_text(original, use_inner_text=True)

@@ -36,7 +36,7 @@ programs:
 
 # For a GPU host with no network. It installs and builds nothing: docs/cuda.md lists what PYTHON must have.
 gpu-check:
-	PYTHONPATH=compiler:tests $(PYTHON) benchmarks/gpu_check.py
+	PYTHONPATH=compiler:tests$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) benchmarks/gpu_check.py
 
 # Pins stay as they are unless pyproject.toml rules them out. `make requirements UPGRADE=--upgrade` moves them all.
 requirements: .venv/.installed-dev

@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "targets.md"))
+EXAMPLES = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "targets.md", "tuning.md"))
 
 
 @pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", EXAMPLES, re.DOTALL))

@@ -23,7 +23,8 @@ def test_a_tail_joins_its_reduction_but_never_crosses_a_collective():
         ("e = R.exp(w)\nt = R.permute_dims(e)\ny = R.matmul(x, t)", [["e"], ["t", "y"]]),
         ("a = R.exp(x)\nb = R.tanh(a)\nc = a * b\ny = R.reshape(c, (60,))", [["a", "b", "c", "y"]]),
         ("dead = R.exp(w)\ny = R.tanh(x)", [["y"]]),
-        ("m = R.max(x, axis=[1], keepdims=True)\ny = x - m", [["m"], ["y"]]),
+        ("m = R.max(x, axis=[1], keepdims=True)\ny = x - m", [["m", "y"]]),
+        ("m = R.max(x, axis=[0], keepdims=True)\ny = x - m", [["m"], ["y"]]),
     ],
 )
 def test_views_fold_and_work_is_not_repeated(body, expected):
@@ -42,4 +43,10 @@ def test_a_long_chain_of_shared_tensors_compiles_quickly():
     steps = "x = R.tanh(x + R.permute_dims(x)) * x\n" * 60
     planned = plan(script(f"{steps}return x", x=(5, 5)), 1)
     assert max(len(kernel["code"]["llvm"]) for kernel in planned.kernels()) < 1_000_000
+    assert_right(planned)
+
+
+def test_a_product_of_a_tensor_with_itself_is_tiled():
+    planned = plan(script("return R.matmul(x, R.permute_dims(x))", x=(40, 30)), 1)
+    assert planned.kernels()[-1]["implementation"] == "tiled"
     assert_right(planned)

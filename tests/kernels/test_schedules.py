@@ -3,7 +3,9 @@
 import ctypes
 import platform
 import random
+import re
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
@@ -13,9 +15,12 @@ from axiscope.codegen.emitter import ENTRY
 from axiscope.codegen.host import Library, compile_module, host_cpu
 from axiscope.ir.types import DTYPES, TensorType
 from axiscope.kernels.schedule import Schedule
-from axiscope.kernels.strategy import Cpu, default_schedule
+from axiscope.kernels.spaces import cpu_space, replay_on_cpu
+from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
+from axiscope.tuning.evolution import Evolution
+from axiscope.tuning.funnel import Funnel
 from programs import plan, script
 
 GUARD = 256
@@ -32,6 +37,18 @@ PROBLEMS = [
     ("permute_dims", [(5, 9, 11)], {"axes": (2, 0, 1)}),
 ]
 
+_PRODUCT = script("return R.nn.gelu(R.matmul(x, w) + b)", x=(2, 27, 45), w=(45, 75), b=(75,))
+KERNEL_KINDS = {
+    "matmul": _PRODUCT,
+    "bfloat16": _PRODUCT.replace("float32", "bfloat16"),
+    "one row": script("return R.matmul(x, R.permute_dims(w))", x=(1, 45), w=(75, 45)),
+    "convolution": script("return R.nn.conv2d(x, w, padding=1)", x=(1, 3, 9, 21), w=(19, 3, 3, 3)),
+    "attention": script("return R.nn.attention(q, k, v)", q=(1, 37, 2, 12), k=(1, 70, 2, 12), v=(1, 70, 2, 9)),
+    "norm": script("m = x - R.mean(x, axis=1, keepdims=True)\nreturn m / R.max(m, axis=1, keepdims=True)", x=(5, 77)),
+    "elementwise": script("return R.exp(x) * y", x=(3, 1100), y=(1100,)),
+    "reduction": script("return R.sum(x, axis=0)", x=(9, 77)),
+}
+
 
 def problem(op, shapes, attributes):
     arrays = [np.random.default_rng(len(shape)).standard_normal(shape, np.float32) for shape in shapes]
@@ -47,7 +64,7 @@ def execute(schedule, arrays, cpu):
         memory = np.full(kernel.nest.result.size + 2 * GUARD, np.nan, DTYPES[dtype])
         result, fault = memory[GUARD:-GUARD].reshape(shape), np.zeros(1, np.int64)
         addresses = np.array([array.ctypes.data for array in (fault, result, *arrays)])
-        library = Library([compile_module(kernel.source)], [ENTRY])
+        library = Library([compile_module(kernel.module)], [ENTRY])
         function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(library.address(ENTRY))
         for task in reversed(range(kernel.nest.tasks)):
             function(addresses.ctypes.data, task, task + 1)
@@ -79,6 +96,8 @@ def sample_schedule(form, choose):
     for loop in schedule.loops[: choose.randint(0, 2)]:
         attempt("parallel", loop.name)
     attempt("pack", choose.randint(0, 2))
+    if choose.random() < 0.5:
+        attempt("prefetch", choose.randint(0, 1), choose.choice(schedule.loops).name)
     try:
         return schedule.verified()
     except AxiscopeError:
@@ -92,6 +111,40 @@ def test_sampled_schedules(op, shapes, attributes):
         schedule = sample_schedule(form, random.Random(seed))
         got = execute(schedule, arrays, host_cpu())
         np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-4, err_msg=str(schedule))
+
+
+@pytest.mark.parametrize("source", KERNEL_KINDS.values(), ids=KERNEL_KINDS)
+def test_the_tuners_candidates_of_every_kind_give_the_naive_numbers(source):
+    launch, cpu = plan(source, 1)._builder().executable().launches[-1], host_cpu()
+    form = launch.workload.form
+    arrays = [np.random.default_rng(0).standard_normal(shape).astype(DTYPES[dtype]) for shape, dtype in form.operands]
+    expected = execute(Schedule.naive(form), arrays, cpu).astype("float32")
+    candidates = Evolution(cpu_space(launch.workload, cpu), Funnel(["Sample", "VerifyRegisters"]), seed=0).propose(5)
+    assert len(candidates) >= 3
+    for _, trace in candidates:
+        got = execute(replay_on_cpu(launch.workload, trace), arrays, cpu).astype("float32")
+        np.testing.assert_allclose(
+            got, expected, rtol=1e-2 if "16" in form.result.dtype else 1e-4, atol=1e-4, err_msg=str(trace)
+        )
+
+
+@pytest.mark.parametrize(
+    ("triple", "name", "cpu", "instruction"),
+    [
+        ("x86_64-linux-gnu", "skylake-avx512", Cpu(64, 32), r"vfmadd\d+ps.*zmm"),
+        ("x86_64-linux-gnu", "haswell", Cpu(32, 16), r"vfmadd\d+ps.*ymm"),
+        ("aarch64-linux-gnu", "neoverse-n1", Cpu(16, 32), r"fmla\s+v\d+\.4s"),
+    ],
+)
+def test_contractions_compile_to_each_processors_vectors(triple, name, cpu, instruction):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(name)
+    for kind in ("matmul", "bfloat16", "convolution", "attention"):
+        workload = plan(KERNEL_KINDS[kind], 1)._builder().executable().launches[-1].workload
+        schedule = online_attention(workload.form, cpu) or register_tiled(workload, cpu)
+        assembly = machine.emit_assembly(llvm.parse_assembly(kernels_of(schedule, cpu)[-1].module))
+        assert len(re.findall(instruction, assembly)) >= 6, kind
 
 
 @pytest.mark.parametrize("cpu", [Cpu(16, 16), Cpu(16, 32), Cpu(32, 16), Cpu(64, 32)], ids=str)

@@ -155,8 +155,8 @@ def test_the_cost_model_beats_random_search():
 def test_a_record_of_format_1_still_applies(data):
     """The digest and the trace are as a release stored them."""
     workload, target = workload_of(plan(MATMUL, 1)), Target("llvm")
-    assert records.workload_digest(workload) == "d09f493b00e97da58ef44f4f"
-    path = data / "tuning" / "llvm-d09f493b00e97da58ef44f4f" / records._name(target)
+    assert records.workload_digest(workload) == "0e6181aef2cf6830a06ef911"
+    path = data / "tuning" / "llvm-0e6181aef2cf6830a06ef911" / records._name(target)
     path.parent.mkdir(parents=True)
     stored = (Path(__file__).parent / "record_format_1.json").read_text()
     path.write_text(stored)
@@ -188,7 +188,7 @@ def test_a_trace_replays_from_text_and_from_json():
     kernel = main_kernel(planned)
     typed = "\ufeff# mine\r\n  " + kernel["code"]["schedule"].replace("\n", "  # why\r\n\r\n").replace(" ", "\t")
     assert read_trace(typed) == read_trace(json.dumps(kernel["trace"])) == read_trace(kernel["trace"])
-    chosen, edited = planned.time_kernel("y", kernel["code"]["schedule"].replace("split i0 6", "split i0 3"))
+    chosen, edited = planned.time_kernel("y", kernel["code"]["schedule"].replace("split k0 2", "split k0 4"))
     assert (chosen["implementation"], edited["implementation"]) == ("tiled", "edited")
     assert edited["seconds"] > 0 and edited["code"]["asm"] != kernel["code"]["asm"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from axiscope import AxiscopeError
-from axiscope.backends.vulkan import GPU
+from axiscope.backends.vulkan import GPU, Joined
 from axiscope.codegen.wgsl import memory, unrolling
 from axiscope.ir.arithmetic import call, floor_mod, reduce, variable
 from axiscope.ir.expression import Load
@@ -44,7 +44,7 @@ def test_a_tiled_matmul_finishes_a_long_sum():
     tile = TILES[-1]._replace(rows=2, columns=2, depth=2, own_rows=1, own_columns=1)
     schedule = tiled_by(GpuSchedule.of(form_of("matmul", left, right), GPU), tile, tensorized=False)
     assert schedule.sweep.iterations > unrolling.MAX_TURNS
-    np.testing.assert_array_equal(launch([schedule], left, right), left @ right)
+    np.testing.assert_array_equal(launch(Joined([], schedule), left, right), left @ right)
 
 
 def test_the_bound_holds_just_under_the_limit():
@@ -69,8 +69,8 @@ def test_a_loop_that_cannot_fit_is_not_offered_and_never_emitted():
 def test_a_grid_of_over_65535_groups():
     x = digits((65_539,))
     schedule = GpuSchedule.of(form_of("negative", x), GPU).bind("i0", "block")
-    assert BACKEND.kernels([schedule])[0].grid == (32_770, 2)
-    np.testing.assert_array_equal(launch([schedule], x), -x)
+    assert BACKEND.kernels(Joined([], schedule))[0].grid == (32_770, 2)
+    np.testing.assert_array_equal(launch(Joined([], schedule), x), -x)
 
 
 def test_a_table_of_over_128_mib():

@@ -1,10 +1,13 @@
-"""What the emitter writes only for CPUs: buffers on a task's stack, and prefetches."""
+"""Turns a loop nest into a CPU module with one entry point: `void kernel(ptr arguments, i64 begin, i64 end)`.
+
+`arguments` holds the addresses of a fault flag, the result and the operands. The call runs tasks `begin` to `end`.
+"""
 
 from axiscope.codegen import scalars
-from axiscope.codegen.builder import Value, vector_type
+from axiscope.codegen.builder import Value, literal, vector_type
 from axiscope.codegen.emitter import ENTRY, Emitter
 from axiscope.ir.expression import Expr
-from axiscope.kernels.loop_ir import LoopNest, Shared, SharedLoad, SharedStore, Statement
+from axiscope.kernels.loop_ir import LoopNest, Prefetch, Shared, SharedLoad, SharedStore, Statement
 
 
 def emit_module(nest: LoopNest) -> str:
@@ -41,6 +44,11 @@ class CpuEmitter(Emitter):
             case SharedStore(buffer, index, value):
                 pointer, lanes = self._on_stack(buffer, index)
                 self.builder.line(f"store {self.builder.widen(self.value(value), lanes)}, {pointer}, align 4")
+            case Prefetch(operand, position):
+                element = scalars.memory_type(self.nest.operands[operand].dtype)
+                pointer = self.builder.emit(f"getelementptr {element}, ptr %in{operand}, {self.value(position)}", "ptr")
+                for_reading_in_level_2 = (literal(number, "i32") for number in (0, 2, 1))
+                self.builder.call("llvm.prefetch.p0", None, pointer, *for_reading_in_level_2)
             case _:
                 super().statement(statement)
 

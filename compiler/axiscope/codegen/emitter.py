@@ -1,7 +1,4 @@
-"""Turns a loop nest into an LLVM module with one entry point: `void kernel(ptr arguments, i64 begin, i64 end)`.
-
-`arguments` holds the addresses of a fault flag, the result and the operands. The call runs tasks `begin` to `end`.
-"""
+"""Writes the loop IR as LLVM instructions. `cpu` and `nvptx` add what differs, and make whole modules."""
 
 from axiscope.codegen import scalars
 from axiscope.codegen.approximations import APPROXIMATIONS
@@ -15,33 +12,7 @@ ENTRY = "kernel"
 _TRUE = literal(1, "i1")
 
 
-def emit_module(nest: LoopNest) -> str:
-    emitter = Emitter(nest)
-    emitter.block(nest.body)
-    names = ["fault", "out", *(f"in{number}" for number in range(len(nest.operands)))]
-    parameters = ", ".join(f"ptr noalias %{name}" for name in names)
-    unpack = (
-        f"  %{name}.at = getelementptr ptr, ptr %arguments, i64 {place}\n  %{name} = load ptr, ptr %{name}.at"
-        for place, name in enumerate(names)
-    )
-    return "\n".join(
-        [
-            "@zero = private constant i64 0",
-            *emitter.builder.declarations,
-            f"define private void @tasks({parameters}, i64 %begin, i64 %end) nounwind {{",
-            emitter.builder.body(),
-            "  ret void\n}",
-            f"define void @{ENTRY}(ptr %arguments, i64 %begin, i64 %end) nounwind {{",
-            *unpack,
-            f"  call void @tasks({parameters}, i64 %begin, i64 %end)",
-            "  ret void\n}\n",
-        ]
-    )
-
-
 class Emitter:
-    """As it stands it writes for CPUs. `nvptx` overrides what differs on a GPU."""
-
     def __init__(self, nest: LoopNest) -> None:
         self.nest, self.builder = nest, Builder()
         self.counters: dict[Var, Value] = {}

@@ -6,7 +6,7 @@ import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -70,18 +70,32 @@ def listing(text: str) -> tuple[str, str]:
         return str(module), _machine().emit_assembly(module)
 
 
-def fingerprint(text: str) -> str:
-    """Names a module's object by everything that it depends on. The text has the kernel's form and schedule in it."""
-    return hashlib.sha256("\n".join([llvmlite.__version__, *_description(), text]).encode()).hexdigest()[:40]
+@cache
+def _compiler_version() -> str:
+    """A digest of the code that turns a schedule into LLVM IR, so that no change to it meets an old object."""
+    package = Path(__file__).parents[1]
+    sources = (path for folder in ("ir", "kernels", "codegen") for path in sorted((package / folder).glob("*.py")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def fingerprint(key: str) -> str:
+    """Names an object by everything that it depends on."""
+    parts = [llvmlite.__version__, _compiler_version(), *_description(), key]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:40]
 
 
 def compile_module(text: str) -> bytes:
-    """The module's object file. A cached one that fails its checksum is compiled again."""
-    path = data_directory() / "kernels" / f"{fingerprint(text)}.o"
+    return cached_object(text, lambda: text)
+
+
+def cached_object(key: str, write_module: Callable[[], str]) -> bytes:
+    """The object file of the module that `key` names. A cached one that fails its checksum is compiled again."""
+    path = data_directory() / "kernels" / f"{fingerprint(key)}.o"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
             return stored[_DIGEST_BYTES:]
+    text = write_module()
     with _lock, llvm.create_context() as context, _optimized(text, context) as module:
         code: bytes = _machine().emit_object(module)
     # A full or read-only disk only costs a compile next time.

@@ -1,11 +1,12 @@
 """Recognises softmax(scores) · values in a fused form, whatever front end, scaling and mask it came from."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Self
 
 from axiscope.ir.arithmetic import affine, call, divide, multiply, rewrite, subtract, variable
+from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Call, Const, Expr, Reduce, Var, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import working_dtype
@@ -107,6 +108,14 @@ def recognise(form: Form) -> Attention | None:
     return Attention(place, body, batch, row, columns[0], key, total, value, score, dots[0], query, keyed)
 
 
+def useful_flops(form: Form) -> int:
+    """The form of attention spells each score many times, and its kernel computes each once."""
+    if found := recognise(form):
+        scores = form.result.size // found.column.extent * found.key.extent
+        return 2 * scores * (found.dot.loops[0].extent + found.column.extent)
+    return form.flops
+
+
 @dataclass(frozen=True)
 class OnlineSchedule(Schedule):
     """Its trace is the one step `online`."""
@@ -121,4 +130,10 @@ class OnlineSchedule(Schedule):
         require(1 <= queries <= MAX_LANES, f"a vector has 1 to {MAX_LANES} lanes")
         require(1 <= keys <= MAX_KEYS, f"a block has 1 to {MAX_KEYS} keys")
         require(1 <= tile <= MAX_TILE, f"a tile has 1 to {MAX_TILE} vectors")
-        return replace(self, sizes=(queries, keys, tile))._traced("online", queries, keys, tile)
+        return self._after(("online", queries, keys, tile), sizes=(queries, keys, tile))
+
+    @cached_property
+    def tasks(self) -> int:
+        found = recognise(self.form)
+        assert found is not None
+        return math.prod(axis.extent for axis in found.batch) * ceil_divide(found.row.extent, self.sizes[0])

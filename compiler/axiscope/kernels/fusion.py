@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from axiscope.ir.arithmetic import affine, const, rewrite, select, variable, within
-from axiscope.ir.expression import Call, Expr, Load, Var, walk
+from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.sharding.legalize import ShardedProgram, Step
@@ -189,4 +189,17 @@ def _compose(forms: tuple[Form, ...], wiring: tuple[tuple[int, ...], ...]) -> tu
     inner = dict.fromkeys(loop for reduction in whole.reductions for loop in reduction.loops)
     renamed = {loop: variable(f"k{n}", loop.extent) for n, loop in enumerate(inner)}
     body = rewrite(whole.body, renamed, lambda old, indices: Load(old.dtype, used.index(old.operand), indices))
+    if second := _second_factor(body):  # as in x @ x.T; as an operand of its own, it can be packed
+        used.append(used[second.operand])
+        body = rewrite(body, {}, lambda old, at: Load(old.dtype, len(used) - 1 if old is second else old.operand, at))
     return Form(tuple(types[number] for number in used), whole.shape, body), tuple(used)
+
+
+def _second_factor(body: Expr) -> Load | None:
+    """The later of two different loads of one operand, if the only reduction multiplies just those."""
+    match reductions_in(body):
+        case [Reduce(combiner="add", body=Call(function="multiply") as product)]:
+            loads = loads_in(product)
+            if len(loads) == 2 and loads[0].operand == loads[1].operand:
+                return loads[1]
+    return None

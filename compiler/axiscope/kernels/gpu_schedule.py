@@ -13,8 +13,8 @@ Of the loops bound to blocks, and of those bound to threads, a later one changes
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from axiscope.ir.arithmetic import affine, variable
@@ -90,6 +90,18 @@ def _stored_half(value: Expr) -> Expr | None:
     return None
 
 
+@lru_cache(maxsize=1 << 10)
+def _fetched_lanes(form: Form, value: Expr, axes: tuple[Var, ...], lanes: int) -> int:
+    """The widest vector along these fused axes, up to `lanes`, that a load in `value` reads at once."""
+    while lanes > 1:
+        position = affine([(variable("n", math.prod(axis.extent for axis in axes) // lanes), lanes)])
+        moved = loads_in(substituted(value, locate(axes, position, lanes)[0]))
+        if any(is_whole_vector(load.indices, form.operands[load.operand].shape) for load in moved):
+            break
+        lanes //= 2
+    return lanes
+
+
 @dataclass(frozen=True)
 class GpuSchedule(Schedule):
     """A tile keeps its size at the end of an axis, and stores nothing there."""
@@ -112,7 +124,7 @@ class GpuSchedule(Schedule):
         require(not self.trace and len(self.form.reductions) == 1, "`partial` comes first, and needs one reduction")
         require(parts > 1 and self.form.reductions[0].loops[0].extent % parts == 0, "the parts must be equal")
         form, finish = in_parts(self.form, parts)
-        return replace(self, form=form, loops=Schedule.naive(form).loops, finish=finish)._traced("partial", parts)
+        return self._after(("partial", parts), form=form, loops=Schedule.naive(form).loops, finish=finish)
 
     def fuse(self, name: str, *names: str) -> Self:
         """Replace whole loops by one, innermost, over all their indices in this order. Of none, it has one index."""
@@ -124,30 +136,29 @@ class GpuSchedule(Schedule):
         require(len({self.reduces(loop.axis) for loop in loops}) < 2, "a loop that reduces fuses only with its like")
         axis = variable(name, math.prod(loop.span for loop in loops))
         fused = (*self.fused, (axis, tuple(part for loop in loops for part in self.parts(loop.axis))))
-        return replace(self, loops=(*kept, Loop(name, axis, 1, axis.extent)), fused=fused)._traced("fuse", name, *names)
+        return self._after(("fuse", name, *names), loops=(*kept, Loop(name, axis, 1, axis.extent)), fused=fused)
 
     def bind(self, name: str, to: str) -> Self:
         """Spread a loop over blocks or threads. A `team` is threads that also share the reductions they all need."""
         require(to in _BINDINGS, f"a loop binds to one of {', '.join(_BINDINGS)}")
-        return self._marked(name, _BINDINGS[to])._traced("bind", name, to)
+        return self._after(("bind", name, to), loops=self._marked(name, _BINDINGS[to]))
 
     def stage(self, stages: int) -> Self:
         """Read both factors through shared memory, which holds this many turns of the outer summed loop."""
         require(self.accumulated and factors_of(self.accumulated), "`stage` needs an accumulated sum of products")
         require(stages >= 2, "one stage is read while another is filled")
-        return replace(self, stages=stages)._traced("stage", stages)
+        return self._after(("stage", stages), stages=stages)
 
     def tensorize(self) -> Self:
         """Give the last three loops (row, column, sum) to tensor cores. Each thread so far becomes a warp."""
         require(self.gpu.has_tensor_cores, "this GPU has no tensor cores")
-        schedule, inner = self, self.loops[-3:]
+        inner = self.loops[-3:]
         fits = len({loop.axis for loop in inner}) == 3 and all(
             (loop.step, loop.span) == (1, FRAGMENT) for loop in inner
         )
         require(fits and self.reduces(inner[-1].axis), f"tensor cores take {FRAGMENT} rows, columns and terms")
-        for loop in inner:
-            schedule = schedule._marked(loop.name, "tensor")
-        return schedule._traced("tensorize")
+        marked = [self._marked(loop.name, "tensor")[place] for place, loop in enumerate(inner, -3)]
+        return self._after(("tensorize",), loops=(*self.loops[:-3], *marked))
 
     def parts(self, axis: Var) -> tuple[Var, ...]:
         """The form's own loops that an axis runs over."""
@@ -198,13 +209,9 @@ class GpuSchedule(Schedule):
         dtype, loads = value.dtype if self.is_tensorized else working_dtype(value.dtype), loads_in(value)
         runs_deep = any(runs_along(self.form, load, part) for load in loads for part in self.parts(summed)[-1:])
         along, width = (summed, self.sweep.step) if runs_deep else (axis, size)
-        lanes = self.gpu.lanes([dtype], math.gcd(along.extent, width))
-        while lanes > 1:
-            known, _ = locate(self.parts(along), affine([(variable("n", along.extent // lanes), lanes)]), lanes)
-            moved = loads_in(substituted(value, known))
-            if any(is_whole_vector(load.indices, self.form.operands[load.operand].shape) for load in moved):
-                break
-            lanes //= 2
+        lanes = _fetched_lanes(
+            self.form, value, self.parts(along), self.gpu.lanes([dtype], math.gcd(along.extent, width))
+        )
         transposes = runs_deep and not self.is_tensorized
         is_plain = isinstance(value, Load) and len(loads) == 1 and value.dtype == dtype and not transposes
         is_copied = self.gpu.has_tensor_cores and is_plain and lanes * DTYPES[dtype].itemsize == COPY_BYTES

@@ -5,7 +5,7 @@ A value is a vector if it depends on a `lane` variable or a wide register. Scala
 On a GPU every thread runs the whole body of a `GpuNest`, with registers of its own. An emitter always meets `Assign`,
 `Store`, `For` (never parallel), `If`, `Barrier`, `SharedStore` and `SharedLoad`. The rest appears only if the `Gpu`
 has the feature: lanes, `Fold` and `Part` with vectors, `Combine` with shuffles, and `Copy`, `Commit`, `Await`,
-`LoadMatrices` and `MultiplyMatrices` with tensor cores. `Tiles` is for CPUs.
+`LoadMatrices` and `MultiplyMatrices` with tensor cores. `Tiles` and `Prefetch` are for CPUs.
 """
 
 from collections.abc import Iterator
@@ -36,7 +36,10 @@ class Part(Expr):
 
 @dataclass(frozen=True)
 class Shared:
-    """A flat array that the threads of one block share. It starts undefined, and every index into it is in range."""
+    """A flat array that the threads of one block share, or a CPU task's own.
+
+    It starts undefined, and every index into it is in range.
+    """
 
     name: str
     type: TensorType
@@ -93,6 +96,14 @@ class Tiles:
     index: Expr
     body: "Block"
     last: "Block"
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """A hint to fetch an operand's element at a flat position, which may lie outside it."""
+
+    operand: int
+    position: Expr
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,7 @@ Statement: TypeAlias = (
     | Store
     | For
     | Tiles
+    | Prefetch
     | If
     | SharedStore
     | Barrier

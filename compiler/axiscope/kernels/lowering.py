@@ -5,14 +5,28 @@ its own size. No store needs a mask, and no load in a full tile needs a bounds c
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from axiscope.ir.arithmetic import affine, call, const, identity_of, unflatten, variable, with_children
-from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in
+from axiscope.ir.arithmetic import affine, bounds, call, const, flatten, identity_of, unflatten, variable, with_children
+from axiscope.ir.cut import ceil_divide
+from axiscope.ir.expression import INDEX, Call, Expr, Load, Reduce, Var, loads_in, reductions_in
 from axiscope.ir.types import FLOATS
-from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Statement, Store, Tiles
+from axiscope.kernels.loop_ir import (
+    LANE,
+    Assign,
+    Block,
+    Fold,
+    For,
+    LoopNest,
+    Prefetch,
+    Register,
+    Statement,
+    Store,
+    Tiles,
+)
 from axiscope.kernels.schedule import Loop, Schedule
 from axiscope.kernels.strategy import Cpu, is_contiguous
 
@@ -28,6 +42,7 @@ class _Scope:
     vector: Var | None
     registers: Mapping[Reduce, Register]
     open_axes: frozenset[Var]  # those that a loop further in still advances
+    each_step: Block = ()  # what the innermost serial loop of a sum also does
 
     def advanced(self, axis: Var, offset: Expr, size: int) -> "_Scope":
         start = affine([(self.starts.get(axis, const(0)), 1), (offset, 1)])
@@ -99,10 +114,29 @@ class _Lowering:
             return (*before, self._store(scope))
         if loops[0].axis not in self.form.loops:
             return (*before, *self._accumulate(loops, scope))
-        inside = self._loop(
-            loops[0], scope, lambda inner: self._spatial(loops[1:], inner, indices), indices.get(loops[0])
-        )
-        return (*before, *inside)
+
+        def turn(inner: _Scope) -> Block:
+            aim, inner = self._aim(loops, inner)
+            return (*aim, *self._spatial(loops[1:], inner, indices))
+
+        return (*before, *self._loop(loops[0], scope, turn, indices.get(loops[0])))
+
+    def _aim(self, loops: Sequence[Loop], scope: _Scope) -> tuple[Block, _Scope]:
+        """Point at the prefetched operand's next part, and set the pace that covers it within this turn."""
+        (operand, name), loop = self.schedule.prefetched or (0, ""), loops[0]
+        load = self.schedule.packable_load(operand)
+        if name != loop.name or load is None:
+            return (), scope
+
+        def position(starts: Mapping[Var, Expr]) -> Expr:
+            known = {axis: starts.get(axis, const(0)) for axis in load.variables}
+            return substituted(flatten(load.indices, self.form.operands[operand].shape), known)
+
+        size = bounds(affine([(position({loop.axis: const(loop.step)}), 1), (position({}), -1)]))[0]
+        steps = math.prod(inner.iterations for inner in loops[1:] if inner.kind == "serial")
+        ahead = self._register(INDEX, 1)
+        pace = (Prefetch(operand, ahead), Assign(ahead, affine([(ahead, 1)], ceil_divide(size, steps))))
+        return (Assign(ahead, affine([(position(scope.starts), 1)], size)),), replace(scope, each_step=pace)
 
     def _store(self, scope: _Scope) -> Store:
         return Store(tuple(map(scope.index, self.form.loops)), scope.value(self.form.body), scope.lanes())
@@ -136,6 +170,8 @@ class _Lowering:
         reduction = self.schedule.accumulated
         assert reduction is not None
         tile = [loop for loop in loops if loop.axis in self.form.loops]
+        sums = [loop for loop in loops if loop not in tile]
+        serial = max((number for number, loop in enumerate(sums, 1) if loop.kind == "serial"), default=0)
         cells = list(self._unrolled(tile, scope))
         registers = [self._register(reduction.dtype, cell.lanes(reduction)) for cell in cells]
 
@@ -145,7 +181,9 @@ class _Lowering:
 
         return (
             *(Assign(register, identity_of(reduction.combiner, reduction.dtype)) for register in registers),
-            *self._nested([loop for loop in loops if loop not in tile], scope, update),
+            *self._nested(
+                sums[:serial], scope, lambda inner: (*inner.each_step, *self._nested(sums[serial:], inner, update))
+            ),
             *(self._store(replace(c, registers={reduction: r})) for c, r in zip(cells, registers, strict=True)),
         )
 

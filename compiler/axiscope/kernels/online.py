@@ -7,7 +7,7 @@ maximum, shrinks what it has summed so far to match, and adds the block's weight
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from axiscope.ir.arithmetic import (
     add,
@@ -41,6 +41,8 @@ from axiscope.kernels.loop_ir import (
 )
 from axiscope.kernels.lowering import substituted
 
+UNROLLED = 4
+
 
 def lower_online(schedule: OnlineSchedule) -> LoopNest:
     form, attention = schedule.form, recognise(schedule.form)
@@ -71,6 +73,12 @@ def _in_tiles(name: str, extent: int, most: int, body: Callable[[Sequence[Expr]]
         for counter, first, width in parts
         if counter.extent
     )
+
+
+def _unrolled(axis: Var, body: Callable[[Expr], Iterable[Assign]]) -> For:
+    copies = math.gcd(axis.extent, UNROLLED)
+    counter = variable(axis.name, axis.extent // copies)
+    return For(counter, tuple(each for copy in range(copies) for each in body(affine([(counter, copies)], copy))))
 
 
 class _Task:
@@ -136,8 +144,12 @@ class _Task:
     def score(self, first: Expr, keys: Sequence[Expr]) -> Block:
         attention = self.attention
         cells = [(cell, key, (attention.key, add(first, key))) for cell, key in zip(self.cells, keys, strict=False)]
-        query = self.read(self.queries, self.depth)
-        terms = (Assign(cell, call("multiply_add", query, self.at(attention.keyed, at), cell)) for cell, _, at in cells)
+
+        def terms(depth: Expr) -> Iterable[Assign]:
+            for cell, _, at in cells:
+                keyed = self.at(attention.keyed, at, (self.depth, depth))
+                yield Assign(cell, call("multiply_add", self.read(self.queries, depth), keyed, cell))
+
         finish = (
             (
                 Assign(cell, self.at(attention.score, at, (attention.dot, cell))),
@@ -148,17 +160,18 @@ class _Task:
             for cell, key, at in cells
         )
         clear = (Assign(cell, const(0, self.dtype)) for cell, _, _ in cells)
-        return (*clear, For(self.depth, tuple(terms)), *itertools.chain(*finish))
+        return (*clear, _unrolled(self.depth, terms), *itertools.chain(*finish))
 
     def weigh(self, first: Expr, key: Var, columns: Sequence[Expr]) -> Block:
         attention, cells = self.attention, list(zip(self.cells, columns, strict=False))
-        values = (self.at(attention.value, (attention.key, add(first, key)), (attention.column, at)) for at in columns)
-        terms = (
-            Assign(cell, call("multiply_add", self.read(self.scores, key), value, cell))
-            for cell, value in zip(self.cells, values, strict=False)
-        )
+
+        def terms(key: Expr) -> Iterable[Assign]:
+            for cell, column in cells:
+                value = self.at(attention.value, (attention.key, add(first, key)), (attention.column, column))
+                yield Assign(cell, call("multiply_add", self.read(self.scores, key), value, cell))
+
         return (
             *(Assign(cell, multiply(self.read(self.sums, column), self.shrink)) for cell, column in cells),
-            For(key, tuple(terms)),
+            _unrolled(key, terms),
             *(self.write(self.sums, column, cell) for cell, column in cells),
         )

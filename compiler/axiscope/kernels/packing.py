@@ -28,7 +28,9 @@ def extract_packs(schedule: Schedule) -> tuple[list[Form], Schedule]:
         return [], schedule
     body = rewrite(form.body, {}, lambda old, indices: replacements.get(old) or Load(old.dtype, old.operand, indices))
     form = Form((*form.operands, *(pack.result for pack in packs)), form.shape, body)
-    return packs, replace(schedule, form=form, accumulated=form.reductions[0], packed=())
+    moved = {old.operand: new.operand for old, new in replacements.items()}
+    ahead = schedule.prefetched and (moved.get(schedule.prefetched[0], schedule.prefetched[0]), schedule.prefetched[1])
+    return packs, replace(schedule, form=form, accumulated=form.reductions[0], packed=(), prefetched=ahead)
 
 
 def _panels(schedule: Schedule, load: Load) -> tuple[Form, tuple[Expr, ...]]:

@@ -14,7 +14,7 @@ A matmul's trace, and the loops that it leaves:
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -42,16 +42,29 @@ class Loop(NamedTuple):
         return ceil_divide(self.span, self.step)
 
 
+def _illegal(reason: str) -> AxiscopeError:
+    return AxiscopeError(f"This schedule is not legal: {reason}.")
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
-        raise AxiscopeError(f"This schedule is not legal: {reason}.")
+        raise _illegal(reason)
 
 
 @dataclass(frozen=True)
 class Schedule:
     """Each step gives a new schedule with the same meaning, or refuses. `trace` replays them."""
 
-    STEPS: ClassVar[tuple[str, ...]] = ("accumulate", "split", "reorder", "parallel", "unroll", "vectorize", "pack")
+    STEPS: ClassVar[tuple[str, ...]] = (
+        "accumulate",
+        "split",
+        "reorder",
+        "parallel",
+        "unroll",
+        "vectorize",
+        "pack",
+        "prefetch",
+    )
     PADS: ClassVar[bool] = False  # whether a tile keeps its size on an axis that is shorter
 
     form: Form
@@ -60,6 +73,7 @@ class Schedule:
     accumulated: Reduce | None = None
     packed: tuple[int, ...] = ()
     trace: tuple[tuple[str | int, ...], ...] = ()
+    prefetched: tuple[int, str] | None = None
 
     @staticmethod
     def naive(form: Form) -> "Schedule":
@@ -77,40 +91,44 @@ class Schedule:
         require(len(self.form.reductions) == 1 and not self.accumulated, "`accumulate` needs exactly one reduction")
         (reduction,) = self.form.reductions
         loops = (*self.loops, *(Loop(axis.name, axis, 1, axis.extent) for axis in reduction.loops))
-        return replace(self, loops=loops, accumulated=reduction)._traced("accumulate")
+        return self._after(("accumulate",), loops=loops, accumulated=reduction)
 
     def split(self, name: str, factor: int) -> Self:
         """`for i` becomes `for i.0: for i.1 in range(factor)`. A shorter last tile gets code of its own."""
         position, loop = self._find(name)
         require(factor >= 1 and loop.kind == "serial", "only a serial loop splits, by a positive factor")
         require(loop.span == loop.axis.extent or loop.span % (loop.step * factor) == 0, "an inner split must be even")
-        outer = loop._replace(name=f"{name}.0", step=loop.step * factor)
-        inner = loop._replace(name=f"{name}.1", span=outer.step if self.PADS else min(loop.span, outer.step))
+        outer = Loop(f"{name}.0", loop.axis, loop.step * factor, loop.span)
+        inner = Loop(f"{name}.1", loop.axis, loop.step, outer.step if self.PADS else min(loop.span, outer.step))
         loops = (*self.loops[:position], outer, inner, *self.loops[position + 1 :])
-        return replace(self, loops=loops)._traced("split", name, factor)
+        return self._after(("split", name, factor), loops=loops)
 
     def reorder(self, *names: str) -> Self:
         """Put all the loops in this order, outermost first."""
         require(sorted(names) == sorted(loop.name for loop in self.loops), "`reorder` must name every loop once")
-        loops = tuple(self._find(name)[1] for name in names)
-        for axis in {loop.axis for loop in loops}:
-            tiles = [[loop for loop in order if loop.axis is axis] for order in (loops, self.loops)]
-            require(tiles[0] == tiles[1], "a tile stays inside the loop that it was split from")
-        return replace(self, loops=loops)._traced("reorder", *names)
+        loops = tuple(sorted(self.loops, key=lambda loop: names.index(loop.name)))
+        new, old = (sorted(order, key=lambda loop: id(loop.axis)) for order in (loops, self.loops))
+        require(new == old, "a tile stays inside the loop that it was split from")
+        return self._after(("reorder", *names), loops=loops)
 
     def parallel(self, name: str) -> Self:
-        return self._marked(name, "parallel")._traced("parallel", name)
+        return self._after(("parallel", name), loops=self._marked(name, "parallel"))
 
     def unroll(self, name: str) -> Self:
-        return self._marked(name, "unrolled")._traced("unroll", name)
+        return self._after(("unroll", name), loops=self._marked(name, "unrolled"))
 
     def vectorize(self, name: str) -> Self:
-        return self._marked(name, "vector")._traced("vectorize", name)
+        return self._after(("vectorize", name), loops=self._marked(name, "vector"))
 
     def pack(self, operand: int) -> Self:
         """Copy an operand beforehand into the order in which the register tile reads it."""
         require(self.packable_load(operand) and operand not in self.packed, f"operand {operand} cannot be packed")
-        return replace(self, packed=(*self.packed, operand))._traced("pack", operand)
+        return self._after(("pack", operand), packed=(*self.packed, operand))
+
+    def prefetch(self, operand: int, name: str) -> Self:
+        """During each turn of a loop, fetch what the next turn reads of an operand, a little at a time."""
+        require(self.packable_load(operand) and not self.prefetched, f"operand {operand} cannot be prefetched")
+        return self._after(("prefetch", operand, name), prefetched=(operand, self._find(name)[1].name))
 
     def packable_load(self, operand: int) -> Load | None:
         """The reduction's one access to an operand, unless data decides where it reads."""
@@ -140,22 +158,28 @@ class Schedule:
             require(loop.axis in self.form.loops or not is_shared, f"`{loop.name}` reduces, so it runs in order")
             require(loop.kind != "vector" or loop.span <= MAX_LANES, f"a vector has at most {MAX_LANES} lanes")
         require(all(loop.kind != "serial" for loop in self.tile), "loops inside a reduction are unrolled or vectors")
+        outside = [loop.name for loop in self.loops if loop.axis in self.form.loops and loop.kind == "serial"]
+        require(not self.prefetched or self.prefetched[1] in outside, "`prefetch` needs a serial loop outside the sum")
         copies = math.prod(loop.iterations for loop in self.loops if loop.kind == "unrolled")
         require(copies <= MAX_UNROLLED, f"unrolling makes at most {MAX_UNROLLED} copies")
         return self
 
     def _find(self, name: str) -> tuple[int, Loop]:
-        found = [(position, loop) for position, loop in enumerate(self.loops) if loop.name == name]
-        require(found, f"there is no loop `{name}`")
-        return found[0]
+        for position, loop in enumerate(self.loops):
+            if loop.name == name:
+                return position, loop
+        raise _illegal(f"there is no loop `{name}`")
 
-    def _marked(self, name: str, kind: Kind) -> Self:
+    def _marked(self, name: str, kind: Kind) -> tuple[Loop, ...]:
         position, loop = self._find(name)
         require(loop.kind == "serial", f"`{name}` is {loop.kind} already")
-        return replace(self, loops=(*self.loops[:position], loop._replace(kind=kind), *self.loops[position + 1 :]))
+        return (*self.loops[:position], Loop(*loop[:-1], kind), *self.loops[position + 1 :])
 
-    def _traced(self, *step: str | int) -> Self:
-        return replace(self, trace=(*self.trace, step))
+    def _after(self, step: tuple[str | int, ...], **changes: object) -> Self:
+        """As `dataclasses.replace`, in a fifth of its time, which is most of sampling a candidate."""
+        made, own = object.__new__(type(self)), vars(self)
+        vars(made).update({name: own[name] for name in self.__match_args__}, trace=(*self.trace, step), **changes)
+        return made
 
     def __str__(self) -> str:
         return "\n".join(" ".join(map(str, step)) for step in self.trace)

@@ -64,7 +64,15 @@ def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
             return tiled(form, cpu, product, Tiling(*shape, *others))
 
         return DesignSpace(
-            knobs | {"rows_outside": (False, True), "packs": (False, True), "unrolled": (1, 2, 4)}, tile, checks
+            knobs
+            | {
+                "rows_outside": (False, True),
+                "packs": (False, True),
+                "unrolled": (1, 2, 4),
+                "prefetches": (False, True),
+            },
+            tile,
+            checks,
         )
     if row_by_row(form, cpu):
         sizes = {"vectors": (1, 2, 4), "vectors_per_task": (16, 64, 256, 1024)}

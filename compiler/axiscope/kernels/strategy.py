@@ -13,8 +13,9 @@ from axiscope.kernels.attention import OnlineSchedule, recognise
 from axiscope.kernels.schedule import Schedule
 from axiscope.targets.backend import Workload
 
-BLOCK_BYTES = 192 * 1024  # what a block of packed panels may take of the second-level cache
-BLOCK_ROWS = 96
+BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
+LEAST_BLOCK = 128  # of its rows or columns; with fewer, the other operand cannot be fetched in time
+IN_FLIGHT = 8  # independent sums that keep the multipliers busy
 ENOUGH_TASKS = 16
 VECTORS_PER_TASK = 256
 KEYS_PER_BLOCK = 256
@@ -45,6 +46,7 @@ class Tiling(NamedTuple):
     rows_outside: bool  # rows stay in the first-level cache while panels stream past, or else the reverse
     packs: bool
     unrolled: int  # turns of the sum
+    prefetches: bool  # the operand that stays in the first-level cache
 
 
 def is_contiguous(form: Form, loads: Iterable[Load], axis: Var) -> bool:
@@ -101,22 +103,44 @@ def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
     is_stored, in_order = product.panel.operand in workload.stored, is_contiguous(form, [product.panel], product.column)
     if product.row is None and not in_order and not is_stored:
         return None
-    return tiled(form, cpu, product, default_tiling(form, cpu, product, must_pack=is_stored or not in_order)).verified()
+    return tiled(form, cpu, product, default_tiling(workload, cpu, product, is_stored or not in_order)).verified()
 
 
-def default_tiling(form: Form, cpu: Cpu, product: Product, must_pack: bool) -> Tiling:
-    (column, row, panel), (reduction,) = product, form.reductions
-    lanes, accumulators = cpu.lanes(reduction.dtype), cpu.vector_registers * 3 // 4
-    rows = min(row.extent, 6) if row else 1
-    vectors = min(accumulators // rows, 8, ceil_divide(column.extent, lanes))
-    panel_bytes = vectors * lanes * math.prod(axis.extent for axis in reduction.loops) * DTYPES[panel.dtype].itemsize
-    tiles, panels = ceil_divide(row.extent, rows) if row else 1, ceil_divide(column.extent, vectors * lanes)
-    row_blocks = ceil_divide(tiles, BLOCK_ROWS // rows)
-    other_tasks = row_blocks * math.prod(axis.extent for axis in form.loops if axis not in (row, column))
-    column_blocks = max(ceil_divide(panels, max(BLOCK_BYTES // panel_bytes, 1)), ceil_divide(ENOUGH_TASKS, other_tasks))
-    is_reused = math.prod(axis.extent for axis in form.loops if axis not in panel.variables) > rows
+def _tile_shape(rows: int, vectors: int, accumulators: int) -> tuple[int, int]:
+    """The rows and vectors in registers that cover a result in the fewest cycles, short tiles included."""
+
+    def cycles(shape: tuple[int, int]) -> int:
+        sides = [
+            ((size, extent // size), (extent % size, 1)) for size, extent in zip(shape, (rows, vectors), strict=True)
+        ]
+        tiles = ((height, width, down * across) for height, down in sides[0] for width, across in sides[1])
+        return sum(
+            count * max(height * width, height + width, IN_FLIGHT) for height, width, count in tiles if height * width
+        )
+
+    heights = (min(rows, accumulators // width) for width in (3, 2, 4, 1))
+    return min(((height, min(accumulators // height, 8, vectors)) for height in heights), key=cycles)
+
+
+def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bool) -> Tiling:
+    """The weights come from far away, so they are met once, and fetched ahead. The other operand streams past them."""
+    form, (column, row, panel), (reduction,) = workload.form, product, workload.form.reductions
+    lanes, height = cpu.lanes(reduction.dtype), row.extent if row else 1
+    rows, vectors = _tile_shape(height, ceil_divide(column.extent, lanes), cpu.vector_registers * 3 // 4)
+    tiles, panels = ceil_divide(height, rows), ceil_divide(column.extent, vectors * lanes)
+    line_bytes = math.prod(axis.extent for axis in reduction.loops) * DTYPES[panel.dtype].itemsize
+    rows_outside = row is not None and panel.operand not in workload.stored and bool(workload.shared)
+    streamed = max(BLOCK_BYTES // line_bytes, LEAST_BLOCK)
+    batch = math.prod(axis.extent for axis in form.loops if axis not in (row, column))
+    if rows_outside:
+        column_blocks = ceil_divide(column.extent, streamed)
+        row_blocks = ceil_divide(ENOUGH_TASKS, batch * column_blocks)
+    else:
+        row_blocks = ceil_divide(height, streamed)
+        column_blocks = ceil_divide(ENOUGH_TASKS, batch * row_blocks)
     blocks = ceil_divide(tiles, row_blocks), ceil_divide(panels, column_blocks)
-    return Tiling(rows, vectors, *blocks, rows_outside=True, packs=must_pack or is_reused, unrolled=1)
+    is_reused = math.prod(axis.extent for axis in form.loops if axis not in panel.variables) > rows
+    return Tiling(rows, vectors, *blocks, rows_outside, must_pack or is_reused, unrolled=2, prefetches=tiles > 1)
 
 
 def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
@@ -148,6 +172,10 @@ def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
     for name in unrolled:
         schedule = schedule.unroll(name)
     schedule = schedule.vectorize(f"{j}.1.1")
+    others = (load.operand for load in loads_in(reduction) if row in load.variables)
+    staying = next(others, None) if tiling.rows_outside and row else panel.operand
+    if tiling.prefetches and staying is not None and schedule.packable_load(staying):
+        schedule = schedule.prefetch(staying, tiles[0])
     return schedule.pack(panel.operand) if tiling.packs else schedule
 
 

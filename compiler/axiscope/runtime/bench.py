@@ -10,6 +10,7 @@ import numpy as np
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Const, checks_in
 from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
+from axiscope.kernels.attention import useful_flops
 from axiscope.kernels.fusion import Group
 from axiscope.runtime.assembly import launches
 from axiscope.runtime.checking import TOLERANCES, compare
@@ -48,7 +49,7 @@ def refuse_if_too_large(target: Target, workload: Workload) -> None:
     needed = sum(type.bytes for type in (form.result, *form.operands))
     if needed > HOST_MEMORY / 8:
         raise AxiscopeError(f"This kernel needs {byte_size(needed)}, which is too much to time here.")
-    if form.flops > MOST_HOST_FLOPS and not target.backend.has_own_memory:
+    if useful_flops(form) > MOST_HOST_FLOPS and not target.backend.has_own_memory:
         raise AxiscopeError(f"This kernel has more than {MOST_HOST_FLOPS:.0e} operations. Make the dimensions smaller.")
 
 

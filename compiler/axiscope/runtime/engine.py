@@ -3,19 +3,17 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
-
-import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.types import Array
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
-from axiscope.runtime.executable import Executable
+from axiscope.runtime.executable import Executable, writes
 from axiscope.runtime.executor import Executor, Processors, arrays_of
 from axiscope.runtime.inputs import bind_inputs, parameters
 from axiscope.runtime.loader import ShardLoader
@@ -118,6 +116,14 @@ class Run(ABC):
         self.close()
 
 
+def _new_outputs(executable: Executable) -> Iterator[bool]:
+    """Whether each output is in memory of its own, and not in that of an input, a weight or an earlier output."""
+    made = {buffer for instruction in executable.instructions for buffer in writes(instruction)}
+    for step, shards in executable.outputs:
+        yield any(step.tensor.layout) or 0 not in shards or shards[0] in made
+        made.discard(shards.get(0))
+
+
 class Engine(Run):
     """The devices of one process: all of them, or one under MPI. They step through each instruction together."""
 
@@ -130,7 +136,7 @@ class Engine(Run):
         self.threads = build.threads or max(1, min(available_cores(), communicator.core_share))
         self.processes = communicator.collect(os.getpid())
         self.machines = len(set(communicator.collect(os.uname().nodename)))
-        self._communicator = communicator
+        self._communicator, self._is_new = communicator, list(_new_outputs(self._executable))
         self._processors = Processors(communicator.worker_on_machine, self.threads)
         self._executor = Executor(self._executable, self._processors, communicator)
         try:
@@ -148,7 +154,8 @@ class Engine(Run):
         self._execute({}, timed)
 
     def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
-        executable, communicator, events = self._executable, self._communicator, list[Event]()
+        executable, communicator = self._executable, self._communicator
+        events: list[Event] = []
         for step, shards in executable.given.items():
             for position, array in communicator.from_worker0(step.tensor, inputs.get(step.node)).items():
                 shards[position].memory = array
@@ -156,12 +163,10 @@ class Engine(Run):
             communicator.collect(None)  # all clocks start together
         self._executor.run(events if timed else None)
         outputs: list[Array] = []
-        for step, shards in executable.outputs:
+        for (step, shards), is_new in zip(executable.outputs, self._is_new, strict=True):
             whole = communicator.to_worker0(step.tensor, arrays_of(shards))
             if whole is not None:
-                kept = (buffer.memory for buffer in shards.values() if buffer.is_stored)
-                is_shared = any(np.may_share_memory(whole, other) for other in (*outputs, *inputs.values(), *kept))
-                outputs.append(whole.copy() if is_shared else whole)
+                outputs.append(whole if is_new else whole.copy())
         return Outcome(outputs, [event for part in communicator.collect(events) for event in part] if timed else [])
 
     def _release(self) -> None:

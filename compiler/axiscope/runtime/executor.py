@@ -23,7 +23,7 @@ from axiscope.runtime.executable import (
     reads,
     writes,
 )
-from axiscope.runtime.memory import allocate, plan_arena, plan_blocks, view
+from axiscope.runtime.memory import allocate, allocate_together, plan_arena, plan_blocks, view
 from axiscope.runtime.timeline import Event
 from axiscope.targets.backend import Accelerator, Buffer, Device, IndexFault, Region
 from axiscope.targets.target import Target
@@ -91,13 +91,15 @@ class Executor:
         for buffer in (*read, *outputs):
             if not buffer.type.size and buffer.memory is None:
                 buffer.memory = self._allocate(buffer)
-        uses = Counter(read)
+        uses, lasting = Counter(read), outputs.union(*map(reads, executable.instructions))
+        made = dict.fromkeys(buffer for item in executable.preparation for buffer in writes(item))
+        allocate_together([buffer for buffer in made if buffer in lasting and buffer not in executable.homes])
         for done, instruction in enumerate(executable.preparation, 1):
             if isinstance(instruction, Load):
-                for position, array in load(instruction).items():
-                    instruction.results[position].memory = array
+                self._fill(instruction.results, load(instruction))
             else:
-                writes(instruction)[0].memory = self._allocate(writes(instruction)[0])
+                (result,) = writes(instruction)
+                result.memory = self._allocate(result) if result.memory is None else result.memory
                 self._perform(next(self._staged([instruction])), timed=False)
             uses.subtract(reads(instruction))
             for buffer in reads(instruction):
@@ -106,6 +108,14 @@ class Executor:
             progress(done / len(executable.preparation))
         self._lay_out(outputs)
         self._stages = list(self._staged(executable.instructions))
+
+    def _fill(self, shards: Shards, arrays: dict[int, Array]) -> None:
+        """What lasts is copied, so that a file's mapping is let go and a later change to it cannot reach a run."""
+        for buffer, array in {shards[position]: array for position, array in arrays.items()}.items():
+            if buffer.memory is None:
+                buffer.memory = array
+            else:
+                buffer.memory[...] = array
 
     def _allocate(self, buffer: Buffer) -> object:
         home = self._executable.homes.get(buffer)
@@ -144,7 +154,7 @@ class Executor:
         origin = time.perf_counter()
         for stage in self._stages:
             start = time.perf_counter()
-            seconds = self._perform(stage, timed=events is not None)
+            seconds = self._perform(stage, events is not None)
             if events is not None:
                 events += self._events(stage, start - origin, seconds or [time.perf_counter() - start])
 

@@ -45,21 +45,9 @@ class ShardLoader:
     def load_sharded_params(self, step: Step, positions: list[int]) -> dict[int, Array]:
         """Only the slices that these devices hold."""
         if self._folder is None:
-            return _slices(self._program, step, positions)
+            return scatter(step.tensor, self._program.stored[step.node](), positions)
         files = {position: worker_file(self._sharded, step.tensor.mesh.devices[position]) for position in positions}
         return {position: _read(self._folder / name, step, position) for position, name in files.items()}
-
-
-def _slices(program: Program, step: Step, positions: list[int]) -> dict[int, Array]:
-    """Copies, so that the file's mapping is let go and a later change to the file cannot reach a run."""
-    whole = program.stored[step.node]()
-    shards = scatter(step.tensor, whole, positions)
-    copies = {id(shard): shard.copy() if np.may_share_memory(shard, whole) else shard for shard in _distinct(shards)}
-    return {position: copies[id(shard)] for position, shard in shards.items()}
-
-
-def _distinct(shards: dict[int, Array]) -> list[Array]:
-    return list({id(shard): shard for shard in shards.values()}.values())
 
 
 def worker_file(sharded: ShardedProgram, device: int) -> str:
@@ -92,13 +80,16 @@ def _read(path: Path, step: Step, position: int) -> Array:
 def write_shards(
     program: Program, sharded: ShardedProgram, folder: Path, progress: Callable[[float, str], None]
 ) -> list[Path]:
-    """One safetensors file for each worker. Only one worker's share is in memory at a time."""
+    """One safetensors file for each worker. Only one worker's share is read at a time."""
     steps = [sharded.placed[node] for node in program.stored]
     paths = []
     for number, device in enumerate(sharded.devices):
         progress(number / len(sharded.devices), f"Writing the shards of worker {number}")
         held = [(step, step.tensor.mesh.devices.index(device)) for step in steps if device in step.tensor.mesh.devices]
-        shards = {step.node.name: _slices(program, step, [position])[position] for step, position in held}
+        shards = {
+            step.node.name: scatter(step.tensor, program.stored[step.node](), [position])[position]
+            for step, position in held
+        }
         cuts = {f"cut:{step.node.name}": _cut_digest(step.tensor, position) for step, position in held}
         paths.append(folder / worker_file(sharded, device))
         try:

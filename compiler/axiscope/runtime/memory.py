@@ -1,6 +1,7 @@
 """Plans the memory of a run's intermediate buffers, reusing it as soon as its last reader is done."""
 
 import bisect
+import itertools
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 import numpy as np
@@ -11,12 +12,27 @@ from axiscope.runtime.executable import Instruction, reads, writes
 from axiscope.targets.backend import Buffer
 
 ALIGNMENT = 64
+WORTH_ALIGNING = 1 << 14  # elements
 
 
 def allocate(type: TensorType) -> Array:
-    """Uninitialised memory that starts on a cache line."""
+    """Uninitialised memory. It starts on a cache line, unless finding one would take longer than it saves."""
+    if type.size < WORTH_ALIGNING:
+        return np.empty(type.shape, DTYPES[type.dtype])
     raw = np.empty(type.bytes + ALIGNMENT, np.uint8)
     return view(raw, -raw.ctypes.data % ALIGNMENT, type)
+
+
+def allocate_together(buffers: Sequence[Buffer]) -> None:
+    """In one block, which NumPy backs with huge pages. Those are quicker to fill, and to stream through."""
+    offsets = list(itertools.accumulate((_padded(buffer) for buffer in buffers), initial=0))
+    block = allocate(TensorType((offsets[-1],), "uint8"))
+    for buffer, offset in zip(buffers, offsets, strict=False):
+        buffer.memory = view(block, offset, buffer.type)
+
+
+def _padded(buffer: Buffer) -> int:
+    return ceil_divide(buffer.type.bytes, ALIGNMENT) * ALIGNMENT
 
 
 def view(memory: Array, offset: int, type: TensorType) -> Array:
@@ -35,7 +51,7 @@ def plan_arena(instructions: Sequence[Instruction], outside: Collection[Buffer])
     size = 0
 
     def stretch(buffer: Buffer, start: int) -> tuple[int, int]:
-        return start, start + ceil_divide(buffer.type.bytes, ALIGNMENT) * ALIGNMENT
+        return start, start + _padded(buffer)
 
     for time, instruction in enumerate(instructions):
         for buffer in writes(instruction):

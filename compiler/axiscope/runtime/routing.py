@@ -94,8 +94,10 @@ def places(tensor: DTensor) -> list[tuple[Region, Any]]:
 
 def scatter(tensor: DTensor, whole: Array, positions: Iterable[int]) -> dict[int, Array]:
     """Some devices' shards, contiguous and in the tensor's type. Those that hold the same elements share memory."""
-    wanted = {position: places(tensor)[position] for position in positions}
     dtype = DTYPES[tensor.type.dtype]
+    if not any(tensor.layout) and whole.flags.c_contiguous and whole.flags.aligned and whole.dtype == dtype:
+        return dict.fromkeys(positions, whole)
+    wanted = {position: places(tensor)[position] for position in positions}
     shards = {
         region: np.require(whole[index], dtype, ["C", "A", "E"]) for region, index in dict(wanted.values()).items()
     }
@@ -109,7 +111,7 @@ def suppliers(tensor: DTensor) -> list[int]:
 
 def gather(tensor: DTensor, shards: Mapping[int, Array]) -> Array:
     """The whole tensor, from the shards of its `suppliers`."""
-    if not tensor.shards:
+    if not any(tensor.layout):
         return shards[0]
     whole = np.empty(tensor.type.shape, DTYPES[tensor.type.dtype])
     for position in suppliers(tensor):

@@ -5,6 +5,7 @@ a position in the local buffer. Where loop and operand have the same cut, the tw
 """
 
 import itertools
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -107,11 +108,13 @@ class _Localizer:
             ranges = self.iterations[loop]
             self.offsets[loop] = self.exact[loop]
             if len(ranges) == 1 and self.local[loop].extent < loop.extent:
-                offset = self._table(np.array(ranges[0][0]))
+                # Counting in units shows that the offset is whole heads, so that divisions by their size cancel.
+                unit = math.gcd(ranges[0][0], self.local[loop].extent)
+                offset = self._table(np.array(ranges[0][0] // unit))
                 # The clamp changes nothing, and lets range analysis prove accesses in bounds.
-                room = loop.extent - self.local[loop].extent
+                room = (loop.extent - self.local[loop].extent) // unit
                 clamped = arithmetic.call("minimum", arithmetic.call("maximum", offset, 0), room)
-                self.offsets[loop] = add(self.local[loop], clamped)
+                self.offsets[loop] = affine([(self.local[loop], 1), (clamped, unit)])
         return self.offsets[loop]
 
     def _index(self, load: Load, axis: int) -> Expr:

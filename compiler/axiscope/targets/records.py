@@ -4,16 +4,14 @@ A record is `tuning/TARGET-WORKLOAD/HARDWARE.json`, named by digests. One that c
 """
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import tempfile
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.expression import Expr, walk
+from axiscope.ir.digests import form_digest
 from axiscope.storage import data_directory
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import Trace, read_trace
@@ -27,24 +25,8 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
 
 
-@lru_cache(maxsize=1 << 10)
 def workload_digest(workload: Workload) -> str:
-    """The same in every process and every release, since records are found by it."""
-    numbers: dict[Expr, int] = {}
-
-    def spelt(field: Any) -> Any:
-        if isinstance(field, tuple):
-            return list(map(spelt, field))
-        # A reduction's loop need not occur in its body.
-        return {"part": numbers[field]} if isinstance(field, Expr) and field in numbers else repr(field)
-
-    parts = []
-    for part in walk(workload.form.body):
-        parts.append([type(part).__name__, *(spelt(getattr(part, field.name)) for field in dataclasses.fields(part))])
-        numbers[part] = len(numbers)
-    return _digest(
-        [workload.form.operands, workload.form.shape, parts, sorted(workload.stored), sorted(workload.shared)]
-    )
+    return _digest([form_digest(workload.form), sorted(workload.stored), sorted(workload.shared)])
 
 
 def _folder(target: Target, workload: Workload) -> Path:

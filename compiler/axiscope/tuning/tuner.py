@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from axiscope.errors import AxiscopeError
+from axiscope.kernels.attention import useful_flops
 from axiscope.runtime.bench import refuse_if_too_large
 from axiscope.runtime.executable import Executable, Launch
 from axiscope.runtime.listing import distinct_kernels
@@ -176,7 +177,7 @@ def _row(kernel: _Kernel, total: float) -> Json:
         "op": kernel.launch.group.op,
         "launches": kernel.count,
         "share": kernel.weight / total if total else 0.0,
-        "flops": form.flops,
+        "flops": useful_flops(form),
         "bytes": sum(type.bytes for type in (form.result, *form.operands)),
         "before_seconds": default,
         "after_seconds": default and default * kernel.ratio,

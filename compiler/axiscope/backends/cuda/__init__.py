@@ -10,8 +10,11 @@ from axiscope.backends.cuda.kernels import GPU, CudaKernel, kernels_of
 from axiscope.codegen.elementary import MISSING_IN_FLOAT64
 from axiscope.ir.expression import Call, walk
 from axiscope.ir.form import Form
+from axiscope.kernels.gpu_spaces import gpu_space
 from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, GpuSchedule
+from axiscope.kernels.spaces import replayed
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
+from axiscope.targets.space import DesignSpace, Trace
 
 __all__ = ["CudaBackend"]
 
@@ -47,6 +50,12 @@ class CudaBackend(Backend):
 
     def kernels(self, schedule: Any) -> Sequence[Kernel]:
         return kernels_of(schedule)
+
+    def replay(self, workload: Workload, trace: Trace) -> GpuSchedule:
+        return replayed(GpuSchedule.of(workload.form, GPU), trace)
+
+    def design_space(self, workload: Workload) -> DesignSpace:
+        return gpu_space(workload, GPU)
 
     def listing(self, kernel: Kernel) -> dict[str, str]:
         from axiscope.codegen.ptx import compile_to_ptx, find_ptxas, ptxas_report

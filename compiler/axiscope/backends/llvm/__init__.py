@@ -4,11 +4,13 @@ import platform
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from axiscope.codegen.cpu import emit_module
+from axiscope.ir.digests import form_digest
 from axiscope.kernels.attention import OnlineSchedule
 from axiscope.kernels.loop_ir import LoopNest
 from axiscope.kernels.lowering import lower
@@ -24,20 +26,27 @@ from axiscope.targets.space import DesignSpace, Trace
 
 @dataclass(frozen=True, eq=False)
 class LlvmKernel(Kernel):
-    """Its source is LLVM IR."""
+    """Its source only names it. It is lowered on demand, so a build from the kernel cache lowers nothing."""
 
     schedule: Schedule
-    nest: LoopNest
+    cpu: Cpu
+
+    @cached_property
+    def nest(self) -> LoopNest:
+        return (
+            lower_online(self.schedule) if isinstance(self.schedule, OnlineSchedule) else lower(self.schedule, self.cpu)
+        )
+
+    @cached_property
+    def module(self) -> str:
+        return emit_module(self.nest)
 
 
 def kernels_of(schedule: Schedule, cpu: Cpu) -> tuple[LlvmKernel, ...]:
     """The schedule's packing kernels, and then its own, whose last operands are their results."""
-    if isinstance(schedule, OnlineSchedule):
-        nest = lower_online(schedule)
-        return (LlvmKernel(schedule.form, emit_module(nest), schedule, nest),)
-    packs, main = extract_packs(schedule)
-    nests = [(each, lower(each, cpu)) for each in (*(default_schedule(pack, cpu) for pack in packs), main)]
-    return tuple(LlvmKernel(each.form, emit_module(nest), each, nest) for each, nest in nests)
+    packs, main = extract_packs(schedule.verified())
+    schedules = (*(default_schedule(pack, cpu) for pack in packs), main)
+    return tuple(LlvmKernel(each.form, f"{form_digest(each.form)} {cpu}\n{each}", each, cpu) for each in schedules)
 
 
 def _cpu() -> Cpu:
@@ -82,7 +91,7 @@ class LlvmBackend(Backend):
         from axiscope.codegen.host import listing
 
         assert isinstance(kernel, LlvmKernel)
-        optimized, assembly = listing(kernel.source)
+        optimized, assembly = listing(kernel.module)
         return {"loops": str(kernel.nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": assembly}
 
     def attached(self) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 from axiscope.backends.llvm import LlvmKernel
 from axiscope.backends.llvm.pool import thread_pool
 from axiscope.codegen.emitter import ENTRY
-from axiscope.codegen.host import Library, compile_module, fingerprint
+from axiscope.codegen.host import Library, cached_object, fingerprint
 from axiscope.targets.backend import Buffer, Call, Device, IndexFault, Kernel, Region
 
 CHUNKS_PER_THREAD = 16
@@ -23,8 +23,11 @@ class HostDevice(Device):
         self._libraries: dict[str, Library] = {}
 
     def compile(self, kernel: Kernel) -> None:
+        assert isinstance(kernel, LlvmKernel)
         symbol = self._symbols[kernel.source] = f"{ENTRY}_{fingerprint(kernel.source)}"
-        self._unlinked[symbol] = compile_module(kernel.source.replace(f"@{ENTRY}(", f"@{symbol}("))
+        self._unlinked[symbol] = cached_object(
+            kernel.source, lambda: kernel.module.replace(f"@{ENTRY}(", f"@{symbol}(")
+        )
 
     def region(self, calls: Sequence[Call]) -> Region:
         if self._unlinked:  # one link for all of them is much quicker than one each
@@ -48,13 +51,21 @@ class _Region:
         self._faults = np.zeros(len(calls), np.int64)
         self._arguments = np.zeros(sum(2 + len(call.operands) for call in calls), np.int64)
         self._table = np.zeros((len(calls), 4), np.int64)
+        self._table_address = self._table.ctypes.data
         self._moving: list[tuple[int, Buffer]] = []
         slot = 0
         for row, (kernel, result, operands) in enumerate(calls):
             assert isinstance(kernel, LlvmKernel)
             work = kernel.form.flops + result.type.size
-            chunks = min(kernel.nest.tasks, threads * CHUNKS_PER_THREAD, work // LEAST_CHUNK_WORK) if threads > 1 else 1
-            self._table[row] = address(kernel), self._arguments[slot:].ctypes.data, kernel.nest.tasks, max(chunks, 1)
+            chunks = (
+                min(kernel.schedule.tasks, threads * CHUNKS_PER_THREAD, work // LEAST_CHUNK_WORK) if threads > 1 else 1
+            )
+            self._table[row] = (
+                address(kernel),
+                self._arguments[slot:].ctypes.data,
+                kernel.schedule.tasks,
+                max(chunks, 1),
+            )
             self._arguments[slot] = self._faults[row:].ctypes.data
             for place, buffer in enumerate((result, *operands), slot + 1):
                 if buffer and buffer.moves:
@@ -67,11 +78,13 @@ class _Region:
         for place, buffer in self._moving:
             self._arguments[place] = buffer.memory.ctypes.data
         pool, seconds = thread_pool(self._threads), []
-        for rows in self._table[:, np.newaxis] if timed else [self._table]:
+        for row in range(len(self._table)) if timed else ():
             start = time.perf_counter()
-            pool.run(rows)
+            pool.run(self._table_address + row * self._table.strides[0], 1)
             seconds.append(time.perf_counter() - start)
-        if self._faults.any():
+        if not timed:
+            pool.run(self._table_address, len(self._table))
+        if np.count_nonzero(self._faults):
             position = int(self._faults.argmax())
             self._faults[:] = 0
             raise IndexFault(position)

@@ -9,7 +9,6 @@ from importlib.resources import files
 import numpy as np
 
 from axiscope.codegen.host import Library, compile_module
-from axiscope.ir.types import Array
 
 _STATE_WORDS = 128  # room for %Pool
 _Setup = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -22,17 +21,17 @@ class ThreadPool:
         self._library = Library([code], ["pool_initialize", "pool_add_worker", "pool_run"])
         self._state = np.zeros(_STATE_WORDS, np.int64)
         self._run = _Run(self._library.address("pool_run"))
-        self._lock = threading.Lock()
+        self._lock, self._address = threading.Lock(), self._state.ctypes.data
         # Workers outlive the interpreter's teardown, so their code and state must too.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
         _Setup(self._library.address("pool_initialize"))(self._state.ctypes.data)
         for _ in range(threads - 1):
             _Setup(self._library.address("pool_add_worker"))(self._state.ctypes.data)
 
-    def run(self, launches: Array) -> None:
-        """Run rows of `[kernel, arguments, tasks, chunks]` in one native call, without the interpreter lock."""
+    def run(self, table: int, count: int) -> None:
+        """Run the rows of `[kernel, arguments, tasks, chunks]` at an address, in one native call."""
         with self._lock:
-            self._run(self._state.ctypes.data, launches.ctypes.data, len(launches))
+            self._run(self._address, table, count)
 
 
 @cache

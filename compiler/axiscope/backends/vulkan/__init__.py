@@ -4,7 +4,7 @@ import importlib.util
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from axiscope.backends.vulkan.joining import has_room, joined
 from axiscope.codegen.wgsl.emitter import MAX_BINDINGS, MAX_TENSOR_BYTES, Shader, emit_shader
@@ -12,8 +12,12 @@ from axiscope.codegen.wgsl.unrolling import MAX_TURNS, SURE_TO_FIT, within_limit
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import walk
 from axiscope.ir.form import Form
+from axiscope.kernels.gpu_spaces import gpu_space
 from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Gpu, GpuSchedule, lowered, naive
+from axiscope.kernels.schedule import require
+from axiscope.kernels.spaces import replayed
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
+from axiscope.targets.space import DesignSpace, Postprocessor, Trace
 
 __all__ = ["VulkanBackend"]
 
@@ -29,16 +33,34 @@ def _terms(form: Form) -> int:
     return sum(math.prod(loop.extent for loop in nested) for nested in loops)
 
 
-def _fitting(implementation: Implementation, workload: Workload) -> list[GpuSchedule] | None:
-    """The schedules of any joins and then the implementation's own, unless a thread's loops would be too long."""
+class Joined(NamedTuple):
+    """A schedule, and those of the kernels that first join its operands where there are too many to bind."""
+
+    joins: list[GpuSchedule]
+    main: GpuSchedule
+
+    @property
+    def trace(self) -> Trace:
+        return self.main.trace
+
+
+def _is_too_long(schedule: GpuSchedule) -> bool:
+    is_long = schedule.count("serial") * (_terms(schedule.form) + 1) > SURE_TO_FIT
+    return is_long and any(within_limit(nest.body) is None for _, nest in lowered(schedule))
+
+
+def _fitting(implementation: Implementation, workload: Workload) -> Joined | None:
+    """None if the implementation does not suit, or if a thread's loops would be too long."""
     *joins, form = joined(workload.form)
     schedule = implementation(workload._replace(form=form), GPU)
-    if schedule is None:
+    if schedule is None or _is_too_long(schedule):
         return None
-    is_long = schedule.count("serial") * (_terms(schedule.form) + 1) > SURE_TO_FIT
-    if is_long and any(within_limit(nest.body) is None for _, nest in lowered(schedule)):
-        return None
-    return [*(naive(Workload(join), GPU) for join in joins), schedule]
+    return Joined([naive(Workload(join), GPU) for join in joins], schedule)
+
+
+def _verify_loops(schedule: GpuSchedule) -> GpuSchedule:
+    require(not _is_too_long(schedule), "some drivers would end so long a loop early")
+    return schedule
 
 
 @lru_cache(maxsize=1 << 12)
@@ -83,8 +105,15 @@ class VulkanBackend(Backend):
     def refusal(self, op: str, form: Form) -> str | None:
         return _refusal(form)
 
-    def kernels(self, schedule: Sequence[GpuSchedule]) -> Sequence[Kernel]:
-        return [emit_shader(each, nest) for part in schedule for each, nest in lowered(part)]
+    def kernels(self, schedule: Joined) -> Sequence[Kernel]:
+        return [emit_shader(*pair) for part in (*schedule.joins, schedule.main) for pair in lowered(part)]
+
+    def replay(self, workload: Workload, trace: Trace) -> Joined | None:
+        return _fitting(lambda work, gpu: _verify_loops(replayed(GpuSchedule.of(work.form, gpu), trace)), workload)
+
+    def design_space(self, workload: Workload) -> DesignSpace:
+        space = gpu_space(workload._replace(form=joined(workload.form)[-1]), GPU)
+        return space._replace(postprocessors=[*space.postprocessors, Postprocessor("VerifyLoopTurns", _verify_loops)])
 
     def listing(self, kernel: Kernel) -> dict[str, str]:
         assert isinstance(kernel, Shader)

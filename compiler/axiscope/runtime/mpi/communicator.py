@@ -91,7 +91,7 @@ class MpiCommunicator(Communicator):
         for position, device in enumerate(tensor.mesh.devices):
             if self._ranks[device]:
                 self._world.Send(_bytes(scatter(tensor, whole, [position])[position]), dest=self._ranks[device])
-        return {position: shard.copy() for position, shard in super().from_worker0(tensor, whole).items()}
+        return super().from_worker0(tensor, whole)
 
     def to_worker0(self, tensor: DTensor, shards: Mapping[int, Array]) -> Array | None:
         held = dict(shards)

@@ -8,10 +8,12 @@ from multiprocessing.connection import Client
 from typing import Any
 
 from axiscope.errors import AxiscopeError
+from axiscope.ir.types import Array
 from axiscope.planning import plan
 from axiscope.runtime.children import forward_commands
 from axiscope.runtime.engine import Engine, Progress, silent
-from axiscope.runtime.mpi.ranks import outline
+from axiscope.runtime.mpi.ranks import outline, shared_outputs
+from axiscope.runtime.routing import places, suppliers
 from axiscope.targets.target import Target
 
 
@@ -21,7 +23,17 @@ def describe_failure(error: BaseException) -> AxiscopeError:
     return AxiscopeError(f"The run failed with {type(error).__name__}: {str(error).strip()[:400]}")
 
 
-def _build(recipe: Any, expected: str, choices: Any, threads: int | None, progress: Progress) -> Engine:
+class _Rank(Engine):
+    outputs: list[Array]  # shared with the parent
+
+    def _deliver(self) -> list[Array]:
+        for (step, shards), whole in zip(self._executable.outputs, self.outputs, strict=True):
+            for position in shards.keys() & suppliers(step.tensor):
+                whole[places(step.tensor)[position][1]] = shards[position].memory
+        return []
+
+
+def _build(file: int, recipe: Any, expected: str, choices: Any, threads: int | None, progress: Progress) -> Engine:
     from axiscope.runtime.mpi.communicator import MpiCommunicator
 
     request, wishes, watch = recipe
@@ -31,10 +43,12 @@ def _build(recipe: Any, expected: str, choices: Any, threads: int | None, progre
     build = planned._builder(threads).build(watch)
     if outline(build) != expected:
         raise AxiscopeError("The program has changed since it was planned. Plan it again.")
-    return Engine(build, MpiCommunicator(build.sharded), progress, choices)
+    rank = _Rank(build, MpiCommunicator(build.sharded), progress, choices)
+    rank.outputs = shared_outputs(build.sharded, file)
+    return rank
 
 
-def main(address: str) -> None:
+def main(address: str, file: int) -> None:
     connection, commands = Client(address, "AF_UNIX"), queue.SimpleQueue[Any]()
     threading.Thread(target=forward_commands, args=(connection, commands), daemon=True).start()
     from mpi4py import MPI  # this waits for all the other ranks
@@ -47,10 +61,10 @@ def main(address: str) -> None:
         while True:
             match commands.get():
                 case "build", recipe, expected, choices, threads:
-                    engine = _build(recipe, expected, choices, threads, progress)
+                    engine = _build(file, recipe, expected, choices, threads, progress)
                     connection.send(("done", engine.threads))
                 case "lead", inputs, timed:
-                    connection.send(("done", engine.execute(inputs, timed)))
+                    connection.send(("done", engine.execute(inputs, timed).events))
                 case "follow", timed:
                     engine.follow(timed)
                     connection.send(("done", None))
@@ -64,4 +78,4 @@ def main(address: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], int(sys.argv[2]))

@@ -150,7 +150,7 @@ class _Task:
                 keyed = self.at(attention.keyed, at, (self.depth, depth))
                 yield Assign(cell, call("multiply_add", self.read(self.queries, depth), keyed, cell))
 
-        finish = (
+        finish: Iterable[Block] = (
             (
                 Assign(cell, self.at(attention.score, at, (attention.dot, cell))),
                 self.write(self.scores, key, cell),

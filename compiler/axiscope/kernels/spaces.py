@@ -1,7 +1,7 @@
 """The design spaces of CPU kernels, and the replay of a trace that a user wrote."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from axiscope.errors import AxiscopeError
@@ -47,7 +47,7 @@ def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
     form, checks = workload.form, [Postprocessor("VerifyRegisters", lambda schedule: _verify_registers(schedule, cpu))]
     if attention := recognise(form):
         lanes = cpu.lanes(attention.total.dtype)
-        sizes = {
+        sizes: dict[str, Sequence[int]] = {
             "queries": (lanes, 2 * lanes, 3 * lanes, 4 * lanes),
             "keys": (32, 64, 128, 256, 512),
             "tile": range(2, 15),

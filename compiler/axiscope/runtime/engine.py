@@ -162,12 +162,17 @@ class Engine(Run):
         if timed:
             communicator.collect(None)  # all clocks start together
         self._executor.run(events if timed else None)
-        outputs: list[Array] = []
-        for (step, shards), is_new in zip(executable.outputs, self._is_new, strict=True):
-            whole = communicator.to_worker0(step.tensor, arrays_of(shards))
+        events = [event for part in communicator.collect(events) for event in part] if timed else []
+        return Outcome(self._deliver(), events)
+
+    def _deliver(self) -> list[Array]:
+        """The whole outputs on worker 0, and none elsewhere."""
+        outputs = []
+        for (step, shards), is_new in zip(self._executable.outputs, self._is_new, strict=True):
+            whole = self._communicator.to_worker0(step.tensor, arrays_of(shards))
             if whole is not None:
                 outputs.append(whole if is_new else whole.copy())
-        return Outcome(outputs, [event for part in communicator.collect(events) for event in part] if timed else [])
+        return outputs
 
     def _release(self) -> None:
         self._executable = Executable()

@@ -25,14 +25,14 @@ def allocate(type: TensorType) -> Array:
 
 def allocate_together(buffers: Sequence[Buffer]) -> None:
     """In one block, which NumPy backs with huge pages. Those are quicker to fill, and to stream through."""
-    offsets = list(itertools.accumulate((_padded(buffer) for buffer in buffers), initial=0))
+    offsets = list(itertools.accumulate((padded_bytes(buffer.type) for buffer in buffers), initial=0))
     block = allocate(TensorType((offsets[-1],), "uint8"))
     for buffer, offset in zip(buffers, offsets, strict=False):
         buffer.memory = view(block, offset, buffer.type)
 
 
-def _padded(buffer: Buffer) -> int:
-    return ceil_divide(buffer.type.bytes, ALIGNMENT) * ALIGNMENT
+def padded_bytes(type: TensorType) -> int:
+    return ceil_divide(type.bytes, ALIGNMENT) * ALIGNMENT
 
 
 def view(memory: Array, offset: int, type: TensorType) -> Array:
@@ -51,7 +51,7 @@ def plan_arena(instructions: Sequence[Instruction], outside: Collection[Buffer])
     size = 0
 
     def stretch(buffer: Buffer, start: int) -> tuple[int, int]:
-        return start, start + _padded(buffer)
+        return start, start + padded_bytes(buffer.type)
 
     for time, instruction in enumerate(instructions):
         for buffer in writes(instruction):

@@ -18,6 +18,7 @@ from typing import IO
 
 from axiscope.errors import AxiscopeError
 from axiscope.runtime.children import child_environment
+from axiscope.sharding.hardware import available_cores
 from axiscope.storage import data_directory
 
 _INSTALL = "Install both, for example with `apt install mpich` and `pip install mpi4py`."
@@ -26,7 +27,6 @@ _ON_THIS_MACHINE = {
     "UCX_TLS": "self,sm",
     "FI_TCP_IFACE": "lo",
     "FI_SOCKETS_IFACE": "lo",
-    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",  # waiting ranks give way, since there may be more ranks than cores
 }
 
 
@@ -80,10 +80,15 @@ def require_mpi() -> None:
         )
 
 
-def launch(command: Sequence[str], count: int, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
-    """The ranks, in order. They are in sessions of their own, so Ctrl-C is this process's to act on."""
+def launch(command: Sequence[str], count: int, log: IO[bytes], *kept: int) -> Iterator["subprocess.Popen[bytes]"]:
+    """The ranks, in order. They are in sessions of their own, so Ctrl-C is this process's to act on.
+
+    They inherit the file descriptors `kept`.
+    """
     table, barrier = {"PMI_process_mapping": f"(vector,(0,1,{count}))"}, threading.Barrier(count)
     environment = _environment() | {"PMI_SIZE": str(count)}
+    if count > available_cores():
+        environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # waiting ranks give way to working ones
     for rank in range(count):
         near, far = socket.socketpair()
         threading.Thread(target=_serve, args=(near, table, barrier), daemon=True, name="axiscope-pmi").start()
@@ -94,7 +99,7 @@ def launch(command: Sequence[str], count: int, log: IO[bytes]) -> Iterator["subp
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[far.fileno()],
+                pass_fds=[far.fileno(), *kept],
                 start_new_session=True,
             )
 

@@ -5,6 +5,8 @@ Each rank has a Unix socket to this process. When either end dies the other sees
 
 import contextlib
 import hashlib
+import itertools
+import mmap
 import os
 import signal
 import socket
@@ -28,7 +30,10 @@ from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.engine import Build, Outcome, Progress, Run, stretched
 from axiscope.runtime.executable import Executable
 from axiscope.runtime.executor import Executor, Processors
+from axiscope.runtime.memory import padded_bytes, view
 from axiscope.runtime.mpi.launcher import launch, require_mpi
+from axiscope.runtime.timeline import Event
+from axiscope.sharding.legalize import ShardedProgram
 
 MAX_RANKS = 64
 START_SECONDS = 120
@@ -48,8 +53,17 @@ def outline(build: Build) -> str:
     return hashlib.sha256(repr((build.program.source, steps, settings)).encode(errors="replace")).hexdigest()
 
 
+def shared_outputs(sharded: ShardedProgram, file: int) -> list[Array]:
+    """The whole outputs, in a nameless file that every process maps. Ranks write their shards straight into them."""
+    types = [step.node.type for step in sharded.outputs]
+    *offsets, size = itertools.accumulate((padded_bytes(type) for type in types), initial=0)
+    os.ftruncate(file, size + 1)  # an empty file cannot be mapped
+    memory = np.frombuffer(mmap.mmap(file, 0), np.uint8)
+    return [view(memory, offset, type) for offset, type in zip(offsets, types, strict=True)]
+
+
 class _Job:
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, outputs: int) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._processes: list[subprocess.Popen[bytes]] = []
         self._connections: list[Connection] = []
@@ -59,7 +73,9 @@ class _Job:
                 address = str(Path(folder, "ranks"))  # only this user can enter the folder
                 listener.bind(address)
                 listener.listen(count)
-                self._processes += launch([sys.executable, "-P", "-m", "axiscope.ranks", address], count, self._log)
+                self._processes += launch(
+                    [sys.executable, "-P", "-m", "axiscope.ranks", address, str(outputs)], count, self._log, outputs
+                )
                 self._greet(listener, count)
         except BaseException:
             self.kill()
@@ -148,7 +164,9 @@ class MpiRun(Run):
         _compile_once(executable, stretched(progress, 0, 0.3))
         build.fetch(stretched(progress, 0.3, 0.6))
         progress(0.6, f"Starting {len(devices)} MPI ranks")
-        self._job = job = _Job(len(devices))
+        with tempfile.TemporaryFile() as file:
+            self._outputs = shared_outputs(build.sharded, file.fileno())
+            self._job = job = _Job(len(devices), file.fileno())
         self._stop = weakref.finalize(self, job.stop)
         self.processes = [pid for _, pid in sorted(job.ranks.values())]
         # Strategies are resolved here, since an override belongs to this thread.
@@ -159,13 +177,14 @@ class MpiRun(Run):
     def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
         arrays = {node.name: array for node, array in inputs.items()}
         try:
-            outcome: Outcome = self._job.ask(("lead", arrays, timed), ("follow", timed))
+            events: list[Event] = self._job.ask(("lead", arrays, timed), ("follow", timed))
         except BaseException:
             self.close()
             raise
-        return outcome
+        return Outcome([output.copy() for output in self._outputs], events)
 
     def _release(self) -> None:
+        self._outputs = []
         self._stop()
 
 

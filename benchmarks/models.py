@@ -15,7 +15,7 @@ from axiscope.sharding.hardware import available_cores
 
 TOKENS = 128
 MINILM_RULES = {"*.query.weight": "S[1]", "*.intermediate.dense.weight": "S[1]"}
-GPT2_RULES = {"*.c_attn.weight": "S[1]", "*.c_fc.weight": "S[1]", "*wte.weight": "S[0]"}
+GPT2_RULES = {"*.c_attn.weight": "S[1]", "*.c_fc.weight": "S[1]", "lm_head.weight": "S[0]"}
 
 
 def compare(title, path, dims, inputs, rules, threads):

@@ -50,3 +50,10 @@ def test_a_product_of_a_tensor_with_itself_is_tiled():
     planned = plan(script("return R.matmul(x, R.permute_dims(x))", x=(40, 30)), 1)
     assert planned.kernels()[-1]["implementation"] == "tiled"
     assert_right(planned)
+
+
+@pytest.mark.parametrize("rule", [{}, {"w": "S[1]"}, {"y": "S[0]"}, {"y": "S[1]"}], ids=str)
+def test_a_tail_fuses_through_a_reshape_that_keeps_the_rows(rule):
+    source = script("y = R.tanh(R.reshape(R.matmul(x, w), (2, 6, 10)))\nreturn y", x=(12, 7), w=(7, 10))
+    assert sum(bool(kernel["implementations"]) for kernel in plan(source, 1).kernels()) == 1
+    assert_right(plan(source, 2, rule))

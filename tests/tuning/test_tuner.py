@@ -119,6 +119,13 @@ def test_a_winner_with_wrong_numbers_is_refused():
             measuring._measure(measuring.Task("confirm", "llvm", workload, ()), bench, wrong)
 
 
+def test_rivals_may_share_a_kernel():
+    workload, target = workload_of(plan(MATMUL, 1)), Target("llvm")
+    with Bench(target, workload) as bench:
+        first, second = (bench.compile(target.backend.implementations["tiled"](workload)) for _ in range(2))
+        assert bench.agree(first, second)
+
+
 @pytest.mark.parametrize(("sent", "message"), [(signal.SIGSTOP, "time limit"), (signal.SIGKILL, "crashed")])
 def test_a_worker_that_hangs_or_dies_costs_one_candidate(sent, message):
     measurer, task = measuring.Measurer(), measuring.Task("default", "llvm", workload_of(plan(MATMUL, 1)))

@@ -57,8 +57,4 @@ def _saturating(coefficients: tuple[Sequence[float], Sequence[float]], limit: fl
     return function
 
 
-APPROXIMATIONS: dict[str, Callable[..., Expr]] = {
-    "exp": _exp,
-    "tanh": _saturating(_TANH, 9.0),
-    "erf": _saturating(_ERF, 3.9),
-}
+APPROXIMATIONS = {"exp": _exp, "tanh": _saturating(_TANH, 9.0), "erf": _saturating(_ERF, 3.9)}

@@ -8,12 +8,13 @@ Any grouping is correct; this one avoids repeated work.
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from axiscope.ir.arithmetic import affine, const, rewrite, select, variable, within
+from axiscope.ir.arithmetic import affine, const, flatten, rewrite, select, variable, within
 from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.local_view import local_form
+from axiscope.sharding.volume import fullest
 from axiscope.targets.target import Target
 
 MAX_FUSED = 24
@@ -53,10 +54,14 @@ def _uses(form: Form, *functions: str) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def _reads_in_place(form: Form, operand: int) -> bool:
-    """Whether each element of the result reads just the same element of this operand."""
-    position = tuple(affine([(loop, 1)]) for loop in form.loops)
-    same_shape = form.operands[operand].shape == form.shape
-    return same_shape and all(load.indices == position for load in form.loads if load.operand == operand)
+    """Whether each element of the result reads just the same element of this operand, in rows as long."""
+    position, read = tuple(affine([(loop, 1)]) for loop in form.loops), form.operands[operand]
+    loads = [load for load in form.loads if load.operand == operand]
+    if read.shape == form.shape:
+        return all(load.indices == position for load in loads)
+    if read.shape[-1:] != form.shape[-1:] or read.size != form.result.size or _uses(form, "floor_divide", "floor_mod"):
+        return False
+    return [form.body] == loads and flatten(loads[0].indices, read.shape) == flatten(position, form.shape)
 
 
 def _form(step: Step) -> Form:
@@ -70,7 +75,12 @@ def _accesses(reader: Step, step: Step) -> list[Load]:
 
 def _in_place(reader: Step, step: Step) -> bool:
     positions = (position for position, operand in enumerate(reader.operands) if operand is step)
-    same_layout = reader.tensor.layout == step.tensor.layout
+    is_reshaped = reader.node.type.shape != step.node.type.shape
+    same_layout = (
+        fullest(reader.tensor)[0] == fullest(step.tensor)[0]
+        if is_reshaped
+        else reader.tensor.layout == step.tensor.layout
+    )
     return same_layout and all(_reads_in_place(_form(reader), position) for position in positions)
 
 
@@ -88,7 +98,7 @@ class _Fuser:
         self.tails: set[Step] = set()
         for step in reversed(self.live):
             fed = (operand in self.tails and _in_place(step, operand) for operand in step.operands)
-            if step.choice and (_form(step).reductions or (not _is_view(_form(step)) and any(fed))):
+            if step.choice and (_form(step).reductions or any(fed)):
                 self.tails.add(step)
         self.homes: dict[Step, list[Group]] = {}  # the kernels that compute each op
         self.aligned: set[Step] = set()  # ops computed once for each element of their kernel's result

@@ -57,23 +57,20 @@ def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
         # Only tiles that can keep the multipliers busy, in order of their shape.
         shapes = [(rows, vectors) for vectors in (1, 2, 3, 4, 6, 8) for rows in range(14, 0, -1)]
         shapes = [shape for shape in shapes if 8 <= shape[0] * shape[1] <= cpu.vector_registers]
-        knobs = {"product": found[:2], "shape": shapes, "row_tiles": _TILES, "column_tiles": _TILES}
+        knobs: dict[str, Sequence[Any]] = {
+            "product": found[:2],
+            "shape": shapes,
+            "row_tiles": _TILES,
+            "column_tiles": _TILES,
+        }
 
         def tile(decisions: Mapping[str, Any]) -> Schedule:
             product, shape, *others = decisions.values()
             return tiled(form, cpu, product, Tiling(*shape, *others))
 
-        return DesignSpace(
-            knobs
-            | {
-                "rows_outside": (False, True),
-                "packs": (False, True),
-                "unrolled": (1, 2, 4),
-                "prefetches": (False, True),
-            },
-            tile,
-            checks,
-        )
+        either = (False, True)
+        knobs |= {"rows_outside": either, "packs": either, "unrolled": (1, 2, 4), "prefetches": either}
+        return DesignSpace(knobs, tile, checks)
     if row_by_row(form, cpu):
         sizes = {"vectors": (1, 2, 4), "vectors_per_task": (16, 64, 256, 1024)}
         return DesignSpace(sizes, lambda decisions: row_by_row(form, cpu, **decisions), checks)

@@ -10,7 +10,7 @@ from axiscope.ir.expression import Expr, Load, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES
 from axiscope.kernels.attention import OnlineSchedule, recognise
-from axiscope.kernels.schedule import Schedule
+from axiscope.kernels.schedule import MAX_UNROLLED, Schedule
 from axiscope.targets.backend import Workload
 
 BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
@@ -92,12 +92,9 @@ def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
     """A contraction: a few rows times a few vectors of results stay in registers for the whole sum."""
     form, found = workload.form, list(products(workload))
 
-    def is_unrolled_by_packing(product: Product) -> bool:
-        """As a convolution's windows would be. With its filters as the panel, they are read where they lie."""
-        size = math.prod(axis.extent for axis in product.panel.variables)
-        return size > 2 * form.operands[product.panel.operand].size
-
-    product = min(found, key=is_unrolled_by_packing, default=None)
+    # With its filters as the panel, a convolution reads its windows where they lie. Packing them would unroll them.
+    has_windows = bool(found) and len(form.reductions[0].loops) > 1
+    product = min(found, key=lambda each: has_windows and each.panel.operand not in workload.stored, default=None)
     if product is None:
         return None
     is_stored, in_order = product.panel.operand in workload.stored, is_contiguous(form, [product.panel], product.column)
@@ -118,7 +115,7 @@ def _tile_shape(rows: int, vectors: int, accumulators: int) -> tuple[int, int]:
             count * max(height * width, height + width, IN_FLIGHT) for height, width, count in tiles if height * width
         )
 
-    heights = (min(rows, accumulators // width) for width in (3, 2, 4, 1))
+    heights = (min(rows, accumulators // width) for width in (3, 2, 1))
     return min(((height, min(accumulators // height, 8, vectors)) for height in heights), key=cycles)
 
 
@@ -140,7 +137,9 @@ def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bo
         column_blocks = ceil_divide(ENOUGH_TASKS, batch * row_blocks)
     blocks = ceil_divide(tiles, row_blocks), ceil_divide(panels, column_blocks)
     is_reused = math.prod(axis.extent for axis in form.loops if axis not in panel.variables) > rows
-    return Tiling(rows, vectors, *blocks, rows_outside, must_pack or is_reused, unrolled=2, prefetches=tiles > 1)
+    last = reduction.loops[-1].extent
+    unrolled = last if last * rows * vectors <= MAX_UNROLLED else 2
+    return Tiling(rows, vectors, *blocks, rows_outside, must_pack or is_reused, unrolled, prefetches=tiles > 1)
 
 
 def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:

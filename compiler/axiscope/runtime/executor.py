@@ -36,6 +36,7 @@ class Processors:
         self._worker_of, self._threads = worker_of, threads
         self._counts: dict[str, int] = {}
         self.opened: dict[tuple[str, int], Device] = {}
+        self.compiled: set[tuple[Device, str]] = set()  # several executors may share a kernel
 
     def key(self, site: Site) -> tuple[str, int]:
         target = site.target
@@ -58,6 +59,7 @@ class Processors:
         return device
 
     def close(self) -> None:
+        self.compiled.clear()
         while self.opened:
             self.opened.popitem()[1].close()
 
@@ -79,8 +81,10 @@ class Executor:
 
     def compile(self, progress: Callable[[float], None]) -> None:
         kernels = {(self._processors[each.site], each.call.kernel.source): each for each in self._executable.launches}
-        for done, ((device, _), launch) in enumerate(kernels.items(), 1):
-            device.compile(launch.call.kernel)
+        for done, (key, launch) in enumerate(kernels.items(), 1):
+            if key not in self._processors.compiled:
+                key[0].compile(launch.call.kernel)
+                self._processors.compiled.add(key)
             progress(done / len(kernels))
 
     def prepare(self, load: Callable[[Load], dict[int, Array]], progress: Callable[[float], None]) -> None:

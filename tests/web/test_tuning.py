@@ -30,7 +30,7 @@ REQUEST = {"program": {"source": MLP}}
 def kernel_row(name, before, after, trials, target="llvm"):
     trace = [["split", "i0", 2]] if after != before else None
     figures = {"flops": 8e6, "bytes": 4e5, "before_seconds": before, "after_seconds": after, "share": 0.5}
-    return {"name": name, "target": target, "trial_seconds": trials, "trace": trace, **figures}
+    return {"name": name, "target": target, "launches": 1, "trial_seconds": trials, "trace": trace, **figures}
 
 
 def report_of(*kernels):
@@ -206,7 +206,7 @@ def test_the_command_s_tables_have_the_report_s_figures(script, monkeypatch):
 
     monkeypatch.setattr(axiscope, "tune", tune)
     lines = [" ".join(line.split()) for line in CliRunner().invoke(commands, ["tune", script]).stdout.splitlines()]
-    assert "b 1 50% 2 ms 1 ms 2.00× 8 G" in lines
+    assert "b 1 1 50% 2 ms 1 ms 2.00× 8 G" in lines
     assert "Sample 9 2 100 ms" in lines
     assert r"Sample refused 2: [red]no\x1b" in lines
     assert "These kernels together: 6 ms before, 5 ms after, 1.20× as fast." in lines

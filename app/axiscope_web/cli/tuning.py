@@ -94,7 +94,7 @@ def _final(report: Json) -> Iterator[RenderableType]:
         yield Text()
     for note in report["notes"]:
         yield plain("note: ", "bold cyan") + plain(note)
-    ending = "Measured" if report["finished"] else "Stopped after"
+    ending = "Finished" if report["finished"] else "Stopped after"
     yield Text(f"{ending} {count(report['trials'], 'trial')} in {format_seconds(report['seconds'])}.")
     if winners := sum(kernel["trace"] is not None for kernel in report["kernels"]):
         yield Text(f"These kernels together: {_change(report)}.", "bold green")
@@ -124,16 +124,19 @@ def _kernels(kernels: list[Json]) -> Iterator[RenderableType]:
         times = format_seconds(before), format_seconds(after), f"{before / after:.2f}×"
         return format_share(kernel["share"]), *times, format_decimal(kernel["flops"] / after, "")
 
-    rows = ((kernel["name"], f"{len(kernel['trial_seconds']):,}", *measured(kernel)) for kernel in kernels)
-    yield from _table(("Kernel", "Trials", "Share", "Before", "After", "Speed", "FLOP/s"), rows)
+    rows = (
+        (kernel["name"], f"{kernel['launches']:,}", f"{len(kernel['trial_seconds']):,}", *measured(kernel))
+        for kernel in kernels
+    )
+    yield from _table(("Kernel", "Launches", "Trials", "Share", "Before", "After", "Gain", "FLOP/s"), rows)
 
 
 def _funnel(stages: list[Json], *, has_reasons: bool) -> Iterator[RenderableType]:
-    rows = (
-        (stage["name"], f"{stage['candidates']:,}", f"{stage['refused']:,}", format_seconds(stage["seconds"]))
-        for stage in stages
-    )
-    yield from _table(("Stage", "Candidates", "Refused", "Time"), rows)
+    def row(stage: Json) -> Sequence[str]:
+        time = format_seconds(stage["seconds"]) if stage["candidates"] else "-"
+        return stage["name"], f"{stage['candidates']:,}", f"{stage['refused']:,}", time
+
+    yield from _table(("Stage", "Candidates", "Refused", "Time"), map(row, stages))
     if has_reasons and any(stage["reasons"] for stage in stages):
         yield Text()
         for stage in stages:

@@ -154,6 +154,9 @@ def test_an_edited_schedule_is_timed_as_text_or_json_or_refused_with_its_step(cl
         assert (edited["implementation"], edited["error"]) == ("edited", None)
         assert edited["seconds"] > 0
         assert "range(4)" in edited["code"]["loops"]
+    own = axiscope.plan(REQUEST).kernels()[-1]["trace"]  # both rivals are then one compiled kernel
+    timings = ended(client, submit(client, REQUEST, "time", kernel="y", schedule=own))["result"]["timings"]
+    assert [row["error"] for row in timings] == [None, None]
     url = submit(client, REQUEST, "time", kernel="y", schedule="split i0 4\nvectorize nowhere")
     assert ended(client, url)["error"].startswith("Step 2, `vectorize nowhere`")
     assert "no tuning report" in problem(client.get(f"{url}/roofline"), 409)

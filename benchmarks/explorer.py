@@ -5,6 +5,7 @@ first that a newly started server gets, so it includes reading and planning the 
 """
 
 import contextlib
+import json
 import random
 import shutil
 import socket
@@ -27,16 +28,15 @@ FLAT_OPS = 10_000
 PATIENCE_MS = 180_000
 
 # Times are taken inside the page, a frame after the condition first holds, so they include drawing.
+# They come back through the console, since Netron turns off the `eval` that Playwright's other means need.
 WATCH = """
 navigator.sendBeacon = () => true;  // Netron reports its use to Google
 window.tasks = [];
 new PerformanceObserver(list => tasks.push(...list.getEntries().map(it => it.duration))).observe({type: "longtask"});
-window.until = selector => new Promise(resolve => {
-  const check = () => document.querySelector(selector) ? setTimeout(() => resolve(performance.now())) : wait();
-  const wait = () => requestAnimationFrame(check);
-  wait();
-});
-window.drawn = until("body[data-state=ready] .box, body.default .node");
+window.acted = 0;
+window.report = selector => requestAnimationFrame(() => document.querySelector(selector)
+  ? setTimeout(() => console.log(`shown after ${performance.now() - acted}`)) : report(selector));
+report("body[data-state=ready] .box, body.default .node");
 for (const type of ["keydown", "click"]) addEventListener(type, ({timeStamp}) => window.acted = timeStamp, true);
 """
 PAN = """async () => {
@@ -67,7 +67,8 @@ def is_listening(port):
 def netron(folder, model):
     venv.create(folder, with_pip=True)
     subprocess.run([folder / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", "netron"], check=True)
-    print("Netron", subprocess.check_output([folder / "bin" / "netron", "--version"], text=True).strip())
+    version = subprocess.check_output([folder / "bin" / "netron", "--version"], stderr=subprocess.STDOUT, text=True)
+    print("Netron", version.strip())
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [folder / "bin" / "netron", model, "--host", "127.0.0.1", "--port", str(port), "--verbosity", "quiet"]
@@ -79,6 +80,12 @@ def netron(folder, model):
             process.terminate()
 
 
+def milliseconds(page, act):
+    with page.expect_console_message(lambda message: message.text.startswith("shown"), timeout=PATIENCE_MS) as report:
+        act()
+    return float(report.value.text.split()[-1])
+
+
 @contextlib.contextmanager
 def visit(browser, url):
     """Yield the page and the milliseconds that it took to draw."""
@@ -87,15 +94,12 @@ def visit(browser, url):
         context.add_cookies([{"name": "consent", "value": str(int(time.time() * 1000)), "url": url}])
         context.add_init_script(WATCH)
         page = context.new_page()
-        page.goto(url, wait_until="commit")
-        yield page, page.wait_for_function("window.drawn", timeout=PATIENCE_MS).json_value()
+        yield page, milliseconds(page, lambda: page.goto(url, wait_until="commit"))
 
 
 def time_edits(page, figures):
     def shown(selector, act):
-        page.evaluate("selector => { window.shown = until(selector) }", selector)
-        act()
-        return page.wait_for_function("shown.then(at => at - acted)").json_value()
+        return milliseconds(page, lambda: (page.evaluate("selector => report(selector)", selector), act()))
 
     page.get_by_role("textbox", name="Script", exact=True).get_by_text("gelu").dblclick()
     page.keyboard.press("Delete")
@@ -112,10 +116,10 @@ def time_edits(page, figures):
     )
 
 
-def store_links(browser, data, model):
-    with Server(data) as server, browser.new_context() as context:
-        file = {"name": "model.onnx", "mimeType": "application/octet-stream", "buffer": Path(model).read_bytes()}
-        upload = context.request.post(f"{server.url}/api/v1/uploads", multipart={"file": file}).json()["id"]
+def store_links(data, model):
+    with Server(data) as server:
+        command = ["curl", "-fsS", "--noproxy", "*", "-F", f"file=@{model}", f"{server.url}/api/v1/uploads"]
+        upload = json.loads(subprocess.check_output(command))["id"]
         rules = {"*.query.weight": "S[1]", "*.intermediate.dense.weight": "S[1]"}
         requests = {
             "MiniLM": {"program": {"upload": upload}, "mesh": {"tp": 2}, "shard": rules},
@@ -146,15 +150,16 @@ def measure(browser, data, links, peer, figures):
 
 
 def main(rounds):
-    model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     figures = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         chromium = shutil.which("chromium") or shutil.which("chromium-browser")
         only_loopback = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         browser = playwright.chromium.launch(executable_path=chromium, args=only_loopback)
         print(f"Chromium {browser.version}; medians of {rounds} rounds")
+        # Netron does not follow the links in the hub's cache.
+        model = shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), folder)
         data = Path(folder) / "data"
-        links = store_links(browser, data, model)
+        links = store_links(data, model)
         with netron(Path(folder) / "netron", model) as peer:
             for _ in range(rounds):
                 measure(browser, data, links, peer, figures)

@@ -42,7 +42,7 @@ def test_no_tab_has_a_serious_finding_or_is_clipped_on_a_laptop(new_explorer):
         explorer.show(tab)
         found += findings(explorer, tab)
         assert explorer.page.evaluate(CLIPPED) == []
-    assert found == []
+    assert not found, "\n".join(found)
 
 
 def test_menus_and_models_have_no_serious_finding(new_explorer):
@@ -60,7 +60,8 @@ def test_menus_and_models_have_no_serious_finding(new_explorer):
     explorer.find(name)
     explorer.show("Axes")
     explorer.chip(name, 0).click()
-    assert found + findings(explorer, "axis menu") == []
+    found += findings(explorer, "axis menu")
+    assert not found, "\n".join(found)
 
 
 def test_an_axis_is_split_with_the_keyboard_alone(mlp):

@@ -1,20 +1,22 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { openGroups, plan, restoredSelection, selection } from "../state/store";
 import type { Rect } from "./level";
-import { openAroundSelection, type Scene, scene } from "./scene";
+import { childrenOf, openAroundSelection, type Scene, scene } from "./scene";
 import type { Camera } from "./useCamera";
 import { overlaps } from "./World";
 
 const READABLE_SCALE = 0.8;
+const MAX_TRUNK_WIDTH = 1200;
 /** A link's camera was set on a wider screen than this, and may have its selection outside this one. */
 const PHONE_WIDTH = 480;
 
 export const boundsOf = ({ width, height }: Scene): Rect => ({ x: -width / 2, y: 0, width, height });
 
-/** The middle of the tallest box: in a model, its layers. */
+/** The middle of the tallest open group of a width to read, which in a model is its layers. Else of the first box. */
 function trunkOf({ placed }: Scene): number {
-  const tallest = placed.map(({ rect }) => rect).sort((a, b) => b.height - a.height)[0];
-  return tallest ? tallest.x + tallest.width / 2 : 0;
+  const groups = placed.filter(({ box, rect }) => childrenOf(box) && rect.width < MAX_TRUNK_WIDTH);
+  const trunk = groups.sort((a, b) => b.rect.height - a.rect.height)[0] ?? placed.find(({ box }) => !childrenOf(box));
+  return trunk ? trunk.rect.x + trunk.rect.width / 2 : 0;
 }
 
 /** Keeps the right part of the graph in view. Put a group's id in the returned ref to hold it still while it toggles. */

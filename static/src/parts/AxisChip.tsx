@@ -35,7 +35,7 @@ export function AxisChip({ plan, tensor, axis, isTabStop }: Props) {
   const facts = [
     `axis ${axis} of ${tensor.name}`,
     plan.groups[group ?? -1]?.name,
-    `size ${tensor.shape[axis]}`,
+    `size ${chipLabel(tensor, axis)}`,
     splitOn.length ? `split on ${splitOn.join(" and ")}` : "not split",
   ];
   const description = facts.filter(Boolean).join(", ");

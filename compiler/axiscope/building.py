@@ -14,7 +14,7 @@ from axiscope.runtime.checking import Check, Report, watching
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.engine import Build, Engine, Progress, Run, silent, stretched
 from axiscope.runtime.executable import Executable
-from axiscope.runtime.loader import write_shards
+from axiscope.runtime.loader import ShardFolder, write_shards
 from axiscope.runtime.mpi.ranks import MpiRun
 from axiscope.sharding.legalize import ShardedProgram
 from axiscope.targets.assignment import Wishes
@@ -24,7 +24,8 @@ class Builder:
     def __init__(
         self, program: Program, sharded: ShardedProgram, request: Request, wishes: Wishes, threads: int | None
     ) -> None:
-        folder = None if request.program.shards is None else Path(request.program.shards)
+        shards = request.program.shards
+        folder = None if shards is None else ShardFolder(Path(shards), has_originals=request.program.hub is None)
         self._build = Build(program, sharded, request.loader, folder, threads)
         self._request, self._wishes = request, wishes
 
@@ -60,5 +61,8 @@ class Builder:
             raise AxiscopeError("This program has no weights of its own. Give a checkpoint or an ONNX model.")
         if program.model:
             program.model.fetch(stretched(progress, 0, 0.3))
-        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise AxiscopeError(f"The folder {folder} cannot be made: {error.strerror}.") from None
         return write_shards(program, self._build.sharded, folder, stretched(progress, 0.3, 1))

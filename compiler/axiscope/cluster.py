@@ -38,7 +38,7 @@ class _Leader(Engine):
         return super()._execute(inputs, timed)
 
 
-def _abort(error: BaseException) -> NoReturn:
+def abort(error: BaseException) -> NoReturn:
     """Say why and end every rank. One that simply left would have the others wait for ever."""
     print(f"error: {describe_failure(error)} (MPI rank {WORLD.rank})", file=sys.stderr, flush=True)
     time.sleep(0.2)  # some launchers drop what they have not yet passed on
@@ -46,14 +46,7 @@ def _abort(error: BaseException) -> NoReturn:
 
 
 def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Report | None:
-    """The report on rank 0, and None on the others. An exception on any rank ends them all."""
-    try:
-        return _check(planned, inputs, prompt)
-    except BaseException as error:
-        _abort(error)
-
-
-def _check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Report | None:
+    """The report on rank 0, and None on the others. After an exception the caller must `abort`."""
     builder = planned._builder()
     whole = builder.build()
     if len(set(WORLD.allgather(outline(whole)))) > 1:

@@ -7,7 +7,7 @@ from typing import Any
 
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor
-from axiscope.ir.graph import Node
+from axiscope.ir.graph import Diagnostic, Node
 from axiscope.request import Request, pairs
 from axiscope.sharding.annotations import Rules, matching
 from axiscope.sharding.cost import device_costs, exchange_seconds, memory_curves, predicted_seconds, step_cost
@@ -83,7 +83,15 @@ class Documents:
         moves = [self._exchange(*pair) for pair in sharded.communication]
         collectives = [move for move in moves if move["kind"] != "transfer"]
         costs = device_costs(sharded)
-        notes = (*self._program.diagnostics, *self._reasons.conflicts(), *self._assignment.diagnostics)
+        device_rules = [
+            {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
+            for pattern, target in pairs(self._request.devices)
+        ]
+        idle = (
+            f"The `devices` rule `{rule['pattern']}` matches nothing." for rule in device_rules if not rule["matches"]
+        )
+        notes = [*self._program.diagnostics, *self._reasons.conflicts(), *self._assignment.diagnostics]
+        notes += (Diagnostic("note", "devices", message) for message in idle)
         return {
             "inputs": [node.name for node in graph.with_role("input")],
             "weights": [node.name for node in graph.with_role("weight")],
@@ -106,10 +114,7 @@ class Documents:
                 {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
                 for pattern, placement in self._rules
             ],
-            "device_rules": [
-                {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern))}
-                for pattern, target in pairs(self._request.devices)
-            ],
+            "device_rules": device_rules,
             "targets": list(registered()),
             "loads": [self._load(step) for step in sharded.steps if step.node.op == "weight" and not step.exchange],
             "collectives": collectives,

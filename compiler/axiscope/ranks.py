@@ -4,7 +4,7 @@ import os
 import queue
 import sys
 import threading
-from multiprocessing.connection import Client
+from multiprocessing.connection import Connection
 from typing import Any
 
 from axiscope.errors import AxiscopeError
@@ -48,13 +48,12 @@ def _build(file: int, recipe: Any, expected: str, choices: Any, threads: int | N
     return rank
 
 
-def main(address: str, file: int) -> None:
-    connection, commands = Client(address, "AF_UNIX"), queue.SimpleQueue[Any]()
+def main(file: int, parent: int) -> None:
+    connection, commands = Connection(parent), queue.SimpleQueue[Any]()
     threading.Thread(target=forward_commands, args=(connection, commands), daemon=True).start()
     from mpi4py import MPI  # this waits for all the other ranks
 
     rank = MPI.COMM_WORLD.rank
-    connection.send((rank, os.getpid()))
     progress: Progress = silent if rank else lambda share, stage: connection.send(("progress", share, stage))
     engine: Engine
     try:
@@ -78,4 +77,4 @@ def main(address: str, file: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(*map(int, sys.argv[1:]))

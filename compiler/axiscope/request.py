@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, m
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.sharding.hardware import PROFILES, Hardware
 from axiscope.sharding.loads import Loader
+from axiscope.targets.registry import registered
 from axiscope.targets.strategies import TempOpStrategy
 from axiscope.targets.target import Target
 
@@ -80,7 +81,9 @@ class Request(_Document):
 
     def overrides(self) -> list[TempOpStrategy]:
         given = (self.strategies or {}).items()
-        return [TempOpStrategy(op, key, name) for op, by_key in given for key, name in by_key.items()]
+        rules = [(op, key, name) for op, by_key in given for key, name in by_key.items()]
+        # A target's own name is more specific than a key such as `gpu`, so it goes inside.
+        return [TempOpStrategy(*rule) for rule in sorted(rules, key=lambda rule: rule[1] in registered())]
 
 
 def pairs(rules: Mapping[str, Any] | list[tuple[str, Any]] | None) -> list[tuple[str, Any]]:

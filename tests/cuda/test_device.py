@@ -156,7 +156,7 @@ def test_a_gpu_that_is_missing_or_too_old(stand_in, description, number, message
 @pytest.mark.parametrize(
     ("driver", "message"),
     [
-        ("raise ModuleNotFoundError(name='pycuda')", r"pycuda, which is not installed.*pip install 'axiscope\[cuda\]'"),
+        ("raise ModuleNotFoundError(name='pycuda')", r"pycuda, which is not installed.*pip install pycuda"),
         ("raise ImportError('libcuda.so.1: cannot open')", r"NVIDIA's driver.*libcuda.so.1.*nvidia-smi"),
     ],
 )

@@ -10,7 +10,7 @@ from axiscope.runtime.engine import Engine
 from axiscope.runtime.mpi.communicator import MpiCommunicator
 from random_placements import random_plan
 
-first, count = map(int, sys.argv[1:])
+first, count = map(int, sys.argv[1:3])
 seed, kinds = first - 1, Counter()
 while kinds["plans"] < count:
     seed += 1

@@ -69,6 +69,15 @@ def test_files_that_do_not_fit_the_plan_are_refused(request_, tmp_path):
         logits(sharded)
 
 
+def test_files_from_another_checkpoint_are_refused(request_, tmp_path):
+    axiscope.plan(request_).write_shards(tmp_path / "shards")
+    path = tmp_path / "model" / "model.safetensors"
+    weights = safetensors.numpy.load_file(path)
+    safetensors.numpy.save_file(weights | {QKV: weights[QKV] * 1.01}, path)
+    with pytest.raises(AxiscopeError, match="not all cut from this checkpoint"):
+        logits(from_files(request_, tmp_path / "shards"))
+
+
 def test_a_run_keeps_its_weights_when_the_file_changes(request_, tmp_path):
     with axiscope.plan(request_).build() as run:
         (before,) = run({"input_ids": IDS})

@@ -39,7 +39,8 @@ def network_sockets(pid):
 
 def test_random_plans_match_the_local_engine(tmp_path):
     with (tmp_path / "log").open("wb") as log:
-        ranks = list(launch([sys.executable, "-m", "mpi4py", "-m", "runtime.random_ranks", "0", "25"], 4, log))
+        command = [sys.executable, "-m", "mpi4py", "-m", "runtime.random_ranks", "0", "25"]
+        ranks = [process for process, _ in launch(command, 4, log)]
     try:
         assert ranks[0].wait(600) == 0, (tmp_path / "log").read_text()
     finally:
@@ -150,5 +151,13 @@ def test_under_a_clusters_own_launcher(tmp_path):
     report = json.loads(run(2, [7, 0, 3, 3]).stdout)
     assert (report["matches"], report["engine"], report["processes"]) == (True, "mpi", 2)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], TABLE[[7, 0, 3, 3]])
-    for failed, message in ((run(1, [0, 0, 0, 0]), "Start it with -n 2"), (run(2, [0, 0, 0, 99]), "(MPI rank 1)")):
+    for failed, message in ((run(3, [0, 0, 0, 0]), "Start it with -n 2"), (run(2, [0, 0, 0, 99]), "(MPI rank 1)")):
         assert failed.returncode and message in failed.stderr
+    (tmp_path / "bare").mkdir()  # a machine that lacks the request
+    here, there = (
+        ["-n", "1", "-wdir", folder, *AXISCOPE, "run", "request.json"] for folder in (tmp_path, tmp_path / "bare")
+    )
+    failed = subprocess.run(
+        ["mpiexec.mpich", *here, ":", *there], capture_output=True, text=True, timeout=300, check=False
+    )
+    assert failed.returncode and "no file request.json" in failed.stderr

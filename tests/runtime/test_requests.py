@@ -41,7 +41,7 @@ SOURCE = script("y = R.exp(x)\nreturn y", x=("n", 4))
         (MLP | {"devices": {"*": "llvm:1"}}, "takes no number"),
         (MLP | {"devices": {"op:matmull": "blas"}}, "Did you mean `matmul`"),
         (MLP | {"devices": {"w_upp": "blas"}}, "matches no tensor or scope. Did you mean `w_up`"),
-        (MLP | {"strategies": {"matmul": {"llvm": "fast"}}}, "no implementation `fast`. It has tiled"),
+        (MLP | {"strategies": {"matmul": {"llvm": "fast"}}}, "no implementation `fast`. It has .*tiled"),
         (MLP | {"strategies": {"matmul": {"tpu": "naive"}}}, "no target `tpu`"),
         (MLP | {"strategies": {"matmul": "naive"}}, "`strategies` maps op kinds"),
         ({"program": {"path": "m", "shards": "x"}, "loader": "load_param_on_worker0"}, "`shards` goes with"),

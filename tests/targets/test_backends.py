@@ -126,6 +126,15 @@ def test_any_targets_give_the_unsharded_answer(cards, seed):
         np.testing.assert_allclose(got, expected, rtol=0, atol=bound, strict=True)
 
 
+def test_blas_reads_a_whole_operand_through_an_index_table():
+    source = script("w = R.concat((a, b))\nreturn R.matmul(x, w)", x=(1, 8), a=(2, 1), b=(6, 1))
+    assert (
+        plan(source, 2, {"a": "S[0]", "b": "S[0]", "x": "R"}, devices={"op:matmul": "blas"})
+        .check()
+        .to_json()["matches"]
+    )
+
+
 def test_blas_multiplies_every_shape_under_every_split():
     cases = [case for case in CASES if case.op == "matmul" and case.types[0].dtype != "int32"]
     for case in cases:

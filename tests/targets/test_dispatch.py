@@ -73,7 +73,9 @@ def test_an_override_nests_and_is_restored_exactly():
 
 @pytest.mark.parametrize("name", ["tiled", "rows", "naive"])
 def test_a_requests_strategies_hold_for_it_alone(name):
-    planned = plan(MATMUL, 2, {"w": "S[1]"}, strategies={"matmul": {"llvm": name}, "softmax": {"cpu": "naive"}})
+    planned = plan(
+        MATMUL, 2, {"w": "S[1]"}, strategies={"matmul": {"llvm": name, "cpu": "rows"}, "softmax": {"cpu": "naive"}}
+    )
     assert chosen(planned) == {"matmul": name, "nn.softmax": "naive"}
     assert_right(planned)
     assert chosen(plan(MATMUL, 2, {"w": "S[1]"})) == {"matmul": "tiled", "nn.softmax": "rows"}

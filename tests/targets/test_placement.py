@@ -81,6 +81,12 @@ def test_targets_change_no_placement_and_copy_only_shards():
     assert all(4 * move["sent_bytes"] == after["tensors"][move["tensor"]]["bytes"] for move in after["transfers"])
 
 
+def test_a_weight_draws_its_readers_and_an_idle_rule_is_noted():
+    planned = plan(FORK, 1, devices={"w": "cuda", "op:linear": "llvm"})
+    assert {devices(planned)[name] for name in ("w", "wide", "scale")} == {"cuda"}
+    assert [note["kind"] for note in planned.to_json()["diagnostics"]] == ["devices"]
+
+
 def test_a_rule_covers_a_scope():
     shown = axiscope.plan({"program": {"example": "gpt2"}, "devices": {"*": "llvm", "*.h.1": "cuda"}}).to_json()
     on_gpu = {name for name, tensor in shown["tensors"].items() if tensor["device"] == "cuda"}

@@ -70,7 +70,7 @@ def test_later_builds_use_the_winner_and_other_kernels_do_not(monkeypatch):
     (row,) = axiscope.tune({"program": {"source": MATMUL}}, trials=48)["kernels"]
     planned = plan(MATMUL, 1)
     kernel = main_kernel(planned)
-    assert ["split", "i0", 5] in row["trace"] and row["after_seconds"] == row["before_seconds"] / 2
+    assert row["after_seconds"] == min(row["trial_seconds"]) < 0.7 * row["before_seconds"]
     assert (kernel["implementation"], kernel["trace"]) == ("tuned", row["trace"])
     assert_right(planned)
     assert main_kernel(plan(MATMUL, 2, {"w": "S[1]"}))["implementation"] == "tiled"
@@ -195,7 +195,7 @@ def test_a_trace_replays_from_text_and_from_json():
     kernel = main_kernel(planned)
     typed = "\ufeff# mine\r\n  " + kernel["code"]["schedule"].replace("\n", "  # why\r\n\r\n").replace(" ", "\t")
     assert read_trace(typed) == read_trace(json.dumps(kernel["trace"])) == read_trace(kernel["trace"])
-    chosen, edited = planned.time_kernel("y", kernel["code"]["schedule"].replace("split k0 2", "split k0 4"))
+    chosen, edited = planned.time_kernel("y", kernel["code"]["schedule"].replace("split k0 4", "split k0 2"))
     assert (chosen["implementation"], edited["implementation"]) == ("tiled", "edited")
     assert edited["seconds"] > 0 and edited["code"]["asm"] != kernel["code"]["asm"]
 

@@ -76,7 +76,7 @@ def test_what_the_device_lacks_is_an_error_in_words(device, monkeypatch):
     with pytest.raises(AxiscopeError, match="64-bit integers"):
         prepared(device, "negative", uploaded(device, np.array([1])))
     monkeypatch.setitem(sys.modules, "wgpu", None)
-    with pytest.raises(AxiscopeError, match=r"pip install 'axiscope\[vulkan\]'"):
+    with pytest.raises(AxiscopeError, match=r"pip install 'wgpu"):
         BACKEND.attached()
 
 

@@ -201,6 +201,9 @@ def test_shard_writes_a_request_that_runs_from_anywhere(monkeypatch):
     write_gpt2(Path("model"))
     invoke("shard", "model", "--mesh", "tp=2", "--shard", "*.c_attn.weight=S[1]", "--dim", "seq=5", "-o", "out/shards")
     assert "no weights of its own" in refusal("shard", "mlp.py", "-o", "nothing")
+    Path("request.json").write_text('{"program": {"path": "model"}}')
+    assert "would be overwritten" in refusal("shard", "request.json", "-o", ".")
+    monkeypatch.setenv("PMIX_RANK", "0")  # inherited from a job of one task
     monkeypatch.chdir("out")
     assert json.loads(invoke("run", "shards/request.json", "--json").stdout)["matches"]
     Path("shards/worker-00001-of-00002.safetensors").unlink()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -17,9 +17,6 @@ from axiscope_web.archives import read_arrays, write_arrays
 from axiscope_web.cli import tables
 from axiscope_web.cli.arguments import build_request, script_text
 from axiscope_web.cli.terminal import open_console, plain, print_error
-
-if TYPE_CHECKING:
-    from axiscope.runtime.checking import Report
 
 EXIT_REFUSED = 1
 EXIT_MISMATCH = 3  # 2 is Typer's, for a command that is misspelt
@@ -108,28 +105,19 @@ def run(
 ) -> None:
     """Compile, run, and compare with the unsharded program. Under mpiexec, each rank holds one device."""
     with _reporting_errors():
-        if is_launched():
-            join_job()
-        request = build_request(
-            program,
-            mesh=mesh,
-            shard=shard or [],
-            dims=dim or [],
-            devices=device or [],
-            hardware=hardware,
-            dtype=dtype,
-            engine=engine,
-        )
-        arrays = {} if inputs is None else read_arrays(inputs)
+        cluster = _join_cluster() if is_launched() and engine != "local" else None
+    on_error, is_first = cluster and cluster.abort, cluster is None or cluster.WORLD.rank == 0
+    with _reporting_errors(on_error=on_error):
+        fields = {"hardware": hardware, "dtype": dtype, "engine": engine}
+        request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], devices=device or [], **fields)
+        arrays = read_arrays(inputs) if inputs and is_first else {}
         for path in (outputs, trace):
-            if path is not None and not path.parent.is_dir():
+            if path and is_first and not path.parent.is_dir():
                 raise AxiscopeError(f"Cannot save {path.name}: there is no folder {path.parent}.")
-    with _reporting_errors(request):
+    with _reporting_errors(request, on_error):
         with _progress_bar() as progress:
             planned = axiscope.plan(_shrink(request) if shrunken else request)
-            report = (
-                _check_as_rank(planned, arrays, prompt) if is_launched() else planned.check(arrays, progress, prompt)
-            )
+            report = cluster.check(planned, arrays, prompt) if cluster else planned.check(arrays, progress, prompt)
         if report is None:
             return
         if outputs is not None:
@@ -154,10 +142,11 @@ def _shrink(request: dict[str, Any]) -> dict[str, Any]:
     return request | {name: model["shrunken"][name] for name in ("program", "dims")}
 
 
-def _check_as_rank(planned: axiscope.Plan, arrays: dict[str, Any], prompt: str | None) -> "Report | None":
+def _join_cluster() -> Any:
+    join_job()
     from axiscope import cluster
 
-    return cluster.check(planned, arrays, prompt)
+    return cluster
 
 
 @commands.command("shard")
@@ -172,13 +161,16 @@ def write_shards(
     """Write each worker's slices of the weights to a file of its own, and a request that loads them."""
     with _reporting_errors(), _progress_bar() as progress:
         request = build_request(program, mesh=mesh, shard=shard or [], dims=dim or [], dtype=dtype)
+        written = output / "request.json"
+        if written.exists() and b'"shards"' not in written.read_bytes():
+            raise AxiscopeError(f"{written} would be overwritten. Choose another folder.")
         files = axiscope.plan(request).write_shards(output, progress)
         source = {
             name: str(Path(value).resolve()) if name == "path" else value for name, value in request["program"].items()
         }
         request |= {"program": source | {"shards": "."}, "loader": "load_sharded_params"}
-        (output / "request.json").write_text(json.dumps(request, indent=2), encoding="utf-8")
-    open_console().print(plain(f"Wrote {len(files)} files. {output / 'request.json'} is the request that loads them."))
+        written.write_text(json.dumps(request, indent=2), encoding="utf-8")
+    open_console().print(plain(f"Wrote {len(files)} files. {written} is the request that loads them."))
 
 
 @commands.command()
@@ -204,13 +196,19 @@ def _print_json(document: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _reporting_errors(request: dict[str, Any] | None = None) -> Iterator[None]:
+def _reporting_errors(
+    request: dict[str, Any] | None = None, on_error: Callable[[BaseException], object] | None = None
+) -> Iterator[None]:
     """Turn a refusal into a message and an exit code. Given the request, the message quotes its script."""
     try:
         yield
-    except AxiscopeError as error:
-        print_error(error, script_text(request) if request and error.line else None)
-        raise typer.Exit(EXIT_REFUSED) from None
-    except OSError as error:
-        print_error(AxiscopeError(f"{error.filename}: {error.strerror}." if error.filename else str(error)), None)
+    except BaseException as error:
+        if on_error:
+            on_error(error)
+        if isinstance(error, AxiscopeError):
+            print_error(error, script_text(request) if request and error.line else None)
+        elif isinstance(error, OSError):
+            print_error(AxiscopeError(f"{error.filename}: {error.strerror}." if error.filename else str(error)), None)
+        else:
+            raise
         raise typer.Exit(EXIT_REFUSED) from None

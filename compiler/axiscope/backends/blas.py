@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from axiscope.backends.llvm import host_description
+from axiscope.ir import expression
 from axiscope.ir.arithmetic import rewrite
 from axiscope.ir.expression import Expr, Load, Var
 from axiscope.ir.form import Form, spatial_loops
@@ -74,11 +75,11 @@ def _product(form: Form, arrays: Sequence[Array]) -> Array:
 
 def _factor(form: Form, factor: Expr, loops: list[Var], arrays: Sequence[Array]) -> tuple[Array, list[Var]]:
     """One side of the product, and the loops along its axes. It is copied only if the device reads part of it."""
-    for load in (factor, *factor.children):  # a 16-bit one is inside a cast
-        if isinstance(load, Load) and load.variables == factor.variables:
+    match factor:
+        case expression.Call(function="cast", arguments=(Load() as load,)) | (Load() as load):
             axes = [index for index in load.indices if isinstance(index, Var) and index.extent > 1]
             array = arrays[load.operand].squeeze()
-            if array.shape == tuple(axis.extent for axis in axes):
+            if array.shape == tuple(axis.extent for axis in axes) and set(axes) == load.variables:
                 return array, axes
     axes = [loop for loop in loops if loop in factor.variables]
     shape = tuple(axis.extent for axis in axes)

@@ -101,16 +101,10 @@ def _floor_mod(x: Expr, y: Expr) -> Expr:
     return select(wraps, add(rest, y), rest)
 
 
+Functions = dict[str, Callable[..., Expr]]
+_FLOAT32: Functions = {"log": _log, "power": _power, "sin": _sine(0), "cos": _sine(0.25)}
+_FLOAT32 |= {"remainder": _remainder, "floor_mod": _floor_mod}
+_FLOAT64: Functions = {"log": _log, "exp": _exp}
 # By the type of the arguments. NVPTX has no instruction for any of them, or an inexact one.
-ELEMENTARY: dict[str, dict[str, Callable[..., Expr]]] = {
-    "float32": {
-        "log": _log,
-        "power": _power,
-        "sin": _sine(0),
-        "cos": _sine(0.25),
-        "remainder": _remainder,
-        "floor_mod": _floor_mod,
-    },
-    "float64": {"log": _log, "exp": _exp},
-}
+ELEMENTARY = {"float32": _FLOAT32, "float64": _FLOAT64}
 MISSING_IN_FLOAT64 = ("tanh", "erf", *sorted(ELEMENTARY["float32"].keys() - ELEMENTARY["float64"].keys()))

@@ -256,8 +256,10 @@ class GpuSchedule(Schedule):
         if "team" in kinds:
             fits = kinds.count("team") == 1 and _is_power_of_two(self.threads) and self.threads >= gpu.warp
             require(fits, "a block has one team loop, and then whole warps and a power of two of threads")
-        require(self.shared_bytes <= gpu.max_shared_bytes, f"a block has {gpu.max_shared_bytes} bytes of shared memory")
-        require(self.registers <= gpu.max_registers, f"a thread has {gpu.max_registers} registers")
+        require(
+            self.shared_bytes <= gpu.max_shared_bytes, f"it needs over {gpu.max_shared_bytes} bytes of shared memory"
+        )
+        require(self.registers <= gpu.max_registers, f"a thread would need over {gpu.max_registers} registers")
         return self
 
     def _verify_tile(self) -> None:

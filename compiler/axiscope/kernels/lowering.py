@@ -31,6 +31,8 @@ from axiscope.kernels.schedule import Loop, Schedule
 from axiscope.kernels.strategy import Cpu, is_contiguous
 
 CHAINS = 4  # independent accumulators that hide the latency of a long reduction
+LINE_BYTES = 64
+MOST_PREFETCHES = 8  # in one step of a sum
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,10 @@ class _Lowering:
 
         size = bounds(affine([(position({loop.axis: const(loop.step)}), 1), (position({}), -1)]))[0]
         steps = math.prod(inner.iterations for inner in loops[1:] if inner.kind == "serial")
-        ahead = self._register(INDEX, 1)
-        pace = (Prefetch(operand, ahead), Assign(ahead, affine([(ahead, 1)], ceil_divide(size, steps))))
+        ahead, stride = self._register(INDEX, 1), ceil_divide(size, steps)
+        lines = range(0, max(stride, 1), LINE_BYTES // self.form.operands[operand].itemsize)[:MOST_PREFETCHES]
+        hints = (Prefetch(operand, affine([(ahead, 1)], line)) for line in lines)
+        pace: Block = (*hints, Assign(ahead, affine([(ahead, 1)], stride)))
         return (Assign(ahead, affine([(position(scope.starts), 1)], size)),), replace(scope, each_step=pace)
 
     def _store(self, scope: _Scope) -> Store:

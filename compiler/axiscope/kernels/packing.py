@@ -36,8 +36,9 @@ def extract_packs(schedule: Schedule) -> tuple[list[Form], Schedule]:
 def _panels(schedule: Schedule, load: Load) -> tuple[Form, tuple[Expr, ...]]:
     assert schedule.accumulated is not None
     widths: dict[Var, int] = {}
-    for loop in schedule.tile:
-        widths.setdefault(loop.axis, loop.span)
+    for loop in schedule.tile:  # of several unrolled loops along an axis, the outer ones go from panel to panel
+        if loop.kind == "unrolled" or loop.axis not in widths:
+            widths[loop.axis] = loop.span
     # Each axis of the copy: the loop axis that it follows, its stride along that, and its size.
     layout = [
         *((axis, widths.get(axis, 1), ceil_divide(axis.extent, widths.get(axis, 1))) for axis in schedule.form.loops),

@@ -16,7 +16,7 @@ from axiscope.targets.backend import Workload
 BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
 LEAST_BLOCK = 128  # of its rows or columns; with fewer, the other operand cannot be fetched in time
 IN_FLIGHT = 8  # independent sums that keep the multipliers busy
-ENOUGH_TASKS = 16
+ENOUGH_TASKS = 64
 VECTORS_PER_TASK = 256
 KEYS_PER_BLOCK = 256
 
@@ -39,7 +39,7 @@ class Product(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    rows: int  # of the tile of results in registers
+    rows: int  # of the tile of results in registers; for a single row, the panels that it reads at once
     vectors: int  # in each of its rows
     row_tiles: int  # of one task
     column_tiles: int
@@ -125,6 +125,8 @@ def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bo
     lanes, height = cpu.lanes(reduction.dtype), row.extent if row else 1
     rows, vectors = _tile_shape(height, ceil_divide(column.extent, lanes), cpu.vector_registers * 3 // 4)
     tiles, panels = ceil_divide(height, rows), ceil_divide(column.extent, vectors * lanes)
+    if row is None and must_pack:  # it waits for memory, which serves a few streams faster than one
+        rows, vectors, panels = 2, 2, ceil_divide(column.extent, 4 * lanes)
     line_bytes = math.prod(axis.extent for axis in reduction.loops) * DTYPES[panel.dtype].itemsize
     rows_outside = row is not None and panel.operand not in workload.stored and bool(workload.shared)
     streamed = max(BLOCK_BYTES // line_bytes, LEAST_BLOCK)
@@ -137,8 +139,8 @@ def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bo
         column_blocks = ceil_divide(ENOUGH_TASKS, batch * row_blocks)
     blocks = ceil_divide(tiles, row_blocks), ceil_divide(panels, column_blocks)
     is_reused = math.prod(axis.extent for axis in form.loops if axis not in panel.variables) > rows
-    last = reduction.loops[-1].extent
-    unrolled = last if last * rows * vectors <= MAX_UNROLLED else 2
+    last, most = reduction.loops[-1].extent, MAX_UNROLLED // (rows * vectors)
+    unrolled = last if last <= most else min(most, 4)
     return Tiling(rows, vectors, *blocks, rows_outside, must_pack or is_reused, unrolled, prefetches=tiles > 1)
 
 
@@ -146,9 +148,16 @@ def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
     (column, row, panel), (reduction,) = product, form.reductions
     j, lanes = column.name, cpu.lanes(reduction.dtype)
     width = lanes * min(tiling.vectors, ceil_divide(column.extent, lanes))
+    streams = 1 if row else max(min(tiling.rows, column.extent // width), 1)
+    width *= streams
     schedule = Schedule.naive(form).accumulate().split(j, width)
     schedule = schedule.split(f"{j}.0", min(tiling.column_tiles, ceil_divide(column.extent, width)))
-    schedule = schedule.split(f"{j}.1", lanes)
+    across = [f"{j}.1.0", f"{j}.1.1.0", f"{j}.1.1.1"] if streams > 1 else [f"{j}.1.0", f"{j}.1.1"]
+    schedule = (
+        schedule.split(f"{j}.1", width // streams).split(f"{j}.1.1", lanes)
+        if streams > 1
+        else schedule.split(f"{j}.1", lanes)
+    )
     if row:
         schedule = schedule.split(row.name, min(tiling.rows, row.extent))
         schedule = schedule.split(f"{row.name}.0", min(tiling.row_tiles, ceil_divide(row.extent, tiling.rows)))
@@ -160,17 +169,17 @@ def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
         *(axis.name for axis in batch if axis not in panel.variables),
         *blocks,
     ]
-    sums, unrolled = [axis.name for axis in reduction.loops], [*unrolled_rows, f"{j}.1.0"]
+    sums, unrolled = [axis.name for axis in reduction.loops], [*unrolled_rows, *across[:-1]]
     if tiling.unrolled > 1:
         last = sums.pop()
         schedule, sums, unrolled = schedule.split(last, tiling.unrolled), [*sums, f"{last}.0"], [f"{last}.1", *unrolled]
     tiles = [*tile_rows, f"{j}.0.1"][:: 1 if tiling.rows_outside else -1]
-    schedule = schedule.reorder(*parallel, *tiles, *sums, *unrolled, f"{j}.1.1")
+    schedule = schedule.reorder(*parallel, *tiles, *sums, *unrolled, across[-1])
     for name in parallel:
         schedule = schedule.parallel(name)
     for name in unrolled:
         schedule = schedule.unroll(name)
-    schedule = schedule.vectorize(f"{j}.1.1")
+    schedule = schedule.vectorize(across[-1])
     others = (load.operand for load in loads_in(reduction) if row in load.variables)
     staying = next(others, None) if tiling.rows_outside and row else panel.operand
     if tiling.prefetches and staying is not None and schedule.packable_load(staying):

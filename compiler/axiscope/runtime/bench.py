@@ -10,7 +10,7 @@ import numpy as np
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Const, checks_in
 from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
-from axiscope.kernels.attention import useful_flops
+from axiscope.kernels.attention import OnlineSchedule, recognise, useful_flops
 from axiscope.kernels.fusion import Group
 from axiscope.runtime.assembly import launches
 from axiscope.runtime.checking import TOLERANCES, compare
@@ -51,6 +51,13 @@ def refuse_if_too_large(target: Target, workload: Workload) -> None:
         raise AxiscopeError(f"This kernel needs {byte_size(needed)}, which is too much to time here.")
     if useful_flops(form) > MOST_HOST_FLOPS and not target.backend.has_own_memory:
         raise AxiscopeError(f"This kernel has more than {MOST_HOST_FLOPS:.0e} operations. Make the dimensions smaller.")
+
+
+def refuse_if_too_slow(workload: Workload, schedule: Any) -> None:
+    """Any other schedule of attention computes each score again for every column of the result."""
+    form = workload.form
+    if recognise(form) and not isinstance(schedule, OnlineSchedule) and form.flops > MOST_HOST_FLOPS:
+        raise AxiscopeError("It would take minutes at this size.")
 
 
 class Bench:

@@ -5,18 +5,19 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node, Program
-from axiscope.ir.types import Array
+from axiscope.ir.types import DTYPES, Array
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, writes
 from axiscope.runtime.executor import Executor, Processors, arrays_of
 from axiscope.runtime.inputs import bind_inputs, parameters
-from axiscope.runtime.loader import ShardLoader
+from axiscope.runtime.loader import ShardFolder, ShardLoader
 from axiscope.runtime.timeline import Event
 from axiscope.sharding.cost import device_costs
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores
@@ -44,7 +45,7 @@ class Build:
     program: Program
     sharded: ShardedProgram
     loader: Loader = "load_sharded_params"
-    shard_folder: Path | None = None
+    shard_folder: ShardFolder | None = None
     threads: int | None = None
 
     def verify(self, devices: Sequence[int]) -> None:
@@ -90,11 +91,23 @@ class Run(ABC):
         return self.execute(inputs, timed=False).outputs
 
     def execute(self, inputs: Mapping[str, Any], timed: bool) -> Outcome:
-        bound = bind_inputs(self._parameters, self._needed, inputs)
+        bound = self._as_declared(inputs) or bind_inputs(self._parameters, self._needed, inputs)
         with self._lock:
             if self._is_closed:
                 raise AxiscopeError("This run is closed.")
             return self._execute(bound, timed)
+
+    def _as_declared(self, inputs: Any) -> dict[Node, Array] | None:
+        """The usual inputs need no conversion. Small programs take about as long as checking for one would."""
+        if type(inputs) is not dict or len(inputs) != len(self._needed):
+            return None
+        bound = {}
+        for node in self._needed:
+            array, (shape, dtype) = inputs.get(node.name), node.type
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype is not DTYPES[dtype]:
+                return None
+            bound[node] = array
+        return bound
 
     def close(self) -> None:
         """Free the code, the memory and any processes. Closing twice is harmless."""
@@ -169,7 +182,8 @@ class Engine(Run):
         """The whole outputs on worker 0, and none elsewhere."""
         outputs = []
         for (step, shards), is_new in zip(self._executable.outputs, self._is_new, strict=True):
-            whole = self._communicator.to_worker0(step.tensor, arrays_of(shards))
+            is_here = len(self.processes) == 1 and not any(step.tensor.layout)
+            whole = shards[0].memory if is_here else self._communicator.to_worker0(step.tensor, arrays_of(shards))
             if whole is not None:
                 outputs.append(whole if is_new else whole.copy())
         return outputs

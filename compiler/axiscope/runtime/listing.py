@@ -4,7 +4,7 @@ from typing import Any
 
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.runtime.assembly import implementations
-from axiscope.runtime.bench import Bench, race
+from axiscope.runtime.bench import Bench, race, refuse_if_too_slow
 from axiscope.runtime.executable import Executable, Launch
 from axiscope.targets.backend import Kernel
 from axiscope.targets.space import Trace, trace_text
@@ -72,12 +72,13 @@ def time_kernel(executable: Executable, name: str, edited: Trace | None = None) 
         compiled = {}
         for each, schedule in rivals.items():
             try:
+                refuse_if_too_slow(workload, schedule)
                 compiled[each] = bench.compile(schedule)
             except AxiscopeError as error:
                 rows[each]["error"] = error.message
         for each, seconds in zip(compiled, race(list(compiled.values()), TIMED_SECONDS), strict=True):
             rows[each]["seconds"] = seconds
-        if EDITED in compiled:
+        if compiled.keys() >= {EDITED, launch.implementation}:
             rows[EDITED]["code"] = _code(target, target.backend.kernels(rivals[EDITED])[-1])
             if not bench.agree(compiled[EDITED], compiled[launch.implementation]):
                 rows[EDITED] |= {

@@ -1,9 +1,11 @@
 """The shard loader, and the per-worker files that it can read."""
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -20,14 +22,49 @@ from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loads import Loader
 
 FORMAT = "axiscope-shards-1"
+SAMPLES = 8
+_AGAIN = "Run `axiscope shard` again with this request."
+
+
+class ShardFolder(NamedTuple):
+    path: Path
+    has_originals: bool  # whether the checkpoint may be at hand, with no download
+
+
+def _source_digest(program: Program) -> str:
+    """Of a few elements of every weight. That tells one checkpoint from another, and touches few pages."""
+    digest = hashlib.sha256()
+    for read in program.stored.values():
+        whole = read()
+        digest.update(whole.flat[:: whole.size // SAMPLES + 1].tobytes())
+    return digest.hexdigest()[:16]
 
 
 class ShardLoader:
     def __init__(
-        self, program: Program, sharded: ShardedProgram, mode: Loader, folder: Path | None, communicator: Communicator
+        self,
+        program: Program,
+        sharded: ShardedProgram,
+        mode: Loader,
+        folder: ShardFolder | None,
+        communicator: Communicator,
     ) -> None:
         self._program, self._sharded, self._communicator = program, sharded, communicator
         self._mode, self._folder = mode, folder
+        if folder:
+            self._verify_source(folder)
+
+    def _verify_source(self, folder: ShardFolder) -> None:
+        paths = [folder.path / worker_file(self._sharded, device) for device in self._communicator.devices]
+        sources = set()
+        for path in paths:
+            with _opened(path) as file:
+                sources.add((file.metadata() or {}).get("source"))
+        if folder.has_originals and self._communicator.is_first:
+            with contextlib.suppress(AxiscopeError):  # the files are there to stand in for them
+                sources.add(_source_digest(self._program))
+        if len(set().union(*self._communicator.collect(sources))) > 1:
+            raise AxiscopeError(f"The files in {folder.path} were not all cut from this checkpoint. {_AGAIN}")
 
     def load(self, instruction: Load) -> dict[int, Array]:
         step, positions = instruction.step, list(instruction.results)
@@ -47,7 +84,7 @@ class ShardLoader:
         if self._folder is None:
             return scatter(step.tensor, self._program.stored[step.node](), positions)
         files = {position: worker_file(self._sharded, step.tensor.mesh.devices[position]) for position in positions}
-        return {position: _read(self._folder / name, step, position) for position, name in files.items()}
+        return {position: _read(self._folder.path / name, step, position) for position, name in files.items()}
 
 
 def worker_file(sharded: ShardedProgram, device: int) -> str:
@@ -59,21 +96,27 @@ def _cut_digest(tensor: DTensor, position: int) -> str:
     return hashlib.sha256(json.dumps([tensor.type, places(tensor)[position][0]]).encode()).hexdigest()[:16]
 
 
-def _read(path: Path, step: Step, position: int) -> Array:
-    name, again = step.node.name, "Run `axiscope shard` again with this request."
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            cuts = file.metadata() or {}
-            if cuts.get("format") != FORMAT or f"cut:{name}" not in cuts:
-                raise AxiscopeError(f"{path} has no shard of `{name}`. {again}")
-            shard: Array = file.get_tensor(name)
+            yield file
     except FileNotFoundError:
-        raise AxiscopeError(f"There is no {path}. {again}") from None
+        raise AxiscopeError(f"There is no {path}. {_AGAIN}") from None
     except (OSError, safetensors.SafetensorError) as error:
-        raise AxiscopeError(f"`{name}` cannot be read from {path}, which is damaged or truncated: {error}") from None
+        raise AxiscopeError(f"{path} is damaged or truncated: {error}") from None
+
+
+def _read(path: Path, step: Step, position: int) -> Array:
+    name = step.node.name
+    with _opened(path) as file:
+        cuts = file.metadata() or {}
+        if cuts.get("format") != FORMAT or f"cut:{name}" not in cuts:
+            raise AxiscopeError(f"{path} has no shard of `{name}`. {_AGAIN}")
+        shard: Array = file.get_tensor(name)
     local = step.tensor.local_type(step.tensor.mesh.coordinates()[position])
     if cuts[f"cut:{name}"] != _cut_digest(step.tensor, position) or (shard.shape, shard.dtype.name) != local:
-        raise AxiscopeError(f"{path} holds `{name}` in another cut or type than this plan's. {again}")
+        raise AxiscopeError(f"{path} holds `{name}` in another cut or type than this plan's. {_AGAIN}")
     return np.require(shard, requirements=["C", "A"])
 
 
@@ -82,7 +125,7 @@ def write_shards(
 ) -> list[Path]:
     """One safetensors file for each worker. Only one worker's share is read at a time."""
     steps = [sharded.placed[node] for node in program.stored]
-    paths = []
+    paths, source = [], _source_digest(program)
     for number, device in enumerate(sharded.devices):
         progress(number / len(sharded.devices), f"Writing the shards of worker {number}")
         held = [(step, step.tensor.mesh.devices.index(device)) for step in steps if device in step.tensor.mesh.devices]
@@ -93,7 +136,7 @@ def write_shards(
         cuts = {f"cut:{step.node.name}": _cut_digest(step.tensor, position) for step, position in held}
         paths.append(folder / worker_file(sharded, device))
         try:
-            safetensors.numpy.save_file(shards, paths[-1], {"format": FORMAT, **cuts})
+            safetensors.numpy.save_file(shards, paths[-1], {"format": FORMAT, "source": source, **cuts})
         except safetensors.SafetensorError as error:
             raise AxiscopeError(f"{paths[-1]} cannot be written: {error}") from None
     return paths

@@ -18,8 +18,18 @@ from axiscope.targets.target import Target
 Wishes = Mapping[Node, Target]
 
 
-def selected(graph: Graph, pattern: str) -> list[Node]:
-    """What a `devices` rule covers. A kind of op need not occur, so that one rule serves many programs."""
+def selected(graph: Graph, pattern: str, target: str) -> list[Node]:
+    """What a `devices` rule covers. One for the host may be any text, since stored links have such rules."""
+    try:
+        return _covered(graph, pattern)
+    except AxiscopeError:
+        if target == HOST:
+            return []
+        raise
+
+
+def _covered(graph: Graph, pattern: str) -> list[Node]:
+    """A kind of op need not occur, so that one rule serves many programs."""
     if pattern.startswith("op:"):
         kind = op_kind(pattern.removeprefix("op:").strip())
         return [node for node in graph.nodes if node.op == kind]
@@ -50,7 +60,7 @@ def resolve_wishes(program: Program, rules: Sequence[tuple[str, str]]) -> dict[N
         except AxiscopeError as error:
             raise AxiscopeError(error.message, *(node.span or ())) from None
     for pattern, name in rules:
-        wishes |= dict.fromkeys(selected(program.graph, pattern), Target(name))
+        wishes |= dict.fromkeys(selected(program.graph, pattern, name), Target(name))
     return wishes
 
 
@@ -108,6 +118,9 @@ def assign(graph: Graph, wishes: Wishes) -> Assignment:
         if reason := refusal(node, target):
             refused.setdefault((target, reason), []).append(node)
             pinned[node] = host
+    for node, target in wishes.items():  # a weight is loaded where it is read, so its readers go to it
+        readers = graph.consumers[node] if node.op == "weight" else ()
+        pinned |= {reader: target for reader in readers if reader not in pinned and not refusal(reader, target)}
     outputs = set(graph.outputs)
     values = [
         Value(node.type.bytes, (node, *graph.consumers[node], *([None] if node in outputs else [])))

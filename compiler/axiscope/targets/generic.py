@@ -29,9 +29,11 @@ class GenericFunc:
         self._default = default
         self._registered: dict[str, Function] = {}
 
-    def register(self, keys: str | Iterable[str], allow_override: bool = False) -> Callable[[Function], Function]:
+    def register(
+        self, keys: str | Target | Iterable[str], allow_override: bool = False
+    ) -> Callable[[Function], Function]:
         """A decorator that adds an implementation for one or more target keys, and returns it unchanged."""
-        wanted = [keys] if isinstance(keys, str) else list(keys)
+        wanted = [keys] if isinstance(keys, str) else [keys.kind] if isinstance(keys, Target) else list(keys)
 
         def decorate(function: Function) -> Function:
             taken = [key for key in wanted if key in self._registered]

@@ -94,9 +94,11 @@ class Tuner:
             self._notes[f"`{kernel.name}` was not measured. {error.message}"] = None
             return
         if recorded := find_record(target, workload):  # a new winner has to beat the old one
-            with contextlib.suppress(AxiscopeError):
+            try:
                 kernel.ratio = self._measurer.ask(kernel.task("confirm", recorded), 4 * kernel.limit_seconds)
                 kernel.trace = recorded
+            except AxiscopeError as error:
+                self._notes[f"The stored winner of `{kernel.name}` could not be confirmed. {error.message}"] = None
         self._progress(self.report())
 
     def _sample_unmeasurable(self) -> None:

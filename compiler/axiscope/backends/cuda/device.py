@@ -26,9 +26,7 @@ def _driver() -> Any:
         import pycuda.driver as driver
     except ImportError as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "pycuda":
-            problem = (
-                "pycuda, which is not installed. With the CUDA toolkit in place, run `pip install 'axiscope[cuda]'`"
-            )
+            problem = "pycuda, which is not installed. With the CUDA toolkit in place, run `pip install pycuda`"
         else:
             problem = f"NVIDIA's driver, which pycuda could not load ({error}). Install it, and check with `nvidia-smi`"
         raise AxiscopeError(f"Running on `cuda` needs {problem}. {_WITHOUT}") from None

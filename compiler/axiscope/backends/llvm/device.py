@@ -9,9 +9,10 @@ from axiscope.backends.llvm import LlvmKernel
 from axiscope.backends.llvm.pool import thread_pool
 from axiscope.codegen.emitter import ENTRY
 from axiscope.codegen.host import Library, cached_object, fingerprint
+from axiscope.ir.expression import checks_in
 from axiscope.targets.backend import Buffer, Call, Device, IndexFault, Kernel, Region
 
-CHUNKS_PER_THREAD = 16
+CHUNKS_PER_THREAD = 32
 LEAST_CHUNK_WORK = 20_000  # elements and operations; less than this is quicker than waking a thread
 
 
@@ -52,6 +53,7 @@ class _Region:
         self._arguments = np.zeros(sum(2 + len(call.operands) for call in calls), np.int64)
         self._table = np.zeros((len(calls), 4), np.int64)
         self._table_address = self._table.ctypes.data
+        self._can_fault = any(checks_in(form.body) for form in {call.kernel.form for call in calls})
         self._moving: list[tuple[int, Buffer]] = []
         slot = 0
         for row, (kernel, result, operands) in enumerate(calls):
@@ -78,13 +80,14 @@ class _Region:
         for place, buffer in self._moving:
             self._arguments[place] = buffer.memory.ctypes.data
         pool, seconds = thread_pool(self._threads), []
-        for row in range(len(self._table)) if timed else ():
-            start = time.perf_counter()
-            pool.run(self._table_address + row * self._table.strides[0], 1)
-            seconds.append(time.perf_counter() - start)
-        if not timed:
+        if timed:
+            for row in range(len(self._table)):
+                start = time.perf_counter()
+                pool.run(self._table_address + row * self._table.strides[0], 1)
+                seconds.append(time.perf_counter() - start)
+        else:
             pool.run(self._table_address, len(self._table))
-        if np.count_nonzero(self._faults):
+        if self._can_fault and self._faults.any():
             position = int(self._faults.argmax())
             self._faults[:] = 0
             raise IndexFault(position)

@@ -10,8 +10,10 @@ import numpy as np
 
 from axiscope.codegen.host import Library, compile_module
 
-_STATE_WORDS = 128  # room for %Pool
-_Setup = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_MOST_STRETCHES = 64
+_STATE_WORDS = 128 + 8 * _MOST_STRETCHES  # room for %Pool
+_Initialize = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+_AddWorker = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _Run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
 
 
@@ -24,9 +26,9 @@ class ThreadPool:
         self._lock, self._address = threading.Lock(), self._state.ctypes.data
         # Workers outlive the interpreter's teardown, so their code and state must too.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-        _Setup(self._library.address("pool_initialize"))(self._state.ctypes.data)
+        _Initialize(self._library.address("pool_initialize"))(self._address, min(threads, _MOST_STRETCHES))
         for _ in range(threads - 1):
-            _Setup(self._library.address("pool_add_worker"))(self._state.ctypes.data)
+            _AddWorker(self._library.address("pool_add_worker"))(self._address)
 
     def run(self, table: int, count: int) -> None:
         """Run the rows of `[kernel, arguments, tasks, chunks]` at an address, in one native call."""

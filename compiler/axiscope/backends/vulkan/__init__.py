@@ -79,7 +79,7 @@ def _refusal(form: Form) -> str | None:
 
 def _require_wgpu() -> None:
     if importlib.util.find_spec("wgpu") is None:
-        raise AxiscopeError("Vulkan needs the package wgpu. Install it with `pip install 'axiscope[vulkan]'`.")
+        raise AxiscopeError("Vulkan needs the package wgpu. Install it with `pip install 'wgpu==0.33.*'`.")
 
 
 class VulkanBackend(Backend):

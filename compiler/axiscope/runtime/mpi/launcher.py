@@ -13,6 +13,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from functools import cache
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import IO
 
@@ -31,8 +32,10 @@ _ON_THIS_MACHINE = {
 
 
 def is_launched() -> bool:
-    """Whether a launcher such as mpiexec or srun started this process."""
-    return any(name in os.environ for name in ("PMI_RANK", "PMI_PORT", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
+    """Whether a launcher such as mpiexec or srun started this process as one of several ranks."""
+    has_rank = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
+    sizes = (os.environ.get(name, "1") for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"))
+    return has_rank and any(size != "1" for size in sizes)
 
 
 def _library_path() -> dict[str, str]:
@@ -80,28 +83,31 @@ def require_mpi() -> None:
         )
 
 
-def launch(command: Sequence[str], count: int, log: IO[bytes], *kept: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """The ranks, in order. They are in sessions of their own, so Ctrl-C is this process's to act on.
+def launch(
+    command: Sequence[str], count: int, log: IO[bytes], *kept: int
+) -> Iterator[tuple["subprocess.Popen[bytes]", Connection]]:
+    """The ranks in order, each with a connection whose far end is its last argument. They also inherit `kept`.
 
-    They inherit the file descriptors `kept`.
+    They are in sessions of their own, so Ctrl-C is this process's to act on.
     """
     table, barrier = {"PMI_process_mapping": f"(vector,(0,1,{count}))"}, threading.Barrier(count)
     environment = _environment() | {"PMI_SIZE": str(count)}
     if count > available_cores():
         environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # waiting ranks give way to working ones
     for rank in range(count):
-        near, far = socket.socketpair()
-        threading.Thread(target=_serve, args=(near, table, barrier), daemon=True, name="axiscope-pmi").start()
-        with far:
-            yield subprocess.Popen(
-                command,
-                env=environment | {"PMI_RANK": str(rank), "PMI_FD": str(far.fileno())},
+        (server, client), (near, far) = socket.socketpair(), Pipe()
+        threading.Thread(target=_serve, args=(server, table, barrier), daemon=True, name="axiscope-pmi").start()
+        with client, far:
+            process = subprocess.Popen(
+                [*command, str(far.fileno())],
+                env=environment | {"PMI_RANK": str(rank), "PMI_FD": str(client.fileno())},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[far.fileno(), *kept],
+                pass_fds=[client.fileno(), far.fileno(), *kept],
                 start_new_session=True,
             )
+        yield process, near
 
 
 def _serve(connection: socket.socket, table: dict[str, str], barrier: threading.Barrier) -> None:

@@ -9,7 +9,6 @@ import itertools
 import mmap
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,6 @@ import time
 import weakref
 from collections.abc import Mapping
 from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,9 +34,7 @@ from axiscope.runtime.timeline import Event
 from axiscope.sharding.legalize import ShardedProgram
 
 MAX_RANKS = 64
-START_SECONDS = 120
 STOP_SECONDS = 2
-POLL_SECONDS = 0.05
 
 
 def outline(build: Build) -> str:
@@ -65,46 +61,25 @@ def shared_outputs(sharded: ShardedProgram, file: int) -> list[Array]:
 class _Job:
     def __init__(self, count: int, outputs: int) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._connections: list[Connection] = []
-        self.ranks: dict[Connection, tuple[int, int]] = {}  # the rank and the process id
+        self.ranks: list[tuple[subprocess.Popen[bytes], Connection]] = []
         try:
-            with tempfile.TemporaryDirectory(prefix="axiscope-") as folder, socket.socket(socket.AF_UNIX) as listener:
-                address = str(Path(folder, "ranks"))  # only this user can enter the folder
-                listener.bind(address)
-                listener.listen(count)
-                self._processes += launch(
-                    [sys.executable, "-P", "-m", "axiscope.ranks", address, str(outputs)], count, self._log, outputs
-                )
-                self._greet(listener, count)
+            self.ranks += launch(
+                [sys.executable, "-P", "-m", "axiscope.ranks", str(outputs)], count, self._log, outputs
+            )
         except BaseException:
             self.kill()
             raise
 
-    def _greet(self, listener: socket.socket, count: int) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while len(self.ranks) < count:
-            if time.monotonic() > deadline or any(process.poll() is not None for process in self._processes):
-                raise AxiscopeError(f"The MPI ranks did not start.{self._last_words()}")
-            for ready in wait(
-                [listener, *(each for each in self._connections if each not in self.ranks)], POLL_SECONDS
-            ):
-                if isinstance(ready, Connection):
-                    with contextlib.suppress(EOFError, OSError):
-                        self.ranks[ready] = ready.recv()
-                else:
-                    self._connections.append(Connection(listener.accept()[0].detach()))
-
     def ask(self, first: Any, others: Any, progress: Progress | None = None) -> Any:
         """Send rank 0 one command and the rest another, and give rank 0's answer once all have answered."""
+        ranks: dict[Any, int] = {connection: rank for rank, (_, connection) in enumerate(self.ranks)}
         answers: dict[int, Any] = {}
         try:
-            for connection, (rank, _) in self.ranks.items():
+            for connection, rank in ranks.items():
                 with contextlib.suppress(OSError):  # reading finds that it has died
                     connection.send(others if rank else first)
-            while len(answers) < len(self.ranks):
-                ready = [each for each in wait(self.ranks) if isinstance(each, Connection)]
-                for rank, (kind, *content) in [(self.ranks[each][0], self._receive(each)) for each in ready]:
+            while len(answers) < len(ranks):
+                for rank, (kind, *content) in [(ranks[each], self._receive(ranks[each])) for each in wait(ranks)]:
                     if kind == "failed":
                         message, *place = content
                         raise AxiscopeError(f"{message} (MPI rank {rank})", *place)
@@ -117,35 +92,33 @@ class _Job:
             raise
         return answers[0]
 
-    def _receive(self, connection: Connection) -> Any:
+    def _receive(self, rank: int) -> Any:
+        process, connection = self.ranks[rank]
         try:
             return connection.recv()
         except (EOFError, OSError):
-            rank, pid = self.ranks[connection]
-        code = next((process.wait() for process in self._processes if process.pid == pid), 0)
-        cause = f" ({signal.strsignal(-code)})" if code < 0 else f" (exit code {code})" if code else ""
-        raise AxiscopeError(f"MPI rank {rank} died{cause}, so all ranks were stopped.{self._last_words()}")
-
-    def _last_words(self) -> str:
+            code = process.wait()
+        cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
         lines = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace").strip().splitlines()
-        return f" The ranks printed: {' '.join(lines[-3:])[:400]}" if lines else ""
+        printed = f" The ranks printed: {' '.join(lines[-3:])[:400]}" if lines else ""
+        raise AxiscopeError(f"MPI rank {rank} died ({cause}), so all ranks were stopped.{printed}")
 
     def stop(self) -> None:
         """Let the ranks leave MPI in good order, so that it removes its shared memory."""
-        for connection in self._connections:
+        for _, connection in self.ranks:
             with contextlib.suppress(OSError):
                 connection.send(("stop",))
         deadline = time.monotonic() + STOP_SECONDS
-        for process in self._processes:
+        for process, _ in self.ranks:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(max(deadline - time.monotonic(), 0))
         self.kill()
 
     def kill(self) -> None:
-        while self._connections:
-            self._connections.pop().close()
-        for process in self._processes:
+        for process, connection in self.ranks:
             process.kill()
+            connection.close()
+        for process, _ in self.ranks:
             process.wait()
         self._log.close()
 
@@ -168,7 +141,7 @@ class MpiRun(Run):
             self._outputs = shared_outputs(build.sharded, file.fileno())
             self._job = job = _Job(len(devices), file.fileno())
         self._stop = weakref.finalize(self, job.stop)
-        self.processes = [pid for _, pid in sorted(job.ranks.values())]
+        self.processes = [process.pid for process, _ in job.ranks]
         # Strategies are resolved here, since an override belongs to this thread.
         choices = {(each.name, each.site.device): each.implementation for each in executable.launches if each.offered}
         command = ("build", recipe, outline(build), choices, build.threads)

@@ -7,7 +7,7 @@ import tempfile
 import time
 
 import tvm
-import tvm.s_tir.tensor_intrin.cuda
+import tvm.s_tir.tensor_intrin
 from tvm import te
 from tvm.s_tir import Schedule
 from tvm.s_tir import meta_schedule as ms
@@ -37,13 +37,22 @@ def candidate_seconds(samples):
     return (time.perf_counter() - start) / samples
 
 
+def build(module, target, parameters):
+    """TVM's own builder, but for its import of every tensor intrinsic, which alone can pass a worker's time limit."""
+    from tvm.driver import build
+    from tvm.s_tir.transform import RemoveWeightLayoutRewriteBlock
+
+    return build(RemoveWeightLayoutRewriteBlock(skip_tensor_rewrite=True)(module), target=target)
+
+
 def search(trials):
     cores, name = len(os.sched_getaffinity(0)), tvm.target.codegen.llvm_get_system_cpu()
     os.environ["TVM_NUM_THREADS"] = str(cores)
     target = tvm.target.Target({"kind": "llvm", "mcpu": name, "num-cores": cores})
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        database = ms.tune_tir(matmul(512, "float32"), target, folder, trials, num_tuning_cores=cores, seed=1)
+        module, builder = matmul(512, "float32"), ms.builder.LocalBuilder(max_workers=cores, f_build=build)
+        database = ms.tune_tir(module, target, folder, trials, builder=builder, num_tuning_cores=cores, seed=1)
         seconds = time.perf_counter() - start
         times = [sum(map(float, each.run_secs)) / len(each.run_secs) for each in database.get_all_tuning_records()]
     return {"search": seconds, "gflops": 2e-9 * 512**3 / min(times)}

@@ -15,8 +15,10 @@ BUNDLE := static/dist/page.js
 run: .venv/.installed $(BUNDLE)
 	$(BIN)/axiscope serve --host $(HOST) --port $(PORT)
 
+# Tests start hundreds of processes. With bytecode writing turned off, each would compile the sources again.
 test: lint $(BUNDLE) programs
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q compiler app
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check

@@ -5,13 +5,17 @@ from playwright.sync_api import sync_playwright
 
 from browser.explorer import BERT_RULES, SPLIT_MLP, Explorer
 
+# Each window would otherwise start renderers for an address bar that nobody sees.
+_UNSEEN = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,InitialWebUI,SpareRendererForSitePerProcess"
+LIGHTER = ["--disable-gpu", f"--disable-features={_UNSEEN}"]
+
 
 @pytest.fixture(scope="module")
 def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser")
     assert path, "The browser tests need Chromium on PATH."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=LIGHTER)
 
 
 @pytest.fixture

@@ -108,8 +108,8 @@ def test_a_run_too_large_for_the_machine_is_refused():
 
 def test_kernels_are_cached_on_disk_and_rebuilt_if_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))
-    compiled, optimize = [], host._optimized
-    monkeypatch.setattr(host, "_optimized", lambda *arguments: compiled.append(1) or optimize(*arguments))
+    compiled, optimize = [], host.optimized
+    monkeypatch.setattr(host, "optimized", lambda *arguments: compiled.append(1) or optimize(*arguments))
     planned = plan(MATMUL, 1)
     assert_right(planned)
     first = len(compiled)

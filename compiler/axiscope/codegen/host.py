@@ -13,6 +13,7 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
+from axiscope.codegen.optimizer import optimized
 from axiscope.kernels.strategy import Cpu
 from axiscope.storage import data_directory
 
@@ -50,23 +51,9 @@ def _jit() -> llvm.LLJIT:
     return llvm.create_lljit_compiler()
 
 
-def _optimized(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
-    machine = _machine()
-    module = llvm.parse_assembly(text, context)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    # The schedule has decided all of that.
-    options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
-    options.loop_unrolling = False
-    with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
-        passes.run(module, builder)
-    return module
-
-
 def listing(text: str) -> tuple[str, str]:
     """The optimised LLVM IR and the assembly of a module."""
-    with _lock, llvm.create_context() as context, _optimized(text, context) as module:
+    with _lock, llvm.create_context() as context, optimized(text, context, _machine()) as module:
         return str(module), _machine().emit_assembly(module)
 
 
@@ -96,7 +83,7 @@ def cached_object(key: str, write_module: Callable[[], str]) -> bytes:
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
             return stored[_DIGEST_BYTES:]
     text = write_module()
-    with _lock, llvm.create_context() as context, _optimized(text, context) as module:
+    with _lock, llvm.create_context() as context, optimized(text, context, _machine()) as module:
         code: bytes = _machine().emit_object(module)
     # A full or read-only disk only costs a compile next time.
     with contextlib.suppress(OSError):

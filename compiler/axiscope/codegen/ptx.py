@@ -11,6 +11,8 @@ from pathlib import Path
 
 import llvmlite.binding as llvm
 
+from axiscope.codegen.optimizer import optimized
+
 OLDEST = "sm_80"  # the first with asynchronous copies and bfloat16. Later GPUs take the same PTX
 _TRIPLE = "nvptx64-nvidia-cuda"
 _lock = threading.Lock()  # a target machine serves one compile at a time
@@ -26,17 +28,8 @@ def _machine() -> llvm.TargetMachine:
 @lru_cache(maxsize=256)
 def compile_to_ptx(text: str) -> tuple[str, str]:
     """A module's optimised LLVM IR, and the PTX made from that."""
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _machine()
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        # The schedule has decided all of that.
-        options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
-        options.loop_unrolling = False
-        with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
-            passes.run(module, builder)
-        return str(module), machine.emit_assembly(module)
+    with _lock, llvm.create_context() as context, optimized(text, context, _machine()) as module:
+        return str(module), _machine().emit_assembly(module)
 
 
 @cache

@@ -60,7 +60,7 @@ def test_a_loop_that_cannot_fit_is_not_offered_and_never_emitted():
     assert list(offered(form)) == ["team"]
     assert BACKEND.refusal("sum", form) is None
     with pytest.raises(AxiscopeError, match="may end them early"):
-        BACKEND.kernels([naive(Workload(form), GPU)])
+        BACKEND.kernels(Joined([], naive(Workload(form), GPU)))
     k = variable("k0", 2**47 - 115)  # a prime, so it has no equal parts
     endless = Form((TensorType((3,), "float32"),), (), reduce("add", [k], Load("float32", 0, (floor_mod(k, 3),))))
     assert BACKEND.refusal("call_tir", endless) == "some drivers would end so long a loop early"

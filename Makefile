@@ -18,7 +18,7 @@ run: .venv/.installed $(BUNDLE)
 # Tests start hundreds of processes. With bytecode writing turned off, each would compile the sources again.
 test: lint $(BUNDLE) programs
 	$(BIN)/python -m compileall -q compiler app
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check

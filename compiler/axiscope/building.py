@@ -55,8 +55,8 @@ class Builder:
         check = Check(self._build.program, self._build.sharded, self.start)
         return check.run(inputs, prompt, self._request.engine, progress or silent)
 
-    def write_shards(self, folder: Path, progress: Progress = silent) -> list[Path]:
-        program = self._build.program
+    def write_shards(self, folder: Path, progress: Progress | None) -> list[Path]:
+        program, progress = self._build.program, progress or silent
         if not program.stored or (program.model and not program.model.has_weights):
             raise AxiscopeError("This program has no weights of its own. Give a checkpoint or an ONNX model.")
         if program.model:

@@ -201,7 +201,7 @@ class Plan:
 
     def write_shards(self, folder: str | Path, progress: Callable[[float, str], None] | None = None) -> list[Path]:
         """Write one file of weights for each worker. A request's `program.shards` loads them."""
-        return self._builder().write_shards(Path(folder), progress or (lambda share, stage: None))
+        return self._builder().write_shards(Path(folder), progress)
 
     def _builder(self, threads: int | None = None) -> "Builder":
         from axiscope.building import Builder

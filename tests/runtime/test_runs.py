@@ -134,3 +134,12 @@ def test_planning_never_loads_llvm():
         "plan.to_json(), plan.passes(), plan.explain('y'); sys.exit('llvmlite' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_one_device_takes_arrays_in_any_layout():
+    """Arrays that are exactly as declared take a shortcut, which reads their address from NumPy's own structure."""
+    x = np.arange(48, dtype="float32").reshape(6, 8)
+    unaligned = np.frombuffer(b"\0" + x[:3, :4].tobytes(), "float32", offset=1).reshape(3, 4)
+    with plan(script("return R.add(x, x)", x=(3, 4)), 1).build() as run:
+        for given in (x[:3, :4].copy(), x.ravel()[5:17].reshape(3, 4), x[::2, ::2], x[:4, :3].T, unaligned):
+            np.testing.assert_array_equal(run({"x": given})[0], 2 * given)

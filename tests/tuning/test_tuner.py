@@ -42,6 +42,8 @@ def workload_of(planned):
 def pretend(monkeypatch, answer):
     """Measurements that a test decides."""
     monkeypatch.setattr(measuring.Measurer, "ask", lambda self, task, seconds: answer(task))
+    monkeypatch.setattr(measuring._Worker, "start", lambda self: None)
+    monkeypatch.setattr(measuring.Measurer, "compile", lambda self, tasks, seconds: None)
 
 
 def by_rows(task):
@@ -128,10 +130,10 @@ def test_rivals_may_share_a_kernel():
 
 @pytest.mark.parametrize(("sent", "message"), [(signal.SIGSTOP, "time limit"), (signal.SIGKILL, "crashed")])
 def test_a_worker_that_hangs_or_dies_costs_one_candidate(sent, message):
-    measurer, task = measuring.Measurer(), measuring.Task("default", "llvm", workload_of(plan(MATMUL, 1)))
+    measurer, task = measuring.Measurer(1), measuring.Task("default", "llvm", workload_of(plan(MATMUL, 1)))
     try:
         measurer.ask(task, 120)
-        os.kill(measurer._process.pid, sent)
+        os.kill(measurer._workers[0]._process.pid, sent)
         with pytest.raises(AxiscopeError, match=message):
             measurer.ask(task, 0.5)
         assert measurer.ask(task, 120) > 0

@@ -3,11 +3,14 @@
 `arguments` holds the addresses of a fault flag, the result and the operands. The call runs tasks `begin` to `end`.
 """
 
+from functools import lru_cache
+
 from axiscope.codegen import scalars
 from axiscope.codegen.builder import Value, literal, vector_type
 from axiscope.codegen.emitter import ENTRY, Emitter
-from axiscope.ir.expression import Expr
-from axiscope.kernels.loop_ir import LoopNest, Prefetch, Shared, SharedLoad, SharedStore, Statement
+from axiscope.ir.arithmetic import affine
+from axiscope.ir.expression import Affine, Expr
+from axiscope.kernels.loop_ir import Block, LoopNest, Prefetch, Register, Shared, SharedLoad, SharedStore, Statement
 
 
 def emit_module(nest: LoopNest) -> str:
@@ -34,10 +37,29 @@ def emit_module(nest: LoopNest) -> str:
     )
 
 
+@lru_cache(maxsize=1 << 14)
+def _can_change(expression: Expr) -> bool:
+    return isinstance(expression, Register | SharedLoad) or any(map(_can_change, expression.children))
+
+
 class CpuEmitter(Emitter):
     def __init__(self, nest: LoopNest) -> None:
         super().__init__(nest)
         self._buffers: dict[Shared, str] = {}
+        self._lasting: dict[Expr, Value] = {}
+
+    def block(self, block: Block) -> None:
+        """Statements in a row share the values that none of them changes, which halves the text of an unrolled tile."""
+        self._lasting.clear()
+        super().block(block)
+        self._lasting.clear()
+
+    def value(self, expression: Expr) -> Value:
+        if _can_change(expression):
+            return super().value(expression)
+        if expression not in self._lasting:
+            self._lasting[expression] = self.compute(expression)
+        return self._lasting[expression]
 
     def statement(self, statement: Statement) -> None:
         match statement:
@@ -53,6 +75,8 @@ class CpuEmitter(Emitter):
                 super().statement(statement)
 
     def compute(self, expression: Expr) -> Value:
+        if isinstance(expression, Affine) and expression.offset:  # unrolled accesses differ only in their offsets
+            return self.builder.binary("add", self.value(affine(expression.terms)), expression.offset)
         if not isinstance(expression, SharedLoad):
             return super().compute(expression)
         pointer, lanes = self._on_stack(expression.buffer, expression.index)

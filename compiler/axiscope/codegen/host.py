@@ -51,9 +51,9 @@ def _jit() -> llvm.LLJIT:
     return llvm.create_lljit_compiler()
 
 
-def listing(text: str) -> tuple[str, str]:
+def listing(text: str, is_laid_out: bool = False) -> tuple[str, str]:
     """The optimised LLVM IR and the assembly of a module."""
-    with _lock, llvm.create_context() as context, optimized(text, context, _machine()) as module:
+    with _lock, llvm.create_context() as context, optimized(text, context, _machine(), is_laid_out) as module:
         return str(module), _machine().emit_assembly(module)
 
 
@@ -75,7 +75,7 @@ def compile_module(text: str) -> bytes:
     return cached_object(text, lambda: text)
 
 
-def cached_object(key: str, write_module: Callable[[], str]) -> bytes:
+def cached_object(key: str, write_module: Callable[[], str], is_laid_out: bool = False) -> bytes:
     """The object file of the module that `key` names. A cached one that fails its checksum is compiled again."""
     path = data_directory() / "kernels" / f"{fingerprint(key)}.o"
     with contextlib.suppress(OSError):
@@ -83,7 +83,7 @@ def cached_object(key: str, write_module: Callable[[], str]) -> bytes:
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
             return stored[_DIGEST_BYTES:]
     text = write_module()
-    with _lock, llvm.create_context() as context, optimized(text, context, _machine()) as module:
+    with _lock, llvm.create_context() as context, optimized(text, context, _machine(), is_laid_out) as module:
         code: bytes = _machine().emit_object(module)
     # A full or read-only disk only costs a compile next time.
     with contextlib.suppress(OSError):

@@ -11,7 +11,7 @@ import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node, Program
-from axiscope.ir.types import DTYPES, Array
+from axiscope.ir.types import DTYPES, Array, Shape
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, writes
@@ -24,6 +24,7 @@ from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.sharding.legalize import ShardedProgram, verify_sharded
 from axiscope.sharding.loads import Loader
 from axiscope.sharding.reasons import byte_size
+from axiscope.targets.backend import Buffer
 
 MAX_THREADS = 1024
 Progress = Callable[[float, str], None]
@@ -91,23 +92,11 @@ class Run(ABC):
         return self.execute(inputs, timed=False).outputs
 
     def execute(self, inputs: Mapping[str, Any], timed: bool) -> Outcome:
-        bound = self._as_declared(inputs) or bind_inputs(self._parameters, self._needed, inputs)
+        bound = bind_inputs(self._parameters, self._needed, inputs)
         with self._lock:
             if self._is_closed:
                 raise AxiscopeError("This run is closed.")
             return self._execute(bound, timed)
-
-    def _as_declared(self, inputs: Any) -> dict[Node, Array] | None:
-        """The usual inputs need no conversion. Small programs take about as long as checking for one would."""
-        if type(inputs) is not dict or len(inputs) != len(self._needed):
-            return None
-        bound = {}
-        for node in self._needed:
-            array, (shape, dtype) = inputs.get(node.name), node.type
-            if type(array) is not np.ndarray or array.shape != shape or array.dtype is not DTYPES[dtype]:
-                return None
-            bound[node] = array
-        return bound
 
     def close(self) -> None:
         """Free the code, the memory and any processes. Closing twice is harmless."""
@@ -137,6 +126,33 @@ def _new_outputs(executable: Executable) -> Iterator[bool]:
         made.discard(shards.get(0))
 
 
+class _Whole(NamedTuple):
+    """A shortcut for one device. Converting, scattering and gathering take as long as a small program does."""
+
+    inputs: list[tuple[str, Shape, np.dtype[Any], Buffer]]
+    outputs: list[Buffer]
+
+    @staticmethod
+    def of(executable: Executable) -> "_Whole | None":
+        if not all(0 in shards for shards in (*executable.given.values(), *(pair[1] for pair in executable.outputs))):
+            return None
+        given = ((step.node, shards[0]) for step, shards in executable.given.items())
+        inputs = [(node.name, node.type.shape, DTYPES[node.type.dtype], buffer) for node, buffer in given]
+        return _Whole(inputs, [shards[0] for _, shards in executable.outputs])
+
+    def accepts(self, arrays: Any) -> bool:
+        """Gives the buffers their arrays, if those are exactly as declared."""
+        if type(arrays) is not dict or len(arrays) != len(self.inputs):
+            return False
+        for name, shape, dtype, buffer in self.inputs:
+            array = buffer.memory = arrays.get(name)
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype is not dtype:
+                return False
+            if not ((flags := array.flags).c_contiguous and flags.aligned):
+                return False
+        return True
+
+
 class Engine(Run):
     """The devices of one process: all of them, or one under MPI. They step through each instruction together."""
 
@@ -152,6 +168,7 @@ class Engine(Run):
         self._communicator, self._is_new = communicator, list(_new_outputs(self._executable))
         self._processors = Processors(communicator.worker_on_machine, self.threads)
         self._executor = Executor(self._executable, self._processors, communicator)
+        self._whole = _Whole.of(self._executable) if len(build.sharded.devices) == 1 and all(self._is_new) else None
         try:
             self._executor.compile(lambda share: progress(0.5 * share, "Compiling kernels"))
             if communicator.is_first or build.loader == "load_sharded_params":
@@ -161,6 +178,13 @@ class Engine(Run):
         except BaseException:
             self.close()
             raise
+
+    def __call__(self, inputs: Mapping[str, Any]) -> list[Array]:
+        with self._lock:
+            if self._whole and self._whole.accepts(inputs):
+                self._executor.run()
+                return [buffer.memory for buffer in self._whole.outputs]
+        return super().__call__(inputs)
 
     def follow(self, timed: bool) -> None:
         """Take part in a run that worker 0 was given the inputs of."""
@@ -189,7 +213,7 @@ class Engine(Run):
         return outputs
 
     def _release(self) -> None:
-        self._executable = Executable()
+        self._executable, self._whole = Executable(), None
         del self._executor
         self._processors.close()
         self._communicator.close()

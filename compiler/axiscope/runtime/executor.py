@@ -155,20 +155,23 @@ class Executor:
         """The given buffers must have their memory. With `events`, it also records what happens."""
         for buffer in self._fresh:
             buffer.memory = allocate(buffer.type)
+        if events is None:
+            for stage in self._stages:
+                self._perform(stage, timed=False)
+            return
         origin = time.perf_counter()
         for stage in self._stages:
             start = time.perf_counter()
-            seconds = self._perform(stage, events is not None)
-            if events is not None:
-                events += self._events(stage, start - origin, seconds or [time.perf_counter() - start])
+            seconds = self._perform(stage, timed=True)
+            events += self._events(stage, start - origin, seconds or [time.perf_counter() - start])
 
     def _perform(self, stage: _Stage | Instruction, timed: bool) -> Sequence[float] | None:
+        if isinstance(stage, _Stage):  # quicker than a pattern, which counts in a run of 50 µs
+            try:
+                return stage.region(timed)
+            except IndexFault as fault:
+                raise _out_of_range(stage.launches[fault.position]) from None
         match stage:
-            case _Stage(launches, region):
-                try:
-                    return region(timed)
-                except IndexFault as fault:
-                    raise _out_of_range(launches[fault.position]) from None
             case Copy(_, site, source, result, is_upload=True):
                 self._processors.accelerator(site).write(result.memory, source.memory)
             case Copy(_, site, source, result):

@@ -1,4 +1,4 @@
-"""Measures candidates in a process of its own, so that one which hangs or crashes costs only itself."""
+"""Compiles and measures candidates in processes of their own, so that one which hangs or crashes costs only itself."""
 
 import contextlib
 import os
@@ -8,26 +8,33 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
+from axiscope.collector import paused_collector
 from axiscope.errors import AxiscopeError
+from axiscope.ir.cut import ceil_divide
 from axiscope.runtime.assembly import schedules
 from axiscope.runtime.bench import Bench, Timed, race
 from axiscope.runtime.children import child_environment, forward_commands
+from axiscope.sharding.hardware import available_cores
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import Trace
 from axiscope.targets.target import Target
 
-TRIALS_PER_PROCESS = 256  # LLVM leaks a little with every compile
-HOPELESS = 1.5  # a candidate this many times slower is not timed again
+MOST_WORKERS = 4
+LEAST_TRIALS_PER_WORKER = 16
+TASKS_PER_PROCESS = 256  # LLVM leaks a little with every compile
+HOPELESS = (4, 1.5)  # a candidate this many times slower in its first, cold run, or in its second, is not timed again
 TRIAL_SECONDS = 0.015
 CONFIRMING_SECONDS = 0.08
 CONFIRMING_RACES = 3
 
 
 class Task(NamedTuple):
-    """`action` is "default", "trial" or "confirm". The last two race `trace` against the default schedule."""
+    """`action` is "compile", "default", "trial" or "confirm". The last two race `trace` against the default."""
 
     action: str
     target: str
@@ -36,15 +43,53 @@ class Task(NamedTuple):
 
 
 class Measurer:
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._cache = tempfile.TemporaryDirectory(prefix="axiscope-")  # candidates stay out of the kernel cache
-        self._left = 0
+    """Its first worker measures. All of them compile, into a cache of their own, and never during a measurement."""
+
+    def __init__(self, candidates: int) -> None:
+        self._cache = tempfile.TemporaryDirectory(prefix="axiscope-")
+        count = min(available_cores(), MOST_WORKERS, ceil_divide(candidates, LEAST_TRIALS_PER_WORKER))
+        self._workers = [_Worker(self._cache.name) for _ in range(count)]
+
+    def start(self) -> None:
+        """All at once, since a start takes as long as ten trials."""
+        for worker in self._workers:
+            worker.start()
 
     def ask(self, task: Task, seconds: float) -> float:
         """The default's time, or the candidate's as a multiple of it."""
+        return self._workers[0].ask(task, seconds)
+
+    def compile(self, tasks: Sequence[Task], seconds: float) -> None:
+        """Fill the cache. A candidate that fails here fails again in its trial, which reports it."""
+        waiting = iter(tasks)
+
+        def work(worker: _Worker) -> None:
+            for task in waiting:
+                with contextlib.suppress(AxiscopeError):
+                    worker.ask(task, seconds)
+
+        threads = [threading.Thread(target=work, args=(worker,), daemon=True) for worker in self._workers]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()
+        self._cache.cleanup()
+
+
+class _Worker:
+    def __init__(self, cache: str) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._cache, self._left, self._is_closed = cache, 0, False
+
+    def ask(self, task: Task, seconds: float) -> float:
         if self._process is None or not self._left:
-            self._start()
+            self.start()
+        if self._left == TASKS_PER_PROCESS:
+            self._await_start()
         self._left -= 1
         try:
             self._connection.send(task)
@@ -59,34 +104,47 @@ class Measurer:
             raise answer
         return answer
 
-    def _start(self) -> None:
+    def start(self) -> None:
         self._stop()
+        if self._is_closed:  # a cancelled search may leave a thread with tasks in hand
+            raise AxiscopeError("The search has ended.")
         near, far = socket.socketpair()
         with far:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(far.fileno())],
-                env=child_environment() | {"AXISCOPE_DATA_DIR": self._cache.name},
+                env=child_environment() | {"AXISCOPE_DATA_DIR": self._cache},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[far.fileno()],
                 start_new_session=True,
             )
-        self._connection, self._left = Connection(near.detach()), TRIALS_PER_PROCESS
+        self._connection, self._left = Connection(near.detach()), TASKS_PER_PROCESS
+
+    def _await_start(self) -> None:
         try:
             self._connection.recv()  # its start does not count against a time limit
-        except EOFError:
+        except (EOFError, OSError):
             self._stop()
             raise AxiscopeError("The tuner's worker did not start.") from None
 
     def _stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.wait()
             self._connection.close()
-            self._process = None
 
     def close(self) -> None:
+        self._is_closed = True
         self._stop()
-        self._cache.cleanup()
+
+
+@paused_collector()
+def _compile(task: Task) -> float:
+    backend, start = Target(task.target).backend, time.perf_counter()
+    with contextlib.closing(backend.open(0, 1)) as device:
+        for kernel in backend.kernels(backend.replay(task.workload, task.trace)):
+            device.compile(kernel)
+    return time.perf_counter() - start
 
 
 def _measure(task: Task, bench: Bench, default: Timed) -> float:
@@ -99,8 +157,10 @@ def _measure(task: Task, bench: Bench, default: Timed) -> float:
         return own / other
 
     if task.action == "trial":
-        first = ratio(0, least_rounds=2)
-        return first if first > HOPELESS else ratio(TRIAL_SECONDS, least_rounds=3)
+        for hopeless in HOPELESS:
+            if (glimpse := ratio(0, least_rounds=1)) > hopeless:
+                return glimpse
+        return ratio(TRIAL_SECONDS, least_rounds=3)
     if not bench.agree(candidate, default):
         raise AxiscopeError("Its numbers differ from the default's.")
     # The trial that made it the favourite may have been lucky. It is credited with the worst of some new races.
@@ -115,6 +175,9 @@ def _serve(connection: Connection) -> None:
     while True:
         task = Task(*tasks.get())
         try:
+            if task.action == "compile":
+                connection.send(_compile(task))
+                continue
             if current != (task.target, task.workload):
                 opened.close()
                 current, target = None, Target(task.target)

@@ -68,7 +68,9 @@ class Tuner:
     def run(self) -> Json:
         if not self._kernels:
             self._notes["No kernel of this plan has schedules to choose from."] = None
-        with contextlib.closing(Measurer()) as self._measurer:
+        with contextlib.closing(Measurer(self._budget)) as self._measurer:
+            if any(map(_runs_on_host, self._kernels)):
+                self._measurer.start()
             for kernel in self._kernels:
                 self._time_default(kernel)
             self._sample_unmeasurable()
@@ -118,6 +120,10 @@ class Tuner:
     def _round(self, kernel: _Kernel, count: int) -> None:
         proposals, measured = kernel.search.propose(count), []
         kernel.is_used_up = len(proposals) < count
+        if _runs_on_host(kernel):
+            start = time.perf_counter()
+            self._measurer.compile([kernel.task("compile", trace) for _, trace in proposals], LEAST_LIMIT_SECONDS)
+            self._funnel.stages[MEASURE].seconds += time.perf_counter() - start
         for genes, trace in proposals:
             ask = partial(self._measurer.ask, kernel.task("trial", trace), kernel.limit_seconds)
             kernel.history.append(ratio := self._funnel.attempt(MEASURE, ask))
@@ -152,6 +158,11 @@ class Tuner:
             "stages": self._funnel.to_json(),
             "notes": list(self._notes),
         }
+
+
+def _runs_on_host(kernel: _Kernel) -> bool:
+    """Only those are compiled ahead: each worker would open an accelerator for itself."""
+    return not kernel.launch.site.target.backend.has_own_memory
 
 
 def _tunable(executable: Executable) -> list[_Kernel]:

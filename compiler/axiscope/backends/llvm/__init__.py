@@ -10,7 +10,10 @@ from types import MappingProxyType
 from typing import Any
 
 from axiscope.codegen.cpu import emit_module
+from axiscope.ir.arithmetic import within
+from axiscope.ir.conditions import TRUE
 from axiscope.ir.digests import form_digest
+from axiscope.ir.expression import loads_in
 from axiscope.kernels.attention import OnlineSchedule
 from axiscope.kernels.loop_ir import LoopNest
 from axiscope.kernels.lowering import lower
@@ -35,6 +38,16 @@ class LlvmKernel(Kernel):
     def nest(self) -> LoopNest:
         return (
             lower_online(self.schedule) if isinstance(self.schedule, OnlineSchedule) else lower(self.schedule, self.cpu)
+        )
+
+    @property
+    def is_laid_out(self) -> bool:
+        """Whether it is a register tile of plain accesses, whose schedule has placed every instruction that matters."""
+        total, operands = self.schedule.accumulated, self.form.operands
+        if total is None or isinstance(self.schedule, OnlineSchedule):
+            return False
+        return len(total.loops) == 1 and all(
+            within(load.indices, operands[load.operand].shape) is TRUE for load in loads_in(total)
         )
 
     @cached_property
@@ -91,7 +104,7 @@ class LlvmBackend(Backend):
         from axiscope.codegen.host import listing
 
         assert isinstance(kernel, LlvmKernel)
-        optimized, assembly = listing(kernel.module)
+        optimized, assembly = listing(kernel.module, kernel.is_laid_out)
         return {"loops": str(kernel.nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": assembly}
 
     def attached(self) -> list[dict[str, Any]]:

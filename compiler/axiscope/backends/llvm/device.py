@@ -1,5 +1,6 @@
 """Runs compiled kernels on the thread pool."""
 
+import ctypes
 import time
 from collections.abc import Callable, Sequence
 
@@ -10,10 +11,16 @@ from axiscope.backends.llvm.pool import thread_pool
 from axiscope.codegen.emitter import ENTRY
 from axiscope.codegen.host import Library, cached_object, fingerprint
 from axiscope.ir.expression import checks_in
+from axiscope.ir.types import Array
 from axiscope.targets.backend import Buffer, Call, Device, IndexFault, Kernel, Region
 
 CHUNKS_PER_THREAD = 32
 LEAST_CHUNK_WORK = 20_000  # elements and operations; less than this is quicker than waking a thread
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data` in a fifth of the time. NumPy's ABI puts the address right after the object's header."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
 class HostDevice(Device):
@@ -27,7 +34,7 @@ class HostDevice(Device):
         assert isinstance(kernel, LlvmKernel)
         symbol = self._symbols[kernel.source] = f"{ENTRY}_{fingerprint(kernel.source)}"
         self._unlinked[symbol] = cached_object(
-            kernel.source, lambda: kernel.module.replace(f"@{ENTRY}(", f"@{symbol}(")
+            kernel.source, lambda: kernel.module.replace(f"@{ENTRY}(", f"@{symbol}("), kernel.is_laid_out
         )
 
     def region(self, calls: Sequence[Call]) -> Region:
@@ -78,7 +85,7 @@ class _Region:
 
     def __call__(self, timed: bool) -> list[float] | None:
         for place, buffer in self._moving:
-            self._arguments[place] = buffer.memory.ctypes.data
+            self._arguments[place] = address_of(buffer.memory)
         pool, seconds = thread_pool(self._threads), []
         if timed:
             for row in range(len(self._table)):

@@ -10,6 +10,7 @@ from axiscope.collector import paused_collector
 from axiscope.documents import Documents
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
+from axiscope.export import Export, Subject, write
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
@@ -106,6 +107,11 @@ def tune(
     return Tuner(planned._builder().executable(), trials, progress or (lambda report: None)).run()
 
 
+def export_file(plan: "Plan", format: str, preview: bool = False) -> Export:
+    """`Plan.export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
+    return write(Subject(plan._program, plan._meshes, plan._partition, plan.to_json), format, preview)
+
+
 class Plan:
     """Made by `axiscope.plan`. It never changes, so threads may share it."""
 
@@ -171,6 +177,10 @@ class Plan:
 
         made = snapshots(self._program, self._meshes, self._partition, self._placed, self._request.loader)
         return [{"name": name, "script": text} for name, text in made]
+
+    def export(self, format: str) -> str | bytes:
+        """The plan as `jax`, `dtensor`, `tvmscript` or `markdown` text, or as the bytes of an `onnx` model."""
+        return export_file(self, format).content
 
     def kernels(self) -> list[dict[str, Any]]:
         """Each distinct kernel with its implementation, loops, schedule and code. No GPU is needed."""

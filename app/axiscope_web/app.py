@@ -10,8 +10,8 @@ from flask.json.provider import DefaultJSONProvider
 from pydantic_core import from_json
 
 from axiscope_web import problems, security
-from axiscope_web.api import api
 from axiscope_web.pages import VERSION, pages
+from axiscope_web.routes import api
 from axiscope_web.service import Service, current_service
 from axiscope_web.settings import MEBIBYTE
 

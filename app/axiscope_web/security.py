@@ -1,8 +1,13 @@
 """Keep other web sites away from a server that has no login."""
 
 import ipaddress
+import secrets
 
 from flask import Flask, Response, abort, request
+
+from axiscope_web.settings import Settings
+
+_GENERATED_TOKEN = secrets.token_urlsafe(24)
 
 HEADERS = {
     # CodeMirror writes its own style elements, so only styles may be inline.
@@ -22,6 +27,14 @@ def install(app: Flask, *, loopback: bool) -> None:
         app.before_request(_check_host)
     app.before_request(_check_origin)
     app.after_request(_add_headers)
+
+
+def token_for(settings: Settings, *, loopback: bool) -> str | None:
+    """The token that the server demands: the one that is set, or off loopback one that was made for this process.
+
+    `create_app` calls this too. The server must print the token when `settings.token` is None, or nobody will know it.
+    """
+    return settings.token or (None if loopback else _GENERATED_TOKEN)
 
 
 def is_loopback(host: str) -> bool:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from axiscope import AxiscopeError
 
 MEBIBYTE = 1 << 20
+GIBIBYTE = 1 << 30
 
 
 def variable_name(setting: str) -> str:
@@ -17,8 +18,11 @@ def variable_name(setting: str) -> str:
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    token: str | None = Field(default=None, repr=False, description="The token that guarded routes demand")
     max_body_bytes: int = Field(default=16 * MEBIBYTE, gt=0, description="Largest JSON body")
     max_upload_bytes: int = Field(default=2048 * MEBIBYTE, gt=0, description="Largest upload")
+    max_upload_disk_bytes: int = Field(default=50 * GIBIBYTE, gt=0, description="Most disk that all uploads may take")
+    max_cache_disk_bytes: int = Field(default=10 * GIBIBYTE, gt=0, description="Most disk that caches may take")
     max_job_seconds: float = Field(default=600, gt=0, description="Longest time that one job may run")
     max_listing_seconds: float = Field(default=120, gt=0, description="Longest wait for a list of kernels or devices")
     max_open_jobs: int = Field(default=32, gt=0, description="Most jobs that may be queued or running at once")
@@ -37,4 +41,4 @@ class Settings(BaseModel):
 
     def describe(self, setting: str) -> str:
         """A limit as refusals quote it: its value, and the variable that raises it."""
-        return f"{getattr(self, setting):,.10g} ({variable_name(setting)})"
+        return f"{getattr(self, setting):,.15g} ({variable_name(setting)})"

@@ -1,0 +1,34 @@
+"""Routes that list kernels, examples and devices."""
+
+from flask import Response, jsonify
+
+from axiscope.examples import list_examples
+from axiscope_web import documents
+from axiscope_web.documents import Json
+from axiscope_web.routes.blueprint import api
+from axiscope_web.service import current_service
+
+
+@api.post("/kernels")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Kernels)
+def kernels(body: documents.PlanBody) -> Response:
+    """List the kernels, with their loops, schedules and code.
+
+    They are compiled in a worker that does not wait for jobs. Nothing is run.
+    """
+    return jsonify(current_service().listings.kernels(body.root))
+
+
+@api.get("/examples")
+@api.output(documents.Examples)
+def examples() -> Json:
+    """List the built-in examples."""
+    return {"examples": list_examples()}
+
+
+@api.get("/devices")
+@api.output(documents.Devices)
+def devices() -> Json:
+    """List the hardware that runs can use."""
+    return current_service().listings.devices()

@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make requirements"
 BUNDLE := static/dist/page.js
 
-.PHONY: run test lint format programs gpu-check requirements clean
+.PHONY: run test test-peers lint format programs gpu-check requirements clean
 .DELETE_ON_ERROR:
 
 run: .venv/.installed $(BUNDLE)
@@ -19,6 +19,10 @@ run: .venv/.installed $(BUNDLE)
 test: lint $(BUNDLE) programs
 	$(BIN)/python -m compileall -q compiler app
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# Runs the exports in JAX, PyTorch and TVM, which take several GB and need other versions of our own dependencies.
+test-peers: .venv/.installed-dev .venv-peers/.installed
+	$(BIN)/pytest tests/peers
 
 lint: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check
@@ -47,7 +51,7 @@ requirements: .venv/.installed-dev
 	$(PIN) $(UPGRADE) --group dev --constraint requirements.txt --output-file requirements-dev.txt
 
 clean:
-	rm -rf .venv node_modules static/dist dist .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .venv-peers node_modules static/dist dist .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
@@ -61,6 +65,12 @@ $(BIN)/pip:
 
 .venv/.installed-dev: requirements-dev.txt .venv/.installed
 	$(INSTALL) --requirement requirements-dev.txt
+	@touch $@
+
+.venv-peers/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet "pip>=25.1"
+	.venv-peers/bin/python -m pip install --quiet --group peers
 	@touch $@
 
 node_modules/.package-lock.json: package.json package-lock.json

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends import hub
@@ -24,6 +26,22 @@ _ONNX_START = b"\x08"
 _ZIP_START = b"PK\x03\x04"
 _PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _Dims = Mapping[str, int]
+_Config = dict[str, Any]
+
+
+def needs_download(source: ProgramSource) -> bool:
+    """Whether planning would download from the hub: it does not for a commit whose config or ONNX file is cached.
+
+    A branch or a tag always counts, since it may have moved. `hub.resolve_commit` gives the commit of one.
+    """
+    try:
+        if source.hub is not None:
+            _find_in_repository(source.hub, source, download=False)
+    except hub.DownloadNeededError:
+        return True
+    except AxiscopeError:
+        pass  # planning stops at the same refusal
+    return False
 
 
 def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -> Program:
@@ -32,10 +50,8 @@ def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -
     if source.source is not None:
         _refuse_dtype(dtype)
         return read_script(source.source, dims)
-    if source.hub is not None and source.file is not None:
-        return _read_hub_onnx(source.hub, hub.fetch_onnx(source.hub, source.file, source.revision), dims, dtype)
     if source.hub is not None:
-        return _read_repository(source.hub, source.revision, dims, dtype)
+        return _read_repository(source.hub, *_find_in_repository(source.hub, source), dims, dtype)
     if source.upload is not None:
         if not upload_path(source.upload).is_file():
             raise AxiscopeError("There is no upload with that id. Upload the file again.")
@@ -51,31 +67,36 @@ def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -
         raise AxiscopeError(f"Cannot read {source.path}: {error.strerror}.") from None
 
 
-def _read_repository(repo: str, revision: str | None, dims: _Dims, dtype: str | None) -> Program:
-    """A checkpoint, unless the repository has an ONNX file and no safetensors of a model that Axiscope implements."""
+def _find_in_repository(repo: str, source: ProgramSource, download: bool = True) -> tuple[Path, _Config | None]:
+    """A checkpoint's config, unless the repository has an ONNX file and no safetensors of a model that we implement."""
+    fetch_onnx = partial(hub.fetch_onnx, repo, source.file, source.revision, download)
+    if source.file is not None:
+        return fetch_onnx(), None
     try:
-        path = hub.fetch_config(repo, revision)
+        path = hub.fetch_config(repo, source.revision, download)
         config = read_json(path, f"The config.json of `{repo}`")
         read_architecture(config)
     except AxiscopeError as refusal:
         try:
-            path = hub.fetch_onnx(repo, None, revision)
+            return fetch_onnx(), None
         except AxiscopeError as error:
             if isinstance(refusal, hub.FetchError):
                 raise refusal from None
             raise AxiscopeError(f"{refusal.message} {error.message}") from None
-        return _read_hub_onnx(repo, path, dims, dtype)
     snapshot = hub.Snapshot.beside(repo, path)
     if any(map(snapshot.has, hub.ONNX_FILES)) and not any(map(snapshot.has, WEIGHT_FILES)):
-        return _read_hub_onnx(repo, hub.fetch_onnx(repo, None, revision), dims, dtype)
-    return read_model(config, dims, dtype, snapshot)
+        return fetch_onnx(), None
+    return path, config
 
 
-def _read_hub_onnx(repo: str, path: Path, dims: _Dims, dtype: str | None) -> Program:
+def _read_repository(repo: str, path: Path, config: _Config | None, dims: _Dims, dtype: str | None) -> Program:
+    snapshot = hub.Snapshot.beside(repo, path)
+    if config is not None:
+        return read_model(config, dims, dtype, snapshot)
     from axiscope.frontends.onnx import read_onnx  # The onnx package is slow to import, and only ONNX files need it.
 
     _refuse_dtype(dtype)
-    return read_onnx(path, dims, hub.Snapshot.beside(repo, path).find_data)
+    return read_onnx(path, dims, snapshot.find_data)
 
 
 def _read_folder(path: Path, dims: _Dims, dtype: str | None) -> Program:

@@ -9,6 +9,9 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
+from axiscope.frontends.hub import resolve_commit
+from axiscope.loading import needs_download
+from axiscope.request import ProgramSource
 from huggingface.cases import CHECKPOINTS, DIMS, assert_logits, config_of, program_of
 from huggingface.hubs import TOKEN, running_hub
 
@@ -51,6 +54,60 @@ def test_a_revision_is_followed(hub):
     hub.push("org/model", files_of("llama"))
     hub.push("org/model", files_of("gpt2"), "v2")
     assert plan("org/model", revision="v2").to_json()["model"]["type"] == "gpt2"
+
+
+@pytest.mark.parametrize(
+    ("files", "program"),
+    [
+        (files_of("gpt2"), {}),
+        (onnx_files(), {}),
+        (onnx_files(), {"file": "onnx/model.onnx"}),
+        (onnx_files() | {"config.json": b'{"model_type": "bert"}'}, {}),
+        (onnx_files() | {"config.json": files_of("gpt2")["config.json"]}, {}),
+    ],
+    ids=["checkpoint", "onnx", "file", "bert", "no safetensors"],
+)
+def test_a_planned_commit_is_known_offline_and_needs_no_download(files, program, hub, monkeypatch):
+    hub.push("org/model", files)
+    commit = hub.revisions["org/model", "main"][0]
+    branch = {"hub": "org/model", **program}
+    pinned = branch | {"revision": commit}
+    assert resolve_commit("org/model", None, program.get("file")) == commit
+    assert needs_download(ProgramSource(**pinned))
+    assert hub.downloads == []
+
+    program_of({}, **branch)
+    hub.push("org/model", files_of("phi3"))
+    hub.downloads.clear()
+    assert needs_download(ProgramSource(**branch))
+    assert not needs_download(ProgramSource(**pinned))
+    program_of({}, **pinned)
+    assert hub.downloads == []
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert resolve_commit("org/model", None, program.get("file")) == commit
+
+
+def test_only_the_hub_needs_a_download():
+    assert not needs_download(ProgramSource(source=""))
+    assert not needs_download(ProgramSource(hub="../x"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("org/unknown",), "no such repository"),
+        (("org/gated",), "it is gated"),
+        (("org/model", "v9"), "no revision `v9`"),
+        (("org/model.git",), "not a valid hub id"),
+        (("../model",), "not a hub id"),
+        (("org/model", "../../token"), "not a revision"),
+        (("org/model", None, "../m.onnx"), "not the path of an ONNX file"),
+    ],
+)
+def test_a_commit_that_cannot_be_resolved(arguments, message, hub):
+    hub.push("org/model", {})
+    with pytest.raises(AxiscopeError, match=message):
+        resolve_commit(*arguments)
 
 
 def test_downloads_report_progress(hub, monkeypatch, capfd):

@@ -1,5 +1,6 @@
-"""Plotly figures of a plan, of a run and of tuning."""
+"""Plotly figures of a plan, of a run, of tuning and of a search."""
 
+from axiscope_web.charts import search
 from axiscope_web.charts.memory import memory_chart
 from axiscope_web.charts.roofline import roofline_chart
 from axiscope_web.charts.timeline import timeline_chart
@@ -10,6 +11,7 @@ __all__ = [
     "best_so_far_chart",
     "memory_chart",
     "roofline_chart",
+    "search",
     "timeline_chart",
     "traffic_chart",
     "tuned_roofline_chart",

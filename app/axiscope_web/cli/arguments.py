@@ -1,8 +1,9 @@
-"""Turn the command line's arguments into a request."""
+"""Turn the command line's arguments into a request, and a request into a file."""
 
 import json
+import os
 import re
-from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ from axiscope.examples import inline_example, list_examples
 from axiscope.request import pairs, parse_request
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+BYTE_SIZE = re.compile(r"\s*(\d*\.?\d+(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE | re.ASCII)
+PATH_FIELDS = ("path", "shards")
 FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
 
 
@@ -18,9 +21,9 @@ def build_request(
     program: str,
     *,
     mesh: str | None,
-    shard: list[str],
-    dims: list[str],
-    devices: Sequence[str] = (),
+    shard: list[str] | None,
+    dims: list[str] | None,
+    devices: list[str] | None = None,
     **fields: str | None,
 ) -> dict[str, Any]:
     """The options replace the program's mesh and `fields`, and come after its own rules and dimensions."""
@@ -39,13 +42,33 @@ def build_request(
     return request | {name: value for name, value in fields.items() if value is not None}
 
 
-def script_text(request: dict[str, Any]) -> str | None:
-    """The script that an error's line and column point into, if the request holds it or names its file."""
-    program = request["program"]
-    if program.get("path") is not None and Path(program["path"]).is_file():
-        return Path(program["path"]).read_text(encoding="utf-8-sig", errors="replace")
-    source: str | None = program.get("source")
-    return source
+def check_output(path: Path | None, request: dict[str, Any]) -> None:
+    """Refuse, before any work is done, a file that cannot be written or that is the program itself."""
+    if path is None:
+        return
+    if not path.parent.is_dir():
+        raise AxiscopeError(f"Cannot save {path.name}: there is no folder {path.parent}.")
+    program = request["program"].get("path")
+    if program is not None and path.exists() and path.samefile(program):
+        raise AxiscopeError(f"{path} is the program, and would be overwritten. Choose another name.")
+
+
+def write_request(request: dict[str, Any], path: Path) -> None:
+    """Save a request. A relative path in it is rewritten to start from the file, which is how it will be read."""
+    program = dict(request["program"])
+    for name in PATH_FIELDS:
+        if program.get(name) is not None and not Path(program[name]).is_absolute():
+            program[name] = os.path.relpath(program[name], path.parent.resolve())
+    path.write_text(json.dumps(request | {"program": program}, indent=2) + "\n", encoding="utf-8")
+
+
+def parse_bytes(option: str, text: str) -> int:
+    """`80GB`, `74.5 GiB`, `80G` or `80e9`."""
+    if not (match := BYTE_SIZE.fullmatch(text)):
+        raise AxiscopeError(f"{option} takes a size such as 80GB or 74.5GiB, not {text!r}.")
+    amount, prefix, is_binary = match.groups()
+    power = " kmgt".index((prefix or " ").lower())
+    return int(Decimal(amount) * (1024 if is_binary else 1000) ** power)
 
 
 def _open_program(program: str) -> dict[str, Any]:
@@ -75,7 +98,7 @@ def _read_json(path: Path) -> dict[str, Any]:
         return {"program": {"path": str(path)}}
     parse_request(request)
     program = request["program"]
-    program |= {name: str(path.parent / program[name]) for name in ("path", "shards") if program.get(name) is not None}
+    program |= {name: str(path.parent / program[name]) for name in PATH_FIELDS if program.get(name) is not None}
     return inline_example(request)
 
 

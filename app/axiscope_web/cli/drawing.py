@@ -1,14 +1,14 @@
 """`axiscope draw`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import axiscope
 from axiscope_web import drawings
-from axiscope_web.cli.arguments import build_request
-from axiscope_web.cli.commands import Device, Dim, Dtype, Mesh, Program, Shard, _reporting_errors
+from axiscope_web.cli.arguments import build_request, check_output
+from axiscope_web.cli.errors import reporting_errors
+from axiscope_web.cli.options import Device, Dim, Dtype, Mesh, Output, Program, Shard
 
 
 def draw(
@@ -17,9 +17,7 @@ def draw(
     tensor: Annotated[
         str | None, typer.Option(metavar="NAME", help="The tensor to mark, or whose shards to draw.")
     ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE.svg", help="Instead of printing it.")
-    ] = None,
+    output: Output = None,
     mesh: Mesh = None,
     shard: Shard = None,
     dim: Dim = None,
@@ -27,13 +25,12 @@ def draw(
     device: Device = None,
 ) -> None:
     """Draw the Graph, Axes or Sharding view as SVG."""
-    with _reporting_errors():
+    with reporting_errors():
         if output is not None and output.suffix.lower() not in (".svg", ""):
             raise axiscope.AxiscopeError(f"A drawing is SVG, so name the file {output.with_suffix('.svg')}.")
-        request = build_request(
-            program, mesh=mesh, shard=shard or [], dims=dim or [], devices=device or [], dtype=dtype
-        )
-    with _reporting_errors(request):
+        request = build_request(program, mesh=mesh, shard=shard, dims=dim, devices=device, dtype=dtype)
+        check_output(output, request)
+    with reporting_errors(request):
         plan = axiscope.plan(request)
         picture = drawings.draw(view, plan, plan.to_json(), tensor)
         if output is None:

@@ -6,9 +6,11 @@ from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
 from axiscope.sharding.reasons import byte_size
 from axiscope_web.cli.terminal import plain
+from axiscope_web.wording import count
 
 Json = dict[str, Any]
 
@@ -18,7 +20,7 @@ ALL_TENSORS_UP_TO = 60
 def print_plan(console: Console, plan: Json) -> None:
     for mesh in plan["meshes"]:
         axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in mesh["axes"])
-        console.print(plain(f"{mesh['name']}: {axes} ({_count(len(mesh['devices']), 'device')})", "bold"))
+        console.print(plain(f"{mesh['name']}: {axes} ({count(len(mesh['devices']), 'device')})", "bold"))
     _print_tensors(console, plan)
     _print_exchanges(console, plan["collectives"] + plan["transfers"])
     totals = plan["totals"]
@@ -58,23 +60,23 @@ def print_report(console: Console, report: Json) -> None:
         )
         for output in report["outputs"]
     ]
-    _print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
+    print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
     for output in report["outputs"]:
         if not output["all_finite"]:
             console.print(plain("warning: ", "bold yellow") + plain(f"`{output['name']}` holds NaN or infinity."))
     if generated := report["generated_inputs"]:
         console.print(plain(f"Generated: {', '.join(generated[:8])}{', ...' if len(generated) > 8 else ''}"))
-    for note in report["notes"]:
-        console.print(plain("note: ", "bold cyan") + plain(note))
+    for text in report["notes"]:
+        console.print(note(text))
     if tokens := report["next_tokens"]:
-        _print_table(
+        print_table(
             console, ("Next token", "Probability"), [(repr(t["token"]), f"{t['probability']:.1%}") for t in tokens]
         )
     where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])
-    where += f" in {_count(report['processes'], 'MPI rank')}, each" if report["engine"] == "mpi" else ""
+    where += f" in {count(report['processes'], 'MPI rank')}, each" if report["engine"] == "mpi" else ""
     console.print(
-        f"Built {_count(report['kernels'], 'kernel')} in {_format_seconds(report['compile_seconds'])}. "
-        f"Ran {_count(report['devices'], 'mesh device')} on {where} with {_count(report['threads'], 'thread')} "
+        f"Built {count(report['kernels'], 'kernel')} in {_format_seconds(report['compile_seconds'])}. "
+        f"Ran {count(report['devices'], 'mesh device')} on {where} with {count(report['threads'], 'thread')} "
         f"in {_format_seconds(report['run_seconds'])}."
     )
     if report["matches"]:
@@ -102,9 +104,22 @@ def print_devices(console: Console, found: Json) -> None:
         for each in found["devices"]
         for memory in [each["memory_bytes"]]
     ]
-    _print_table(console, ("Target", "Name", "Architecture", "Cores", "Memory"), rows)
+    print_table(console, ("Target", "Name", "Architecture", "Cores", "Memory"), rows)
     for each in found["unavailable"]:
         console.print(plain(f"{each['target']}: ", "bold") + plain(each["reason"]))
+
+
+def note(text: str) -> Text:
+    return plain("note: ", "bold cyan") + plain(text)
+
+
+def number_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """Each row is a name and then numbers."""
+    numbers = (Column(header, justify="right", no_wrap=True) for header in headers[1:])
+    table = Table(Column(headers[0], overflow="fold"), *numbers, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
 
 
 def _print_tensors(console: Console, plan: Json) -> None:
@@ -119,7 +134,7 @@ def _print_tensors(console: Console, plan: Json) -> None:
     ]
     shown = 6 if any(tensor["device"] != "llvm" for tensor in tensors.values()) else 5
     headers = ("Tensor", "Op", "Type", "Placement", "On a device", "Target")
-    _print_table(console, headers[:shown], [row[:shown] for row in rows])
+    print_table(console, headers[:shown], [row[:shown] for row in rows])
     if len(names) < len(tensors):
         console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
 
@@ -129,25 +144,21 @@ def _print_exchanges(console: Console, exchanges: list[Json]) -> None:
         console.print("No collectives.", style="bold")
         return
     kinds = Counter(exchange["kind"] for exchange in exchanges)
-    console.print(", ".join(f"{count} {kind}" for kind, count in kinds.items()), style="bold")
+    console.print(", ".join(f"{amount} {kind}" for kind, amount in kinds.items()), style="bold")
     rows = [
         (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
         for each in exchanges
     ]
-    _print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), rows)
+    print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), rows)
 
 
-def _print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(plain, row))
     console.print()
     console.print(table)
     console.print()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _format_type(tensor: Json) -> str:

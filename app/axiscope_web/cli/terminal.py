@@ -1,13 +1,15 @@
 """Put users' text on a terminal as text: never as Rich markup, and never as control codes."""
 
-import re
+import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from rich.cells import cell_len
+import typer
 from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
-
-from axiscope import AxiscopeError
 
 
 def open_console(*, stderr: bool = False) -> Console:
@@ -22,16 +24,15 @@ def plain(text: str, style: str = "") -> Text:
     return Text.assemble((shown, style))  # a span, so that text added to it does not take the style
 
 
-def print_error(error: AxiscopeError, script: str | None) -> None:
-    """Print a refusal and, where it has a place in `script`, that line with a marker under the column."""
+def print_json(document: dict[str, Any]) -> None:
+    typer.echo(json.dumps(document, indent=2))
+
+
+@contextmanager
+def progress_bar(is_shown: bool = True) -> Iterator[Callable[[float, str], None]]:
+    """A bar on standard error, if that is a terminal. Call it with the share that is done and what is going on."""
     console = open_console(stderr=True)
-    console.print(plain("error: ", "bold red") + plain(str(error)), soft_wrap=True)
-    lines = re.split(r"\r\n|\r|\n", script) if script else []
-    if error.line is None or error.line > len(lines):
-        return
-    line = lines[error.line - 1]
-    number = str(error.line)
-    console.print(plain(f" {number} | ", "dim") + plain(line.expandtabs(4)), soft_wrap=True)
-    if error.column is not None:
-        indent = cell_len(plain(line[: error.column - 1].expandtabs(4)).plain)
-        console.print(plain(f" {' ' * len(number)} | ", "dim") + plain(" " * indent + "^", "bold red"), soft_wrap=True)
+    columns = (BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not (is_shown and console.is_terminal)) as bar:
+        task = bar.add_task("Planning", total=1)
+        yield lambda done, stage: bar.update(task, completed=done, description=plain(stage).plain)

@@ -1,23 +1,24 @@
 """`axiscope tune`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 import typer
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from axiscope_web import tuning
 from axiscope_web.cli.arguments import build_request
-from axiscope_web.cli.commands import AsJson, Device, Dim, Dtype, Mesh, Program, Shard, _print_json, _reporting_errors
-from axiscope_web.cli.terminal import open_console, plain
+from axiscope_web.cli.errors import EXIT_INTERRUPTED, reporting_errors
+from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Mesh, Program, Shard
+from axiscope_web.cli.tables import note, number_table
+from axiscope_web.cli.terminal import open_console, plain, print_json
 from axiscope_web.tuning import Json
 from axiscope_web.wording import count, format_decimal, format_seconds, format_share
 
-EXIT_INTERRUPTED = 130  # as a shell reports Ctrl-C
 LIVE_KERNELS = 8
 SPARK_WIDTH = 32
 SPARKS = "▁▂▃▄▅▆▇█"
@@ -36,16 +37,14 @@ def tune(
     as_json: AsJson = False,
 ) -> None:
     """Search for faster schedules on this machine. Later runs use the winners, and Ctrl-C keeps them."""
-    with _reporting_errors():
-        request = build_request(
-            program, mesh=mesh, shard=shard or [], dims=dim or [], devices=device or [], dtype=dtype
-        )
-    with _reporting_errors(request):
+    with reporting_errors():
+        request = build_request(program, mesh=mesh, shard=shard, dims=dim, devices=device, dtype=dtype)
+    with reporting_errors(request):
         report = _watch(request, trials)
     if not report:
         open_console(stderr=True).print("Stopped before anything was measured.")
     elif as_json:
-        _print_json(report)
+        print_json(report)
     else:
         open_console().print(Group(*_final(report)))
     if not report.get("finished"):
@@ -92,8 +91,7 @@ def _final(report: Json) -> Iterator[RenderableType]:
         yield from _kernels(report["kernels"])
         yield from _funnel(report["stages"], has_reasons=True)
         yield Text()
-    for note in report["notes"]:
-        yield plain("note: ", "bold cyan") + plain(note)
+    yield from map(note, report["notes"])
     ending = "Finished" if report["finished"] else "Stopped after"
     yield Text(f"{ending} {count(report['trials'], 'trial')} in {format_seconds(report['seconds'])}.")
     if winners := sum(kernel["trace"] is not None for kernel in report["kernels"]):
@@ -128,7 +126,8 @@ def _kernels(kernels: list[Json]) -> Iterator[RenderableType]:
         (kernel["name"], f"{kernel['launches']:,}", f"{len(kernel['trial_seconds']):,}", *measured(kernel))
         for kernel in kernels
     )
-    yield from _table(("Kernel", "Launches", "Trials", "Share", "Before", "After", "Gain", "FLOP/s"), rows)
+    yield Text()
+    yield number_table(("Kernel", "Launches", "Trials", "Share", "Before", "After", "Gain", "FLOP/s"), rows)
 
 
 def _funnel(stages: list[Json], *, has_reasons: bool) -> Iterator[RenderableType]:
@@ -136,19 +135,10 @@ def _funnel(stages: list[Json], *, has_reasons: bool) -> Iterator[RenderableType
         time = format_seconds(stage["seconds"]) if stage["candidates"] else "-"
         return stage["name"], f"{stage['candidates']:,}", f"{stage['refused']:,}", time
 
-    yield from _table(("Stage", "Candidates", "Refused", "Time"), map(row, stages))
+    yield Text()
+    yield number_table(("Stage", "Candidates", "Refused", "Time"), map(row, stages))
     if has_reasons and any(stage["reasons"] for stage in stages):
         yield Text()
         for stage in stages:
             for reason, amount in stage["reasons"].items():
                 yield plain(f"{stage['name']} refused {amount:,}: ", "bold") + plain(reason)
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[RenderableType]:
-    """A name and then numbers, after a blank line."""
-    numbers = (Column(header, justify="right", no_wrap=True) for header in headers[1:])
-    table = Table(Column(headers[0], overflow="fold"), *numbers, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(plain, row))
-    yield Text()
-    yield table

@@ -11,7 +11,8 @@ import axiscope
 from axiscope import AxiscopeError
 from axiscope.backends.cuda.kernels import GPU
 from axiscope.ir.types import TensorType
-from axiscope.kernels.gpu_strategy import GpuSchedule, Tile, tiled_by
+from axiscope.kernels.gpu_schedule import GpuSchedule
+from axiscope.kernels.gpu_strategy import Tile, tiled_by
 from axiscope.ops import form_of
 from axiscope.targets.backend import Buffer, Call, IndexFault
 from cuda.forms import BACKEND, matmul_form, matmul_reference, op_form, schedules, whole_numbers

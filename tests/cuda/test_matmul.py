@@ -11,7 +11,8 @@ from axiscope.ir.arithmetic import cast, multiply, reduce, variable
 from axiscope.ir.expression import Load
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.types import TensorType
-from axiscope.kernels.gpu_strategy import TENSOR_TILES, TILES, GpuSchedule, Tile, tiled_by
+from axiscope.kernels.gpu_schedule import GpuSchedule
+from axiscope.kernels.gpu_strategy import TENSOR_TILES, TILES, Tile, tiled_by
 from cuda.forms import BACKEND, matmul_form, matmul_reference, op_form, schedules, whole_numbers
 from cuda.harness import KernelFault, execute
 

@@ -8,7 +8,8 @@ import pytest
 
 from axiscope import AxiscopeError
 from axiscope.backends.cuda.kernels import GPU
-from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Gpu, GpuSchedule, Tile, lowered, tiled_by
+from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Tile, lowered, tiled_by
 from axiscope.ops.reference import evaluate_op
 from axiscope.targets.backend import Workload
 from cuda.forms import matmul_form, matmul_reference, op_form, schedules, whole_numbers

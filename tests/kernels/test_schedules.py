@@ -14,8 +14,9 @@ from axiscope.backends.llvm import kernels_of
 from axiscope.codegen.emitter import ENTRY
 from axiscope.codegen.host import Library, compile_module, host_cpu
 from axiscope.ir.types import DTYPES, TensorType
+from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
-from axiscope.kernels.spaces import cpu_space, replay_on_cpu
+from axiscope.kernels.spaces import cpu_space
 from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op

@@ -12,7 +12,6 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.codegen import host
 from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.memory import plan_arena
 from programs import assert_right, kinds, plan, script
@@ -75,6 +74,7 @@ def test_inputs_in_any_memory_order_or_a_wider_type():
         ({"ids": [0, 1, 2]}, r"needs `table` \(float32\[8, 4\]\)"),
         ([[0, 1, 2]], "as a mapping"),
         ({"ids": [0, 1], "table": np.ones((8, 4))}, r"must have the shape \[3\]"),
+        ({"ids": [0, [1, 2], 2], "table": np.ones((8, 4))}, "rows differ"),
         ({"ids": [0, 1.5, 2], "table": np.ones((8, 4))}, "must be int64"),
         ({"ids": ["0", "1", "2"], "table": np.ones((8, 4))}, "must be int64"),
         ({"ids": [0, 1, 2], "tabel": np.ones((8, 4))}, "Did you mean `table`"),
@@ -104,21 +104,6 @@ def test_an_opaque_call_is_planned_but_not_run():
 def test_a_run_too_large_for_the_machine_is_refused():
     with pytest.raises(AxiscopeError, match="this machine has"):
         plan(script("return R.exp(x)", x=(2**22, 2**22))).build()
-
-
-def test_kernels_are_cached_on_disk_and_rebuilt_if_damaged(tmp_path, monkeypatch):
-    monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))
-    compiled, optimize = [], host.optimized
-    monkeypatch.setattr(host, "optimized", lambda *arguments: compiled.append(1) or optimize(*arguments))
-    planned = plan(MATMUL, 1)
-    assert_right(planned)
-    first = len(compiled)
-    assert_right(planned)
-    assert len(compiled) == first >= 2
-    for path in (tmp_path / "kernels").iterdir():
-        path.write_bytes(path.read_bytes()[:-9])
-    assert_right(planned)
-    assert len(compiled) == first + 2
 
 
 def test_the_arena_reuses_memory():

@@ -3,14 +3,12 @@
 `arguments` holds the addresses of a fault flag, the result and the operands. The call runs tasks `begin` to `end`.
 """
 
-from functools import lru_cache
-
 from axiscope.codegen import scalars
 from axiscope.codegen.builder import Value, literal, vector_type
 from axiscope.codegen.emitter import ENTRY, Emitter
 from axiscope.ir.arithmetic import affine
 from axiscope.ir.expression import Affine, Expr
-from axiscope.kernels.loop_ir import Block, LoopNest, Prefetch, Register, Shared, SharedLoad, SharedStore, Statement
+from axiscope.kernels.loop_ir import Block, LoopNest, Prefetch, Shared, SharedLoad, SharedStore, Statement, can_change
 
 
 def emit_module(nest: LoopNest) -> str:
@@ -37,11 +35,6 @@ def emit_module(nest: LoopNest) -> str:
     )
 
 
-@lru_cache(maxsize=1 << 14)
-def _can_change(expression: Expr) -> bool:
-    return isinstance(expression, Register | SharedLoad) or any(map(_can_change, expression.children))
-
-
 class CpuEmitter(Emitter):
     def __init__(self, nest: LoopNest) -> None:
         super().__init__(nest)
@@ -55,7 +48,7 @@ class CpuEmitter(Emitter):
         self._lasting.clear()
 
     def value(self, expression: Expr) -> Value:
-        if _can_change(expression):
+        if can_change(expression):
             return super().value(expression)
         if expression not in self._lasting:
             self._lasting[expression] = self.compute(expression)

@@ -36,9 +36,9 @@ class Emitter:
                 self.store(indices, builder.widen(self.value(value), lanes))
             case For(variable, body, is_parallel):
                 ends = ("%begin", "%end") if is_parallel else ("0", str(variable.extent))
-                with builder.loop(*(Value(end, self.counter_type(variable)) for end in ends)) as self.counters[
-                    variable
-                ]:
+                start, stop = (Value(end, self.counter_type(variable)) for end in ends)
+                with builder.loop(start, stop) as counter:
+                    self.counters[variable] = counter
                     self.block(body)
             case Tiles(variable, index, body, last):
                 position = self.counters[variable] = self.value(index)

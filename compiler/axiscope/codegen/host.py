@@ -1,10 +1,8 @@
-"""Compiles LLVM modules for this machine, caches the objects on disk, and links them into the process."""
+"""Compiles LLVM modules for this machine, and links them into the process."""
 
-import contextlib
 import hashlib
 import itertools
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -13,11 +11,10 @@ from pathlib import Path
 import llvmlite
 import llvmlite.binding as llvm
 
+from axiscope.codegen.cache import cached
 from axiscope.codegen.optimizer import optimized
 from axiscope.kernels.strategy import Cpu
-from axiscope.storage import data_directory
 
-_DIGEST_BYTES = 32
 _lock = threading.RLock()  # a target machine serves one compile at a time
 _library_numbers = itertools.count()
 
@@ -51,7 +48,7 @@ def _jit() -> llvm.LLJIT:
     return llvm.create_lljit_compiler()
 
 
-def listing(text: str, is_laid_out: bool = False) -> tuple[str, str]:
+def listing(text: str, is_laid_out: bool) -> tuple[str, str]:
     """The optimised LLVM IR and the assembly of a module."""
     with _lock, llvm.create_context() as context, optimized(text, context, _machine(), is_laid_out) as module:
         return str(module), _machine().emit_assembly(module)
@@ -76,23 +73,15 @@ def compile_module(text: str) -> bytes:
 
 
 def cached_object(key: str, write_module: Callable[[], str], is_laid_out: bool = False) -> bytes:
-    """The object file of the module that `key` names. A cached one that fails its checksum is compiled again."""
-    path = data_directory() / "kernels" / f"{fingerprint(key)}.o"
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
-            return stored[_DIGEST_BYTES:]
-    text = write_module()
-    with _lock, llvm.create_context() as context, optimized(text, context, _machine(), is_laid_out) as module:
-        code: bytes = _machine().emit_object(module)
-    # A full or read-only disk only costs a compile next time.
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_bytes(hashlib.sha256(code).digest() + code)
-            draft.replace(path)
-    return code
+    """The object file of the module that `key` names. Its text is written only if the cache lacks it."""
+
+    def make() -> bytes:
+        text = write_module()
+        with _lock, llvm.create_context() as context, optimized(text, context, _machine(), is_laid_out) as module:
+            code: bytes = _machine().emit_object(module)
+        return code
+
+    return cached(fingerprint(key), make)
 
 
 class Library:

@@ -88,9 +88,8 @@ def cast(builder: Builder, value: Value, source: str, target: str) -> Value:
         return builder.call(f"llvm.fpto{_sign(target)}i.sat.{result.suffix}.{value.suffix}", result, value)
     if element != value.element:
         if target not in FLOATS:
-            instruction = (
-                "trunc" if int(element[1:]) < int(value.element[1:]) else "sext" if _sign(source) == "s" else "zext"
-            )
+            is_narrower = int(element[1:]) < int(value.element[1:])
+            instruction = "trunc" if is_narrower else "sext" if _sign(source) == "s" else "zext"
         elif source in FLOATS:
             instruction = "fpext" if element == "double" else "fptrunc"
         else:

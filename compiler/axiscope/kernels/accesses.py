@@ -19,8 +19,7 @@ from axiscope.ir.conditions import TRUE
 from axiscope.ir.expression import Expr, Load, Var, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Shape, strides_of
-from axiscope.kernels.loop_ir import LANE, Part, Register
-from axiscope.kernels.lowering import substituted
+from axiscope.kernels.loop_ir import LANE, Part, Register, substituted
 
 
 def lane_of(*values: Expr) -> Var | None:

@@ -38,8 +38,9 @@ from axiscope.kernels.loop_ir import (
     SharedStore,
     Statement,
     Store,
+    combine,
+    substituted,
 )
-from axiscope.kernels.lowering import combine, substituted
 from axiscope.kernels.schedule import Loop
 
 IN_FLIGHT = 4  # vectors that one turn of a long loop loads together
@@ -88,9 +89,8 @@ class ThreadLowering:
 
     def locate(self, starts: Mapping[Var, Expr], vector: Var | None = None, lanes: int = 1) -> tuple[Known, Expr]:
         found = [locate(self.schedule.parts(axis), at, lanes if axis is vector else 1) for axis, at in starts.items()]
-        return {axis: at for indices, _ in found for axis, at in indices.items()}, both(
-            *(inside for _, inside in found)
-        )
+        known = {axis: at for indices, _ in found for axis, at in indices.items()}
+        return known, both(*(inside for _, inside in found))
 
     def store(self, known: Known, inside: Expr, lanes: int) -> Block:
         indices = tuple(known[axis] for axis in self.form.loops)

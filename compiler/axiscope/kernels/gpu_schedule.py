@@ -23,7 +23,7 @@ from axiscope.ir.expression import Call, Const, Expr, Load, Reduce, Var, loads_i
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES, working_dtype
 from axiscope.kernels.accesses import is_whole_vector, locate, runs_along
-from axiscope.kernels.lowering import substituted
+from axiscope.kernels.loop_ir import substituted
 from axiscope.kernels.partials import in_parts
 from axiscope.kernels.schedule import Kind, Loop, Schedule, require
 

@@ -1,4 +1,4 @@
-"""The schedules that a kernel can get on a GPU. A back end needs only `Gpu`, `IMPLEMENTATIONS` and `lowered`:
+"""The schedules that a kernel can get on a GPU. A back end needs only a `Gpu`, `IMPLEMENTATIONS` and `lowered`:
 
 schedule = IMPLEMENTATIONS["tiled"](workload, gpu)      # None if it does not suit; "naive" always does
 for each, nest in lowered(schedule): …                  # `loop_ir` describes a `GpuNest`
@@ -20,8 +20,6 @@ from axiscope.kernels.gpu_schedule import FRAGMENT, MAX_LANES, Gpu, GpuSchedule,
 from axiscope.kernels.loop_ir import GpuNest
 from axiscope.kernels.staging import StagedLowering, TensorLowering
 from axiscope.targets.backend import Workload
-
-__all__ = ["IMPLEMENTATIONS", "Gpu", "GpuSchedule", "lowered"]
 
 THREADS = 256
 ROOMY = 512  # threads of a block that can each hold a part of a row in registers

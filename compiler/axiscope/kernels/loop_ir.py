@@ -8,13 +8,14 @@ has the feature: lanes, `Fold` and `Part` with vectors, `Combine` with shuffles,
 `LoadMatrices` and `MultiplyMatrices` with tensor cores. `Tiles` and `Prefetch` are for CPUs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias
 
-from axiscope.ir.arithmetic import variable
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
-from axiscope.ir.types import TensorType
+from axiscope.ir.arithmetic import call, variable, with_children
+from axiscope.ir.expression import Call, Expr, Load, Reduce, Var
+from axiscope.ir.types import FLOATS, TensorType
 
 LANE = "lane"
 
@@ -207,10 +208,6 @@ class LoopNest:
     body: Block
     tasks: int
 
-    def __str__(self) -> str:
-        operands = ", ".join(f"in{number}: {operand}" for number, operand in enumerate(self.operands))
-        return "\n".join([f"kernel({operands}) -> out: {self.result}", *_lines(self.body, "  ")])
-
 
 @dataclass(frozen=True)
 class GpuNest(LoopNest):
@@ -227,70 +224,32 @@ class GpuNest(LoopNest):
     def thread(self) -> Var:
         return variable("thread", self.threads)
 
-    def __str__(self) -> str:
-        signature, *body = super().__str__().splitlines()
-        buffers = (f"  shared {buffer.name}: {buffer.type}" for buffer in self.shared)
-        return "\n".join(
-            [signature, f"  block in range({self.tasks}), thread in range({self.threads})", *buffers, *body]
-        )
+
+@lru_cache(maxsize=1 << 14)
+def can_change(value: Expr) -> bool:
+    """Whether a statement can alter it, so that an emitter must compute it again for the next."""
+    return isinstance(value, Register | Part | SharedLoad) or any(map(can_change, value.children))
 
 
-def _lines(block: Block, indent: str) -> Iterator[str]:
-    for statement in block:
-        match statement:
-            case Assign(register, value):
-                yield f"{indent}{register.name} = {_text(value)}"
-            case Fold(register, combiner, vector):
-                yield f"{indent}{register.name} = {combiner}({register.name}, *{vector.name})"
-            case Store(indices, value):
-                yield f"{indent}out[{', '.join(map(_text, indices))}] = {_text(value)}"
-            case For(variable, body, is_parallel):
-                yield f"{indent}{'parallel ' if is_parallel else ''}for {variable.name} in range({variable.extent}):"
-                yield from _lines(body, indent + "  ")
-            case Tiles(variable, index, body, last):
-                yield f"{indent}{variable.name} = {_text(index)}"
-                if last:
-                    yield f"{indent}if {variable.name} < {variable.extent}:"
-                    yield from _lines(body, indent + "  ")
-                    yield f"{indent}else:"
-                yield from _lines(last, indent + "  ") if last else _lines(body, indent)
-            case If(condition, body):
-                yield f"{indent}if {_text(condition)}:"
-                yield from _lines(body, indent + "  ")
-            case SharedStore(buffer, index, value):
-                yield f"{indent}{buffer.name}[{_text(index)}] = {_text(value)}"
-            case _:
-                fields = (_text(field) if isinstance(field, Expr) else field for field in vars(statement).values())
-                arguments = (field.name if isinstance(field, Shared) else str(field) for field in fields)
-                yield f"{indent}{type(statement).__name__}({', '.join(arguments)})"
+def substituted(root: Expr, known: Mapping[Any, Expr]) -> Expr:
+    """`root` with its variables and all its reductions replaced."""
+    done: dict[Expr, Expr] = dict(known)
+
+    def visit(part: Expr) -> Expr:
+        if part not in done:
+            children = tuple(map(visit, part.children))
+            if isinstance(part, Load):
+                done[part] = Load(part.dtype, part.operand, children)
+            else:
+                done[part] = with_children(part, children) if children else part
+        return done[part]
+
+    return visit(root)
 
 
-_INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "floor_mod": "%"}
-_LONGEST_TEXT = 2000  # shared subexpressions are written out each time, which can be exponential
-
-
-def _text(value: Expr, room: int = _LONGEST_TEXT) -> str:
-    parts: list[str] = []
-    for child in value.children:
-        left = room - sum(map(len, parts)) - 4
-        parts.append(_text(child, left) if left > 0 else "…")
-    match value:
-        case Const():
-            return f"{value.value:.9g}" if isinstance(value.value, float) else str(value.value)
-        case Var():
-            return f"lanes({value.extent})" if value.name == LANE else value.name
-        case Register():
-            return value.name
-        case Part():
-            return f"{value.register.name}[{value.first}{f':{value.first + value.lanes}' * (value.lanes > 1)}]"
-        case SharedLoad():
-            return f"{value.buffer.name}[{parts[0]}]"
-        case Load():
-            return f"in{value.operand}[{', '.join(parts)}]"
-        case Affine():
-            terms = [part if n == 1 else f"{n}*{part}" for part, (_, n) in zip(parts, value.terms, strict=True)]
-            return f"({' + '.join(terms + [str(value.offset)] * bool(value.offset))})"
-        case Call(function=function) if function in _INFIX:
-            return f"({parts[0]} {_INFIX[function]} {parts[1]})"
-    assert isinstance(value, Call)
-    return f"{value.dtype if value.function == 'cast' else value.function}({', '.join(parts)})"
+def combine(reduction: Reduce, register: Register, term: Expr) -> Assign:
+    """One step of a reduction. A sum of products of floats rounds once."""
+    match reduction.combiner, term:
+        case "add", Call(function="multiply") as product if product.dtype in FLOATS:
+            return Assign(register, call("multiply_add", *product.arguments, register))
+    return Assign(register, call(reduction.combiner, register, term))

@@ -8,12 +8,10 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from axiscope.ir.arithmetic import affine, bounds, call, const, flatten, identity_of, unflatten, variable, with_children
+from axiscope.ir.arithmetic import affine, bounds, const, flatten, identity_of, unflatten, variable
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import INDEX, Call, Expr, Load, Reduce, Var, loads_in, reductions_in
-from axiscope.ir.types import FLOATS
+from axiscope.ir.expression import INDEX, Expr, Reduce, Var, loads_in, reductions_in
 from axiscope.kernels.loop_ir import (
     LANE,
     Assign,
@@ -26,6 +24,8 @@ from axiscope.kernels.loop_ir import (
     Statement,
     Store,
     Tiles,
+    combine,
+    substituted,
 )
 from axiscope.kernels.schedule import Loop, Schedule
 from axiscope.kernels.strategy import Cpu, is_contiguous
@@ -64,32 +64,9 @@ class _Scope:
         return substituted(root, {axis: self.index(axis) for axis in root.variables} | dict(self.registers.items()))
 
 
-def substituted(root: Expr, known: Mapping[Any, Expr]) -> Expr:
-    """`root` with its variables and all its reductions replaced."""
-    done: dict[Expr, Expr] = dict(known)
-
-    def visit(part: Expr) -> Expr:
-        if part not in done:
-            children = tuple(map(visit, part.children))
-            if isinstance(part, Load):
-                done[part] = Load(part.dtype, part.operand, children)
-            else:
-                done[part] = with_children(part, children) if children else part
-        return done[part]
-
-    return visit(root)
-
-
 def lower(schedule: Schedule, cpu: Cpu) -> LoopNest:
     """The schedule's packs must have been extracted."""
     return _Lowering(schedule.verified(), cpu).run()
-
-
-def combine(reduction: Reduce, register: Register, term: Expr) -> Assign:
-    match reduction.combiner, term:
-        case "add", Call(function="multiply") as product if product.dtype in FLOATS:
-            return Assign(register, call("multiply_add", *product.arguments, register))
-    return Assign(register, call(reduction.combiner, register, term))
 
 
 class _Lowering:

@@ -38,8 +38,8 @@ from axiscope.kernels.loop_ir import (
     SharedStore,
     Store,
     Tiles,
+    substituted,
 )
-from axiscope.kernels.lowering import substituted
 
 UNROLLED = 4
 

@@ -22,6 +22,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Load, Reduce, Var, loads_in
 from axiscope.ir.form import Form
+from axiscope.targets.space import Trace, trace_text
 
 MAX_LANES = 64
 MAX_UNROLLED = 64
@@ -72,14 +73,14 @@ class Schedule:
     # A reduction that is not among the loops is computed where its value is first needed.
     accumulated: Reduce | None = None
     packed: tuple[int, ...] = ()
-    trace: tuple[tuple[str | int, ...], ...] = ()
+    trace: Trace = ()
     prefetched: tuple[int, str] | None = None
 
     @staticmethod
     def naive(form: Form) -> "Schedule":
         return Schedule(form, tuple(Loop(axis.name, axis, 1, axis.extent) for axis in form.loops))
 
-    def replay(self, trace: tuple[tuple[str | int, ...], ...]) -> Self:
+    def replay(self, trace: Trace) -> Self:
         schedule = self
         for name, *arguments in trace:
             require(name in self.STEPS, f"there is no step `{name}`")
@@ -182,4 +183,4 @@ class Schedule:
         return made
 
     def __str__(self) -> str:
-        return "\n".join(" ".join(map(str, step)) for step in self.trace)
+        return trace_text(self.trace)

@@ -1,46 +1,15 @@
-"""The design spaces of CPU kernels, and the replay of a trace that a user wrote."""
+"""The design spaces of CPU kernels."""
 
-import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-from axiscope.errors import AxiscopeError
 from axiscope.kernels.attention import OnlineSchedule, recognise
 from axiscope.kernels.schedule import Schedule, require
 from axiscope.kernels.strategy import Cpu, Tiling, products, row_by_row, tiled
 from axiscope.targets.backend import Workload
-from axiscope.targets.space import DesignSpace, Postprocessor, Trace, trace_text
+from axiscope.targets.space import DesignSpace, Postprocessor
 
-AnySchedule = TypeVar("AnySchedule", bound=Schedule)
 _TILES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
-
-
-def replayed(start: AnySchedule, trace: Trace) -> AnySchedule:
-    """As `replay`, for a trace that may hold anything. A refusal names the step."""
-    schedule = start
-    for number, (name, *arguments) in enumerate(trace, 1):
-        try:
-            require(name in start.STEPS, f"there is no step `{name}` here. There are {', '.join(start.STEPS)}")
-            _check_arguments(getattr(schedule, str(name)), arguments)
-            schedule = schedule.replay(((name, *arguments),))
-        except AxiscopeError as error:
-            step = trace_text(trace[number - 1 : number])[:80]
-            raise AxiscopeError(f"Step {number}, `{step}`: {error.message}") from None
-    return schedule.verified()
-
-
-def _check_arguments(step: Any, arguments: list[str | int]) -> None:
-    parameters = list(inspect.signature(step).parameters.values())
-    usage = " ".join(each.name.upper() + "…" * (each.kind is each.VAR_POSITIONAL) for each in parameters)
-    if parameters and parameters[-1].kind is parameters[-1].VAR_POSITIONAL:
-        parameters[-1:] = parameters[-1:] * (len(arguments) - len(parameters) + 1)
-    fits = [each.annotation for each in parameters] == list(map(type, arguments))
-    require(fits, f"`{step.__name__}` takes {usage or 'no arguments'}")
-
-
-def replay_on_cpu(workload: Workload, trace: Trace) -> Schedule:
-    is_online = trace and trace[0][0] == "online"
-    return replayed(OnlineSchedule(workload.form, ()) if is_online else Schedule.naive(workload.form), trace)
 
 
 def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:

@@ -37,8 +37,9 @@ from axiscope.kernels.loop_ir import (
     SharedLoad,
     SharedStore,
     Statement,
+    combine,
+    substituted,
 )
-from axiscope.kernels.lowering import combine, substituted
 
 
 class StagedLowering(ThreadLowering):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from axiscope.ir.arithmetic import flatten, terms_of
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import Expr, Load, Var, loads_in
+from axiscope.ir.expression import Load, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES
 from axiscope.kernels.attention import OnlineSchedule, recognise
@@ -59,9 +59,8 @@ def _long_axes(form: Form) -> list[Var]:
     return [axis for axis in form.loops if axis.extent > 1]
 
 
-def default_schedule(form: Form, cpu: Cpu, stored: frozenset[int] = frozenset()) -> Schedule:
-    """`stored` names the operands that are the same in every run, and so cost nothing to pack."""
-    return register_tiled(Workload(form, stored), cpu) or row_by_row(form, cpu) or Schedule.naive(form)
+def default_schedule(form: Form, cpu: Cpu) -> Schedule:
+    return register_tiled(Workload(form), cpu) or row_by_row(form, cpu) or Schedule.naive(form)
 
 
 def online_attention(form: Form, cpu: Cpu) -> Schedule | None:
@@ -91,7 +90,6 @@ def products(workload: Workload) -> Iterator[Product]:
 def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
     """A contraction: a few rows times a few vectors of results stay in registers for the whole sum."""
     form, found = workload.form, list(products(workload))
-
     # With its filters as the panel, a convolution reads its windows where they lie. Packing them would unroll them.
     has_windows = bool(found) and len(form.reductions[0].loops) > 1
     product = min(found, key=lambda each: has_windows and each.panel.operand not in workload.stored, default=None)
@@ -152,12 +150,11 @@ def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
     width *= streams
     schedule = Schedule.naive(form).accumulate().split(j, width)
     schedule = schedule.split(f"{j}.0", min(tiling.column_tiles, ceil_divide(column.extent, width)))
-    across = [f"{j}.1.0", f"{j}.1.1.0", f"{j}.1.1.1"] if streams > 1 else [f"{j}.1.0", f"{j}.1.1"]
-    schedule = (
-        schedule.split(f"{j}.1", width // streams).split(f"{j}.1.1", lanes)
-        if streams > 1
-        else schedule.split(f"{j}.1", lanes)
-    )
+    if streams > 1:
+        schedule = schedule.split(f"{j}.1", width // streams).split(f"{j}.1.1", lanes)
+        across = [f"{j}.1.0", f"{j}.1.1.0", f"{j}.1.1.1"]
+    else:
+        schedule, across = schedule.split(f"{j}.1", lanes), [f"{j}.1.0", f"{j}.1.1"]
     if row:
         schedule = schedule.split(row.name, min(tiling.rows, row.extent))
         schedule = schedule.split(f"{row.name}.0", min(tiling.row_tiles, ceil_divide(row.extent, tiling.rows)))
@@ -192,7 +189,7 @@ def row_by_row(form: Form, cpu: Cpu, vectors: int = 1, vectors_per_task: int = V
     if not _long_axes(form):
         return None
     schedule, last = Schedule.naive(form), _long_axes(form)[-1]
-    fixed = _dependencies(form.reductions)
+    fixed = {axis for reduction in form.reductions for axis in reduction.variables}
     outer = [axis for axis in form.loops if axis in fixed or not form.reductions]
     inner = [axis for axis in form.loops if axis not in outer]
     names = {axis: [axis.name] for axis in form.loops}
@@ -209,7 +206,3 @@ def row_by_row(form: Form, cpu: Cpu, vectors: int = 1, vectors_per_task: int = V
     for name in parallel:
         schedule = schedule.parallel(name)
     return (schedule.vectorize(*vector) if vector else schedule).verified()
-
-
-def _dependencies(parts: Iterable[Expr]) -> frozenset[Var]:
-    return frozenset[Var]().union(*(part.variables for part in parts))

@@ -16,7 +16,8 @@ from axiscope.runtime.assembly import launches
 from axiscope.runtime.checking import TOLERANCES, compare
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, Site
-from axiscope.runtime.executor import Executor, Processors
+from axiscope.runtime.executor import Executor
+from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.sharding.reasons import byte_size
@@ -74,9 +75,8 @@ class Bench:
         executable, site, stored = Executable(), self._site, self._workload.stored
         given = zip(self._workload.form.operands, self._operands, strict=True)
         buffers = [executable.bring(Buffer(*pair, is_stored=n in stored), site, "") for n, pair in enumerate(given)]
-        made = list(
-            launches(executable, "", Group(), site, self._workload, site.target.backend.kernels(schedule), buffers)
-        )
+        kernels = site.target.backend.kernels(schedule)
+        made = launches(executable, "", Group(), site, self._workload, kernels, buffers)
         made[-1].call.result.is_stored = False  # a kernel that would run at load is timed all the same
         for launch in made:
             executable.add(launch)

@@ -15,9 +15,10 @@ from axiscope.ir.types import DTYPES, Array, Shape
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, writes
-from axiscope.runtime.executor import Executor, Processors, arrays_of
+from axiscope.runtime.executor import Executor, arrays_of
 from axiscope.runtime.inputs import bind_inputs, parameters
 from axiscope.runtime.loader import ShardFolder, ShardLoader
+from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
 from axiscope.sharding.cost import device_costs
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores

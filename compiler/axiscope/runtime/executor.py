@@ -1,4 +1,4 @@
-"""Runs an executable: opens its processors, compiles, gives every buffer memory, and steps through the instructions."""
+"""Runs an executable: compiles, gives every buffer memory, and steps through the instructions."""
 
 import itertools
 import time
@@ -19,49 +19,13 @@ from axiscope.runtime.executable import (
     Launch,
     Load,
     Shards,
-    Site,
     reads,
     writes,
 )
 from axiscope.runtime.memory import allocate, allocate_together, plan_arena, plan_blocks, view
+from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
-from axiscope.targets.backend import Accelerator, Buffer, Device, IndexFault, Region
-from axiscope.targets.target import Target
-
-
-class Processors:
-    """Maps sites onto the hardware. On `cuda:k`, the machine's nth worker gets GPU k + n, wrapping around."""
-
-    def __init__(self, worker_of: Callable[[int], int], threads: int) -> None:
-        self._worker_of, self._threads = worker_of, threads
-        self._counts: dict[str, int] = {}
-        self.opened: dict[tuple[str, int], Device] = {}
-        self.compiled: set[tuple[Device, str]] = set()  # several executors may share a kernel
-
-    def key(self, site: Site) -> tuple[str, int]:
-        target = site.target
-        if target.kind not in self._counts:
-            self._counts[target.kind] = len(target.backend.attached())
-        count = self._counts[target.kind]
-        if target.index >= count:
-            raise AxiscopeError(f"There is no {target}: this machine has {count} of that kind, numbered from 0.")
-        return target.kind, (target.index + self._worker_of(site.device)) % count
-
-    def __getitem__(self, site: Site) -> Device:
-        kind, number = key = self.key(site)
-        if key not in self.opened:
-            self.opened[key] = Target(kind).backend.open(number, self._threads)
-        return self.opened[key]
-
-    def accelerator(self, site: Site) -> Accelerator:
-        device = self[site]
-        assert isinstance(device, Accelerator)
-        return device
-
-    def close(self) -> None:
-        self.compiled.clear()
-        while self.opened:
-            self.opened.popitem()[1].close()
+from axiscope.targets.backend import Buffer, Device, IndexFault, Region
 
 
 class _Stage(NamedTuple):

@@ -30,11 +30,15 @@ def bind_inputs(wanted: Sequence[Node], needed: Sequence[Node], given: Mapping[s
             raise AxiscopeError(f"The program takes no input `{name}`.{offer}")
     if missing := [f"`{node.name}` ({node.type})" for node in needed if node.name not in given]:
         raise AxiscopeError(f"The run needs {', '.join(missing[:10])}{' and more' if len(missing) > 10 else ''}.")
-    return {by_name[name]: _converted(by_name[name], np.asarray(array)) for name, array in given.items()}
+    return {by_name[name]: _converted(by_name[name], array) for name, array in given.items()}
 
 
-def _converted(node: Node, array: Array) -> Array:
+def _converted(node: Node, given: Any) -> Array:
     shape, dtype = node.type
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise AxiscopeError(f"`{node.name}` must have the shape {list(shape)}, and its rows differ.") from None
     if array.shape != shape:
         raise AxiscopeError(f"`{node.name}` must have the shape {list(shape)}, and it has {list(array.shape)}.")
     if array.dtype == DTYPES[dtype]:
@@ -43,11 +47,8 @@ def _converted(node: Node, array: Array) -> Array:
         with np.errstate(all="ignore"):
             converted = array.astype(DTYPES[dtype])
         # Floats may be rounded. Nothing else may change.
-        if (
-            np.array_equal(np.isfinite(converted), np.isfinite(array))
-            if dtype in FLOATS
-            else (converted == array).all()
-        ):
+        is_kept = np.isfinite(converted) == np.isfinite(array) if dtype in FLOATS else converted == array
+        if is_kept.all():
             return converted
     raise AxiscopeError(f"`{node.name}` must be {dtype}, and its {array.dtype} values do not all fit that type.")
 

@@ -6,7 +6,6 @@ A record is `tuning/TARGET-WORKLOAD/HARDWARE.json`, named by digests. One that c
 import contextlib
 import hashlib
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,9 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.digests import form_digest
 from axiscope.storage import data_directory
 from axiscope.targets.backend import Workload
+from axiscope.targets.saving import save_whole
 from axiscope.targets.space import Trace, read_trace
-from axiscope.targets.target import Target
+from axiscope.targets.target import Target, processors_of
 
 FORMAT = 1
 TUNED = "tuned"  # the name of a record among a kernel's implementations
@@ -34,9 +34,7 @@ def _folder(target: Target, workload: Workload) -> Path:
 
 
 def hardware_of(target: Target) -> dict[str, Any]:
-    attached = target.backend.attached()
-    if target.index >= len(attached):
-        raise AxiscopeError(f"There is no {target}: this machine has {len(attached)} of that kind, numbered from 0.")
+    attached = processors_of(target)
     return {name: attached[target.index][name] for name in ("name", "architecture", "cores")} | dict(target.limits)
 
 
@@ -47,8 +45,8 @@ def _name(target: Target) -> str:
 
 def find_record(target: Target, workload: Workload) -> Trace | None:
     folder = _folder(target, workload)
-    if folder.is_dir():  # only then is a driver asked what the hardware is
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AxiscopeError):
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError, AxiscopeError):
+        if folder.is_dir():  # only then is a driver asked what the hardware is
             record = json.loads((folder / _name(target)).read_bytes())
             return read_trace(record["trace"]) if record["format"] == FORMAT else None
     return None
@@ -58,9 +56,6 @@ def save_record(target: Target, workload: Workload, trace: Trace, seconds: float
     folder, name = _folder(target, workload), _name(target)
     record = {"format": FORMAT, "trace": trace, "seconds": seconds, "default_seconds": default_seconds}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as drafts:
-            Path(drafts, name).write_text(json.dumps(record | {"hardware": hardware_of(target)}), encoding="utf-8")
-            Path(drafts, name).replace(folder / name)
+        save_whole(folder / name, json.dumps(record | {"hardware": hardware_of(target)}).encode())
     except OSError as error:
         raise AxiscopeError(f"A tuning record cannot be saved in {folder.parent}: {error.strerror}.") from None

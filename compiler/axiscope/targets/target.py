@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import Self
+from typing import Any, Self
 
 from axiscope.errors import AxiscopeError
 from axiscope.targets.backend import Backend
@@ -58,3 +58,11 @@ class Target:
 
     def __repr__(self) -> str:
         return f"Target({self._name!r})"
+
+
+def processors_of(target: Target) -> list[dict[str, Any]]:
+    """All that are attached of a target's kind. It is refused if its own is not among them."""
+    attached = target.backend.attached()
+    if target.index >= len(attached):
+        raise AxiscopeError(f"There is no {target}: this machine has {len(attached)} of that kind, numbered from 0.")
+    return attached

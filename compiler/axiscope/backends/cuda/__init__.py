@@ -10,13 +10,13 @@ from axiscope.backends.cuda.kernels import GPU, CudaKernel, kernels_of
 from axiscope.codegen.elementary import MISSING_IN_FLOAT64
 from axiscope.ir.expression import Call, walk
 from axiscope.ir.form import Form
+from axiscope.kernels.gpu_schedule import GpuSchedule
 from axiscope.kernels.gpu_spaces import gpu_space
-from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, GpuSchedule
-from axiscope.kernels.spaces import replayed
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS
+from axiscope.kernels.loop_printer import nest_text
+from axiscope.kernels.replaying import replayed
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Trace
-
-__all__ = ["CudaBackend"]
 
 MAX_OPERANDS = 400  # a launch has room for 512 addresses, and fusion may add some
 
@@ -62,7 +62,7 @@ class CudaBackend(Backend):
 
         assert isinstance(kernel, CudaKernel)
         nest, (optimized, ptx) = kernel.nest, compile_to_ptx(kernel.source)
-        texts = {"loops": str(nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": ptx}
+        texts = {"loops": nest_text(nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": ptx}
         if find_ptxas():
             launch = f"{nest.tasks} blocks of {nest.threads} threads, {kernel.dynamic_bytes} bytes dynamic smem"
             with ThreadPoolExecutor() as pool:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from axiscope.codegen.nvptx import dynamic_bytes, emit_gpu_module
-from axiscope.kernels.gpu_strategy import Gpu, GpuSchedule, lowered
+from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
+from axiscope.kernels.gpu_strategy import lowered
 from axiscope.kernels.loop_ir import GpuNest
 from axiscope.targets.backend import Kernel
 

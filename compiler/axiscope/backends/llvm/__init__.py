@@ -16,11 +16,13 @@ from axiscope.ir.digests import form_digest
 from axiscope.ir.expression import loads_in
 from axiscope.kernels.attention import OnlineSchedule
 from axiscope.kernels.loop_ir import LoopNest
+from axiscope.kernels.loop_printer import nest_text
 from axiscope.kernels.lowering import lower
 from axiscope.kernels.online import lower_online
 from axiscope.kernels.packing import extract_packs
+from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
-from axiscope.kernels.spaces import cpu_space, replay_on_cpu
+from axiscope.kernels.spaces import cpu_space
 from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled, row_by_row
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
@@ -105,7 +107,7 @@ class LlvmBackend(Backend):
 
         assert isinstance(kernel, LlvmKernel)
         optimized, assembly = listing(kernel.module, kernel.is_laid_out)
-        return {"loops": str(kernel.nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": assembly}
+        return {"loops": nest_text(kernel.nest), "schedule": str(kernel.schedule), "llvm": optimized, "asm": assembly}
 
     def attached(self) -> list[dict[str, Any]]:
         return [host_description()]

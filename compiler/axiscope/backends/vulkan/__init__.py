@@ -12,14 +12,14 @@ from axiscope.codegen.wgsl.unrolling import MAX_TURNS, SURE_TO_FIT, within_limit
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import walk
 from axiscope.ir.form import Form
+from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
 from axiscope.kernels.gpu_spaces import gpu_space
-from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Gpu, GpuSchedule, lowered, naive
+from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, lowered, naive
+from axiscope.kernels.loop_printer import nest_text
+from axiscope.kernels.replaying import replayed
 from axiscope.kernels.schedule import require
-from axiscope.kernels.spaces import replayed
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Postprocessor, Trace
-
-__all__ = ["VulkanBackend"]
 
 # Kernels are made with no hardware, so they ask only for what every desktop driver gives.
 GPU = Gpu(max_threads=256, max_shared_bytes=32768, max_blocks=2**30, vector_bytes=16, processors=32)
@@ -117,7 +117,7 @@ class VulkanBackend(Backend):
 
     def listing(self, kernel: Kernel) -> dict[str, str]:
         assert isinstance(kernel, Shader)
-        return {"loops": str(kernel.nest), "schedule": str(kernel.schedule), "asm": kernel.source}
+        return {"loops": nest_text(kernel.nest), "schedule": str(kernel.schedule), "asm": kernel.source}
 
     def attached(self) -> list[dict[str, Any]]:
         _require_wgpu()

@@ -12,12 +12,7 @@ from axiscope.codegen.wgsl.memory import Storage
 from axiscope.ir.arithmetic import bounds, flatten, terms_of, within
 from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
 from axiscope.ir.types import TensorType
-from axiscope.kernels.loop_ir import LANE, Part, Register, SharedLoad
-
-
-@lru_cache(maxsize=1 << 14)
-def _can_change(value: Expr) -> bool:
-    return isinstance(value, Register | Part | SharedLoad) or any(map(_can_change, value.children))
+from axiscope.kernels.loop_ir import LANE, Part, Register, SharedLoad, can_change
 
 
 @lru_cache(maxsize=1 << 14)
@@ -73,7 +68,7 @@ class Writer:
         if isinstance(expression, Const):
             return scalars.literal(expression.value, type or own)
         key = (expression, lane if lanes_of(expression) > 1 else 0)
-        known = self.recent if _can_change(expression) else self.known
+        known = self.recent if can_change(expression) else self.known
         if key not in known:
             text = self._compute(*key)
             known[key] = text if text.isidentifier() else self.let(text)
@@ -122,7 +117,7 @@ class Writer:
 
     def _call(self, call: Call, lane: int) -> str:
         function, first, result = call.function, call.arguments[0], scalars.type_of(call)
-        if function in ("exp", "tanh", "erf"):
+        if function in APPROXIMATIONS:
             return self.value(APPROXIMATIONS[function](first), lane)
         if function == "select":
             chosen, otherwise = (self.value(arm, lane, result) for arm in call.arguments[1:])

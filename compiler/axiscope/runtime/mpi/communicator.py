@@ -52,10 +52,8 @@ class MpiCommunicator(Communicator):
         self.is_first = self._world.rank == 0
         self._ranks = {device: rank for rank, device in enumerate(sharded.devices)}
         machine = self._world.Split_type(MPI.COMM_TYPE_SHARED)
-        self._worker_on_machine, self.core_share = (
-            machine.rank,
-            min(self.core_share, (os.cpu_count() or 1) // machine.size),
-        )
+        self._worker_on_machine = machine.rank
+        self.core_share = min(self.core_share, (os.cpu_count() or 1) // machine.size)
         machine.Free()
         self._groups: dict[object, tuple[MPI.Comm, list[int]]] = {}
         for _, exchange in sharded.communication:

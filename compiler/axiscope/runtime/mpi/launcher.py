@@ -1,16 +1,14 @@
 """Starts ranks on this machine with no port that another machine could reach.
 
 The usual launchers listen on every interface. So the ranks are started here, each with a private socket on which it
-finds the others by PMI-1: a short protocol of `key=value` lines, which MPICH and its relatives speak.
+finds the others.
 """
 
-import contextlib
 import importlib
 import os
-import socket
 import subprocess
 import sys
-import threading
+import uuid
 from collections.abc import Iterator, Sequence
 from functools import cache
 from multiprocessing.connection import Connection, Pipe
@@ -19,6 +17,7 @@ from typing import IO
 
 from axiscope.errors import AxiscopeError
 from axiscope.runtime.children import child_environment
+from axiscope.runtime.mpi.pmi import PmiServer
 from axiscope.sharding.hardware import available_cores
 from axiscope.storage import data_directory
 
@@ -42,12 +41,22 @@ def _library_path() -> dict[str, str]:
     """Debian and Ubuntu rename MPICH's library, and mpi4py's wheel asks for the usual name. This links to it."""
     for library in Path("/usr/lib").glob("*/libmpich.so.12"):
         link = data_directory().absolute() / "mpich" / "libmpi.so.12"
-        link.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            link.symlink_to(library)
+        try:
+            _link(link, library)
+        except OSError as error:
+            raise AxiscopeError(f"The `mpi` engine cannot make the link {link}: {error.strerror}.") from None
         folders = dict.fromkeys([*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), str(link.parent)])
         return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
     return {}
+
+
+def _link(link: Path, library: Path) -> None:
+    """A data folder that was copied or restored may hold something else there. Several ranks may do this at once."""
+    if link.resolve() != library.resolve():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        draft = link.with_name(f"{uuid.uuid4().hex}.draft")
+        draft.symlink_to(library)
+        draft.replace(link)
 
 
 def _environment() -> dict[str, str]:
@@ -90,14 +99,12 @@ def launch(
 
     They are in sessions of their own, so Ctrl-C is this process's to act on.
     """
-    table, barrier = {"PMI_process_mapping": f"(vector,(0,1,{count}))"}, threading.Barrier(count)
-    environment = _environment() | {"PMI_SIZE": str(count)}
+    server, environment = PmiServer(count), _environment() | {"PMI_SIZE": str(count)}
     if count > available_cores():
         environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # waiting ranks give way to working ones
     for rank in range(count):
-        (server, client), (near, far) = socket.socketpair(), Pipe()
-        threading.Thread(target=_serve, args=(server, table, barrier), daemon=True, name="axiscope-pmi").start()
-        with client, far:
+        near, far = Pipe()
+        with server.connect() as client, far:
             process = subprocess.Popen(
                 [*command, str(far.fileno())],
                 env=environment | {"PMI_RANK": str(rank), "PMI_FD": str(client.fileno())},
@@ -108,35 +115,3 @@ def launch(
                 start_new_session=True,
             )
         yield process, near
-
-
-def _serve(connection: socket.socket, table: dict[str, str], barrier: threading.Barrier) -> None:
-    with connection, connection.makefile("r") as lines, contextlib.suppress(OSError, threading.BrokenBarrierError):
-        for line in lines:
-            fields = dict(field.partition("=")[::2] for field in line.split())
-            if fields.get("cmd") == "abort":
-                break
-            connection.sendall(f"cmd={_answer(fields, table, barrier)}\n".encode())
-    barrier.abort()
-
-
-def _answer(fields: dict[str, str], table: dict[str, str], barrier: threading.Barrier) -> str:
-    match fields.get("cmd"):
-        case "put":
-            table[fields["key"]] = fields["value"]
-            return "put_result rc=0 msg=success"
-        case "get" if fields["key"] in table:
-            return f"get_result rc=0 msg=success value={table[fields['key']]}"
-        case "barrier_in":
-            barrier.wait()
-            return "barrier_out"
-        case command:
-            fixed = {
-                "init": "response_to_init pmi_version=1 pmi_subversion=1 rc=0",
-                "get_maxes": "maxes kvsname_max=256 keylen_max=64 vallen_max=1024",
-                "get_appnum": "appnum appnum=0",
-                "get_my_kvsname": "my_kvsname kvsname=axiscope",
-                "get_universe_size": f"universe_size size={barrier.parties}",
-                "finalize": "finalize_ack",
-            }
-            return fixed.get(str(command), f"{command}_result rc=-1 msg=unknown value=unknown")

@@ -27,9 +27,10 @@ from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.engine import Build, Outcome, Progress, Run, stretched
 from axiscope.runtime.executable import Executable
-from axiscope.runtime.executor import Executor, Processors
+from axiscope.runtime.executor import Executor
 from axiscope.runtime.memory import padded_bytes, view
 from axiscope.runtime.mpi.launcher import launch, require_mpi
+from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
 from axiscope.sharding.legalize import ShardedProgram
 

@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,21 @@ from axiscope import AxiscopeError
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     """Load every array of an .npz file, or raise AxiscopeError saying what is wrong with it."""
+    with _opened(path) as archive:
+        return {member.removesuffix(".npy"): _read_member(archive, member) for member in archive.namelist()}
+
+
+def unpacked_bytes(path: Path) -> int:
+    """The most memory that `read_arrays` would fill, found without unpacking anything."""
+    with _opened(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return {member.removesuffix(".npy"): _read_member(archive, member) for member in archive.namelist()}
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise AxiscopeError(f"The inputs are not an .npz file as numpy.savez writes it ({error}).") from None
 

@@ -3,16 +3,25 @@
 from typing import Annotated, Any, Literal, Self
 
 from apiflask.fields import UploadFile
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, RootModel, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, RootModel, model_validator
 from werkzeug.datastructures import FileStorage
 
 from axiscope import AxiscopeError
+from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.request import Request, parse_request
 from axiscope.targets.space import Trace as Steps
 from axiscope.targets.space import read_trace
 from axiscope_web.tuning import DEFAULT_TRIALS, MAX_TRIALS
 
 Json = dict[str, Any]
+JobKind = Literal["run", "time", "tune", "search"]
+
+FIELDS_OF_KIND: dict[JobKind, set[str]] = {
+    "run": {"inputs", "prompt"},
+    "time": {"kernel", "schedule"},
+    "tune": {"trials"},
+    "search": {"memory_limit", "devices", "time_limit"},
+}
 
 
 def _accept_request(document: Any) -> Any:
@@ -30,12 +39,6 @@ def _accept_request(document: Any) -> Any:
         )
     parse_request(document)
     return document
-
-
-def _accept_kind(kind: Any) -> Any:
-    if kind == "search":
-        raise AxiscopeError('Jobs of kind "search" are not implemented. The kinds are "run", "time" and "tune".')
-    return kind
 
 
 RequestDocument = Annotated[Json, PlainValidator(_accept_request, json_schema_input_type=Request)]
@@ -56,7 +59,7 @@ class ExplainBody(Body):
 
 
 class JobBody(Body):
-    kind: Annotated[Literal["run", "time", "tune"], BeforeValidator(_accept_kind)]
+    kind: JobKind
     request: RequestDocument
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
     prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
@@ -65,17 +68,23 @@ class JobBody(Body):
     trials: int | None = Field(
         default=None, strict=True, ge=1, le=MAX_TRIALS, description=f"For kind `tune`: {DEFAULT_TRIALS} by default"
     )
+    memory_limit: float | None = Field(
+        default=None, strict=True, ge=1, le=1e30, description="For kind `search`: bytes a device, or the hardware's"
+    )
+    devices: int | None = Field(
+        default=None, strict=True, ge=1, le=MAX_DEVICES, description="For kind `search`: try the meshes of so many"
+    )
+    time_limit: float | None = Field(
+        default=None, strict=True, gt=0, le=1e9, description="For kind `search`: seconds to spend"
+    )
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
         if (self.kind == "time") != (self.kernel is not None):
             raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
-        if self.kind != "run" and (self.inputs, self.prompt) != (None, None):
-            raise AxiscopeError('Only a job of kind "run" takes `inputs` and `prompt`.')
-        if self.kind != "time" and self.schedule is not None:
-            raise AxiscopeError('Only a job of kind "time" takes `schedule`.')
-        if self.kind != "tune" and self.trials is not None:
-            raise AxiscopeError('Only a job of kind "tune" takes `trials`.')
+        for kind, names in FIELDS_OF_KIND.items():
+            if kind != self.kind and (given := [name for name in sorted(names) if getattr(self, name) is not None]):
+                raise AxiscopeError(f'Only a job of kind "{kind}" takes `{given[0]}`.')
         return self
 
 
@@ -173,12 +182,18 @@ class Job(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     id: str
-    kind: Literal["run", "time", "tune"]
+    kind: JobKind
     state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     progress: float = Field(default=0, description="From 0 to 1")
     stage: str = "Waiting for the worker"
-    result: Json | None = Field(default=None, description="A run's report, `timings`, or the tuning report so far")
+    result: Json | None = Field(default=None, description="A run's report, `timings`, or a report so far")
     error: str | None = Field(default=None, description="Why the job failed")
+
+
+class ExportPreview(BaseModel):
+    filename: str
+    text: str | None = Field(description="The file, or null where it is not text")
+    notes: list[str] = Field(description="What the format reorders or cannot say")
 
 
 class Upload(BaseModel):

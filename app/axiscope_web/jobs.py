@@ -1,21 +1,26 @@
 """The job queue. Jobs run one at a time, because each uses every core and reports its own speed."""
 
+import fcntl
 import logging
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from werkzeug.exceptions import ServiceUnavailable
 
 from axiscope import AxiscopeError
-from axiscope_web.documents import Job, JobBody, Json
+from axiscope.storage import data_directory
+from axiscope_web import tasks
+from axiscope_web.documents import FIELDS_OF_KIND, Job, JobBody, Json
 from axiscope_web.settings import Settings
 from axiscope_web.store import Store, new_id
-from axiscope_web.tasks import Run, Task, TimeKernel, Tune
 from axiscope_web.tuning import DEFAULT_TRIALS
 from axiscope_web.uploads import find_upload
-from axiscope_web.worker import TaskError, Worker
+from axiscope_web.worker import POLL_SECONDS, Bounds, Worker
+from axiscope_web.worker_loop import Task, TaskError
 
 INTERRUPTED = {"state": "failed", "stage": "Failed", "error": "The server stopped before this job finished."}
 
@@ -25,7 +30,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _OpenJob:
     status: Job
-    task: Task
+    task: Task[Json]
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -41,7 +46,9 @@ class JobQueue:
         self._settings = settings
         self._open: dict[str, _OpenJob] = {}
         self._lock = threading.Lock()
-        self._worker = Worker()
+        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS)
+        self._bounds = Bounds("The job", settings.limit("max_job_seconds"), settings.limit("max_job_memory_bytes"))
+        self._cores = data_directory().absolute() / "jobs.lock"
         self._runner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="axiscope-jobs")
 
     def submit(self, body: JobBody) -> Job:
@@ -76,15 +83,19 @@ class JobQueue:
         self._runner.shutdown()
         self._worker.close()
 
-    def _task(self, job_id: str, body: JobBody) -> Task:
+    def _task(self, job_id: str, body: JobBody) -> Task[Json]:
         if body.kernel is not None:
-            return TimeKernel(body.request, body.kernel, body.schedule)
+            return tasks.TimeKernel(body.request, body.kernel, body.schedule)
         if body.kind == "tune":
-            return Tune(body.request, body.trials or DEFAULT_TRIALS)
+            return tasks.Tune(body.request, body.trials or DEFAULT_TRIALS)
+        if body.kind == "search":
+            if (body.time_limit or 0) > self._bounds.seconds.value:
+                raise AxiscopeError(f"`time_limit` is over a job's limit of {self._bounds.seconds} seconds.")
+            return tasks.Search(body.request, body.model_dump(include=FIELDS_OF_KIND["search"], exclude_none=True))
         inputs = None if body.inputs is None else find_upload(body.inputs)
-        return Run(
-            body.request, inputs, body.prompt, self._store.outputs_path(job_id), self._store.timeline_path(job_id)
-        )
+        files = self._store.outputs_path(job_id), self._store.timeline_path(job_id)
+        limits = self._bounds.memory, self._settings.limit("max_run_operations")
+        return tasks.Run(body.request, inputs, body.prompt, *files, *limits)
 
     def _run(self, job_id: str) -> None:
         job = self._open.get(job_id)
@@ -95,23 +106,30 @@ class JobQueue:
             update = {"state": "running", "progress": fraction, "stage": stage, "result": result}
             job.status = job.status.model_copy(update=update)  # a job that is cut short keeps this result
 
-        on_progress(0, "Starting the worker")
         try:
-            result = self._worker.run(job.task, on_progress, job.stop, self._settings.max_job_seconds)
+            with self._holding_cores(job):
+                on_progress(0, "Starting the worker")
+                result = self._worker.run(job.task, self._bounds, job.stop, on_progress)
         except Exception as error:
             self._store.delete_files(job_id)
-            self._finish(job_id, state="failed", stage="Failed", error=self._describe_failure(error))
+            self._finish(job_id, state="failed", stage="Failed", error=_describe_failure(error))
         else:
             if not self._finish(job_id, state="done", stage="Done", progress=1, result=result):
                 self._store.delete_files(job_id)
 
-    def _describe_failure(self, error: Exception) -> str:
-        if isinstance(error, AxiscopeError | TaskError):
-            return str(error)
-        if isinstance(error, TimeoutError):
-            return f"The job was stopped at the time limit of {self._settings.describe('max_job_seconds')} seconds."
-        logger.error("The worker could not be run", exc_info=error)
-        return "The worker could not be run. The server's log has details."
+    @contextmanager
+    def _holding_cores(self, job: _OpenJob) -> Iterator[None]:
+        """Servers on one data folder take turns. The system frees the lock of one that is killed."""
+        with self._cores.open("a") as file:
+            while True:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    job.status = job.status.model_copy(update={"stage": "Waiting for another server's job"})
+                if job.stop.wait(POLL_SECONDS):
+                    raise TaskError("The job was stopped.")
+            yield
 
     def _finish(self, job_id: str, **ending: Any) -> bool:
         """Record how an open job ended. The first ending wins; returns whether this was it."""
@@ -126,3 +144,10 @@ class JobQueue:
                 logger.exception("The end of a job could not be stored, so it will read as interrupted")
             del self._open[job_id]  # only now, since `status` takes no lock
             return True
+
+
+def _describe_failure(error: Exception) -> str:
+    if isinstance(error, AxiscopeError | TaskError):
+        return str(error)
+    logger.error("The worker could not be run", exc_info=error)
+    return "The worker could not be run. The server's log has details."

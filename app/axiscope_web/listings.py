@@ -1,40 +1,46 @@
-"""Kernels and devices. Listing them needs a worker, and must not wait behind the job queue."""
+"""Kernels and devices. Listing them needs LLVM or a driver, and must not wait behind the job queue."""
 
 import json
+import os
 import threading
-import time
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
-from werkzeug.exceptions import GatewayTimeout, InternalServerError, ServiceUnavailable
+from werkzeug.exceptions import GatewayTimeout, ServiceUnavailable
 
 from axiscope.storage import data_directory
 from axiscope_web import tasks
 from axiscope_web.recent import Recent
 from axiscope_web.settings import Settings
-from axiscope_web.worker import TaskError, Worker
+from axiscope_web.worker import Bounds, LimitError, Worker
 
 CACHED_LISTINGS = 4
-MAX_WAITING = 8  # each holds one of the server's 16 threads
+MAX_WAITING = 8  # each holds one of the server's threads
+NICENESS = 5  # a job that is timing itself keeps most of a core that a listing wants too
 
 
 class Listings:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._kernels: Recent[dict[str, Any]] = Recent(CACHED_LISTINGS)
+        limits = settings.limit("max_listing_seconds"), settings.limit("max_job_memory_bytes")
+        self._bounds = Bounds("The listing", *limits)
+        self._kernels: Recent[bytes] = Recent(CACHED_LISTINGS)
         self._devices: Recent[dict[str, Any]] = Recent(1)
-        self._worker = Worker()
+        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS, partial(os.nice, NICENESS))
         self._turn = threading.Lock()
         self._places = threading.Semaphore(MAX_WAITING)
         self._closed = threading.Event()
 
-    def kernels(self, request: dict[str, Any]) -> dict[str, Any]:
-        """One worker serves these in turn. The time limit includes the wait."""
-        deadline = time.monotonic() + self._settings.max_listing_seconds
+    def kernels(self, request: dict[str, Any]) -> bytes:
+        """The encoded document. One worker makes these in turn."""
 
-        def ask() -> dict[str, Any]:
-            with self._turn:
-                return self._ask(self._worker, tasks.ListKernels(request), deadline - time.monotonic())
+        def ask() -> bytes:
+            if not self._turn.acquire(timeout=self._bounds.seconds.value):
+                raise ServiceUnavailable(f"Other listings took {self._bounds.seconds} seconds.", retry_after=5)
+            try:
+                return self._worker.run(tasks.ListKernels(request), self._bounds, self._closed)
+            finally:
+                self._turn.release()
 
         if not self._places.acquire(blocking=False):
             raise ServiceUnavailable(f"{MAX_WAITING} requests for kernels are waiting already.", retry_after=2)
@@ -47,8 +53,11 @@ class Listings:
         """Asked once, of a process that then ends, so that no driver stays open."""
 
         def ask() -> dict[str, Any]:
-            with closing(Worker()) as worker:
-                return self._ask(worker, tasks.list_devices, self._settings.max_listing_seconds)
+            try:
+                with closing(Worker("axiscope-worker", 1)) as worker:
+                    return worker.run(tasks.list_devices, self._bounds, self._closed)
+            except LimitError as error:  # a driver's fault, and not the request's
+                raise GatewayTimeout(error.message) from None
 
         return self._devices.get("", ask)
 
@@ -56,15 +65,6 @@ class Listings:
         self._closed.set()
         with self._turn:
             self._worker.close()
-
-    def _ask(self, worker: Worker, task: tasks.Task, seconds: float) -> dict[str, Any]:
-        try:
-            return worker.run(task, lambda *progress: None, self._closed, seconds)
-        except TaskError as error:
-            raise InternalServerError(str(error)) from None
-        except TimeoutError:
-            limit = self._settings.describe("max_listing_seconds")
-            raise GatewayTimeout(f"The listing was stopped at the time limit of {limit} seconds.") from None
 
 
 def _record_versions() -> list[tuple[int, int]]:

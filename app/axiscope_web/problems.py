@@ -11,8 +11,10 @@ from pydantic import BaseModel, Field
 from werkzeug.exceptions import HTTPException
 
 from axiscope import AxiscopeError
+from axiscope_web.worker_loop import TaskError
 
 CONTENT_TYPE = "application/problem+json"
+LONGEST_DETAIL = 10_000  # a refusal may quote a name of megabytes
 
 
 class Problem(BaseModel):
@@ -28,12 +30,14 @@ class Problem(BaseModel):
 
 def install(app: APIFlask) -> None:
     app.register_error_handler(AxiscopeError, _refused_by_compiler)
+    app.register_error_handler(TaskError, _failed_in_worker)
     app.register_error_handler(HTTPError, _invalid_body)
     app.register_error_handler(HTTPException, _refused_by_http)
     app.register_error_handler(Exception, _unexpected)
 
 
 def _respond(status: int, detail: str, line: int | None = None, column: int | None = None) -> Response:
+    detail = detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}…"
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, line=line, column=column)
     response = jsonify(problem.model_dump(exclude_none=True))
     response.status_code = status
@@ -43,6 +47,13 @@ def _respond(status: int, detail: str, line: int | None = None, column: int | No
 
 def _refused_by_compiler(error: AxiscopeError) -> Response:
     return _respond(HTTPStatus.UNPROCESSABLE_ENTITY, error.message, error.line, error.column)
+
+
+def _failed_in_worker(error: TaskError) -> Response:
+    response = _respond(error.status, str(error))
+    if error.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        response.headers["Retry-After"] = "1"
+    return response
 
 
 def _invalid_body(error: HTTPError) -> Response:

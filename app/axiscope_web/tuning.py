@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 import axiscope
+from axiscope.tuning.tuner import MAX_TRIALS as MAX_TRIALS
 
 Json = dict[str, Any]
 
 DEFAULT_TRIALS = 64
-MAX_TRIALS = 100_000  # the tuner's own limit, which the web process cannot import
 PER_TRIAL = ("trial_seconds", "trial_numbers")
 
 

@@ -1,53 +1,101 @@
-"""The spawned process that compiles and runs programs, so that native code never runs in the web process.
+"""A process that does tasks for the server, within limits of time and memory.
 
-The worker has a pipe of its own and shares no lock, so it may be killed at any moment, busy or idle.
+It has a pipe of its own and shares no lock, so it may be killed at any moment, busy or idle.
 (A pool does not allow that: one killed worker breaks those of concurrent.futures, and an idle one Pebble's.)
 """
 
 import logging
 import multiprocessing
-import os
+import shutil
 import signal
 import tempfile
 import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
 from multiprocessing.connection import Connection
-from typing import Any
+from multiprocessing.process import BaseProcess
+from typing import NamedTuple
 
 from axiscope import AxiscopeError
-from axiscope_web.tasks import OnProgress, Task
+from axiscope_web import memory
+from axiscope_web.settings import Limit
+from axiscope_web.worker_loop import OnProgress, Result, Task, TaskError, serve_tasks
 
-TASKS_PER_PROCESS = 20  # LLVM leaks a little with every compile
 POLL_SECONDS = 0.05
+WEIGHING_SECONDS = 0.25  # between looks at a task's memory
+
+logger = logging.getLogger(__name__)
 
 
-class TaskError(Exception):
-    """A task gave no result. The message is for the user."""
+class Bounds(NamedTuple):
+    """`subject` starts the sentence that refuses a task."""
+
+    subject: str
+    seconds: Limit
+    memory: Limit
+
+
+class LimitError(AxiscopeError):
+    """A task was stopped at one of its bounds."""
 
 
 class Worker:
-    """Runs one task at a time, starting a new process whenever the last one has died or served its turn."""
+    """Runs one task at a time, starting a new process whenever the last one has died or served its turn.
 
-    def __init__(self) -> None:
-        self._process: multiprocessing.context.SpawnProcess | None = None
+    A process calls `prepare` as it starts, and is replaced after `lifetime` tasks.
+    """
+
+    def __init__(self, name: str, lifetime: int, prepare: Callable[[], object] | None = None) -> None:
+        self._name, self._lifetime, self._prepare = name, lifetime, prepare
+        self._process: BaseProcess | None = None
         self._pipe: Connection
-        self._scratch: tempfile.TemporaryDirectory[str]
+        self._scratch: str | None = None
         self._tasks_left = 0
 
-    def run(self, task: Task, on_progress: OnProgress, stop: threading.Event, seconds: float) -> dict[str, Any]:
-        """Return the task's result or raise its refusal, TimeoutError after `seconds`, or else TaskError."""
-        if self._process is None or not self._process.is_alive():
-            self._start()
+    @property
+    def is_alive(self) -> bool:
+        return self._process is not None and self._process.is_alive()
+
+    def start(self, *, fork: bool = False) -> None:
+        """A fork is ready at once, with no imports to wait for, but only a process with one thread may make one."""
+        self.close()
+        context = multiprocessing.get_context("fork") if fork else multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        # A process that is killed cannot delete its temporary files, so they go in a folder that is deleted here.
+        with suppress(OSError):  # on a full disk, links must still open
+            self._scratch = tempfile.mkdtemp(prefix="axiscope-")
+        with far_end:
+            arguments = far_end, self._scratch, self._prepare, fork
+            process = context.Process(target=serve_tasks, args=arguments, name=self._name, daemon=True)
+            process.start()
+        self._process = process
+        self._tasks_left = self._lifetime
+
+    def run(
+        self,
+        task: Task[Result],
+        bounds: Bounds,
+        stop: threading.Event,
+        on_progress: OnProgress = lambda *progress: None,
+    ) -> Result:
+        """Return the task's result, or raise its refusal, a LimitError or a TaskError."""
+        if not self.is_alive:
+            self.start()
         try:
-            outcome = self._exchange(task, on_progress, stop, deadline=time.monotonic() + seconds)
-        except (EOFError, ConnectionError):
-            raise TaskError(_describe_death(self.close(grace_seconds=1))) from None
+            outcome = self._exchange(task, bounds, stop, on_progress)
+        except (EOFError, OSError):
+            raise _death(self.close(grace_seconds=1)) from None
         except BaseException:
             self.close()  # it is still at work on this task
             raise
         self._tasks_left -= 1
-        if self._tasks_left == 0:
+        # What one task leaves behind must not count much against the next.
+        if self._tasks_left == 0 or memory.held_bytes(self._id) > bounds.memory.value / 2:
             self.close()
+        if isinstance(outcome, TaskError):
+            logger.error("A task failed in %s:\n%s", self._name, outcome.traceback)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -61,72 +109,42 @@ class Worker:
         process.kill()
         process.join()
         self._pipe.close()
-        self._scratch.cleanup()
+        if self._scratch:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._scratch = None
         return process.exitcode
 
-    def _start(self) -> None:
-        self.close()
-        context = multiprocessing.get_context("spawn")
-        self._pipe, far_end = context.Pipe()
-        # A process that is killed cannot delete its temporary files, so they go in a folder that is deleted here.
-        self._scratch = tempfile.TemporaryDirectory(prefix="axiscope-", ignore_cleanup_errors=True)
-        with far_end:
-            arguments = far_end, self._scratch.name
-            process = context.Process(target=_serve_tasks, args=arguments, name="axiscope-worker", daemon=True)
-            process.start()
-        self._process = process
-        self._tasks_left = TASKS_PER_PROCESS
+    @property
+    def _id(self) -> int:
+        assert self._process is not None
+        assert self._process.pid is not None
+        return self._process.pid
 
     def _exchange(
-        self, task: Task, on_progress: OnProgress, stop: threading.Event, deadline: float
-    ) -> dict[str, Any] | Exception:
+        self, task: Task[Result], bounds: Bounds, stop: threading.Event, on_progress: OnProgress
+    ) -> Result | Exception:
+        started = weighed = time.monotonic()
         self._pipe.send(task)
         while not stop.is_set():
-            if time.monotonic() > deadline:
-                raise TimeoutError
+            now = time.monotonic()
+            if now - started > bounds.seconds.value:
+                raise LimitError(f"{bounds.subject} was stopped at the time limit of {bounds.seconds} seconds.")
+            if now - weighed > WEIGHING_SECONDS:
+                weighed = now
+                if memory.held_bytes(*memory.family(self._id)) > bounds.memory.value:
+                    raise LimitError(f"{bounds.subject} was stopped at the memory limit of {bounds.memory} bytes.")
             if self._pipe.poll(POLL_SECONDS):
-                message: tuple[Any, ...] | dict[str, Any] | Exception = self._pipe.recv()
-                if not isinstance(message, tuple):
-                    return message
-                on_progress(*message)
-        raise TaskError("The job was stopped.")
+                is_outcome, content = self._pipe.recv()
+                if is_outcome:
+                    outcome: Result | Exception = content
+                    return outcome
+                on_progress(*content)
+        raise TaskError("The server is stopping.", HTTPStatus.SERVICE_UNAVAILABLE)
 
 
-def _describe_death(exit_code: int | None) -> str:
-    if exit_code == -signal.SIGKILL:
-        return "The worker was killed while it ran this job. The usual cause is that the machine ran out of memory."
+def _death(exit_code: int | None) -> TaskError:
+    if exit_code in (-signal.SIGKILL, -signal.SIGTERM, None):  # None if another thread collected it just now
+        message = "The worker was killed while it was at work. The usual cause is that the machine ran out of memory."
+        return TaskError(message, HTTPStatus.SERVICE_UNAVAILABLE)
     cause = signal.strsignal(-exit_code) if exit_code and exit_code < 0 else f"exit code {exit_code}"
-    return f"The worker crashed while it ran this job ({cause}). Other jobs are not affected."
-
-
-def _serve_tasks(pipe: Connection, scratch: str) -> None:
-    """The worker's main function: answer each task with any number of progress tuples, then a result or error."""
-    tempfile.tempdir = scratch
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the server decides
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        while True:
-            pipe.send(_attempt(pipe.recv(), lambda *progress: pipe.send(progress)))
-    except (EOFError, ConnectionError):
-        return
-
-
-def _exit_with_parent() -> None:
-    """A server that is killed outright cannot stop its worker, which might compute for hours."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _attempt(task: Task, on_progress: OnProgress) -> dict[str, Any] | Exception:
-    try:
-        return task(on_progress)
-    except AxiscopeError as error:
-        return AxiscopeError(error.message, error.line, error.column)  # a subclass might not survive the pipe
-    except MemoryError:
-        return TaskError("The run needs more memory than this machine has. Try smaller dimensions.")
-    except Exception as error:
-        logging.getLogger(__name__).exception("A job failed")
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
-        return TaskError(f"The worker failed unexpectedly ({cause}). The server's log has details.")
+    return TaskError(f"The worker crashed ({cause}). Other work is not affected.")

@@ -23,6 +23,7 @@ def create_job(body: documents.JobBody) -> tuple[documents.Job, dict[str, str]]:
     A `run` compiles the program, runs it sharded, and compares it with the unsharded reference.
     A `time` measures each implementation of one kernel, or the chosen one beside an edited `schedule`.
     A `tune` searches for faster schedules and stores the winners.
+    A `search` finds the fastest sharding that fits in memory.
     """
     job = current_service().jobs.submit(body)
     return job, {"Location": url_for(".read_job", job_id=job.id)}
@@ -80,24 +81,31 @@ def read_trace(job_id: str) -> Response:
 @api.output(documents.Figure)
 def chart_best_so_far(job_id: str) -> Response:
     """Chart a tuning job's candidates and its confirmed best, by trial. The job need not have ended."""
-    return jsonify(charts.best_so_far_chart(_tuning_report(job_id)))
+    return jsonify(charts.best_so_far_chart(_report(job_id, "tune", "tuning")))
 
 
 @api.get("/jobs/<job_id>/roofline")
 @api.output(documents.Figure)
 def chart_tuned_roofline(job_id: str) -> Response:
     """Chart the measured speed of a tuning job's kernels, before and after. The job need not have ended."""
-    return jsonify(charts.tuned_roofline_chart(_tuning_report(job_id), available_cores()))
+    return jsonify(charts.tuned_roofline_chart(_report(job_id, "tune", "tuning"), available_cores()))
+
+
+@api.get("/jobs/<job_id>/charts/search")
+@api.output(documents.Figure)
+def chart_search(job_id: str) -> Response:
+    """Chart the time and memory of the plans that a search has found. The job need not have ended."""
+    return jsonify(charts.search.figure(_report(job_id, "search", "search")))
 
 
 def _find_job(job_id: str) -> documents.Job:
     return current_service().jobs.status(job_id) or abort(404, "There is no such job. Only the latest jobs are kept.")
 
 
-def _tuning_report(job_id: str) -> Json:
+def _report(job_id: str, kind: documents.JobKind, what: str) -> Json:
     job = _find_job(job_id)
-    if job.kind != "tune" or job.result is None:
-        abort(409, f"This job has no tuning report. Its kind is {job.kind}, and its state is {job.state}.")
+    if job.kind != kind or job.result is None:
+        abort(409, f"This job has no {what} report. Its kind is {job.kind}, and its state is {job.state}.")
     return job.result
 
 

@@ -1,6 +1,6 @@
 """Routes that list kernels, examples and devices."""
 
-from flask import Response, jsonify
+from flask import Response
 
 from axiscope.examples import list_examples
 from axiscope_web import documents
@@ -17,7 +17,7 @@ def kernels(body: documents.PlanBody) -> Response:
 
     They are compiled in a worker that does not wait for jobs. Nothing is run.
     """
-    return jsonify(current_service().listings.kernels(body.root))
+    return Response(current_service().listings.kernels(body.root), mimetype="application/json")
 
 
 @api.get("/examples")

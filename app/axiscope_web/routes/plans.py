@@ -1,10 +1,12 @@
-"""Routes that plan a request and show the plan."""
+"""Routes that plan a request and show the plan. Nothing is compiled, run or stored, so they need no token."""
+
+from collections.abc import Callable
+from functools import partial
 
 from apiflask import FileSchema
-from flask import Response, jsonify
+from flask import Response
 
-from axiscope_web import charts, documents, drawings
-from axiscope_web.comparison import compare_plans
+from axiscope_web import answers, documents, drawings, security
 from axiscope_web.documents import Json
 from axiscope_web.routes.blueprint import api
 from axiscope_web.service import current_service
@@ -20,24 +22,23 @@ def plan(body: documents.PlanBody) -> Response:
 
     Nothing is compiled, run or stored.
     """
-    # A Response passes the schema by, which would otherwise copy a document of many megabytes twice.
-    return Response(current_service().plan(body.root).encoded, mimetype="application/json")
+    return ask_planner(answers.plan, body.root)
 
 
 @api.post("/explain")
 @api.input(documents.ExplainBody, arg_name="body")
 @api.output(documents.Explanation)
-def explain(body: documents.ExplainBody) -> Json:
+def explain(body: documents.ExplainBody) -> Response:
     """Say which device holds which part of a tensor, and why."""
-    return current_service().plan(body.request).plan.explain(body.tensor)
+    return ask_planner(partial(answers.explanation, tensor=body.tensor), body.request)
 
 
 @api.post("/passes")
 @api.input(documents.PlanBody, arg_name="body")
 @api.output(documents.Passes)
-def passes(body: documents.PlanBody) -> Json:
+def passes(body: documents.PlanBody) -> Response:
     """Print the program as it stands after each pass."""
-    return {"passes": current_service().plan(body.root).plan.passes()}
+    return ask_planner(answers.passes, body.root)
 
 
 @api.post("/compare")
@@ -45,8 +46,7 @@ def passes(body: documents.PlanBody) -> Json:
 @api.output(documents.Comparison)
 def compare(body: documents.CompareBody) -> Response:
     """Say what differs between two plans of one program."""
-    before, after = (current_service().plan(request).document for request in (body.before, body.after))
-    return jsonify(compare_plans(before, after))
+    return ask_planner(answers.comparison, body.before, body.after)
 
 
 @api.post("/charts/memory")
@@ -54,8 +54,7 @@ def compare(body: documents.CompareBody) -> Response:
 @api.output(documents.Figure)
 def chart_memory(body: documents.PlanBody) -> Response:
     """Chart each device's memory over the program, against the hardware's capacity."""
-    planned = current_service().plan(body.root)
-    return jsonify(charts.memory_chart(planned.document, planned.plan.profile()))
+    return ask_planner(answers.memory_chart, body.root)
 
 
 @api.post("/charts/traffic")
@@ -63,7 +62,7 @@ def chart_memory(body: documents.PlanBody) -> Response:
 @api.output(documents.Figure)
 def chart_traffic(body: documents.PlanBody) -> Response:
     """Chart the bytes sent, by layer and mesh axis."""
-    return jsonify(charts.traffic_chart(current_service().plan(body.root).document))
+    return ask_planner(answers.traffic_chart, body.root)
 
 
 @api.post("/charts/roofline")
@@ -71,8 +70,7 @@ def chart_traffic(body: documents.PlanBody) -> Response:
 @api.output(documents.Figure)
 def chart_roofline(body: documents.PlanBody) -> Response:
     """Chart each op's predicted speed under the hardware's roofline."""
-    planned = current_service().plan(body.root)
-    return jsonify(charts.roofline_chart(planned.document, planned.plan.profile()))
+    return ask_planner(answers.roofline_chart, body.root)
 
 
 @api.post("/drawings/graph")
@@ -99,6 +97,15 @@ def draw_sharding(body: documents.DrawingBody) -> Response:
     return _draw("sharding", body)
 
 
+def ask_planner(answer: Callable[..., bytes], *requests: Json, mimetype: str = "application/json") -> Response:
+    """Without the token, a hub model must be in the cache and be named with its commit, as a link names it."""
+    content = current_service().planners.ask(answers.Question(answer, requests, may_download=security.is_trusted()))
+    if content is None:
+        security.demand_token("Fetching a model from the hub")
+    # A Response passes the schema by, which would otherwise copy a document of many megabytes twice.
+    return Response(content, mimetype=mimetype)
+
+
 def _draw(view: drawings.View, body: documents.DrawingBody) -> Response:
-    planned = current_service().plan(body.request)
-    return Response(drawings.draw(view, planned.plan, planned.document, body.tensor, body.open), mimetype=SVG)
+    answer = partial(answers.drawing, view=view, tensor=body.tensor, opened=body.open)
+    return ask_planner(answer, body.request, mimetype=SVG)

@@ -1,0 +1,111 @@
+"""The warm processes that plan requests, so that no program can stall the web process or fill its memory."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from werkzeug.exceptions import ServiceUnavailable
+
+from axiscope_web import answers
+from axiscope_web.answers import Question
+from axiscope_web.settings import Settings
+from axiscope_web.worker import Bounds, Worker
+from axiscope_web.worker_loop import Result
+
+QUESTIONS_PER_PROCESS = 2000  # the compiler's caches of expressions and forms only grow
+PATIENCE_SECONDS = 2
+MAX_WAITING = 4  # behind questions that have run for longer than that. Each holds one of the server's threads
+
+
+@dataclass(eq=False)
+class _Planner:
+    worker: Worker
+    keys: deque[str] = field(default_factory=lambda: deque(maxlen=answers.KEPT_PLANS))  # of the plans that it has
+    question: Question[Any] | None = None
+    since: float = 0
+
+
+class Planners:
+    """A question goes to a free planner that has its plan, or else to the first free one, whose caches are warmest.
+
+    If that plan is being made just now, it waits for it. Clients with no token always leave one planner to the others.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        workers = (Worker("axiscope-planner", QUESTIONS_PER_PROCESS, answers.prepare) for _ in range(settings.planners))
+        self._planners = [_Planner(worker) for worker in workers]
+        self._changed = threading.Condition()
+        self._waiting = 0
+        self._closed = threading.Event()
+
+    def start(self) -> None:
+        """Fork the planners. Only a process with one thread may call this; otherwise each is spawned when needed."""
+        answers.prepare()
+        for planner in self._planners:
+            planner.worker.start(fork=True)
+
+    def ask(self, question: Question[Result], *, reads_weights: bool = False) -> Result | None:
+        """As `Worker.run`. Downloads and weights take the time of a job, and weights its memory too."""
+        downloads = question.may_download and any(map(answers.is_on_hub, question.requests))
+        seconds = self._settings.limit("max_job_seconds" if downloads or reads_weights else "max_plan_seconds")
+        memory = self._settings.limit("max_job_memory_bytes" if reads_weights else "max_plan_memory_bytes")
+        planner = self._take(question)
+        try:
+            return planner.worker.run(question, Bounds("Planning", seconds, memory), self._closed)
+        finally:
+            self._give_back(planner, question)
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._changed:
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not any(planner.question for planner in self._planners))
+            for planner in self._planners:
+                planner.worker.close()
+
+    def _take(self, question: Question[Any]) -> _Planner:
+        keys, deadline = set(question.keys), time.monotonic() + self._settings.max_plan_seconds
+        with self._changed:
+            while not self._closed.is_set():
+                now = time.monotonic()
+                candidates = self._candidates(keys, question.may_download)
+                if free := [planner for planner in candidates if planner.question is None]:
+                    chosen = max(free, key=lambda planner: (planner.worker.is_alive, len(keys & {*planner.keys})))
+                    chosen.question, chosen.since = question, now
+                    return chosen
+                is_stalled = all(now - planner.since > PATIENCE_SECONDS for planner in candidates)
+                if now > deadline or (is_stalled and self._waiting >= MAX_WAITING):
+                    limit = self._settings.describe("planners")
+                    raise ServiceUnavailable(f"The server's {limit} planners are busy.", retry_after=2)
+                self._waiting += 1
+                self._changed.wait(PATIENCE_SECONDS / 4)
+                self._waiting -= 1
+        raise ServiceUnavailable("The server is stopping.", retry_after=5)
+
+    def _candidates(self, keys: set[str], is_trusted: bool) -> list[_Planner]:
+        """The planners of which a question takes the next that is free."""
+        busy = {planner: planner.question for planner in self._planners if planner.question}
+        if making := [planner for planner, asked in busy.items() if keys == set(asked.keys)]:
+            return making
+        with_strangers = [planner for planner, asked in busy.items() if not asked.may_download]
+        return self._planners if is_trusted or len(with_strangers) < len(self._planners) - 1 else with_strangers
+
+    def _give_back(self, planner: _Planner, question: Question[Any]) -> None:
+        is_spent = not planner.worker.is_alive
+        if is_spent and not self._closed.is_set():
+            with suppress(OSError):  # its next question tries again, and reports the failure
+                planner.worker.start()
+        with self._changed:
+            if is_spent:  # it goes last, since it has a second of imports ahead
+                planner.keys.clear()
+                self._planners.remove(planner)
+                self._planners.append(planner)
+            else:
+                others = [key for key in planner.keys if key not in question.keys]
+                planner.keys = deque([*others, *question.keys], answers.KEPT_PLANS)
+            planner.question = None
+            self._changed.notify_all()

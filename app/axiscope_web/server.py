@@ -1,23 +1,37 @@
-"""Run the app under gunicorn."""
+"""Run the app under gunicorn, from its start to its last process."""
 
+import contextlib
 import gc
 import importlib
+import logging
 import os
 import socket
-import sys
+import threading
 from typing import Any
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+from gunicorn.workers.gthread import ThreadWorker
 
 from axiscope import AxiscopeError
+from axiscope.storage import data_directory
+from axiscope_web import logs, request_log
 from axiscope_web.app import create_app
-from axiscope_web.security import is_loopback
+from axiscope_web.caches import keep_trimming
+from axiscope_web.security import is_loopback, token_for
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
+from axiscope_web.uploads import delete_partial_uploads
+
+GRACE_SECONDS = 20  # for the requests in flight at SIGTERM
+CLOSING_SECONDS = 5  # after those, to stop the workers before the web process is killed
+
+logger = logging.getLogger(__name__)
 
 
-class _Gunicorn(BaseApplication):  # type: ignore[misc]  # gunicorn has no type annotations
+# gunicorn has no type annotations, hence the ignores.
+class _Gunicorn(BaseApplication):  # type: ignore[misc]
     def __init__(self, app: Flask, options: dict[str, Any]) -> None:
         self._app = app
         self._options = options
@@ -31,36 +45,41 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]  # gunicorn has no type 
         return self._app
 
 
+class _WebProcess(ThreadWorker):  # type: ignore[misc]
+    def set_accept_enabled(self, enabled: bool) -> None:
+        """Once stopping, refuse new connections. gunicorn would leave them waiting, and then drop them."""
+        super().set_accept_enabled(enabled)
+        if not (enabled or self.alive):
+            for listener in self.sockets:
+                listener.close()
+            logger.info("Stopping")
+
+
+class _GunicornLog(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        super().setup(cfg)
+        self.error_log.handlers.clear()
+        self.error_log.propagate = True
+
+
 def serve(host: str, port: int) -> None:
     """Serve until interrupted. Raises AxiscopeError if the settings, the store or the address cannot be used."""
-    # A service holds no thread, process or connection until its first job, so gunicorn may fork it.
-    service = Service(Settings.from_environment())
+    settings = Settings.from_environment()
+    # A service holds no thread, process or connection until its first request, so gunicorn may fork it.
+    service = Service(settings)
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
     loopback = is_loopback(address)
+    token = token_for(settings, loopback=loopback)
+    logs.install(token)
     app = create_app(service, loopback=loopback)
+    request_log.install(app)
     importlib.import_module("axiscope.frontends.onnx")  # or the first model to open would wait for it
     gc.freeze()  # what is loaded stays, and collections need not scan it
-    if not loopback:
-        print(f"Warning: Axiscope has no login. Anyone who can reach {address} can use it.", file=sys.stderr)
-    print(f"Axiscope is at http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
-
-    def stop_jobs(_arbiter: Any, worker: Any) -> None:
-        if worker.pid == os.getpid():  # gunicorn's master calls this too, and its copy is for the next fork
-            service.close()
-
-    options = {
-        "bind": f"fd://{listener.detach()}",
-        "workers": 1,  # the job queue and the recent plans are in its memory
-        "worker_class": "gthread",
-        "threads": 16,
-        "timeout": 120,  # reading a large model holds the interpreter's lock, and with it the heartbeat
-        "graceful_timeout": 5,
-        "loglevel": "warning",
-        "control_socket_disable": True,
-        "worker_exit": stop_jobs,
-    }
-    _Gunicorn(app, options).run()
+    url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
+    _greet(url, None if settings.token else token)
+    logger.info("Listening", extra={"fields": {"url": url, "data": str(data_directory()), "guarded": bool(token)}})
+    _Gunicorn(app, _options(service, listener)).run()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -69,3 +88,40 @@ def _listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise AxiscopeError(f"Cannot listen: {error.strerror}. Choose another --host or --port.") from None
+
+
+def _greet(url: str, generated_token: str | None) -> None:
+    lines = [f"Axiscope is at {url}"]
+    if generated_token:
+        lines += [f"Token: {generated_token}", "It lasts until the server stops. To keep one, set AXISCOPE_TOKEN."]
+    with contextlib.suppress(OSError):  # standard output may be a file on a full disk
+        os.write(1, "\n".join([*lines, ""]).encode())
+
+
+def _options(service: Service, listener: socket.socket) -> dict[str, Any]:
+    def start(process: _WebProcess) -> None:
+        process.cfg.set("graceful_timeout", GRACE_SECONDS)  # in this process only
+        delete_partial_uploads()
+        arguments = data_directory(), service.settings.max_cache_disk_bytes
+        threading.Thread(target=keep_trimming, args=arguments, name="axiscope-caches", daemon=True).start()
+
+    def stop(_master: Any, process: _WebProcess) -> None:
+        if process.pid == os.getpid():  # gunicorn's master calls this too, and its copy is for the next fork
+            service.close()
+            logger.info("Stopped")
+
+    return {
+        "bind": f"fd://{listener.detach()}",
+        "workers": 1,  # the job queue and the recent plans are in its memory
+        "worker_class": _WebProcess,
+        "threads": 16,
+        "timeout": 120,  # reading a large model holds the interpreter's lock, and with it the heartbeat
+        # The heartbeat is an empty file. Left to choose its folder, Python refuses every one on a full disk.
+        "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(data_directory()),
+        "graceful_timeout": GRACE_SECONDS + CLOSING_SECONDS,
+        "logger_class": _GunicornLog,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "post_worker_init": start,
+        "worker_exit": stop,
+    }

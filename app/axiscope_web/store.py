@@ -1,14 +1,20 @@
-"""Links and jobs, kept in SQLite. A write is on disk when its method returns."""
+"""Links and jobs, kept in SQLite. A write is on disk when its method returns.
+
+The journal is SQLite's default, not a write-ahead log: reading then needs no free space, so a full disk still serves.
+"""
 
 import json
 import secrets
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from axiscope import AxiscopeError
+
+DATABASE = "store.sqlite3"
 
 # Entry n takes a store from format n to n + 1. Add entries; never change one, since stores in use have run it.
 MIGRATIONS = [
@@ -29,10 +35,11 @@ class Store:
 
     def __init__(self, directory: Path) -> None:
         """Open the store in `directory`, creating or upgrading it. Raises AxiscopeError if it cannot be used."""
-        self._database = directory / "store.sqlite3"
+        self._database = directory / DATABASE
         self._outputs = directory.absolute() / "outputs"
+        self._turn = threading.Lock()  # SQLite's own lock is polled, and some waiter always loses for seconds
         try:
-            self._outputs.mkdir(parents=True, exist_ok=True)
+            directory.mkdir(parents=True, exist_ok=True)
             self._migrate()
         except (OSError, sqlite3.Error) as error:
             raise AxiscopeError(f"Cannot open the store {self._database}: {error}.") from None
@@ -46,7 +53,14 @@ class Store:
     def link(self, link_id: str) -> dict[str, Any] | None:
         return self._document("SELECT document FROM links WHERE id = ?", link_id)
 
+    def linked_uploads(self) -> set[str]:
+        """The id of every upload that some link needs."""
+        with self._transaction() as database:
+            rows = database.execute("""SELECT document FROM links WHERE instr(document, '"upload"')""")
+            return {json.loads(document)["request"]["program"].get("upload") for (document,) in rows} - {None}
+
     def save_job(self, job_id: str, document: dict[str, Any]) -> None:
+        self._outputs.mkdir(exist_ok=True)
         with self._transaction() as database:
             database.execute(
                 "INSERT INTO jobs (id, document) VALUES (?, ?) "
@@ -75,6 +89,12 @@ class Store:
             for (job_id,) in old:
                 self.delete_files(job_id)
 
+    def copy_to(self, directory: Path) -> "Store":
+        """A new store with what this one holds at one instant, whoever is writing to it."""
+        with self._transaction() as database, closing(sqlite3.connect(directory / DATABASE)) as copy:
+            database.backup(copy)
+        return Store(directory)
+
     def _document(self, query: str, key: str) -> dict[str, Any] | None:
         with self._transaction() as database:
             row = database.execute(query, (key,)).fetchone()
@@ -96,6 +116,6 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._database, timeout=30)) as database, database:
+        with self._turn, closing(sqlite3.connect(self._database, timeout=30)) as database, database:
             database.execute("PRAGMA synchronous = EXTRA")  # a commit must outlive a power cut
             yield database

@@ -2,12 +2,11 @@
 
 from flask import abort, url_for
 
-from axiscope.examples import inline_example
 from axiscope_web import documents
 from axiscope_web.documents import Json
+from axiscope_web.links import save_link
 from axiscope_web.routes.blueprint import api
 from axiscope_web.service import current_service
-from axiscope_web.uploads import find_upload
 
 
 @api.post("/links")
@@ -16,12 +15,10 @@ from axiscope_web.uploads import find_upload
 def create_link(body: documents.LinkBody) -> tuple[Json, dict[str, str]]:
     """Store a request and a view of it, for good.
 
+    An example is spelt out, and a hub model is pinned to its commit.
     The program need not plan: a link to an error is useful too.
     """
-    request = inline_example(body.request)  # examples change between releases; uploads never do
-    if (upload_id := request["program"].get("upload")) is not None:
-        find_upload(upload_id)
-    link_id = current_service().store.add_link({"request": request, "view": body.view})
+    link_id = save_link(current_service().store, body.request, body.view)
     link = {"id": link_id, "url": url_for("pages.shared", link_id=link_id, _external=True)}
     return link, {"Location": url_for(".read_link", link_id=link_id)}
 

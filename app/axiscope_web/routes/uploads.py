@@ -3,6 +3,7 @@
 from axiscope_web import documents
 from axiscope_web.documents import Json
 from axiscope_web.routes.blueprint import api
+from axiscope_web.service import current_service
 from axiscope_web.uploads import find_upload, save_upload
 
 
@@ -11,5 +12,6 @@ from axiscope_web.uploads import find_upload, save_upload
 @api.output(documents.Upload, status_code=201)
 def create_upload(body: documents.UploadBody) -> Json:
     """Store a script, a config.json, an ONNX file, a .zip of one with its data, or an .npz of inputs."""
-    upload_id = save_upload(body.file.stream)
+    service = current_service()
+    upload_id = save_upload(body.file.stream, service.store, service.settings)
     return {"id": upload_id, "name": body.file.filename, "bytes": find_upload(upload_id).stat().st_size}

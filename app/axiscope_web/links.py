@@ -1,0 +1,29 @@
+"""What a link stores: a request that will mean the same for ever."""
+
+from contextlib import nullcontext
+from typing import Any
+
+from axiscope import AxiscopeError
+from axiscope.examples import inline_example
+from axiscope.frontends.hub import resolve_commit
+from axiscope_web.store import Store
+from axiscope_web.uploads import holding_upload
+
+
+def save_link(store: Store, request: dict[str, Any], view: dict[str, Any]) -> str:
+    """Store a valid request and return the link's id. Raises AxiscopeError if its program cannot be held fast."""
+    request = _pin_commit(inline_example(request))  # examples change between releases, and branches move
+    upload_id = request["program"].get("upload")
+    with nullcontext() if upload_id is None else holding_upload(upload_id):
+        return store.add_link({"request": request, "view": view})
+
+
+def _pin_commit(request: dict[str, Any]) -> dict[str, Any]:
+    program = request["program"]
+    if program.get("hub") is None:
+        return request
+    try:
+        commit = resolve_commit(program["hub"], program.get("revision"), program.get("file"))
+    except AxiscopeError as error:
+        raise AxiscopeError(f"{error.message} A link must know its model's commit, so none was made.") from None
+    return request | {"program": program | {"revision": commit}}

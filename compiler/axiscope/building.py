@@ -21,12 +21,16 @@ from axiscope.targets.assignment import Wishes
 
 
 class Builder:
+    """Without a request, it builds for the local engine with no overrides."""
+
     def __init__(
-        self, program: Program, sharded: ShardedProgram, request: Request, wishes: Wishes, threads: int | None
+        self, program: Program, sharded: ShardedProgram, request: Request | None, wishes: Wishes, threads: int | None
     ) -> None:
-        shards = request.program.shards
-        folder = None if shards is None else ShardFolder(Path(shards), has_originals=request.program.hub is None)
-        self._build = Build(program, sharded, request.loader, folder, threads)
+        self._build = Build(program, sharded, threads=threads)
+        if request:
+            shards = request.program.shards
+            folder = None if shards is None else ShardFolder(Path(shards), has_originals=request.program.hub is None)
+            self._build = replace(self._build, loader=request.loader, shard_folder=folder)
         self._request, self._wishes = request, wishes
 
     def build(self, watch: bool = False) -> Build:
@@ -35,7 +39,7 @@ class Builder:
     @contextmanager
     def strategies(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for override in self._request.overrides():
+            for override in self._request.overrides() if self._request else ():
                 stack.enter_context(override)
             yield
 
@@ -46,14 +50,14 @@ class Builder:
     def start(self, watch: bool = False, progress: Progress = silent) -> Run:
         build = self.build(watch)
         with self.strategies():
-            if self._request.engine == "local":
+            if self._request is None or self._request.engine == "local":
                 return Engine(build, Communicator(build.sharded.devices), progress)
             wishes = {node.name: str(target) for node, target in self._wishes.items()}
             return MpiRun(build, (self._request.model_dump(), wishes, watch), progress)
 
     def check(self, inputs: Mapping[str, Array], prompt: str | None, progress: Progress | None) -> Report:
         check = Check(self._build.program, self._build.sharded, self.start)
-        return check.run(inputs, prompt, self._request.engine, progress or silent)
+        return check.run(inputs, prompt, self._request.engine if self._request else "local", progress or silent)
 
     def write_shards(self, folder: Path, progress: Progress | None) -> list[Path]:
         program, progress = self._build.program, progress or silent

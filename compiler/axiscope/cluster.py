@@ -13,7 +13,7 @@ from mpi4py import MPI
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Array
-from axiscope.planning import Plan
+from axiscope.planning import Plan, builder_for
 from axiscope.ranks import describe_failure
 from axiscope.runtime.checking import Check, Report
 from axiscope.runtime.engine import Engine, Outcome, Progress, silent
@@ -47,7 +47,7 @@ def abort(error: BaseException) -> NoReturn:
 
 def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Report | None:
     """The report on rank 0, and None on the others. After an exception the caller must `abort`."""
-    builder = planned._builder()
+    builder = builder_for(planned)
     whole = builder.build()
     if len(set(WORLD.allgather(outline(whole)))) > 1:
         raise AxiscopeError("The ranks have different plans. Give every machine the same request and files.")

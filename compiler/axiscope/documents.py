@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Diagnostic, Node
+from axiscope.ir.types import Array
 from axiscope.request import Request, pairs
 from axiscope.sharding.annotations import Rules, matching
 from axiscope.sharding.cost import device_costs, exchange_seconds, memory_curves, predicted_seconds, step_cost
 from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
 from axiscope.sharding.hardware import Hardware
-from axiscope.sharding.legalize import Step
-from axiscope.sharding.loads import weight_load
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.loads import Loader, weight_load
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.reasons import Reasons
 from axiscope.sharding.redistribute import Exchange
@@ -47,22 +48,24 @@ def _shards(tensor: DTensor) -> list[Json]:
     ]
 
 
-class Documents:
-    """`placed` is `partition` with the copies between targets."""
+class Decisions(NamedTuple):
+    """All that planning settled."""
 
-    def __init__(
-        self,
-        partitioner: Partitioner,
-        rules: Rules,
-        partition: Partition,
-        placed: Partition,
-        assignment: Assignment,
-        hardware: Hardware,
-        request: Request,
-    ) -> None:
-        self._sharded, self._assignment, self._request = placed.program, assignment, request
-        self._partitioner, self._rules, self._partition, self._hardware = partitioner, rules, partition, hardware
-        self._program, self._reasons = partitioner.program, Reasons(partition)
+    partitioner: Partitioner
+    rules: Rules
+    partition: Partition
+    assignment: Assignment
+    sharded: ShardedProgram  # the partition's program, with the copies between targets
+
+
+class Documents:
+    """Each call gives a new document, which its caller may change."""
+
+    def __init__(self, decisions: Decisions, hardware: Hardware, request: Request | None) -> None:
+        self._partitioner, self._rules, self._partition, self._assignment, self._sharded = decisions
+        self._program, self._reasons, self._hardware = self._partitioner.program, Reasons(self._partition), hardware
+        self._device_rules = pairs(request.devices if request else None)
+        self.loader: Loader = request.loader if request else "load_sharded_params"
 
     @cached_property
     def _groups(self) -> list[AxisGroup]:
@@ -85,7 +88,7 @@ class Documents:
         costs = device_costs(sharded)
         device_rules = [
             {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
-            for pattern, target in pairs(self._request.devices)
+            for pattern, target in self._device_rules
         ]
         idle = (
             f"The `devices` rule `{rule['pattern']}` matches nothing." for rule in device_rules if not rule["matches"]
@@ -168,7 +171,7 @@ class Documents:
         }
 
     def _load(self, step: Step) -> Json:
-        calls, read, sent = weight_load(self._program, step, self._request.loader, self._sharded.devices[0])
+        calls, read, sent = weight_load(self._program, step, self.loader, self._sharded.devices[0])
         return {
             "tensor": step.node.name,
             "device": step.target,
@@ -177,23 +180,24 @@ class Documents:
             "sent_bytes": sent,
         }
 
+    @cached_property
+    def _profile(self) -> tuple[list[Json], list[tuple[list[int], Array]]]:
+        steps = {
+            number: {
+                "tensor": step.node.name,
+                "kind": _kind(step.exchange) if step.exchange else "op",
+                **step_cost(step, self._hardware)._asdict(),
+            }
+            for number, step in enumerate(self._sharded.steps)
+            if step.choice or (step.exchange and step.exchange.kind != "slice")
+        }
+        return list(steps.values()), [(devices, curve[list(steps)]) for devices, curve in memory_curves(self._sharded)]
+
     def profile(self) -> Json:
-        steps = [(number, step) for number, step in enumerate(self._sharded.steps) if step.choice or step.exchange]
-        steps = [(number, step) for number, step in steps if not step.exchange or step.exchange.kind != "slice"]
-        numbers = [number for number, _ in steps]
+        steps, curves = self._profile
         return {
-            "steps": [
-                {
-                    "tensor": step.node.name,
-                    "kind": _kind(step.exchange) if step.exchange else "op",
-                    **step_cost(step, self._hardware)._asdict(),
-                }
-                for _, step in steps
-            ],
-            "memory": [
-                {"devices": devices, "bytes": curve[numbers].tolist()}
-                for devices, curve in memory_curves(self._sharded)
-            ],
+            "steps": list(map(dict, steps)),
+            "memory": [{"devices": list(devices), "bytes": curve.tolist()} for devices, curve in curves],
         }
 
     def _group(self, group: AxisGroup, tensors: Json) -> Json:

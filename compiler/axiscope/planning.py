@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axiscope.collector import paused_collector
-from axiscope.documents import Documents
+from axiscope.documents import Decisions, Documents
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
 from axiscope.export import Export, Subject, write
-from axiscope.ir.graph import Node, Program
+from axiscope.ir.graph import Diagnostic, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
@@ -41,7 +41,10 @@ def plan(request: Mapping[str, Any]) -> "Plan":
     program = load_program(parsed.program, parsed.dims, parsed.dtype)
     if parsed.program.shards is not None and not program.stored:
         raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
-    return Plan(program, _meshes(parsed, program), rules, parsed.profile, request=_anchored(parsed))
+    meshes = _meshes(parsed, program)
+    if program.source is None and program.meshes and program.meshes[0].rank != meshes[0].rank:
+        program, meshes = _without_annotations(program), meshes[:1]
+    return Plan(program, meshes, rules, parsed.profile, request=_anchored(parsed))
 
 
 def _placement(pattern: str, text: str) -> Placement:
@@ -56,6 +59,15 @@ def _meshes(request: Request, program: Program) -> tuple[DeviceMesh, ...]:
         return program.meshes or (DeviceMesh.create((1,), ("device",)),)
     names, shape = zip(*pairs(request.mesh), strict=True)
     return DeviceMesh.create(shape, names), *program.meshes[1:]
+
+
+def _without_annotations(program: Program) -> Program:
+    """A script's annotations can be edited to suit another mesh. Those in a model's file cannot, so they give way."""
+    message = (
+        f"The file's sharding annotations are left out: their mesh ({program.meshes[0]}) has another number of axes."
+    )
+    diagnostics = (*program.diagnostics, Diagnostic("note", "annotations", message))
+    return replace(program, meshes=(), annotations={}, diagnostics=diagnostics)
 
 
 def _anchored(request: Request) -> Request:
@@ -107,9 +119,16 @@ def tune(
     return Tuner(planned._builder().executable(), trials, progress or (lambda report: None)).run()
 
 
+def builder_for(plan: "Plan", threads: int | None = None) -> "Builder":
+    """For a process that starts engines of its own, as an MPI rank does. It loads LLVM."""
+    return plan._builder(threads)
+
+
 def export_file(plan: "Plan", format: str, preview: bool = False) -> Export:
     """`Plan.export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
-    return write(Subject(plan._program, plan._meshes, plan._partition, plan.to_json), format, preview)
+    subject = Subject(plan._program, plan._meshes, plan._partition, bool(plan._assignment.targets), plan.to_json)
+    with paused_collector():
+        return write(subject, format, preview)
 
 
 class Plan:
@@ -126,22 +145,14 @@ class Plan:
     ) -> None:
         self._partitioner = Partitioner(program, meshes)
         self._program, self._meshes, self._rules, self._hardware = program, meshes, rules, hardware
-        self._request = request or parse_request({"program": {"source": ""}})
-        self._partition = self._partitioner.partition(rules)
-        self._place(resolve_wishes(program, pairs(self._request.devices)))
+        self._request, self._partition = request, self._partitioner.partition(rules)
+        self._place(resolve_wishes(program, pairs(request.devices if request else None)))
 
     def _place(self, wishes: Wishes) -> None:
         self._assignment = assign(self._program.graph, wishes)
-        self._placed = replace(self._partition, program=insert_copies(self._partition.program, self._assignment))
-        self._documents = Documents(
-            self._partitioner,
-            self._rules,
-            self._partition,
-            self._placed,
-            self._assignment,
-            self._hardware,
-            self._request,
-        )
+        self._sharded = insert_copies(self._partition.program, self._assignment)
+        decisions = Decisions(self._partitioner, self._rules, self._partition, self._assignment, self._sharded)
+        self._documents = Documents(decisions, self._hardware, self._request)
 
     @paused_collector()
     def to_json(self) -> dict[str, Any]:
@@ -175,7 +186,8 @@ class Plan:
         """The program after each pass, as a script."""
         from axiscope.sharding.snapshots import snapshots
 
-        made = snapshots(self._program, self._meshes, self._partition, self._placed, self._request.loader)
+        on_targets = replace(self._partition, program=self._sharded)
+        made = snapshots(self._program, self._meshes, self._partition, on_targets, self._documents.loader)
         return [{"name": name, "script": text} for name, text in made]
 
     def export(self, format: str) -> str | bytes:
@@ -216,7 +228,7 @@ class Plan:
     def _builder(self, threads: int | None = None) -> "Builder":
         from axiscope.building import Builder
 
-        return Builder(self._program, self._placed.program, self._request, self._assignment.wishes, threads)
+        return Builder(self._program, self._sharded, self._request, self._assignment.wishes, threads)
 
     def _node(self, name: str) -> Node:
         graph = self._program.graph

@@ -9,12 +9,11 @@ from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.types import Array
-from axiscope.planning import plan
+from axiscope.planning import annotate_device_placement, builder_for
 from axiscope.runtime.children import forward_commands
 from axiscope.runtime.engine import Engine, Progress, silent
 from axiscope.runtime.mpi.ranks import outline, shared_outputs
 from axiscope.runtime.routing import places, suppliers
-from axiscope.targets.target import Target
 
 
 def describe_failure(error: BaseException) -> AxiscopeError:
@@ -37,10 +36,8 @@ def _build(file: int, recipe: Any, expected: str, choices: Any, threads: int | N
     from axiscope.runtime.mpi.communicator import MpiCommunicator
 
     request, wishes, watch = recipe
-    planned = plan(request)
-    nodes = planned._program.graph.by_name
-    planned._place({nodes[name]: Target(target) for name, target in wishes.items() if name in nodes})
-    build = planned._builder(threads).build(watch)
+    planned = annotate_device_placement(request, lambda op: wishes.get(op.name))
+    build = builder_for(planned, threads).build(watch)
     if outline(build) != expected:
         raise AxiscopeError("The program has changed since it was planned. Plan it again.")
     rank = _Rank(build, MpiCommunicator(build.sharded), progress, choices)

@@ -1,18 +1,24 @@
 """Writes a plan for another framework, or for people. Whatever a format cannot say is in the export's notes."""
 
 from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.export.dtensor import write_dtensor
+from axiscope.export.jax import write_jax
+from axiscope.export.markdown import write_markdown
 from axiscope.export.subject import Export, Subject
-from axiscope.ir.printer import print_program
+from axiscope.export.tvmscript import write_tvmscript
 
-__all__ = ["FORMATS", "Export"]
+__all__ = ["FORMATS", "Export", "Subject", "write"]
 
 FORMATS = ("jax", "dtensor", "tvmscript", "onnx", "markdown")
+_TEXTS = {"jax": write_jax, "dtensor": write_dtensor, "tvmscript": write_tvmscript, "markdown": write_markdown}
 
 
 def write(subject: Subject, format: str, preview: bool) -> Export:
     if format not in FORMATS:
-        offer = did_you_mean(format, FORMATS) or f" There are {', '.join(FORMATS)}."
-        raise AxiscopeError(f"There is no export format `{format[:40]}`.{offer}")
-    if format != "tvmscript":
-        raise AxiscopeError(f"The `{format}` export is not written yet.")
-    return Export("plan_tvmscript.py", "text/x-python", print_program(subject.program), ())
+        offer = did_you_mean(str(format)[:40], FORMATS) or f" There are {', '.join(FORMATS)}."
+        raise AxiscopeError(f"There is no export format `{str(format)[:40]}`.{offer}")
+    if format == "onnx":
+        from axiscope.export.onnx import write_onnx  # the onnx package is slow to import
+
+        return write_onnx(subject, preview)
+    return _TEXTS[format](subject)

@@ -12,7 +12,28 @@ class Subject(NamedTuple):
     program: Program
     meshes: tuple[DeviceMesh, ...]
     partition: Partition
+    has_targets: bool  # whether any op runs elsewhere than on `llvm`
     document: Callable[[], dict[str, Any]]  # `Plan.to_json`
+
+    @property
+    def layout_note(self) -> str:
+        """Which tensors the axis numbers refer to."""
+        if self.program.model is None:
+            origin = "script" if self.program.source is not None else "model's file"
+            return f"Axes are those of the tensors in the {origin}: none is transposed."
+        return (
+            "Weights have transformers' names and layouts: [out, in] for a Linear, and [in, out] for GPT-2's Conv1D. "
+            "Swap the axes for a model that stores them the other way round."
+        )
+
+    @property
+    def general_notes(self) -> list[str]:
+        """What holds for every format that another program reads."""
+        sizes = ", ".join(f"`{name}` = {size}" for name, size in self.program.dimensions.items())
+        return [
+            *([f"The plan was made for {sizes}."] if sizes else []),
+            *(["Targets, such as `cuda` or `blas`, are not exported."] if self.has_targets else []),
+        ]
 
 
 class Export(NamedTuple):

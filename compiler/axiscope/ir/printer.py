@@ -27,7 +27,7 @@ def print_program(program: Program, comments: Mapping[Node, str] | None = None) 
     Names become identifiers, symbolic dimensions become their sizes, and a constant that is empty or has more
     than `MAX_PRINTED_ELEMENTS` elements becomes one more weight.
     """
-    return _Printer(program, comments or {}).script()
+    return ScriptPrinter(program).script(comments or {})
 
 
 def _identifier(name: str) -> str:
@@ -39,26 +39,31 @@ def _identifier(name: str) -> str:
     return letters if letters.isidentifier() else f"t{letters}"
 
 
-class _Printer:
-    def __init__(self, program: Program, comments: Mapping[Node, str]) -> None:
-        self._program, self._comments = program, comments
+class ScriptPrinter:
+    """Prints one script. `names` are its variables, and `left_out` the constants that become weights."""
+
+    def __init__(self, program: Program, most_elements: int = MAX_PRINTED_ELEMENTS) -> None:
+        self._program = program
+        self.left_out = [
+            node for node in program.graph.with_role("constant") if not 0 < node.type.size <= most_elements
+        ]
         # Names that can stay as they are choose first.
         nodes = sorted(program.graph.nodes, key=lambda node: not node.name.isidentifier() or node.name in _RESERVED)
         variables = Names(_RESERVED)
-        self._names = {node: variables.claim(_identifier(node.name)) for node in nodes}
+        self.names = {node: variables.claim(_identifier(node.name)) for node in nodes}
         self._function_names = Names(_RESERVED)
         self._functions: dict[tuple[str, Form], tuple[str, list[int]]] = {}
         self._definitions: list[str] = []
 
-    def script(self) -> str:
+    def script(self, comments: Mapping[Node, str]) -> str:
         graph = self._program.graph
         inputs = graph.with_role("input")
-        parameters = dict.fromkeys([*inputs, *graph.with_role("weight"), *filter(_is_left_out, graph.nodes)])
-        signature = [self._commented(f"{self._names[node]}: {self._type(node)},", node) for node in parameters]
-        body = [self._commented(self._binding(node), node) for node in graph.nodes if node not in parameters]
+        parameters = dict.fromkeys([*inputs, *graph.with_role("weight"), *self.left_out])
+        signature = [_commented(f"{self.names[node]}: {self._type(node)},", comments.get(node)) for node in parameters]
+        body = [_commented(self._binding(node), comments.get(node)) for node in graph.nodes if node not in parameters]
         opening = [] if len(inputs) == min(len(parameters), 1) else [f'R.func_attr({{"num_input": {len(inputs)}}})']
         opening += ["cls = Module"] if self._functions else []
-        outputs = self._names[graph.outputs[0]] if len(graph.outputs) == 1 else self._tuple(graph.outputs)
+        outputs = self.names[graph.outputs[0]] if len(graph.outputs) == 1 else self._tuple(graph.outputs)
         is_pure = all(node.op != "call_packed" for node in graph.nodes)
         main = [
             "@R.function" if is_pure else "@R.function(pure=False)",
@@ -70,10 +75,6 @@ class _Printer:
         members = _mesh_lines(self._program.meshes) + self._definitions + main
         return "\n".join(["@I.ir_module", "class Module:", *indented(members), ""])
 
-    def _commented(self, line: str, node: Node) -> str:
-        words = "".join(letter if letter.isprintable() else " " for letter in self._comments.get(node, "")).split()
-        return f"{line}  # {' '.join(words)}" if words else line
-
     def _type(self, node: Node) -> str:
         arguments = f'{node.type.shape}, "{node.type.dtype}"'
         annotation = self._program.annotations.get(node)
@@ -83,12 +84,12 @@ class _Printer:
         return f"R.Tensor({arguments}, {_literal(target)})" if target else f"R.Tensor({arguments})"
 
     def _tuple(self, nodes: Iterable[Node]) -> str:
-        names = [self._names[node] for node in nodes]
+        names = [self.names[node] for node in nodes]
         return f"({', '.join(names)}{',' if len(names) == 1 else ''})"
 
     def _binding(self, node: Node) -> str:
-        name, type = self._names[node], self._type(node)
-        operands = [self._names[operand] for operand in node.operands]
+        name, type = self.names[node], self._type(node)
+        operands = [self.names[operand] for operand in node.operands]
         if node.op == "call_packed":
             literals = map(_literal, node.attributes.get("arguments", ()))
             arguments = ", ".join([_literal(node.attributes["function"]), *operands, *literals])
@@ -132,8 +133,9 @@ class _Printer:
         return f"R.{op}({', '.join(arguments)})"
 
 
-def _is_left_out(node: Node) -> bool:
-    return node.op == "constant" and not 0 < node.type.size <= MAX_PRINTED_ELEMENTS
+def _commented(line: str, comment: str | None) -> str:
+    words = "".join(letter if letter.isprintable() else " " for letter in comment or "").split()
+    return f"{line}  # {' '.join(words)}" if words else line
 
 
 def _has_spelling(node: Node) -> bool:

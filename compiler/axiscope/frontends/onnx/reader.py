@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from onnx import GraphProto, TensorProto, ValueInfoProto
@@ -13,12 +14,23 @@ from axiscope.frontends.onnx.bodies import Bodies
 from axiscope.frontends.onnx.calls import CONVERTERS
 from axiscope.frontends.onnx.files import ModelFile, load_model
 from axiscope.frontends.onnx.nodes import NodeReader, blaming, full_name
+from axiscope.frontends.onnx.record import find_record
 from axiscope.frontends.onnx.schemas import standard_opset
+from axiscope.frontends.onnx.sharding import read_sharding
 from axiscope.frontends.onnx.storage import DataFiles, FindData, dtype_of
 from axiscope.frontends.onnx.tensors import Tensors
 from axiscope.ir.graph import Diagnostic, Graph, Node, Program
 from axiscope.ir.types import TensorType
 from axiscope.ops.registry import expect
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OnnxProgram(Program):
+    """With the file itself, which an export annotates."""
+
+    file: ModelFile
+    data: DataFiles
+    by_file_name: Mapping[str, Node]
 
 
 def read_onnx(path: Path, dims: Mapping[str, int], find_data: FindData | None = None) -> Program:
@@ -36,7 +48,8 @@ def read_onnx_archive(path: Path, dims: Mapping[str, int]) -> Program:
 
 
 def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
-    graph = file.model.graph
+    graph, record = file.model.graph, find_record(file.model)
+    dims = {**record.dims, **dims} if record else dims
     tensors, dimensions, bodies = Tensors(file, data), Dimensions(dims), Bodies(file.model)
     if not all(node.domain for node in graph.node):
         standard_opset(bodies.main.opsets)
@@ -59,12 +72,19 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
     tensors.builder.scope = ()
     with blaming("An output of the model"):
         result = tensors.finish(bodies.main.outputs)
-    return Program(
+    by_file_name = tensors.by_file_name(result)
+    sharding = record.sharding(result, by_file_name) if record else read_sharding(file.model, by_file_name)
+    return OnnxProgram(
         result,
+        sharding.meshes,
+        sharding.annotations,
         stored={weight: tensors.stored[weight] for weight in result.with_role("weight")},
         dimensions=dimensions.bound,
         axis_names=axis_names,
-        diagnostics=(*notes, *_opaque_warnings(result)),
+        diagnostics=(*notes, *_opaque_warnings(result), *sharding.diagnostics),
+        file=file,
+        data=data,
+        by_file_name=by_file_name,
     )
 
 

@@ -104,6 +104,10 @@ class Tensors:
         self._name(nodes, {node: name for name, node in outputs.items()})
         return Graph(tuple(nodes), tuple(outputs[name] for name in output_names))
 
+    def by_file_name(self, graph: Graph) -> dict[str, Node]:
+        """The tensors of the finished graph by their ONNX names. Some have several, and a step inside an op none."""
+        return {name: node for name, node in self._by_name.items() if node in graph.consumers}
+
     def _name(self, nodes: Sequence[Node], outputs: Mapping[Node, str]) -> None:
         originals: dict[Node, list[str]] = defaultdict(list)
         for name, node in self._by_name.items():

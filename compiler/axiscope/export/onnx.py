@@ -1,0 +1,238 @@
+"""The ONNX model that a plan was read from, with IR 11's multi-device annotations.
+
+Each node gets a spec for each of its tensors. A result, an input and a weight are given as the plan places them,
+and any other operand as the node reads it. So wherever two specs of one tensor differ, there is an exchange.
+"""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from onnx import DeviceConfigurationProto, ModelProto, NodeProto, ShardedDimProto, ShardingSpecProto, TensorProto
+
+from axiscope.errors import AxiscopeError
+from axiscope.export.blocks import Blocks, blocks_of, chunks, counts_of, outermost_first, splitting
+from axiscope.export.subject import Export, Subject
+from axiscope.export.text import listed, printable
+from axiscope.frontends.onnx.bodies import names_read, subgraphs_of
+from axiscope.frontends.onnx.reader import OnnxProgram
+from axiscope.frontends.onnx.record import CONFIGURATION, RECORD_KEY, Record, digest_of
+from axiscope.frontends.onnx.storage import type_of
+from axiscope.ir.cut import length
+from axiscope.ir.dtensor import DTensor
+from axiscope.ir.graph import Node
+from axiscope.ir.types import strides_of
+
+IR_VERSION = 11
+MAX_EMBEDDED_BYTES = 256 << 20
+MAX_LISTED_DEVICES = 1 << 25
+_NOTES_KEY = "axiscope.notes"
+_DATA_FIELDS = ("raw_data", "float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
+_REMARKS = {
+    "uneven": "The shards of {} are unequal. ONNX leaves their borders to the back end; the plan rounds shares up.",
+    "lost": "ONNX cannot say the cut of {}, and that is lost: the spec splits the same axes into contiguous shards.",
+}
+
+
+def write_onnx(subject: Subject, preview: bool) -> Export:
+    program = subject.program
+    if not isinstance(program, OnnxProgram):
+        raise AxiscopeError(
+            "The `onnx` export annotates the ONNX file that a plan was read from, and this program is not from one. "
+            "Export `tvmscript`, or open an ONNX file of the model."
+        )
+    devices = max(mesh.size for mesh in subject.meshes)
+    if devices * sum(len(node.input) + len(node.output) for node in program.file.model.graph.node) > MAX_LISTED_DEVICES:
+        raise AxiscopeError(
+            f"ONNX lists each tensor's devices, and this plan passes the limit of {MAX_LISTED_DEVICES:,}."
+        )
+    model = ModelProto()
+    model.CopyFrom(program.file.model)
+    notes = [subject.layout_note, *subject.general_notes, *_Annotator(subject, program).annotate(model)]
+    external = [tensor for tensor in _tensors_in(model) if tensor.data_location == TensorProto.EXTERNAL]
+    weights = sum(type_of(tensor).bytes for tensor in external)
+    if weights > MAX_EMBEDDED_BYTES:
+        files = {entry.value for tensor in external for entry in tensor.external_data if entry.key == "location"}
+        notes.append(
+            f"The weights stay outside the file. Put it beside the original's {listed(sorted(map(str, files)))}."
+        )
+    if preview:
+        return Export("plan.onnx", "application/octet-stream", b"", tuple(notes))
+    _set_metadata(model, {RECORD_KEY: _record(subject, program, model), _NOTES_KEY: "\n".join(map(printable, notes))})
+    _fill(model, program, external if weights <= MAX_EMBEDDED_BYTES else [])
+    try:
+        content = model.SerializeToString()
+    except Exception:  # each version of protobuf has its own
+        raise AxiscopeError(
+            "With its annotations, the model passes ONNX's limit of 2 GiB. Give it external data."
+        ) from None
+    return Export("plan.onnx", "application/octet-stream", content, tuple(notes))
+
+
+def _record(subject: Subject, program: OnnxProgram, model: ModelProto) -> str:
+    in_file = {node: name for name, node in program.by_file_name.items()}
+    record = Record(
+        digest=digest_of(model),
+        dims=dict(program.dimensions),
+        meshes=[(dict(zip(mesh.names, mesh.shape, strict=True)), list(mesh.devices)) for mesh in subject.meshes],
+        annotations=[
+            (in_file.get(node, node.name), str(annotation.placement), annotation.mesh)
+            for node, annotation in subject.partition.annotations.items()
+        ],
+    )
+    return json.dumps(record.model_dump())
+
+
+def _set_metadata(model: ModelProto, entries: dict[str, str]) -> None:
+    _remove(model.metadata_props, "key", *entries)
+    for key, value in entries.items():
+        model.metadata_props.add(key=key, value=value)
+
+
+def _remove(messages: Any, field: str, *values: str) -> None:
+    """What an earlier export left."""
+    for position in reversed(range(len(messages))):
+        if getattr(messages[position], field) in values:
+            del messages[position]
+
+
+def _tensors_in(model: ModelProto) -> Iterator[TensorProto]:
+    yield from model.graph.initializer
+    nodes = [node for owner in (model.graph, *model.functions) for node in owner.node]
+    for node in nodes:  # which grows
+        for attribute in node.attribute:
+            yield from [attribute.t] if attribute.HasField("t") else attribute.tensors
+        for graph in subgraphs_of(node):
+            yield from graph.initializer
+            nodes += graph.node
+
+
+def _fill(model: ModelProto, program: OnnxProgram, external: list[TensorProto]) -> None:
+    """Bring in the data that reading left in the model's file, and that of the `external` tensors."""
+    for tensor, original in zip(model.graph.initializer, program.file.model.graph.initializer, strict=True):
+        is_inside = tensor.data_location != TensorProto.EXTERNAL
+        if is_inside and math.prod(tensor.dims) and not any(getattr(tensor, field) for field in _DATA_FIELDS):
+            tensor.raw_data = program.file.reader(original)().tobytes()
+    for tensor in external:
+        tensor.raw_data = program.data.reader(tensor)().tobytes()
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
+
+
+class _Annotator:
+    def __init__(self, subject: Subject, program: OnnxProgram) -> None:
+        self._subject, self._by_name, self._partition = subject, program.by_file_name, subject.partition
+        self._computed = {step.node: step for step in subject.partition.program.steps if step.choice}
+        self._specs: dict[DTensor, tuple[ShardingSpecProto, set[str]]] = {}
+        self._remarks: dict[str, list[str]] = {}
+
+    def annotate(self, model: ModelProto) -> list[str]:
+        """Put the plan's configuration first in the model, and give notes on it."""
+        meshes = self._subject.meshes
+        model.ir_version = max(model.ir_version, IR_VERSION)
+        _remove(model.configuration, "name", CONFIGURATION)
+        count = 1 + max(max(mesh.devices) for mesh in meshes)
+        model.configuration.insert(0, DeviceConfigurationProto(name=CONFIGURATION, num_devices=count))
+        for node in model.graph.node:
+            _remove(node.device_configurations, "configuration_id", CONFIGURATION)
+            self._annotate_node(node)
+        notes = [_REMARKS[remark].format(listed(names)) for remark, names in self._remarks.items()]
+        if model.functions or any(any(subgraphs_of(node)) for node in model.graph.node):
+            notes.append("Calls of functions and nodes with subgraphs have specs. The nodes inside them have none.")
+        return notes
+
+    def _annotate_node(self, node: NodeProto) -> None:
+        made = {name: self._by_name[name] for name in node.output if name in self._by_name}
+        if not made:
+            return  # it is dead, or shape arithmetic that was folded away
+        given = {name: self._by_name[name] for name in names_read(node) if name in self._by_name}
+        read = self._as_read(list(made.values()), set(given.values()))
+        configuration = node.device_configurations.add(configuration_id=CONFIGURATION)
+        if len(self._subject.meshes) > 1:
+            configuration.pipeline_stage = max(self._partition.stages[tensor] for tensor in made.values())
+        for name, tensor in ({name: given[name] for name in node.input if name in given} | made).items():
+            is_placed = name in made or tensor.role in ("input", "weight") or tensor not in read
+            layout = self._partition.program.placed[tensor].tensor if is_placed else read[tensor]
+            if layout not in self._specs:
+                self._specs[layout] = _spec(layout)
+            spec, remarks = self._specs[layout]
+            configuration.sharding_spec.append(spec)
+            configuration.sharding_spec[-1].tensor_name = name
+            for remark in remarks:
+                self._remarks.setdefault(remark, []).append(name)
+
+    def _as_read(self, results: list[Node], given: set[Node]) -> dict[Node, DTensor]:
+        """What the ops that one ONNX node became need of the tensors that it is given."""
+        read: dict[Node, DTensor] = {}
+        seen = set(given)
+        while results:
+            if (op := results.pop()) not in seen and (step := self._computed.get(op)) and step.choice:
+                seen.add(op)
+                read |= {
+                    held.node: _sliced(held.tensor, needed)
+                    for held, needed in zip(step.operands, step.choice.needed, strict=True)
+                }
+                results += op.operands
+        return read
+
+
+def _sliced(held: DTensor, needed: DTensor) -> DTensor:
+    """A full copy counts as split where each device reads its own share of it. An op may also read just a part."""
+    shares = {position: shard for position, shard in needed.shards if shard.cut.is_partition}
+    return held._replace(layout=tuple(entry or shares.get(position) for position, entry in enumerate(held.layout)))
+
+
+def _spec(tensor: DTensor) -> tuple[ShardingSpecProto, set[str]]:
+    """With the keys of the `_REMARKS` that apply."""
+    spec, remarks, coordinates = ShardingSpecProto(), set[str](), tensor.mesh.coordinates()
+    shards = [0] * len(coordinates)  # of each device, in row-major order of the split axes
+    for axis, positions in splitting(tensor).items():
+        positions = outermost_first(tensor, positions)
+        counts, blocks = counts_of(tensor, positions), blocks_of(tensor, positions)
+        # Devices with equal blocks share a shard. Empty blocks stay apart, as torch.chunk's last ones are.
+        numbers: dict[object, int] = {}
+        shard_of = [numbers.setdefault(block or number, len(numbers)) for number, block in enumerate(blocks)]
+        distinct = tuple(blocks[shard_of.index(number)] for number in range(len(numbers)))
+        dim = _factors(tensor.type.shape[axis], distinct) if blocks else None
+        if dim is None:
+            dim, shard_of = ShardedDimProto(), list(range(math.prod(counts)))
+            dim.simple_sharding.add(num_shards=len(shard_of))
+            remarks.add("lost")
+        elif len(set(map(length, distinct))) > 1:
+            remarks.add("uneven")
+        if count := max(shard_of):
+            dim.axis = axis
+            spec.sharded_dim.append(dim)
+        strides = list(zip(positions, strides_of(tuple(counts)), strict=True))
+        places = (sum(place[position] * stride for position, stride in strides) for place in coordinates)
+        shards = [shard * (count + 1) + shard_of[place] for shard, place in zip(shards, places, strict=True)]
+    holders: dict[int, list[int]] = {}
+    for shard, device in sorted(zip(shards, tensor.mesh.devices, strict=True)):
+        holders.setdefault(shard, []).append(device)
+    for shard, group in holders.items():
+        spec.device.append(group[0] if len(group) == 1 else -1 - shard)
+        if len(group) > 1:
+            spec.index_to_device_group_map.add(key=-1 - shard, value=group)
+    return spec, remarks
+
+
+def _factors(size: int, blocks: Blocks) -> ShardedDimProto | None:
+    """The axis as fused parts × units × the size of a unit, if chunking the units gives these blocks."""
+    parts = len(blocks[0])
+    if not parts or size % parts:
+        return None
+    period = size // parts
+    for unit in (1, math.gcd(period, *(stop for block in blocks for _, stop in block))):
+        repeated = (
+            tuple((base + start * unit, base + stop * unit) for base in range(0, size, period) for start, stop in block)
+            for block in chunks(period // unit, [len(blocks)])
+        )
+        if tuple(repeated) == blocks:
+            dim = ShardedDimProto()
+            for value, count in ((parts, 1), (period // unit, len(blocks)), (unit, 1)):
+                if value > 1 or count > 1:
+                    # A lone factor is the axis itself, whose size may be symbolic.
+                    dim.simple_sharding.add(dim_value=value if value < size else None, num_shards=count)
+            return dim
+    return None

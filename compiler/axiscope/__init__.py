@@ -2,6 +2,7 @@
 
 from axiscope.errors import AxiscopeError
 from axiscope.planning import Plan, annotate_device_placement, plan, tune
+from axiscope.searching import search
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.targets.generic import generic_func
 from axiscope.targets.strategies import TempOpStrategy, op_strategy
@@ -17,5 +18,6 @@ __all__ = [
     "generic_func",
     "op_strategy",
     "plan",
+    "search",
     "tune",
 ]

@@ -19,6 +19,8 @@ from axiscope.sharding.loops import Choice, Splits
 from axiscope.sharding.redistribute import Exchange
 from axiscope.sharding.volume import fullest, held_bytes, local_sizes
 
+ALIASING = ("annotate_sharding", "reshape")
+
 
 @dataclass(frozen=True)
 class DeviceCost:
@@ -40,7 +42,7 @@ def is_alias(step: Step) -> bool:
     """Whether the result is its operand's memory under another name or shape."""
     if step.exchange:
         return step.exchange.kind == "copy" and not step.exchange.sent_bytes
-    same_bytes = step.choice is not None and step.node.op in ("annotate_sharding", "reshape")
+    same_bytes = step.choice is not None and step.node.op in ALIASING
     return same_bytes and fullest(step.tensor)[0] == fullest(step.operands[0].tensor)[0]
 
 
@@ -117,7 +119,7 @@ def _flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
 
 
 @lru_cache(maxsize=1 << 12)
-def _op_cost(form: Form, choice: Choice, hardware: Hardware) -> StepCost:
+def op_cost(form: Form, choice: Choice, hardware: Hardware) -> StepCost:
     flops = float(_flops(form, choice.splits, choice.result.mesh).max())
     result = fullest(choice.result)[0]
     reads = [fullest(operand)[0] for operand in choice.needed]
@@ -154,7 +156,7 @@ def step_cost(step: Step, hardware: Hardware) -> StepCost:
     if step.exchange:
         return StepCost(0, step.exchange.sent_bytes, exchange_seconds(step.exchange, hardware))
     if step.choice and step.node.form and not is_alias(step):
-        return _op_cost(step.node.form, step.choice, hardware)
+        return op_cost(step.node.form, step.choice, hardware)
     return StepCost(0, 0, 0.0)
 
 

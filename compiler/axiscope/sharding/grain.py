@@ -15,8 +15,10 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 from axiscope.ir.cut import MAX_PARTS, Cut, Part, ceil_divide, chunk
+from axiscope.ir.dtensor import Shard
 from axiscope.ir.expression import Const
 from axiscope.ir.graph import Node
+from axiscope.ir.types import Shape
 from axiscope.sharding.links import Divide, Embed, Link, OpAxes
 from axiscope.sharding.structure import Structure, TensorAxis
 
@@ -78,6 +80,16 @@ class Grain:
             self._solved[devices] = self._solve(devices)
         needs = self._solved[devices].get(self._structure.classes.get((node, axis), -1), frozenset())
         return _cuts(node.type.shape[axis], needs, sizes)
+
+    def shards(self, node: Node, axes: Sequence[int | None], mesh_shape: Shape) -> tuple[Shard | None, ...]:
+        """The layout that a placement means. `axes` has, for each mesh axis, the tensor axis that it splits."""
+
+        def shard(position: int, axis: int) -> Shard:
+            sharing = [other for other, same in enumerate(axes) if same == axis]
+            cuts = self.cuts(node, axis, tuple(mesh_shape[other] for other in sharing))
+            return Shard(axis, cuts[sharing.index(position)])
+
+        return tuple(None if axis is None else shard(position, axis) for position, axis in enumerate(axes))
 
     def _solve(self, devices: int) -> dict[int, Needs]:
         needs: dict[int, Needs] = {}

@@ -66,7 +66,7 @@ def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedPr
         return copies[operand][-1]
 
     for node in structure.graph.nodes:
-        tensor = _physical(tensors[node])
+        tensor = physical(tensors[node])
         if node.role != "activation":
             step = Step(node, tensor)
         else:
@@ -98,7 +98,7 @@ def _choose(structure: Structure, node: Node, copies: Mapping[Node, list[Step]],
 
 
 @lru_cache(maxsize=1 << 12)
-def _physical(tensor: DTensor) -> DTensor:
+def physical(tensor: DTensor) -> DTensor:
     """A mesh axis of one device splits nothing."""
     pairs = zip(tensor.layout, tensor.mesh.shape, strict=True)
     return tensor._replace(layout=tuple(entry if devices > 1 else None for entry, devices in pairs))

@@ -43,7 +43,7 @@ def choose_loops(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, s
     while math.prod(map(len, options)) > MAX_COMBINATIONS:
         max(options, key=len).pop(-2)
     combinations = list(itertools.product(*options))
-    combinations = list(filter(_nests, combinations)) or combinations
+    combinations = list(filter(nests, combinations)) or combinations
     choices = [_price(axes, operands, result, splits, sharers or (1,) * len(operands)) for splits in combinations]
     return min(choices, key=lambda choice: choice.price)._replace(was_contested=len(choices) > 1)
 
@@ -98,7 +98,7 @@ def _needed(axes: OpAxes, operand: int, held: Shard | None, split: LoopSplit | N
     return None
 
 
-def _nests(splits: Splits) -> bool:
+def nests(splits: Splits) -> bool:
     pairs = itertools.combinations(filter(None, splits), 2)
     return all(first.loop is not second.loop or first.cut.nests_with(second.cut) for first, second in pairs)
 
@@ -106,6 +106,13 @@ def _nests(splits: Splits) -> bool:
 def _price(
     axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits: Splits, sharers: tuple[int, ...]
 ) -> Choice:
+    choice = choice_of(axes, operands, result, splits)
+    fetching = sum(sent_bytes(*pair) / count for *pair, count in zip(operands, choice.needed, sharers, strict=True))
+    return choice._replace(price=fetching + sent_bytes(choice.result, result))
+
+
+def choice_of(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits: Splits) -> Choice:
+    """What an op reads and makes when its loops are split in this way."""
     mesh = result.mesh
     needed = tuple(
         DTensor(
@@ -119,8 +126,7 @@ def _price(
         for operand, tensor in enumerate(operands)
     )
     computed = result._replace(layout=tuple(split and _result_entry(axes, split) for split in splits))
-    fetching = sum(sent_bytes(*pair) / count for *pair, count in zip(operands, needed, sharers, strict=True))
-    return Choice(splits, needed, computed, fetching + sent_bytes(computed, result))
+    return Choice(splits, needed, computed)
 
 
 def _result_entry(axes: OpAxes, split: LoopSplit) -> Shard | Partial:

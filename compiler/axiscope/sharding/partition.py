@@ -39,10 +39,6 @@ class Partition:
             return True
         return step.reader.op == "annotate_sharding" and step.reader in self.annotations
 
-    @property
-    def price(self) -> tuple[int, int]:
-        return self.program.sent_bytes, len(self.avoidable)
-
     def moves_activations(self, position: int) -> bool:
         """Whether conflicts on a mesh axis cost more than gathering weights."""
         moved = (step.node for step, exchange in self.avoidable if position in exchange.mesh_axes)
@@ -65,12 +61,17 @@ class Partition:
 
 
 class Partitioner:
-    """Holds what does not depend on the rules, so that trying other rules is cheap."""
+    """Holds what does not depend on the rules, so that trying other rules is cheap.
 
-    def __init__(self, program: Program, meshes: Sequence[DeviceMesh]) -> None:
-        self.program, self.meshes = program, meshes
+    In a program that stands for a longer one, `counts` says for how many tensors each stands.
+    """
+
+    def __init__(
+        self, program: Program, meshes: Sequence[DeviceMesh], counts: Mapping[Node, int] | None = None
+    ) -> None:
+        self.program, self.meshes, self._counts = program, meshes, counts or {}
         self.structure = Structure(program.graph)
-        self._grain = Grain(self.structure)
+        self.grain = Grain(self.structure)
 
     def partition(self, rules: Rules) -> Partition:
         """Activations lead, so that a split batch survives fully sharded weights.
@@ -87,9 +88,13 @@ class Partitioner:
             if best.has_conflicts(position) and self._has_both_kinds(annotations, position):
                 other = self._attempt(annotations, stages, weights_first | {position})
                 may_lead = best.moves_activations(position) or position in other.scattered_axes
-                if not other.has_conflicts(position) or (may_lead and other.price < best.price):
+                if not other.has_conflicts(position) or (may_lead and self._price(other) < self._price(best)):
                     best, weights_first = other, weights_first | {position}
         return best
+
+    def _price(self, partition: Partition) -> tuple[int, int]:
+        sent = (self._counts.get(step.node, 1) * each.sent_bytes for step, each in partition.program.communication)
+        return sum(sent), sum(self._counts.get(step.node, 1) for step, _ in partition.avoidable)
 
     def _has_both_kinds(self, annotations: Mapping[Node, Annotation], position: int) -> bool:
         kinds = {
@@ -103,7 +108,7 @@ class Partitioner:
         self, annotations: Mapping[Node, Annotation], stages: Mapping[Node, int], weights_first: frozenset[int]
     ) -> Partition:
         meshes = {node: self.meshes[stage] for node, stage in stages.items()}
-        propagation = Propagation(self.structure, self._grain, meshes, annotations, weights_first)
+        propagation = Propagation(self.structure, self.grain, meshes, annotations, weights_first)
         tensors = {node: propagation.tensor(node) for node in self.program.graph.nodes}
         program = legalize(self.structure, tensors)
         # A parameter that nobody asked to split is better given whole than gathered.

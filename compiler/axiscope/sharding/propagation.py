@@ -73,14 +73,11 @@ class Propagation:
         return annotation is not None and annotation.placement.entries[position] != "?"
 
     def _bind(self, node: Node, annotation: Annotation) -> None:
-        entries, shape = annotation.placement.entries, self._meshes[node].shape
-        for position, entry in enumerate(entries):
-            if entry == "R":
-                self._settled[position][node] = None
-            elif isinstance(entry, int):
-                sharing = [other for other, same in enumerate(entries) if same == entry]
-                cuts = self._grain.cuts(node, entry, tuple(shape[other] for other in sharing))
-                self._settled[position][node] = Shard(entry, cuts[sharing.index(position)])
+        entries = annotation.placement.entries
+        axes = [entry if isinstance(entry, int) else None for entry in entries]
+        for position, shard in enumerate(self._grain.shards(node, axes, self._meshes[node].shape)):
+            if entries[position] != "?":
+                self._settled[position][node] = shard
 
     def _order(self, edge: Edge[TensorAxis]) -> tuple[bool, int, int]:
         op: Node = edge.label.op

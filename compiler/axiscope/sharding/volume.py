@@ -69,7 +69,8 @@ def covers(held: Shard | None, needed: Shard | None, devices: int) -> bool:
     return all(part.span(0) == part.span(devices - 1) == (0, part.period) for part in held.cut.parts)
 
 
-def _count_along(size: int, mesh_shape: Shape, factors: Sequence[Factor]) -> Array:
+@lru_cache(maxsize=1 << 12)
+def _count_along(size: int, mesh_shape: Shape, factors: tuple[Factor, ...]) -> Array:
     """Per device, the sum over one axis's indices of the product of the factors on that axis."""
     rank = len(mesh_shape)
     if not factors or not size:
@@ -96,7 +97,7 @@ def _count_along(size: int, mesh_shape: Shape, factors: Sequence[Factor]) -> Arr
 
 def _counts(tensor: DTensor, factors: Sequence[Factor]) -> list[Array]:
     return [
-        _count_along(size, tensor.mesh.shape, [factor for factor in factors if factor[1].axis == axis])
+        _count_along(size, tensor.mesh.shape, tuple([factor for factor in factors if factor[1].axis == axis]))
         for axis, size in enumerate(tensor.type.shape)
     ]
 

@@ -1,0 +1,1 @@
+"""Finds the fastest placements that fit in memory, and says them as a few rules."""

@@ -1,0 +1,83 @@
+"""The plans that a search has found so far, and its report."""
+
+import copy
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from axiscope.sharding.reasons import byte_size
+
+Json = dict[str, Any]
+SAME_TIME = 1e-6
+
+
+def gap(bound: float, seconds: float) -> float:
+    """The share of `seconds` that a better plan might still save."""
+    return round(max(1 - bound / seconds, 0.0), 6) if seconds else 0.0
+
+
+class Findings:
+    def __init__(self, request: Mapping[str, Any], limit: float, chooses_mesh: bool) -> None:
+        self._request, self._limit, self._chooses_mesh = copy.deepcopy(dict(request)), limit, chooses_mesh
+        self._start = time.monotonic()
+        self.points: list[Json] = []
+        self.bounds: list[float] = []  # for each mesh, a time that no plan within the limit beats
+        self.stopped_on_time = False
+
+    def add(self, point: Json) -> None:
+        if not any(all(point[key] == other[key] for key in ("mesh", "shard")) for other in self.points):
+            self.points.append(point | {"fits": point["peak_bytes"] <= self._limit})
+
+    def best(self) -> Json | None:
+        """Of equally fast plans, the first: it has the simpler mesh."""
+        fitting = [point for point in self.points if point["fits"]]
+        least = min((point["seconds"] for point in fitting), default=0)
+        return next((point for point in fitting if point["seconds"] <= least * (1 + SAME_TIME)), None)
+
+    def report(self, share: float, stage: str) -> Json:
+        best, is_finished = self.best(), share == 1
+        least = min(point["peak_bytes"] for point in self.points) if is_finished and not best else None
+        return {
+            "finished": is_finished,
+            "progress": share,
+            "stage": stage,
+            "seconds": time.monotonic() - self._start,
+            "memory_limit": self._limit,
+            "request": best and self._filled_in(best),
+            "best": best and self.points.index(best),
+            "refusal": None if least is None else self._refusal(least),
+            "least_memory_bytes": least,
+            "stopped_on_time": self.stopped_on_time,
+            "points": copy.deepcopy(self.points),
+            "notes": self._notes(best) if is_finished and best else [],
+        }
+
+    def _filled_in(self, point: Json) -> Json:
+        """Rules that were given as a list of pairs stay one."""
+
+        def like_given(field: str) -> Any:
+            is_list = isinstance(self._request.get(field), list | tuple)
+            return copy.deepcopy(point[field]) if is_list else dict(point[field])
+
+        fields = ("mesh", "shard") if self._chooses_mesh else ("shard",)
+        return copy.deepcopy(self._request) | {field: like_given(field) for field in fields}
+
+    def _refusal(self, least: int) -> str:
+        kept = " with your rules" if self._request.get("shard") and not self._chooses_mesh else ""
+        found = "that was found in the time" if self.stopped_on_time else "that would do"
+        return (
+            f"No plan{kept} fits in {byte_size(int(self._limit))} a device. "
+            f"The least memory {found} is {byte_size(least)} ({least:,} bytes)."
+        )
+
+    def _notes(self, best: Json) -> list[str]:
+        notes = []
+        if self._chooses_mesh and self._request.get("shard"):
+            notes.append("Your rules were set aside, since they are for one mesh.")
+        if self.stopped_on_time:
+            left = gap(min(self.bounds), best["seconds"])
+            notes.append(
+                f"The search stopped on time, with an optimality gap of {left:.1%}: "
+                "with a longer time limit it might save that share of the plan's time."
+            )
+        return notes

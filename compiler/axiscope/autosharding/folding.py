@@ -1,0 +1,130 @@
+"""Finds a program's repeated layers, so that they are solved once and tried on a short program.
+
+    program    embed  L0  L1  L2  L3  L4  head
+    short      embed  L0  L1          L4  head
+    count          1   1   3           1     1
+
+Tensors that play the same part in each layer are a family, and get one placement.
+"""
+
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from axiscope.ir.graph import Graph, Node, Program
+from axiscope.ir.types import Array
+
+LEAST_OPS = 64  # a shorter program is solved as it is
+LEAST_PERIOD = 12  # a chain of equal matmuls is best split by columns and rows in turn
+MOST_PERIOD = 2000
+KEPT = 3  # the first and the last layer have other neighbours than the rest
+
+
+@dataclass(frozen=True, eq=False)
+class Folding:
+    program: Program  # the short one, whose tensors keep their names
+    family: Mapping[Node, Node]  # of each of its tensors, named by the first member
+    count: Mapping[Node, int]  # how many tensors of the whole program each stands for
+    members: Mapping[Node, list[Node]]  # of each family, in the whole program
+
+
+class _Run(NamedTuple):
+    start: int
+    stop: int
+    period: int
+
+    @property
+    def dropped(self) -> range:
+        layers = (self.stop - self.start) // self.period
+        return range(self.start + (KEPT - 1) * self.period, self.start + max(layers - 1, KEPT - 1) * self.period)
+
+
+def fold(program: Program, marks: Mapping[Node, Hashable]) -> Folding:
+    """Tensors with different `marks` are never of one family."""
+    graph = program.graph
+    ops = graph.with_role("activation")
+    own = {op: _parameters_of(graph, op) for op in ops}
+    numbers: dict[Hashable, int] = {}
+    signatures = [
+        (op.op, op.type, marks[op], *(operand.type for operand in op.operands), *(marks[each] for each in own[op]))
+        for op in ops
+    ]
+    sequence = np.array([numbers.setdefault(signature, len(numbers)) for signature in signatures])
+
+    def with_parameters(position: int, other: int) -> Iterator[tuple[Node, Node]]:
+        yield ops[position], ops[other]
+        yield from zip(own[ops[position]], own[ops[other]], strict=True)
+
+    first: dict[Node, Node] = {}
+    stand_in: dict[Node, Node] = {}
+    for run in (_trimmed(run, ops) for run in _runs(sequence)):
+        for position in range(run.start, run.stop):
+            first.update(with_parameters(position, run.start + (position - run.start) % run.period))
+        for position in run.dropped:
+            stand_in.update(with_parameters(position, run.start + run.period + (position - run.start) % run.period))
+    return _shortened(program, first, stand_in)
+
+
+def _parameters_of(graph: Graph, op: Node) -> list[Node]:
+    """The weights, inputs and constants that nothing else reads."""
+    return [operand for operand in op.operands if operand.role != "activation" and graph.consumers[operand] == [op]]
+
+
+def _runs(sequence: Array) -> Iterator[_Run]:
+    """The stretch that repeats the most, and then those on either side of it."""
+    waiting = [(0, len(sequence))]
+    while waiting:
+        start, stop = waiting.pop()
+        if stop - start < LEAST_OPS:
+            continue
+        part, best = sequence[start:stop], (0, 0, 0)
+        for period in range(LEAST_PERIOD, min(len(part) // 2, MOST_PERIOD) + 1):
+            if len(part) - period <= best[0]:
+                break
+            breaks = np.concatenate([[-1], np.flatnonzero(part[period:] != part[:-period]), [len(part) - period]])
+            longest = int(np.diff(breaks).argmax())
+            length = int(breaks[longest + 1] - breaks[longest] - 1)
+            if length >= period and length > best[0]:
+                best = length, start + int(breaks[longest]) + 1, period
+        if best[0]:
+            run = _Run(best[1], best[1] + best[0] + best[2], best[2])
+            yield run
+            waiting += [(start, run.start), (run.stop, stop)]
+
+
+def _trimmed(run: _Run, ops: Sequence[Node]) -> _Run:
+    """A model's last norm looks like the start of one more layer. Its name says that it is not."""
+    start, stop, period = run
+
+    def differ(first: int, second: int) -> bool:
+        return len({re.sub(r"_?[0-9]+", "", ops[position].name) for position in (first, second)}) > 1
+
+    while (stop - start) % period and differ(stop - 1, stop - 1 - period):
+        stop -= 1
+    while (stop - start) % period and differ(start, start + period):
+        start += 1
+    return _Run(start, stop, period)
+
+
+def _shortened(program: Program, first: Mapping[Node, Node], stand_in: Mapping[Node, Node]) -> Folding:
+    copies: dict[Node, Node] = {}
+
+    def copied(nodes: Sequence[Node]) -> tuple[Node, ...]:
+        return tuple(copies[stand_in.get(node, node)] for node in nodes)
+
+    graph = program.graph
+    for node in graph.nodes:
+        if node not in stand_in:
+            copies[node] = replace(node, operands=copied(node.operands))
+    family = {copy: copies[first.get(node, node)] for node, copy in copies.items()}
+    count = dict.fromkeys(family, 0)
+    members: dict[Node, list[Node]] = {}
+    for node, copy in zip(graph.nodes, copied(graph.nodes), strict=True):
+        count[copy] += 1
+        members.setdefault(family[copy], []).append(node)
+    short = Graph(tuple(family), tuple(dict.fromkeys(copied(graph.outputs))))
+    annotations = {copies[node]: annotation for node, annotation in program.annotations.items() if node in copies}
+    return Folding(Program(short, program.meshes, annotations), family, count, members)

@@ -17,9 +17,26 @@ export const formatBytes = (bytes: number) => scaled(bytes, 1024, ["B", "KiB", "
 /** Hardware is sold in powers of ten. */
 export const formatCapacity = (bytes: number) => scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB"]);
 
+/** The bytes of `80 GB`, `74.5GiB` or `80g`, or null. A bare number could mean any unit. */
+export function parseBytes(text: string): number | null {
+  const [, amount, prefix = " ", binary] = text.match(/^\s*(\d*\.?\d+)\s*(?:([kmgt])(i?)b?|b)\s*$/i) ?? [];
+  return Math.round(Number(amount) * (binary ? 1024 : 1000) ** " kmgt".indexOf(prefix.toLowerCase())) || null;
+}
+
 export const formatAmount = (amount: number) => scaled(amount, 1000, ["", "K", "M", "B", "T"]).replace(" ", "");
 
 export const formatSeconds = (seconds: number) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
+
+/** A change as a share or a multiple, or in the unit of `format` where the amount began at zero or is a count. */
+export function formatChange(before: number, after: number, format: (amount: number) => string): string {
+  if (before === after) return "same";
+  const [sign, ratio] = [after < before ? "−" : "+", after / before];
+  if (before === 0 || format === String) return sign + format(Math.abs(after - before));
+  if (Math.abs(ratio - 1) < 0.001) return `${sign}<0.1%`;
+  return ratio >= 2
+    ? `${Number(ratio.toPrecision(3))}×`
+    : `${sign}${Number((100 * Math.abs(ratio - 1)).toPrecision(3))}%`;
+}
 
 export function formatError(error: number | null): string {
   if (error === null) return "not finite";

@@ -1,14 +1,15 @@
 import { computed, effect } from "@preact/signals";
 import { render } from "preact";
+import { pause } from "./api/client";
 import { Page } from "./shell/Page";
 import { hasFailed, isLoading } from "./state/loading";
 import { startSession } from "./state/session";
-import { activity, activityProblem, request, title } from "./state/store";
+import { activity, activityProblem, planning, request, title } from "./state/store";
 import "./styles/index.css";
 
 const pageState = computed(() => {
   if (activity.value || isLoading.value) return "loading";
-  if (activityProblem.value || hasFailed.value) return "error";
+  if (activityProblem.value || planning.problem.value || hasFailed.value) return "error";
   return request.value ? "ready" : "loading";
 });
 
@@ -28,6 +29,6 @@ effect(() => {
 
 // The first drawing waits a moment for the request, so that the server plans while the page draws its frame.
 const FRAME_PATIENCE_MS = 200;
-Promise.race([startSession(), new Promise((resolve) => setTimeout(resolve, FRAME_PATIENCE_MS))]).finally(() =>
+Promise.race([startSession(), pause(FRAME_PATIENCE_MS)]).finally(() =>
   render(<Page />, document.getElementById("page") ?? document.body),
 );

@@ -1,4 +1,4 @@
-/** The JSON documents of the REST API, as far as the page reads them. */
+/** The request and the plan, as far as the page reads them. */
 
 export type Pairs<Value> = readonly (readonly [string, Value])[];
 
@@ -174,45 +174,26 @@ export interface AxisExplanation {
   stops: { op: string; reason: string }[];
 }
 
+export interface Holdings {
+  placement: string;
+  shards: Shard[];
+}
+
+export interface Exchange {
+  kind: string;
+  op: string;
+  before: Holdings;
+  after: Holdings;
+}
+
 export interface Explanation {
   tensor: string;
   shards: Shard[];
   axes: AxisExplanation[];
+  exchanges: Exchange[];
 }
 
 export interface Pass {
   name: string;
   script: string;
-}
-
-export interface RunOutput {
-  name: string;
-  shape: number[];
-  dtype: string;
-  matches: boolean;
-  max_error: number | null;
-  tolerance: number;
-  all_finite: boolean;
-  preview: string[];
-}
-
-export interface RunReport {
-  matches: boolean;
-  max_error: number | null;
-  devices: number;
-  threads: number;
-  kernels: number;
-  compile_seconds: number;
-  run_seconds: number;
-  generated_inputs: string[];
-  outputs: RunOutput[];
-}
-
-export interface Job {
-  id: string;
-  state: "queued" | "running" | "done" | "failed" | "cancelled";
-  progress: number;
-  stage: string | null;
-  result: RunReport | null;
-  error: string | null;
 }

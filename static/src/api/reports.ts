@@ -1,23 +1,6 @@
-/** The calls and documents behind the Sharding, Devices, Kernels, Run and Compare views. */
+/** What jobs and listings report, as far as the page reads it. */
 
-import { API, post, send, toWire } from "./client";
-import type { Explanation, Job, Move, PlanRequest, RunReport, Shard, Totals } from "./documents";
-
-export interface Holdings {
-  placement: string;
-  shards: Shard[];
-}
-
-export interface Exchange {
-  kind: string;
-  op: string;
-  before: Holdings;
-  after: Holdings;
-}
-
-export interface FullExplanation extends Explanation {
-  exchanges?: Exchange[];
-}
+import type { Move, Pairs, Totals } from "./documents";
 
 export interface DeviceCost {
   device: number;
@@ -88,7 +71,27 @@ export interface TuningReport {
   notes: string[];
 }
 
-export interface FullRunReport extends RunReport {
+export interface RunOutput {
+  name: string;
+  shape: number[];
+  dtype: string;
+  matches: boolean;
+  max_error: number | null;
+  tolerance: number;
+  all_finite: boolean;
+  preview: string[];
+}
+
+export interface RunReport {
+  matches: boolean;
+  max_error: number | null;
+  devices: number;
+  threads: number;
+  kernels: number;
+  compile_seconds: number;
+  run_seconds: number;
+  generated_inputs: string[];
+  outputs: RunOutput[];
   engine: string;
   processes: number;
   targets: string[];
@@ -104,10 +107,49 @@ export interface FullRunReport extends RunReport {
   timeline: { label: string };
 }
 
-export type JobOf<Result> = Omit<Job, "result"> & { result: Result | null };
-export type RunJob = JobOf<FullRunReport>;
-export type TimingJob = JobOf<{ timings: Timing[] }>;
-export type TuningJob = JobOf<TuningReport>;
+/** A plan that a search found. It replaces the request's mesh and rules. */
+export interface FoundPlan {
+  mesh: Pairs<number>;
+  shard: Pairs<string>;
+  seconds: number;
+  peak_bytes: number;
+  sent_bytes: number;
+  fits: boolean;
+  /** How far, at most, its time is above the best possible on its mesh. */
+  gap: number;
+  stopped_on_time: boolean;
+}
+
+export interface SearchReport {
+  seconds: number;
+  memory_limit: number;
+  points: FoundPlan[];
+  best: number | null;
+  refusal: string | null;
+  least_memory_bytes: number | null;
+  notes: string[];
+}
+
+export interface Job<Result = unknown> {
+  id: string;
+  state: "queued" | "running" | "done" | "failed" | "cancelled";
+  progress: number;
+  stage: string | null;
+  result: Result | null;
+  error: string | null;
+}
+
+export type RunJob = Job<RunReport>;
+export type Timings = { timings: Timing[] };
+export type TimingJob = Job<Timings>;
+export type TuningJob = Job<TuningReport>;
+
+export interface ExportPreview {
+  filename: string;
+  /** Null for a file that is not text. */
+  text: string | null;
+  notes: string[];
+}
 
 export type ComparedTotals = Totals & { flops: number };
 
@@ -119,20 +161,3 @@ export interface Comparison {
   notes: string[];
   totals: { before: ComparedTotals; after: ComparedTotals };
 }
-
-export const reports = {
-  attached: async (): Promise<Attached> => (await send("/devices")).json(),
-  kernels: async (request: PlanRequest, signal: AbortSignal) =>
-    (await post<{ kernels: Kernel[] }>("/kernels", toWire(request), signal)).kernels,
-  compare: (before: PlanRequest, after: PlanRequest, signal: AbortSignal) =>
-    post<Comparison>("/compare", { before: toWire(before), after: toWire(after) }, signal),
-
-  startRun: (request: PlanRequest, prompt?: string) =>
-    post<RunJob>("/jobs", { kind: "run", request: toWire(request), prompt }),
-  startTiming: (request: PlanRequest, kernel: string, schedule?: string) =>
-    post<TimingJob>("/jobs", { kind: "time", request: toWire(request), kernel, schedule }),
-  startTuning: (request: PlanRequest, trials: number) =>
-    post<TuningJob>("/jobs", { kind: "tune", request: toWire(request), trials }),
-  job: async <Result>(id: string): Promise<JobOf<Result>> => (await send(`/jobs/${id}`)).json(),
-  traceUrl: (id: string) => `${API}/jobs/${id}/trace`,
-};

@@ -2,12 +2,13 @@
 
 import { signal } from "@preact/signals";
 import { useLayoutEffect, useState } from "preact/hooks";
-import { post, send, toWire } from "../api/client";
 import type { PlanRequest } from "../api/documents";
+import { api } from "../api/routes";
+import { Awaited } from "../parts/Awaited";
 import { resource } from "../state/resource";
-import { plannedRequest, select } from "../state/store";
+import { plannedRequest } from "../state/store";
 import { PlotArea } from "./PlotArea";
-import { selectionOf } from "./picks";
+import { choose } from "./picks";
 import { type Figure, loadPlotly, type Meta } from "./plotly";
 import "../styles/charts.css";
 
@@ -18,17 +19,20 @@ function source<Key>(name: string, load: (key: Key, abort: AbortSignal) => Promi
   return { name, wanted, figure };
 }
 
-const planSource = (kind: string) =>
-  source<PlanRequest>(kind, (request, abort) => post(`/charts/${kind}`, toWire(request), abort));
+const planSource = (kind: string) => source<PlanRequest>(kind, (request, abort) => api.planChart(request, kind, abort));
 
 const PLAN_SOURCES = { memory: planSource("memory"), traffic: planSource("traffic"), roofline: planSource("roofline") };
 
 /** Its key is a job's id, and then after a space whatever tells one version of its figure from the next. */
-const jobSource = (kind: string) =>
-  source<string>(kind, async (key, signal) => (await send(`/jobs/${key.split(" ")[0]}/${kind}`, { signal })).json());
+const jobSource = (kind: string, path = kind) =>
+  source<string>(kind, (key, abort) => api.jobChart(key.split(" ")[0] ?? key, path, abort));
 
 const TIMELINE = jobSource("timeline");
-const TUNING_SOURCES = { "best-so-far": jobSource("best-so-far"), roofline: jobSource("roofline") };
+const JOB_SOURCES = {
+  "best-so-far": jobSource("best-so-far"),
+  roofline: jobSource("roofline"),
+  search: jobSource("search", "charts/search"),
+};
 
 export function PlanChart({ kind }: { kind: keyof typeof PLAN_SOURCES }) {
   return <Chart key={kind} source={PLAN_SOURCES[kind]} subject={plannedRequest.value} hasHeading />;
@@ -39,18 +43,16 @@ export function TimelineChart({ job }: { job: string }) {
   return <Chart key={job} source={TIMELINE} subject={job} />;
 }
 
-/** `job` is the id of a tuning job that has a report. The figure is fetched again when `version` changes. */
-export function TuningChart({
-  kind,
-  job,
-  version,
-}: {
-  kind: keyof typeof TUNING_SOURCES;
-  job: string;
-  version: number;
-}) {
-  return <Chart key={job} source={TUNING_SOURCES[kind]} subject={`${job} ${version}`} hasHeading isLive />;
+/** `job` is the id of a tuning job or a search that has a report. The figure is fetched again when `version` changes. */
+export function JobChart({ kind, job, version }: { kind: keyof typeof JOB_SOURCES; job: string; version: number }) {
+  return <Chart key={job} source={JOB_SOURCES[kind]} subject={`${job} ${version}`} hasHeading isLive />;
 }
+
+/** How the search's chart draws the plan of that index, once it does. */
+export const searchMarker = (index: number) =>
+  JOB_SOURCES.search.figure.latest.value?.value.data.find(({ customdata }) =>
+    customdata?.some((each) => "point" in each && each.point === index),
+  )?.marker;
 
 interface Props<Key> {
   source: ReturnType<typeof source<Key>>;
@@ -78,7 +80,7 @@ function Chart<Key>({ source: { name, wanted, figure }, subject, hasHeading, isL
   if (problem || !shown) {
     return (
       <figure class="chart waiting" data-chart={name}>
-        <p class={problem ? "placeholder bad" : "placeholder"}>{problem?.message ?? `Drawing the ${name} chart…`}</p>
+        <Awaited source={figure} message={`Drawing the ${name} chart…`} />
       </figure>
     );
   }
@@ -113,7 +115,7 @@ function Largest({ rows }: { rows: Meta["rows"] }) {
       <ol>
         {rows.map((row, index) => (
           <li key={index}>
-            <button type="button" onClick={() => select(selectionOf(row))}>
+            <button type="button" onClick={() => choose(row)}>
               <code>{row.label}</code>
               <span>{row.value}</span>
             </button>

@@ -1,8 +1,7 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useSize } from "../parts/useSize";
 import { useLoading } from "../state/loading";
-import { select, selectedNames, selection } from "../state/store";
-import { isPicked, selectionOf } from "./picks";
+import { choose, isPicked } from "./picks";
 import { type Figure, loadPlotly, type Plot } from "./plotly";
 
 const CONFIG = { displayModeBar: false, showTips: false, showAxisDragHandles: false, doubleClick: "reset" };
@@ -17,7 +16,9 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
   const host = useRef<HTMLDivElement>(null);
   const listening = useRef<Plot | null>(null);
   const { width } = useSize(host);
-  const [picked, names] = [selection.value, selectedNames.value];
+  const lit = figure.data.map(({ customdata = [] }) =>
+    customdata.flatMap((point, index) => (isPicked(point) ? [index] : [])),
+  );
   // The user's zoom lasts until the figure or its scale changes.
   const uirevision = useMemo(() => ++revisions, [figure, range]);
   const [drawn, setDrawn] = useState(0);
@@ -27,9 +28,6 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
     const element = host.current;
     if (!element) return;
     let isCurrent = true;
-    const lit = figure.data.map(({ customdata = [] }) =>
-      customdata.flatMap((point, index) => (isPicked(point, picked, names) ? [index] : [])),
-    );
     const isAnyLit = lit.some((points) => points.length > 0);
     const data = figure.data.map((trace, index) => ({ ...trace, selectedpoints: isAnyLit ? lit[index] : null }));
     const curve = figure.data.findIndex(({ x0 }) => x0 !== undefined);
@@ -50,13 +48,13 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
       const plot = isCurrent && width >= MIN_WIDTH ? await plotly.react(element, data, layout, CONFIG) : null;
       if (!plot || listening.current === plot) return;
       listening.current = plot;
-      plot.on("plotly_click", ({ points: [point] }) => point?.customdata && select(selectionOf(point.customdata)));
+      plot.on("plotly_click", ({ points: [point] }) => point?.customdata && choose(point.customdata));
     };
     draw().finally(() => isCurrent && setDrawn(uirevision));
     return () => {
       isCurrent = false;
     };
-  }, [uirevision, width, picked]);
+  }, [uirevision, width, JSON.stringify(lit)]);
 
   useLayoutEffect(() => {
     const element = host.current;

@@ -1,12 +1,19 @@
 /** From a chart's points to the page's selection, and back. */
 
+import { loadedIndex, loadFound } from "../finder/state";
 import { selectedKernel, selectionOfKernel } from "../kernels/state";
-import { plan } from "../state/store";
+import { plan, select, selectedNames, selection } from "../state/store";
 import type { Selection } from "../state/view";
 import type { Point } from "./plotly";
 
+/** What a click does. A plan that a search found is loaded, and anything else is selected. */
+export function choose(point: Point): void {
+  if ("point" in point) loadFound(point.point);
+  else select(selectionOf(point));
+}
+
 /** Null if the plan has been edited since, and no longer has the tensor. */
-export function selectionOf(point: Point): Selection | null {
+function selectionOf(point: Exclude<Point, { point: number }>): Selection | null {
   if ("kernel" in point) return selectionOfKernel(point.kernel);
   const { tensor, kind, op } = point;
   if (!plan.value?.tensors.has(tensor)) return null;
@@ -15,8 +22,10 @@ export function selectionOf(point: Point): Selection | null {
   return move ? { tensor, op: move.op } : { tensor };
 }
 
-export function isPicked(point: Point, picked: Selection | null, names: ReadonlySet<string>): boolean {
+export function isPicked(point: Point): boolean {
+  if ("point" in point) return point.point === loadedIndex.value;
   if ("kernel" in point) return point.kernel === selectedKernel.value?.name;
+  const [picked, names] = [selection.value, selectedNames.value];
   if (picked?.op === undefined) return names.has(point.tensor) || !!point.tensors?.some((name) => names.has(name));
   return point.kind !== undefined && point.tensor === picked.tensor && (point.op ?? picked.op) === picked.op;
 }

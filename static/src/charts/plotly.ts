@@ -8,11 +8,12 @@ export interface Pick {
   tensors?: string[];
 }
 
-/** A point of a tuning chart stands for a kernel instead. */
-export type Point = Pick | { kernel: string };
+/** A point of a tuning chart stands for a kernel instead, and one of a search for the plan of that index. */
+export type Point = Pick | { kernel: string } | { point: number };
 
 export interface Trace {
   customdata?: Point[];
+  marker?: { color?: string; symbol?: string };
   /** Set where the points are the program's steps, the first of which is at this x. */
   x0?: number;
 }

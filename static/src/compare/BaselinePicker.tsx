@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
-import { api, Problem } from "../api/client";
+import { Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
+import { api } from "../api/routes";
 import { count, formatSizes } from "../format";
 import type { Plan } from "../plan/plan";
 import { useLoading } from "../state/loading";

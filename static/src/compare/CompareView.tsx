@@ -1,12 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 import type { Comparison } from "../api/reports";
+import { Awaited } from "../parts/Awaited";
 import { tensorLight } from "../parts/picking";
-import { Sentence } from "../parts/Sentence";
+import { type Column, sortOrder, Table, tensorColumn } from "../parts/Table";
+import { foldLayers } from "../plan/families";
 import type { Plan } from "../plan/plan";
-import { foldLayers } from "../sharding/families";
 import { MoveTable } from "../sharding/MoveTable";
-import { type Column, sortOrder, Table, tensorColumn } from "../sharding/Table";
 import { Placement } from "../sharding/tensorTables";
 import { plan, plannedRequest } from "../state/store";
 import { BaselinePicker } from "./BaselinePicker";
@@ -29,7 +29,7 @@ const kindsOf = (moves: Comparison["gained"]) =>
   moves.some(({ kind }) => kind === "transfer") ? "Collectives and transfers" : "Collectives";
 
 export function CompareView() {
-  const [problem, compared] = [comparison.problem.value, comparison.current.value];
+  const compared = comparison.current.value;
   if (!plan.value || !plannedRequest.value) return null;
   return (
     <div class="report cards compare-view">
@@ -37,9 +37,7 @@ export function CompareView() {
       {compared ? (
         <Differences plan={plan.value} compared={compared} />
       ) : (
-        <p class={problem ? "placeholder bad" : "placeholder"}>
-          <Sentence text={problem?.message ?? "Comparing…"} />
-        </p>
+        <Awaited source={comparison} message="Comparing…" />
       )}
     </div>
   );

@@ -1,6 +1,6 @@
 import type { Comparison } from "../api/reports";
 import { formatFlops } from "../devices/DeviceTotals";
-import { formatBytes, formatSeconds } from "../format";
+import { formatBytes, formatChange, formatSeconds } from "../format";
 import type { Plan } from "../plan/plan";
 
 /** The totals of both plans. Less is better in every row. */
@@ -58,14 +58,4 @@ export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { pl
       </tbody>
     </table>
   );
-}
-
-function formatChange(before: number, after: number, format: (amount: number) => string): string {
-  if (before === after) return "same";
-  const [sign, ratio] = [after < before ? "−" : "+", after / before];
-  if (before === 0 || format === String) return sign + format(Math.abs(after - before));
-  if (Math.abs(ratio - 1) < 0.001) return `${sign}<0.1%`;
-  return ratio >= 2
-    ? `${Number(ratio.toPrecision(3))}×`
-    : `${sign}${Number((100 * Math.abs(ratio - 1)).toPrecision(3))}%`;
 }

@@ -2,7 +2,7 @@
 
 import { batch, computed, effect } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
-import { reports } from "../api/reports";
+import { api } from "../api/routes";
 import { resource } from "../state/resource";
 import { detail, editRequest, plannedRequest, previousRequest, tab } from "../state/store";
 import { fieldsOf, isText } from "../state/view";
@@ -53,7 +53,7 @@ export const comparison = resource(
       ? { before: baseline.value.request, after: plannedRequest.value }
       : null,
   ),
-  async ({ before, after }, abort) => reports.compare(before, after, abort),
+  async ({ before, after }, abort) => api.compare(before, after, abort),
 );
 
 /** Make the baseline the present plan, and the present plan the baseline. */

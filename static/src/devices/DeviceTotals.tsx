@@ -1,7 +1,7 @@
 import type { DeviceCost } from "../api/reports";
 import { formatBytes, formatCapacity } from "../format";
+import { formatRuns } from "../plan/families";
 import type { Plan } from "../plan/plan";
-import { formatRuns } from "../sharding/families";
 
 const MAX_ROWS = 64;
 

@@ -1,7 +1,8 @@
 import { count, formatBytes } from "../format";
+import { Awaited } from "../parts/Awaited";
 import { Sentence } from "../parts/Sentence";
+import { sortOrder } from "../parts/Table";
 import { MoveTable } from "../sharding/MoveTable";
-import { sortOrder } from "../sharding/Table";
 import { plan } from "../state/store";
 import { DeviceTotals } from "./DeviceTotals";
 import { Lanes } from "./Lanes";
@@ -38,7 +39,7 @@ function Attached() {
   return (
     <section class="card" aria-label="Attached to the server">
       <h2>Attached to the server</h2>
-      {!found && <p class="muted">{attached.problem.value?.message ?? "Looking for devices…"}</p>}
+      {!found && <Awaited source={attached} message="Looking for devices…" />}
       <dl class="attached">
         {found?.devices.map(({ target, name, architecture, cores, memory_bytes }) => (
           <div key={target} data-present="true">

@@ -1,7 +1,7 @@
 import { useLayoutEffect, useMemo } from "preact/hooks";
-import { Choice } from "../inspector/Choice";
+import { Segmented } from "../parts/Segmented";
+import { useArrowKeys } from "../parts/useArrowKeys";
 import type { Plan } from "../plan/plan";
-import { useArrowKeys } from "../sharding/useArrowKeys";
 import { detail, restoredSelection, selectedTensor, selection } from "../state/store";
 import { isText } from "../state/view";
 import { LaneRow, TransferLine } from "./LaneRow";
@@ -58,7 +58,7 @@ export function Lanes({ plan }: { plan: Plan }) {
   return (
     <section class="card flush lanes" aria-label="Placement" style={{ "--lanes": lanes.value.length }}>
       <div class="lane-row lanes-heading">
-        <Choice
+        <Segmented
           label="Rows"
           options={GROUPINGS}
           value={grouping.value}

@@ -1,8 +1,8 @@
 import { useMemo } from "preact/hooks";
 import { count, formatBytes } from "../format";
 import { Sentence } from "../parts/Sentence";
+import { formatDevices } from "../plan/families";
 import type { Plan, Tensor } from "../plan/plan";
-import { formatDevices } from "../sharding/families";
 import { hovered, hoveredNames, select, selectedNames } from "../state/store";
 import type { Selection } from "../state/view";
 import { isOp, places } from "./places";

@@ -1,7 +1,7 @@
 /** Where ops run: a place is a mesh and a target. */
 
 import { computed } from "@preact/signals";
-import { reports } from "../api/reports";
+import { api } from "../api/routes";
 import type { Plan, Tensor } from "../plan/plan";
 import { DEVICE_HUES } from "../sharding/pieces";
 import { resource } from "../state/resource";
@@ -9,7 +9,7 @@ import { plan, tab } from "../state/store";
 
 export const attached = resource(
   computed(() => (tab.value === "devices" ? true : null)),
-  reports.attached,
+  api.attached,
 );
 
 export const isOp = (tensor: Tensor) => tensor.role === "activation";

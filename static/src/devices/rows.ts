@@ -2,9 +2,9 @@
 
 import type { Move } from "../api/documents";
 import { opNote, relativeName } from "../format";
+import { foldMoves } from "../plan/families";
 import type { Plan, Tensor } from "../plan/plan";
 import { holdsLayers, isLayerName, isScope, type Scope } from "../plan/scopes";
-import { foldMoves } from "../sharding/families";
 import { isOp } from "./places";
 
 export interface OpsRow {

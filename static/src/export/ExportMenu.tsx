@@ -1,31 +1,28 @@
 import { useState } from "preact/hooks";
 import { Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
+import { CLIPBOARD_CLOSED, copyText, saveFile } from "../parts/handover";
 import { Popover } from "../parts/Popover";
 import { request, tab, title } from "../state/store";
+import { FORMATS, shownFormat } from "./formats";
 import { hasPicture, pictureOfView } from "./pictures";
 import { asCurl, asJson, asPython } from "./snippets";
 import { toPng } from "./standalone";
 
-/** Long enough for a browser to start reading the file. */
-const DOWNLOAD_MS = 60_000;
-
 export function ExportMenu() {
   return (
     <Popover label="Export" isAction>
-      {() => request.value && <ExportPanel request={request.value} />}
+      {(close) => request.value && <ExportPanel request={request.value} close={close} />}
     </Popover>
   );
 }
 
 function download(blob: Blob, ending: string): void {
   const stem = title.value.replace(/[^\p{L}\p{N}]+/gu, "-").replace(/^-|-$/g, "") || "axiscope";
-  const href = URL.createObjectURL(blob);
-  Object.assign(document.createElement("a"), { href, download: `${stem.slice(0, 60)}-${ending}` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
+  saveFile(blob, `${stem.slice(0, 60)}-${ending}`);
 }
 
-function ExportPanel({ request }: { request: PlanRequest }) {
+function ExportPanel({ request, close }: { request: PlanRequest; close: () => void }) {
   const [status, setStatus] = useState<string | Problem>("");
   const [snippet, setSnippet] = useState("");
   const canDraw = hasPicture();
@@ -43,13 +40,12 @@ function ExportPanel({ request }: { request: PlanRequest }) {
 
   async function copy(text: string) {
     setSnippet(text);
-    try {
-      await navigator.clipboard.writeText(text);
-      setStatus("Copied.");
-    } catch {
-      // Browsers offer the clipboard only to secure pages, and may refuse it even there.
-      setStatus("The browser keeps its clipboard closed. Copy the text from here.");
-    }
+    setStatus((await copyText(text)) ? "Copied." : CLIPBOARD_CLOSED);
+  }
+
+  function show(format: string) {
+    close();
+    shownFormat.value = format;
   }
 
   const action = (label: string, onClick: () => void, isOffered = true) => (
@@ -59,6 +55,15 @@ function ExportPanel({ request }: { request: PlanRequest }) {
   );
   return (
     <div class="small-panel export-panel">
+      <h2>The plan, to take home</h2>
+      <div class="export-formats">
+        {FORMATS.map(({ id, name, gives }) => (
+          <button key={id} type="button" class="option" onClick={() => show(id)}>
+            <strong>{name}</strong>
+            <span class="muted">{gives}</span>
+          </button>
+        ))}
+      </div>
       <h2>Picture of this view</h2>
       <div class="inline-form">
         {action("Save SVG", () => savePicture("svg"), canDraw)}

@@ -1,7 +1,8 @@
 /** The request as a command and as a script. Both are pure ASCII, so no text of a user's can act when it is pasted. */
 
-import { API, toWire } from "../api/client";
+import { API } from "../api/client";
 import type { PlanRequest } from "../api/documents";
+import { toWire } from "../api/wire";
 
 const LINE_LENGTH = 88;
 

@@ -2,7 +2,7 @@ import type { Move } from "../api/documents";
 import { formatBytes, moveTitle } from "../format";
 import { Name } from "../parts/Name";
 import { moveLight, picksMove } from "../parts/picking";
-import { foldMoves } from "../sharding/families";
+import { foldMoves } from "../plan/families";
 import { ViewLink } from "./TargetControl";
 
 const MAX_LISTED = 8;

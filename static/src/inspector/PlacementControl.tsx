@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
 import { everyLayer } from "../format";
+import { Segmented } from "../parts/Segmented";
 import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
 import { boundEntries, rules, rulesWith } from "../state/editing";
 import { editRequest } from "../state/store";
-import { Choice } from "./Choice";
 
 /** The tensor's placement on each mesh axis. Choosing another writes a rule. */
 export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor }) {
@@ -30,7 +30,7 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
           <code title={`Mesh axis ${name}`}>
             {name}={size}
           </code>
-          <Choice
+          <Segmented
             label={`Placement on ${name}`}
             isCode
             options={options}

@@ -1,10 +1,10 @@
 import { laneOf, lanes } from "../devices/places";
 import { deviceRules, place } from "../devices/rules";
 import { kernelOf, kernels } from "../kernels/state";
+import { Segmented } from "../parts/Segmented";
 import type { Tensor } from "../plan/plan";
 import { pane, plannedRequest, selectedKernel, tab } from "../state/store";
 import type { Tab } from "../state/view";
-import { Choice } from "./Choice";
 
 export function ViewLink({ to, children }: { to: Tab; children: string }) {
   function show() {
@@ -28,7 +28,7 @@ export function TargetControl({ tensor }: { tensor: Tensor }) {
       <h3>
         Target <span class="aside">{tensor.device_rule ? "asked for" : "follows its neighbours"}</span>
       </h3>
-      <Choice
+      <Segmented
         label="Target"
         isCode
         options={lanes.value.map((lane) => ({ value: lane, label: lane }))}

@@ -1,7 +1,7 @@
 import type { Kernel } from "../api/reports";
+import { Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
-import { Progress } from "../run/Progress";
-import { isActive } from "../state/running";
+import { isActive } from "../state/jobs";
 import { editSchedule, isEdited, retime, retimingOf, scheduleText } from "./drafts";
 import { Timings } from "./Implementations";
 import { ScheduleEditor } from "./ScheduleEditor";

@@ -1,11 +1,11 @@
 import type { Kernel, Timing } from "../api/reports";
 import { formatSeconds } from "../format";
-import { Choice } from "../inspector/Choice";
+import { Bars } from "../parts/Bars";
+import { Progress } from "../parts/Progress";
+import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
-import { Bars } from "../run/Bars";
-import { Progress } from "../run/Progress";
 import { removeStrategy } from "../state/editing";
-import { isActive } from "../state/running";
+import { isActive } from "../state/jobs";
 import { request } from "../state/store";
 import { swap, time, timingOf } from "./state";
 
@@ -17,7 +17,7 @@ export function Implementations({ kernel }: { kernel: Kernel }) {
   return (
     <>
       <div class="actions">
-        <Choice
+        <Segmented
           label="Implementation"
           isCode
           options={kernel.implementations.map((name) => ({ value: name, label: name }))}

@@ -1,7 +1,7 @@
 import type { Kernel } from "../api/reports";
-import { Choice } from "../inspector/Choice";
-import type { Language } from "../passes/highlighting";
-import { Listing } from "../passes/Listing";
+import type { Language } from "../parts/highlighting";
+import { Listing } from "../parts/Listing";
+import { Segmented } from "../parts/Segmented";
 import { editedTiming, isEdited } from "./drafts";
 import { EditedSchedule } from "./EditedSchedule";
 import { chosenStage } from "./state";
@@ -29,7 +29,7 @@ export function KernelCode({ kernel }: { kernel: Kernel }) {
   return (
     <>
       <div class="report-bar">
-        <Choice
+        <Segmented
           label="Code"
           options={stages}
           value={shown.value}

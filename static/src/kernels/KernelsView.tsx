@@ -1,12 +1,13 @@
 import { useLayoutEffect } from "preact/hooks";
 import type { Kernel } from "../api/reports";
 import { count } from "../format";
-import { Choice } from "../inspector/Choice";
+import { Awaited } from "../parts/Awaited";
 import { Name } from "../parts/Name";
 import { picks } from "../parts/picking";
-import { Dotted, Sentence } from "../parts/Sentence";
-import { formatRuns } from "../sharding/families";
-import { useArrowKeys } from "../sharding/useArrowKeys";
+import { Segmented } from "../parts/Segmented";
+import { Dotted } from "../parts/Sentence";
+import { useArrowKeys } from "../parts/useArrowKeys";
+import { formatRuns } from "../plan/families";
 import { hovered, plan, selection } from "../state/store";
 import { isTuning, isTuningShown, resumeTuning, tuningJob } from "../tuning/state";
 import { TuningView } from "../tuning/TuningView";
@@ -26,7 +27,7 @@ export function KernelsView() {
   return (
     <div class="report kernels-frame">
       <div class="report-bar">
-        <Choice
+        <Segmented
           label="Show"
           options={PARTS}
           value={isTuningShown.value}
@@ -49,12 +50,7 @@ function KernelBrowser() {
     listed?.find(({ op, implementations }) => op === "matmul" && implementations.length > 0) ??
     listed?.[0];
   if (!listed || !shown) {
-    const message = listed ? "This program needs no kernel." : "Compiling the kernels…";
-    return (
-      <p class="placeholder">
-        <Sentence text={kernels.problem.value?.message ?? message} />
-      </p>
-    );
+    return <Awaited source={kernels} message={listed ? "This program needs no kernel." : "Compiling the kernels…"} />;
   }
   return (
     <div class="kernels-view" aria-busy={kernels.pending.value}>

@@ -1,8 +1,9 @@
 /** The user's edits of kernels' traces, and their times. An edit is only timed: runs never use it. */
 
 import { signal } from "@preact/signals";
-import { type Kernel, reports, type TimingJob } from "../api/reports";
-import { follow, isActive } from "../state/running";
+import type { Kernel, TimingJob, Timings } from "../api/reports";
+import { api } from "../api/routes";
+import { follow, isActive } from "../state/jobs";
 import { detail, plannedRequest } from "../state/store";
 import { fieldsOf, isText } from "../state/view";
 import { recordsVersion } from "./state";
@@ -41,8 +42,8 @@ export function retime(kernel: Kernel): void {
   const [planned, subject, running] = [plannedRequest.value, subjectOf(kernel), retimingOf(kernel)];
   if (!planned || (running && isActive(running))) return;
   let isFirst = true;
-  follow(
-    () => reports.startTiming(planned, kernel.name, scheduleText(kernel)),
+  follow<Timings>(
+    () => api.startJob("time", planned, { kernel: kernel.name, schedule: scheduleText(kernel) }),
     (job) => {
       // The job of an older text must not take the place of a newer one.
       if (isFirst || attempts.value.get(kernel.name)?.subject === subject) {

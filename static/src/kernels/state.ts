@@ -2,10 +2,11 @@
 
 import { computed, signal } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
-import { type Kernel, reports, type TimingJob } from "../api/reports";
+import type { Kernel, TimingJob, Timings } from "../api/reports";
+import { api } from "../api/routes";
 import { everyLayer } from "../format";
+import { follow } from "../state/jobs";
 import { resource } from "../state/resource";
-import { follow } from "../state/running";
 import { detail, editRequest, opening, plannedRequest, request, selection, tab } from "../state/store";
 import { isText, type Selection } from "../state/view";
 
@@ -15,7 +16,7 @@ const wanted = computed(() => plannedRequest.value && { planned: plannedRequest.
 
 export const kernels = resource(
   computed(() => (tab.value === "kernels" ? wanted.value : null)),
-  async ({ planned }, abort) => ({ opening: opening.value, listed: await reports.kernels(planned, abort) }),
+  async ({ planned }, abort) => ({ opening: opening.value, listed: await api.kernels(planned, abort) }),
 );
 
 /** The last kernels of this program. They stay on screen while those of an edit compile. */
@@ -77,8 +78,8 @@ export function timingOf({ name }: Kernel): TimingJob | undefined {
 export function time({ name }: Kernel): void {
   const [planned, part] = [plannedRequest.value, presentPart.value];
   if (!planned) return;
-  follow(
-    () => reports.startTiming(planned, name),
+  follow<Timings>(
+    () => api.startJob("time", planned, { kernel: name }),
     (job) => {
       timings.value = new Map(timings.value).set(name, { part, job });
     },

@@ -1,14 +1,14 @@
 import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Pass } from "../api/documents";
 import { count } from "../format";
-import { Choice } from "../inspector/Choice";
+import { Awaited } from "../parts/Awaited";
+import { Listing } from "../parts/Listing";
 import { tensorLight } from "../parts/picking";
-import { Sentence } from "../parts/Sentence";
-import { useArrowKeys } from "../sharding/useArrowKeys";
+import { Segmented } from "../parts/Segmented";
+import { useArrowKeys } from "../parts/useArrowKeys";
 import { detail, passes, plan, select, selection } from "../state/store";
 import { isText } from "../state/view";
 import { boundName, changedWords, difference, foldUnchanged, linesOf, type Row } from "./difference";
-import { Listing } from "./Listing";
 
 const MODES = [
   { value: "changes", label: "Changes" },
@@ -45,13 +45,7 @@ export function PassesView() {
   useLayoutEffect(() => {
     keys.ref.current?.querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }, [shown?.name]);
-  if (!shown) {
-    return (
-      <p class="placeholder">
-        <Sentence text={passes.problem.value?.message ?? "Printing the passes…"} />
-      </p>
-    );
-  }
+  if (!shown) return <Awaited source={passes} message="Printing the passes…" />;
   const before = snapshots[snapshots.indexOf(shown) - 1];
   return (
     <div class="report passes-view">
@@ -73,7 +67,7 @@ export function PassesView() {
         ))}
       </nav>
       <div class="report-bar">
-        <Choice
+        <Segmented
           label="Show"
           options={MODES.map((option) => ({ ...option, isDisabled: !before && option.value !== "script" }))}
           value={before ? mode.value : "script"}

@@ -4,7 +4,7 @@
  */
 
 import { diffArrays, diffWordsWithSpace } from "diff";
-import type { Span } from "./highlighting";
+import type { Span } from "../parts/highlighting";
 
 const MAX_MOVED_LINES = 2000;
 const MAX_CHANGED_WORDS = 100;

@@ -1,6 +1,6 @@
 import type { Model } from "../api/documents";
 import { count, formatAmount } from "../format";
-import { Choice } from "../parts/Choice";
+import { Select } from "../parts/Select";
 import { editRequest, request } from "../state/store";
 
 const DTYPES = [
@@ -21,7 +21,7 @@ export function ModelFacts({ model }: { model: Model }) {
           {model.has_weights ? "" : " · no weights"}
         </span>
       </p>
-      <Choice
+      <Select
         label="Floats"
         options={DTYPES}
         value={request.value?.dtype ?? ""}

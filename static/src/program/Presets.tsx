@@ -1,11 +1,7 @@
-import type { PlanRequest, Preset } from "../api/documents";
-import { Choice } from "../parts/Choice";
-import { editRequest, request } from "../state/store";
-
-/** Whether the request has just this mesh and these rules. */
-export function isApplied({ mesh = [], shard = [] }: Pick<PlanRequest, "mesh" | "shard">): boolean {
-  return JSON.stringify([mesh, shard]) === JSON.stringify([request.value?.mesh ?? [], request.value?.shard ?? []]);
-}
+import type { Preset } from "../api/documents";
+import { Select } from "../parts/Select";
+import { isApplied } from "../state/editing";
+import { editRequest } from "../state/store";
 
 /** Well-known ways to shard a model. Each replaces the mesh and the rules. */
 export function Presets({ presets }: { presets: Preset[] }) {
@@ -16,7 +12,7 @@ export function Presets({ presets }: { presets: Preset[] }) {
     if (preset) editRequest({ mesh: preset.mesh, shard: preset.shard });
   }
   return (
-    <Choice
+    <Select
       label="Preset"
       options={applied ? options : [["", "None"], ...options]}
       value={applied?.name ?? ""}

@@ -1,9 +1,9 @@
 import { Sentence } from "../parts/Sentence";
+import { isApplied } from "../state/editing";
 import { edits, examples, plan, redo, request, title, undo } from "../state/store";
 import { Editor } from "./Editor";
 import { ModelFacts } from "./ModelFacts";
 import { ModuleTree } from "./ModuleTree";
-import { isApplied } from "./Presets";
 import { Rules } from "./Rules";
 
 export function ProgramPane() {

@@ -1,5 +1,6 @@
 import { computed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { showFinder } from "../finder/state";
 import { count, everyLayer } from "../format";
 import { addRules, meshAxes, removeRule, replaceRule, rules } from "../state/editing";
 import { plan, planning } from "../state/store";
@@ -48,9 +49,14 @@ function ShardingRules() {
         ))}
       </ol>
       <NewRule />
-      <p class="hint">
-        Or click an axis. <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
-      </p>
+      <div class="rules-footer">
+        <p class="hint">
+          Or click an axis. <code>S[k]</code> splits axis k, <code>R</code> copies, <code>?</code> infers.
+        </p>
+        <button type="button" class="button small" onClick={showFinder}>
+          Find a plan
+        </button>
+      </div>
       <datalist id="patterns">
         {suggestedPatterns.value.map((pattern) => (
           <option key={pattern} value={pattern} />

@@ -1,17 +1,19 @@
 /** The parts of a finished run's report. */
 
-import { api } from "../api/client";
-import type { RunOutput } from "../api/documents";
-import { type FullRunReport, reports } from "../api/reports";
+import type { RunOutput, RunReport } from "../api/reports";
+import { api } from "../api/routes";
 import { TimelineChart } from "../charts/Chart";
 import { formatError, formatSeconds, formatShape } from "../format";
+import { Bars } from "../parts/Bars";
+import { Download } from "../parts/Download";
+import { Figures } from "../parts/Figures";
 import { Sentence, TensorLink } from "../parts/Sentence";
 import { runDetails } from "../state/running";
-import { Bars } from "./Bars";
+import { reportProblem } from "../state/store";
 
 const MAX_NAMED_INPUTS = 8;
 
-export function Findings({ report }: { report: FullRunReport }) {
+export function Findings({ report }: { report: RunReport }) {
   const { first_difference: difference, generated_inputs: generated } = report;
   const figures = [
     ["largest error", formatError(report.max_error)],
@@ -20,7 +22,7 @@ export function Findings({ report }: { report: FullRunReport }) {
     [report.kernels === 1 ? "kernel" : "kernels", report.kernels],
     ["to compile", formatSeconds(report.compile_seconds)],
     ["to run", formatSeconds(report.run_seconds)],
-  ];
+  ] as const;
   return (
     <>
       <p class="muted">
@@ -35,14 +37,7 @@ export function Findings({ report }: { report: FullRunReport }) {
           and its tolerance {formatError(difference.tolerance)}.
         </p>
       )}
-      <div class="figures">
-        {figures.map(([label, value]) => (
-          <div key={label} class="total">
-            <strong>{value}</strong>
-            <span class="muted">{label}</span>
-          </div>
-        ))}
-      </div>
+      <Figures figures={figures} />
       {report.notes.length + generated.length > 0 && (
         <ul class="hint run-notes">
           {report.notes.map((note) => (
@@ -62,7 +57,7 @@ export function Findings({ report }: { report: FullRunReport }) {
   );
 }
 
-export function NextTokens({ tokens }: { tokens: NonNullable<FullRunReport["next_tokens"]> }) {
+export function NextTokens({ tokens }: { tokens: NonNullable<RunReport["next_tokens"]> }) {
   const most = Math.max(...tokens.map(({ probability }) => probability));
   return (
     <section class="card">
@@ -87,9 +82,7 @@ export function Timeline({ id }: { id: string }) {
     <section class="card">
       <h3>
         Timeline
-        <a class="button small" href={reports.traceUrl(id)} download="trace.json">
-          Download Chrome trace
-        </a>
+        <RunFile id={id} kind="trace" filename="trace.json" label="Download Chrome trace" />
       </h3>
       <TimelineChart job={id} />
     </section>
@@ -101,15 +94,17 @@ export function Outputs({ id, outputs }: { id: string; outputs: RunOutput[] }) {
     <section class="card">
       <h3>
         Outputs
-        <a class="button small" href={api.outputsUrl(id)} download="outputs.npz">
-          Download outputs (.npz)
-        </a>
+        <RunFile id={id} kind="outputs" filename="outputs.npz" label="Download outputs (.npz)" />
       </h3>
       {outputs.map((output, index) => (
         <Output key={index} output={output} />
       ))}
     </section>
   );
+}
+
+function RunFile({ id, kind, ...names }: { id: string; kind: "outputs" | "trace"; filename: string; label: string }) {
+  return <Download class="button small" load={() => api.jobFile(id, kind)} onFailure={reportProblem} {...names} />;
 }
 
 function Output({ output }: { output: RunOutput }) {

@@ -1,14 +1,14 @@
 import type { RunJob } from "../api/reports";
+import { Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
 import { isRunning, isRunStale, runDetails } from "../state/running";
 import { run } from "../state/store";
-import { Progress } from "./Progress";
 import { Findings, NextTokens, Outputs, Timeline } from "./Report";
 import { Setup } from "./Setup";
 import { verdictOf } from "./verdict";
 
 export function RunView() {
-  const job = isRunning.value || !isRunStale.value ? (run.value?.job as RunJob | undefined) : undefined;
+  const job = isRunning.value || !isRunStale.value ? run.value?.job : undefined;
   const { text, tone } = job
     ? verdictOf(job)
     : { text: run.value ? "Changed since the last run" : "Check this plan by running it", tone: undefined };

@@ -1,5 +1,5 @@
 import type { Model } from "../api/documents";
-import { Choice } from "../inspector/Choice";
+import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
 import { prompt, runPlan, shouldShrink, shrinking } from "../state/running";
 import { editRequest, plan, request } from "../state/store";
@@ -49,7 +49,7 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
         <span class="spacer" />
         <div class="field">
           <span class="muted">Engine</span>
-          <Choice
+          <Segmented
             label="Engine"
             options={ENGINES}
             value={request.value?.engine ?? "local"}

@@ -1,8 +1,8 @@
-import type { Job } from "../api/documents";
+import type { RunJob } from "../api/reports";
 import { runDetails } from "../state/running";
 
 /** The last run's state in a few words, with the class that colours them. */
-export function verdictOf(job: Job): { text: string; tone: "good" | "bad" | "muted" } {
+export function verdictOf(job: RunJob): { text: string; tone: "good" | "bad" | "muted" } {
   const isShrunken = runDetails.value.shrunken !== undefined;
   if (job.result?.matches)
     return { text: isShrunken ? "✓ Shrunken model matches" : "✓ Matches unsharded", tone: "good" };

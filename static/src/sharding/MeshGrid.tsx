@@ -1,8 +1,8 @@
 import type { Mesh } from "../api/documents";
+import { useArrowKeys } from "../parts/useArrowKeys";
 import { type MeshLayout, TITLE_HEIGHT } from "./layout";
 import { coordinatesOf } from "./pieces";
 import { pinnedDevice, pointsAt } from "./pointing";
-import { useArrowKeys } from "./useArrowKeys";
 
 export const formatCoordinates = (mesh: Mesh, device: number) =>
   coordinatesOf(mesh, device)

@@ -3,8 +3,8 @@ import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, moveName } from "../format";
 import { moveLight } from "../parts/picking";
 import { Sentence } from "../parts/Sentence";
-import { foldMoves } from "./families";
-import { type Column, type sortOrder, sumColumn, Table, tensorColumn } from "./Table";
+import { type Column, type sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
+import { foldMoves } from "../plan/families";
 
 /** Where a move goes: the mesh axes of a collective, or the two ends of a transfer. */
 export function moveRoute({ mesh_axes, from_mesh, to_mesh, from_device, to_device }: Move): string {

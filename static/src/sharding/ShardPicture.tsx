@@ -1,7 +1,7 @@
 import { useEffect, useId, useMemo } from "preact/hooks";
 import { count, formatShape } from "../format";
+import { formatDevices } from "../plan/families";
 import type { Plan, Tensor } from "../plan/plan";
-import { formatDevices } from "./families";
 import { CHARACTER, type Layout, layOut } from "./layout";
 import { formatCoordinates, MeshGrid } from "./MeshGrid";
 import { type Axes, deviceHues, drawnExtent, formatRanges, isEmpty, type Side } from "./pieces";

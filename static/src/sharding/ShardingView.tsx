@@ -1,12 +1,12 @@
 import { useRef } from "preact/hooks";
-import { Choice } from "../inspector/Choice";
+import { Segmented } from "../parts/Segmented";
+import { sortOrder } from "../parts/Table";
 import { useSize } from "../parts/useSize";
 import type { Plan } from "../plan/plan";
 import { detail, plan } from "../state/store";
 import { MoveTable } from "./MoveTable";
 import { Stage } from "./Stage";
 import { step } from "./subject";
-import { sortOrder } from "./Table";
 import { LoadTable, splitTensors, TensorTable } from "./tensorTables";
 
 const TABLES = ["collectives", "tensors", "loads"];
@@ -37,7 +37,7 @@ function Tables({ plan }: { plan: Plan }) {
   return (
     <section class="sharding-tables" aria-label="Tables">
       <div class="report-bar">
-        <Choice
+        <Segmented
           label="Table"
           options={titles.map(([title, amount], index) => ({
             value: TABLES[index] ?? "",

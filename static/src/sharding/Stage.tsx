@@ -1,6 +1,6 @@
 import { useMemo, useRef } from "preact/hooks";
 import { formatBytes, formatShape, moveName, moveTitle } from "../format";
-import { Choice } from "../inspector/Choice";
+import { Segmented } from "../parts/Segmented";
 import { useSize } from "../parts/useSize";
 import type { Plan, Tensor } from "../plan/plan";
 import { detail } from "../state/store";
@@ -52,7 +52,7 @@ export function Stage({ height }: { height: number }) {
       <div class="stage-controls">
         {tensor.shape.length > 1 && <AxisPickers plan={plan} tensor={tensor} axes={axes} />}
         {moves.length > 1 && (
-          <Choice
+          <Segmented
             label="Step"
             options={moves.map((it, index) => ({ value: index, label: `${index + 1}. ${moveName(it)}` }))}
             value={move && moves.indexOf(move)}

@@ -1,6 +1,6 @@
 import type { Range } from "../api/documents";
+import { formatDevices, formatRuns } from "../plan/families";
 import { isPartial } from "../plan/plan";
-import { formatDevices, formatRuns } from "./families";
 import { CHARACTER, FACET_GAP, FACET_LINE, type GridLayout, titleWidth } from "./layout";
 import { type Axes, type Facet, formatRanges, type Piece } from "./pieces";
 import { pointsAt } from "./pointing";

@@ -1,14 +1,13 @@
-import type { Move } from "../api/documents";
-import type { FullExplanation } from "../api/reports";
+import type { Explanation, Move } from "../api/documents";
 import { meshOf, type Plan, type Tensor } from "../plan/plan";
 import type { Side } from "./pieces";
 
 /** What to draw of a tensor: itself, or both sides of one of its moves. Empty if the server did not describe that. */
-export function sidesOf(plan: Plan, tensor: Tensor, explained: FullExplanation | null, move?: Move): Side[] {
+export function sidesOf(plan: Plan, tensor: Tensor, explained: Explanation | null, move?: Move): Side[] {
   const mesh = meshOf(plan, tensor);
   if (!mesh || explained?.tensor !== tensor.name) return [];
   if (!move) return [{ title: "", placement: tensor.placement, mesh, shards: explained.shards }];
-  const exchange = explained.exchanges?.find(
+  const exchange = explained.exchanges.find(
     ({ kind, op, before, after }) =>
       kind === move.kind && op === move.op && before.placement === move.before && after.placement === move.after,
   );

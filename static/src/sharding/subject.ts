@@ -1,7 +1,7 @@
 /** What the Sharding view draws: the selection, or else the most telling thing in the plan. */
 
 import { computed } from "@preact/signals";
-import { api } from "../api/client";
+import { api } from "../api/routes";
 import { isSplit, type Tensor } from "../plan/plan";
 import { resource } from "../state/resource";
 import { detail, explanation, plan, plannedRequest, selectedMoves, selectedTensor, tab } from "../state/store";

@@ -3,12 +3,12 @@
 import { useMemo } from "preact/hooks";
 import type { Load } from "../api/documents";
 import { formatBytes, formatShape } from "../format";
-import { Choice } from "../inspector/Choice";
 import { tensorLight } from "../parts/picking";
+import { Segmented } from "../parts/Segmented";
+import { type Column, sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
+import { foldLayers } from "../plan/families";
 import { isSplit, type Plan, type Tensor } from "../plan/plan";
 import { editRequest, request } from "../state/store";
-import { foldLayers } from "./families";
-import { type Column, sortOrder, sumColumn, Table, tensorColumn } from "./Table";
 
 const tensorOrder = sortOrder("sharding.tensorOrder");
 const loadOrder = sortOrder("sharding.loadOrder");
@@ -96,7 +96,7 @@ export function LoadTable({ plan }: { plan: Plan }) {
   return (
     <>
       <div class="table-controls">
-        <Choice
+        <Segmented
           label="Loader"
           options={LOADERS}
           value={request.value?.loader ?? LOADERS[0]?.value}

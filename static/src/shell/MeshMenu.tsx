@@ -1,14 +1,12 @@
 import type { Pairs } from "../api/documents";
 import { count, formatSizes } from "../format";
 import { Popover } from "../parts/Popover";
-import { meshAxes, setMesh } from "../state/editing";
+import { deviceCount, meshAxes, setMesh } from "../state/editing";
 import { request } from "../state/store";
 import { MeshGlyph } from "./Gallery";
 import { parseSizes, SizesForm } from "./SizesForm";
 
 const PRESETS = ["tp=2", "tp=4", "tp=8", "dp=2, tp=2", "dp=2, tp=4", "dp=4, tp=8"];
-
-const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
 
 const describe = (mesh: Pairs<number>) =>
   mesh.length ? count(deviceCount(mesh), "device") : "Left empty, the program's own mesh is used.";

@@ -1,10 +1,14 @@
 import type { Problem } from "../api/client";
 import { formatSizes } from "../format";
 import { scene } from "../graph/scene";
+import { Remedy } from "../parts/Awaited";
 import { Sentence } from "../parts/Sentence";
 import { RefusedModel, retryWithDimensions } from "../state/opening";
 import { activity, activityProblem, editRequest, plan, planning, request } from "../state/store";
 import { SizesForm } from "./SizesForm";
+
+/** A server that is busy, or that wants its token, has not failed. */
+const noticeClass = ({ needsToken, isBusy }: Problem) => (needsToken || isBusy ? "notice" : "notice failure");
 
 /** What is going on, and what went wrong. Notices float, so nothing moves under the pointer when one appears. */
 export function Notices() {
@@ -22,7 +26,7 @@ export function Notices() {
       )}
       {activityProblem.value && <ActivityFailure problem={activityProblem.value} />}
       {problem && (
-        <div class="notice failure" role="alert">
+        <div class={noticeClass(problem)} role="alert">
           <p>
             {problem.line && <strong>Line {problem.line}: </strong>}
             <Sentence isPlain text={problem.message} />
@@ -33,11 +37,7 @@ export function Notices() {
               Reset dimensions
             </button>
           )}
-          {problem.isTransient && (
-            <button type="button" class="button small" onClick={() => editRequest({})}>
-              Try again
-            </button>
-          )}
+          <Remedy source={planning} />
         </div>
       )}
       {scene.problem.value && (
@@ -52,7 +52,7 @@ export function Notices() {
 function ActivityFailure({ problem }: { problem: Problem }) {
   const refused = problem instanceof RefusedModel ? problem : null;
   return (
-    <div class="notice failure" role="alert">
+    <div class={noticeClass(problem)} role="alert">
       <div>
         {refused && <strong>{refused.work.view.title} did not open.</strong>}
         <p>

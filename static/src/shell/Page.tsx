@@ -3,6 +3,8 @@ import { AxesView } from "../axes/AxesView";
 import { ChartsView } from "../charts/ChartsView";
 import { CompareView } from "../compare/CompareView";
 import { DevicesView } from "../devices/DevicesView";
+import { ExportDialog } from "../export/ExportDialog";
+import { FinderView } from "../finder/FinderView";
 import { GraphView } from "../graph/GraphView";
 import { Inspector } from "../inspector/Inspector";
 import { KernelsView } from "../kernels/KernelsView";
@@ -18,6 +20,7 @@ import { DropTarget } from "./DropTarget";
 import { Notices } from "./Notices";
 import { Splitter } from "./Splitter";
 import { onPageKey } from "./shortcuts";
+import { TokenDialog } from "./Token";
 import { TopBar } from "./TopBar";
 import { TotalsBar } from "./TotalsBar";
 
@@ -30,6 +33,7 @@ const VIEWS = {
   kernels: KernelsView,
   charts: ChartsView,
   compare: CompareView,
+  find: FinderView,
 };
 
 export function Page() {
@@ -59,6 +63,8 @@ export function Page() {
       </main>
       <TotalsBar />
       <DropTarget />
+      <ExportDialog />
+      <TokenDialog />
     </>
   );
 }

@@ -1,5 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { Problem } from "../api/client";
+import { copyText } from "../parts/handover";
 import { Popover } from "../parts/Popover";
 import { createLink } from "../state/session";
 
@@ -23,14 +24,8 @@ function SharePanel() {
   useEffect(() => field.current?.select(), [url]);
 
   async function copy() {
-    try {
-      await navigator.clipboard.writeText(url);
-      setCopyLabel("Copied");
-    } catch {
-      // Browsers offer the clipboard only to secure pages, and may refuse it even there.
-      field.current?.select();
-      setCopyLabel("Press Ctrl+C");
-    }
+    field.current?.select();
+    setCopyLabel((await copyText(url)) ? "Copied" : "Press Ctrl+C");
   }
 
   return (
@@ -44,7 +39,7 @@ function SharePanel() {
           </button>
         </div>
       )}
-      <p class={problem ? "hint bad" : "hint"} aria-live="polite">
+      <p class={problem ? "hint bad message" : "hint"} aria-live="polite">
         {problem?.message ??
           (url ? "Anyone who can reach this server can open it. Later edits do not change it." : "Saving…")}
       </p>

@@ -2,7 +2,7 @@ import { effect, signal } from "@preact/signals";
 import type { Pairs } from "../api/documents";
 import { ExportMenu } from "../export/ExportMenu";
 import { HARDWARE_NAMES } from "../format";
-import { Choice } from "../parts/Choice";
+import { Select } from "../parts/Select";
 import { SearchBox } from "../search/SearchBox";
 import { startRun } from "../state/running";
 import { recall, remember } from "../state/storage";
@@ -12,6 +12,7 @@ import { MeshMenu } from "./MeshMenu";
 import { OpenMenu } from "./OpenMenu";
 import { RunOptions } from "./RunOptions";
 import { ShareButton } from "./ShareButton";
+import { TokenMenu } from "./Token";
 
 const THEMES: Pairs<string> = [
   ["system", "System"],
@@ -41,7 +42,7 @@ export function TopBar() {
       <OpenMenu />
       <MeshMenu />
       <DimensionsMenu />
-      <Choice
+      <Select
         label="Hardware"
         options={isCustom ? [["custom", "Custom"], ...HARDWARE_NAMES] : [...HARDWARE_NAMES]}
         value={isCustom ? "custom" : hardware}
@@ -49,7 +50,8 @@ export function TopBar() {
       />
       <SearchBox />
       <span class="spacer" />
-      <Choice isBare label="Theme" options={THEMES} value={theme.value} onChange={setTheme} />
+      <Select isBare label="Theme" options={THEMES} value={theme.value} onChange={setTheme} />
+      <TokenMenu />
       <ExportMenu />
       <ShareButton />
       <RunOptions />

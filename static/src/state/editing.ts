@@ -1,7 +1,7 @@
 /** Edits to the mesh, the rules and the choice of implementations. */
 
 import { computed } from "@preact/signals";
-import type { Pairs } from "../api/documents";
+import type { Pairs, PlanRequest } from "../api/documents";
 import { everyLayerPatterns, globMatches, twinsOf } from "../plan/patterns";
 import { type Plan, placementEntries, type Tensor } from "../plan/plan";
 import { editRequest, plan, request } from "./store";
@@ -13,6 +13,13 @@ export const meshAxes = computed((): Pairs<number> => {
   if (request.value?.mesh?.length) return request.value.mesh;
   return plan.value?.meshes[0]?.axes.map(({ name, size }) => [name, size]) ?? [];
 });
+
+export const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
+
+/** Whether the request has just this mesh and these rules. */
+export function isApplied({ mesh = [], shard = [] }: Pick<PlanRequest, "mesh" | "shard">): boolean {
+  return JSON.stringify([mesh, shard]) === JSON.stringify([request.value?.mesh ?? [], request.value?.shard ?? []]);
+}
 
 /** Append rules. The last match wins, so an older rule with the same pattern would be dead: it goes. */
 export function addRules(added: Pairs<string>): void {

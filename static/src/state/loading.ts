@@ -2,17 +2,21 @@
 
 import { computed, type ReadonlySignal, signal } from "@preact/signals";
 import { useLayoutEffect } from "preact/hooks";
+import type { Problem } from "../api/client";
 
 interface Watched {
   pending: ReadonlySignal<boolean>;
-  problem: ReadonlySignal<unknown>;
+  problem: ReadonlySignal<Problem | null>;
 }
 
 const watched = signal<Watched[]>([]);
 const busyViews = signal(0);
 
 export const isLoading = computed(() => busyViews.value > 0 || watched.value.some(({ pending }) => pending.value));
-export const hasFailed = computed(() => watched.value.some(({ problem }) => problem.value));
+/** A part that waits for the token has not failed. */
+export const hasFailed = computed(() =>
+  watched.value.some(({ problem }) => problem.value && !problem.value.needsToken),
+);
 
 export function watch<Work extends Watched>(work: Work): Work {
   watched.value = [...watched.peek(), work];

@@ -1,8 +1,9 @@
 /** Replacing the program: with an example, a file or a hub model. What fails to open replaces nothing. */
 
 import { batch, signal } from "@preact/signals";
-import { api, Problem, readRequest } from "../api/client";
+import { Problem, withToken } from "../api/client";
 import type { Example, Pairs, PlanRequest } from "../api/documents";
+import { api } from "../api/routes";
 import { indexPlan, type Plan } from "../plan/plan";
 import * as store from "./store";
 import { fieldsOf, readView, type View } from "./view";
@@ -59,7 +60,7 @@ export async function open(
   store.activity.value = message;
   store.activityProblem.value = null;
   try {
-    const { request, view, planned } = await prepare();
+    const { request, view, planned } = await withToken(prepare);
     if (attempt !== attempts) return;
     batch(() => {
       previousWork.value = currentWork();
@@ -96,7 +97,8 @@ async function plannedWork(title: string, request: PlanRequest) {
   try {
     return { ...work, planned: await planNow(work.request) };
   } catch (error) {
-    throw new RefusedModel(Problem.from(error).message, work);
+    const problem = Problem.from(error);
+    throw problem.needsToken || problem.isBusy ? problem : new RefusedModel(problem.message, work);
   }
 }
 
@@ -137,7 +139,7 @@ async function workOfText(text: string, name?: string) {
     throw new Problem(`${name ?? "The pasted text"} is not valid JSON: ${Problem.from(error).message}`);
   }
   if ("program" in fields)
-    return plannedWork(name ?? "Pasted request", withExampleSpelt(await readRequest(text.trim())));
+    return plannedWork(name ?? "Pasted request", withExampleSpelt(await api.readRequest(text.trim())));
   return plannedWork(name ?? "Pasted config", { program: { config: fields } });
 }
 

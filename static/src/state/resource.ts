@@ -1,5 +1,6 @@
-import { computed, effect, type ReadonlySignal, type Signal, signal, untracked } from "@preact/signals";
+import { batch, computed, effect, type ReadonlySignal, type Signal, signal, untracked } from "@preact/signals";
 import { Problem } from "../api/client";
+import { token } from "../api/token";
 import { watch } from "./loading";
 
 export interface Resource<Key, Value> {
@@ -10,9 +11,13 @@ export interface Resource<Key, Value> {
   /** Why the last attempt failed. It stays until a later one succeeds, so that messages do not flicker. */
   problem: ReadonlySignal<Problem | null>;
   pending: ReadonlySignal<boolean>;
+  retry: () => void;
 }
 
-/** A value loaded anew whenever `key` changes to something not null. A reply to an older key is dropped. */
+/**
+ * A value loaded anew whenever `key` changes to something not null. A reply to an older key is dropped.
+ * A load that failed for want of the token is tried again once there is one.
+ */
 export function resource<Key, Value>(
   key: ReadonlySignal<Key | null>,
   load: (key: Key, abort: AbortSignal) => Promise<Value>,
@@ -20,9 +25,20 @@ export function resource<Key, Value>(
   const latest = signal<{ key: Key; value: Value } | null>(null);
   const failure = signal<{ key: Key; problem: Problem } | null>(null);
   const isLoaded = computed(() => latest.value !== null && latest.value.key === key.value);
+  const attempts = signal(0);
+  const retry = () => {
+    batch(() => {
+      failure.value = null;
+      attempts.value = attempts.peek() + 1;
+    });
+  };
 
   effect(() => {
-    const wanted = key.value;
+    if (token.value && failure.peek()?.problem.needsToken) retry();
+  });
+
+  effect(() => {
+    const [wanted] = [key.value, attempts.value];
     if (wanted === null || isLoaded.value) {
       failure.value = null;
       return;
@@ -41,6 +57,7 @@ export function resource<Key, Value>(
 
   return watch({
     latest,
+    retry,
     current: computed(() => (isLoaded.value ? (latest.value?.value ?? null) : null)),
     problem: computed(() => failure.value?.problem ?? null),
     pending: computed(() => key.value !== null && !isLoaded.value && failure.value?.key !== key.value),

@@ -1,41 +1,16 @@
-/** Jobs on the server: the run of the present plan, and what it takes to follow any job. */
+/** The run of the present plan. */
 
 import { batch, computed, signal } from "@preact/signals";
-import { api, Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
-import { type JobOf, reports } from "../api/reports";
-import { activityProblem, detail, pane, plan, request, run, tab } from "./store";
+import type { RunReport } from "../api/reports";
+import { api } from "../api/routes";
+import { follow, isActive } from "./jobs";
+import { detail, pane, plan, request, run, tab } from "./store";
 import { isText } from "./view";
 
-const POLL_MS = 250;
 /** Above these numbers of parameters, Run offers the shrunken model first. */
 const MOST_RANDOM_PARAMETERS = 2e7;
 const MOST_STORED_PARAMETERS = 1e9;
-
-export const isActive = ({ state }: JobOf<unknown>) => state === "queued" || state === "running";
-
-/** Start a job, and report each state of it until it ends. A failure to ask ends it as `failed`. */
-export async function follow<Result>(start: () => Promise<JobOf<Result>>, report: (job: JobOf<Result>) => void) {
-  let job: JobOf<Result> = { id: "", state: "queued", progress: 0, stage: null, result: null, error: null };
-  report(job);
-  try {
-    job = await start();
-    report(job);
-    while (isActive(job)) {
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-      job = await reports.job<Result>(job.id);
-      report(job);
-    }
-  } catch (error) {
-    report({ ...job, state: "failed", error: Problem.from(error).message });
-  }
-}
-
-export function cancelJob({ id }: JobOf<unknown>): void {
-  api.cancelJob(id).catch((error) => {
-    activityProblem.value = Problem.from(error);
-  });
-}
 
 export const prompt = detail("run.prompt", "", isText);
 
@@ -76,8 +51,8 @@ export async function runPlan({ isShrunken }: { isShrunken: boolean }): Promise<
   const model = plan.value?.model;
   const text = model?.takes_prompt && !isShrunken && prompt.value ? prompt.value : undefined;
   runDetails.value = { prompt: text, shrunken: isShrunken ? model?.shrunken.message : undefined };
-  await follow(
-    () => reports.startRun(isShrunken ? { ...started, ...shrinking() } : started, text),
+  await follow<RunReport>(
+    () => api.startJob("run", isShrunken ? { ...started, ...shrinking() } : started, { prompt: text }),
     (job) => {
       run.value = { request: started, job };
     },

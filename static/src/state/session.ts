@@ -1,11 +1,12 @@
 /** Where work comes from when the page loads, and where it is kept: links and the browser's own storage. */
 
 import { effect } from "@preact/signals";
-import { api, Problem } from "../api/client";
+import { Problem, withToken } from "../api/client";
 import type { PlanRequest } from "../api/documents";
+import { api } from "../api/routes";
 import { currentWork, open, openExample, planNow, type Work } from "./opening";
 import { recall, remember } from "./storage";
-import { activityProblem, examples, plannedRequest, request } from "./store";
+import { activityProblem, examples, plannedRequest, reportProblem, request } from "./store";
 import { readView, writeView } from "./view";
 
 const SAVE_PAUSE_MS = 400;
@@ -21,14 +22,9 @@ const linkInAddress = () => location.pathname.match(/^\/s\/([^/]+)/)?.[1];
 
 /** Open the link in the address, else the saved work, else the first example. Then keep saving. */
 export async function startSession(): Promise<void> {
-  const listing = api.examples().then(
-    (listed) => {
-      examples.value = listed;
-    },
-    (error) => {
-      activityProblem.value = Problem.from(error);
-    },
-  );
+  const listing = api.examples().then((listed) => {
+    examples.value = listed;
+  }, reportProblem);
   const link = linkInAddress();
   const saved = recall<SavedWork>("work");
   if (link) await open("Opening the link…", () => loadLink(link));
@@ -80,6 +76,6 @@ function keepSaving(linked: PlanRequest | null): void {
 export async function createLink(): Promise<string> {
   const work = currentWork();
   if (!work) throw new Problem("There is nothing to share yet.");
-  const { id } = await api.createLink(work.request, writeView(work.view));
+  const { id } = await withToken(() => api.createLink(work.request, writeView(work.view)));
   return `${location.origin}/s/${id}`;
 }

@@ -1,8 +1,10 @@
 /** The page's one store: what the user asked for, what the server said, and what is being looked at. */
 
 import { batch, computed, signal } from "@preact/signals";
-import { api, type Problem } from "../api/client";
-import type { Example, Job, Move, PlanRequest } from "../api/documents";
+import { Problem, pause } from "../api/client";
+import type { Example, Move, PlanRequest } from "../api/documents";
+import type { RunJob } from "../api/reports";
+import { api } from "../api/routes";
 import { indexPlan, type Plan } from "../plan/plan";
 import { type Resource, resource } from "./resource";
 import type { Selection, Tab } from "./view";
@@ -61,13 +63,17 @@ export function detail<Value>(key: string, fallback: Value, isValid: (stored: un
 export const activity = signal<string | null>(null);
 export const activityProblem = signal<Problem | null>(null);
 
-export const run = signal<{ request: PlanRequest; job: Job } | null>(null);
+export function reportProblem(error: unknown): void {
+  activityProblem.value = Problem.from(error);
+}
+
+export const run = signal<{ request: PlanRequest; job: RunJob } | null>(null);
 
 /** When the request was last changed by typing. Any other change resets it. */
 let lastTypedAt = -Infinity;
 
 export const planning: Resource<PlanRequest, Plan> = resource(request, async (wanted, abort) => {
-  if (lastTypedAt > 0) await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
+  if (lastTypedAt > 0) await pause(TYPING_PAUSE_MS);
   return indexPlan(await api.plan(wanted, abort));
 });
 

@@ -7,7 +7,18 @@
 
 import { scopeKey } from "../plan/scopes";
 
-export const TABS = ["graph", "axes", "sharding", "devices", "passes", "kernels", "run", "charts", "compare"] as const;
+export const TABS = [
+  "graph",
+  "axes",
+  "sharding",
+  "devices",
+  "passes",
+  "kernels",
+  "run",
+  "charts",
+  "compare",
+  "find",
+] as const;
 export type Tab = (typeof TABS)[number];
 
 /**

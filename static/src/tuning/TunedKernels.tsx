@@ -3,7 +3,7 @@ import type { TunedKernel } from "../api/reports";
 import { formatSeconds } from "../format";
 import { chosenStage, pickedKernel, selectedKernel, selectionOfKernel } from "../kernels/state";
 import { Name } from "../parts/Name";
-import { type Column, sortOrder, Table } from "../sharding/Table";
+import { type Column, sortOrder, Table } from "../parts/Table";
 import { hovered } from "../state/store";
 import { isTuningShown } from "./state";
 

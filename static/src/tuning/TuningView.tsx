@@ -1,10 +1,11 @@
 import type { TuningJob, TuningReport } from "../api/reports";
-import { TuningChart } from "../charts/Chart";
+import { JobChart } from "../charts/Chart";
 import { count, formatSeconds } from "../format";
+import { Figures } from "../parts/Figures";
+import { Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
-import { Progress } from "../run/Progress";
 import { Funnel } from "./Funnel";
-import { isTrials, isTuning, isTuningStale, MAX_TRIALS, startTuning, trials, tuningJob } from "./state";
+import { isTrials, isTuning, isTuningStale, startTuning, trials, tuningJob } from "./state";
 import { TunedKernels } from "./TunedKernels";
 
 export function TuningView() {
@@ -22,7 +23,7 @@ export function TuningView() {
         {report && isTuningStale.value && (
           <p class="callout warning">This is of an earlier plan. Its winners hold wherever a kernel is unchanged.</p>
         )}
-        {report && <Figures report={report} />}
+        {report && <Gains report={report} />}
         <p class="hint" role="status">
           {statusOf(job)}
         </p>
@@ -36,7 +37,7 @@ export function TuningView() {
         <>
           <section class="card">
             {/* Drawing takes a core from the kernels being timed, so it is done at most once a second. */}
-            <TuningChart kind="best-so-far" job={job.id} version={isTuning.value ? Math.floor(report.seconds) : -1} />
+            <JobChart kind="best-so-far" job={job.id} version={isTuning.value ? Math.floor(report.seconds) : -1} />
           </section>
           <TunedKernels kernels={report.kernels} />
         </>
@@ -44,7 +45,7 @@ export function TuningView() {
       {report && report.kernels.length > 0 && <Funnel stages={report.stages} />}
       {job && report && report.before_seconds > 0 && (
         <section class="card">
-          <TuningChart kind="roofline" job={job.id} version={report.after_seconds} />
+          <JobChart kind="roofline" job={job.id} version={report.after_seconds} />
         </section>
       )}
     </div>
@@ -65,7 +66,6 @@ function Controls({ job }: { job: TuningJob | null }) {
             type="number"
             required
             min={1}
-            max={MAX_TRIALS}
             defaultValue={trials.value}
             onInput={({ currentTarget: { valueAsNumber } }) => {
               if (isTrials(valueAsNumber)) trials.value = valueAsNumber;
@@ -82,7 +82,7 @@ function Controls({ job }: { job: TuningJob | null }) {
   );
 }
 
-function Figures({ report }: { report: TuningReport }) {
+function Gains({ report }: { report: TuningReport }) {
   const { before_seconds: before, after_seconds: after } = report;
   if (!before) return null;
   const figures = [
@@ -91,17 +91,8 @@ function Figures({ report }: { report: TuningReport }) {
     ["after", formatSeconds(after)],
     [report.trials === 1 ? "trial" : "trials", report.trials],
     ["spent", formatSeconds(report.seconds)],
-  ];
-  return (
-    <div class="figures">
-      {figures.map(([label, value]) => (
-        <div key={label} class="total">
-          <strong>{value}</strong>
-          <span class="muted">{label}</span>
-        </div>
-      ))}
-    </div>
-  );
+  ] as const;
+  return <Figures figures={figures} />;
 }
 
 function statusOf(job: TuningJob | null): string {

@@ -1,18 +1,17 @@
 /** The tuning job, which outlives a reload while it runs. */
 
 import { batch, computed, signal } from "@preact/signals";
-import { toWire } from "../api/client";
-import { reports, type TuningJob } from "../api/reports";
+import type { TuningJob } from "../api/reports";
+import { api } from "../api/routes";
+import { toWire } from "../api/wire";
 import { recordsVersion } from "../kernels/state";
-import { follow, isActive } from "../state/running";
+import { follow, isActive } from "../state/jobs";
 import { recall, remember } from "../state/storage";
 import { detail, plannedRequest } from "../state/store";
 import { isText } from "../state/view";
 
-export const MAX_TRIALS = 100_000;
-
-export const isTrials = (value: unknown) =>
-  Number.isInteger(value) && Number(value) >= 1 && Number(value) <= MAX_TRIALS;
+/** The server has the upper limit, and names it in its refusal. */
+export const isTrials = (value: unknown) => Number.isSafeInteger(value) && Number(value) >= 1;
 export const trials = detail("tuning.trials", 64, isTrials);
 export const isTuningShown = detail("tuning.shown", false, (stored) => typeof stored === "boolean");
 
@@ -29,13 +28,14 @@ export const isTuningStale = computed(() => latest.value !== null && latest.valu
 
 export function startTuning(): void {
   const [planned, subject] = [plannedRequest.value, presentSubject.value];
-  if (planned && subject && !isTuning.value) watch(subject, () => reports.startTuning(planned, trials.value));
+  if (planned && subject && !isTuning.value)
+    watch(subject, () => api.startJob("tune", planned, { trials: trials.value }));
 }
 
 /** Take up the job that was running when the page was last left. */
 export function resumeTuning(): void {
   const { id, subject } = recall<{ id?: unknown; subject?: unknown }>("tuning") ?? {};
-  if (!latest.peek() && isText(id) && isText(subject)) watch(subject, () => reports.job(id));
+  if (!latest.peek() && isText(id) && isText(subject)) watch(subject, () => api.job(id));
 }
 
 function watch(subject: string, start: () => Promise<TuningJob>): void {

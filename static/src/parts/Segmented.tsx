@@ -17,7 +17,7 @@ interface Props<Value> {
 }
 
 /** A row of buttons, of which one is pressed. */
-export function Choice<Value>({ label, options, value, onChoose, isCode }: Props<Value>) {
+export function Segmented<Value>({ label, options, value, onChoose, isCode }: Props<Value>) {
   return (
     <fieldset class={isCode ? "segmented" : "segmented words"} aria-label={label}>
       {options.map((option, index) => (

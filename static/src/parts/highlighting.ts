@@ -37,6 +37,7 @@ export const GRAMMARS = {
     className: words("[iuf](?:16|32) bool vec[234] array atomic"),
     propertyName: String.raw`\b\w+(?=\()`,
   }),
+  markdown: grammar({ keyword: "^#+ .*", string: "`[^`]*`", comment: String.raw`\|(?: ?:?-+:? ?\|)*` }),
   report: grammar({ propertyName: words("registers smem spill stack") }),
 };
 

@@ -10,7 +10,7 @@ interface Props {
 }
 
 /** A native select, laid invisibly over a button so that it looks like its neighbours. */
-export function Choice({ label, options, value, onChange, isBare }: Props) {
+export function Select({ label, options, value, onChange, isBare }: Props) {
   return (
     <span class="button menu choice" data-name={label}>
       <span class={isBare ? undefined : "muted"}>{label}</span>

@@ -1,8 +1,8 @@
-import type { JobOf } from "../api/reports";
-import { cancelJob } from "../state/running";
+import type { Job } from "../api/reports";
+import { cancelJob } from "../state/jobs";
 
 /** A job under way: how far it is, what it is doing, and the way to stop it. */
-export function Progress({ job }: { job: JobOf<unknown> }) {
+export function Progress({ job }: { job: Job }) {
   return (
     <div class="job-progress">
       <progress aria-label="Progress" value={job.progress} />

@@ -1,10 +1,10 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { Name } from "../parts/Name";
-import { type Light, picks } from "../parts/picking";
+import type { Family } from "../plan/families";
 import { detail } from "../state/store";
 import { fieldsOf, isText, type Selection } from "../state/view";
-import type { Family } from "./families";
+import { Name } from "./Name";
+import { type Light, picks } from "./picking";
 import { useArrowKeys } from "./useArrowKeys";
 
 const PAGE_ROWS = 100;

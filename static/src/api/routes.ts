@@ -1,0 +1,62 @@
+/** Every call that the page makes to the server. */
+
+import { send } from "./client";
+import type { Example, Explanation, Pass, PlanDocument, PlanRequest } from "./documents";
+import type { Attached, Comparison, ExportPreview, Job, Kernel } from "./reports";
+import { parseWithRequests, toWire } from "./wire";
+
+const postText = (path: string, body: string, signal?: AbortSignal) =>
+  send(path, { method: "POST", headers: { "Content-Type": "application/json" }, body, signal });
+
+const post = async <Reply>(path: string, body: unknown, signal?: AbortSignal): Promise<Reply> =>
+  (await postText(path, JSON.stringify(body), signal)).json();
+
+const get = async <Reply>(path: string, signal?: AbortSignal): Promise<Reply> => (await send(path, { signal })).json();
+
+const getWithRequests = async <Reply>(path: string) => parseWithRequests<Reply>(await (await send(path)).text());
+
+export const api = {
+  examples: async () => (await getWithRequests<{ examples: Example[] }>("/examples")).examples,
+  attached: () => get<Attached>("/devices"),
+
+  plan: (request: PlanRequest, signal?: AbortSignal) => post<PlanDocument>("/plan", toWire(request), signal),
+  explain: (request: PlanRequest, tensor: string, signal: AbortSignal) =>
+    post<Explanation>("/explain", { request: toWire(request), tensor }, signal),
+  passes: async (request: PlanRequest, signal: AbortSignal) =>
+    (await post<{ passes: Pass[] }>("/passes", toWire(request), signal)).passes,
+  kernels: async (request: PlanRequest, signal: AbortSignal) =>
+    (await post<{ kernels: Kernel[] }>("/kernels", toWire(request), signal)).kernels,
+  compare: (before: PlanRequest, after: PlanRequest, signal: AbortSignal) =>
+    post<Comparison>("/compare", { before: toWire(before), after: toWire(after) }, signal),
+  planChart: <Figure>(request: PlanRequest, kind: string, signal: AbortSignal) =>
+    post<Figure>(`/charts/${kind}`, toWire(request), signal),
+
+  previewExport: (request: PlanRequest, format: string, signal: AbortSignal) =>
+    post<ExportPreview>(`/exports/${format}/preview`, toWire(request), signal),
+  exportFile: async (request: PlanRequest, format: string) =>
+    (await postText(`/exports/${format}`, JSON.stringify(toWire(request)))).blob(),
+
+  /** Read a request that a user wrote. The server judges it first, since the page would pass over a malformed field. */
+  async readRequest(text: string): Promise<PlanRequest> {
+    await postText("/plan", text);
+    return parseWithRequests<{ request: PlanRequest }>(`{"request": ${text}}`).request;
+  },
+
+  async upload(file: File): Promise<{ id: string }> {
+    const body = new FormData();
+    body.append("file", file);
+    return (await send("/uploads", { method: "POST", body })).json();
+  },
+
+  createLink: (request: PlanRequest, view: object) =>
+    post<{ id: string }>("/links", { request: toWire(request), view }),
+  link: (id: string) => getWithRequests<{ request: PlanRequest; view: unknown }>(`/links/${id}`),
+
+  /** `fields` are those of the job's kind. */
+  startJob: <Result>(kind: "run" | "time" | "tune" | "search", request: PlanRequest, fields: object) =>
+    post<Job<Result>>("/jobs", { kind, request: toWire(request), ...fields }),
+  job: <Result>(id: string) => get<Job<Result>>(`/jobs/${id}`),
+  cancelJob: (id: string) => send(`/jobs/${id}`, { method: "DELETE" }),
+  jobChart: <Figure>(id: string, path: string, signal: AbortSignal) => get<Figure>(`/jobs/${id}/${path}`, signal),
+  jobFile: async (id: string, kind: "outputs" | "trace") => (await send(`/jobs/${id}/${kind}`)).blob(),
+};

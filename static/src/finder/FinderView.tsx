@@ -1,0 +1,99 @@
+import type { Job, SearchReport } from "../api/reports";
+import { JobChart } from "../charts/Chart";
+import { formatBytes, formatCapacity } from "../format";
+import { Sentence } from "../parts/Sentence";
+import { isActive } from "../state/jobs";
+import { plan } from "../state/store";
+import { BestPlan } from "./BestPlan";
+import { FoundTable } from "./FoundTable";
+import { Question } from "./Question";
+import { isStale, keepsRules, memoryLimit, search, startSearch } from "./state";
+
+export function FinderView() {
+  if (!plan.value) return null;
+  const job = search.value?.job;
+  const report = job?.result;
+  return (
+    <div class="report cards finder-view">
+      <Question plan={plan.value} />
+      {report && isStale.value && (
+        <p class="callout warning">
+          The program, its sizes or the hardware changed after this search, so its figures no longer hold.
+        </p>
+      )}
+      {job && <Outcome job={job} />}
+      {job && report && report.points.length > 1 && (
+        <section class="card flush found-plans">
+          <JobChart kind="search" job={job.id} version={report.points.length + (isActive(job) ? 0 : 0.5)} />
+          <FoundTable report={report} />
+        </section>
+      )}
+      {report?.notes.map((note) => (
+        <p key={note} class="callout">
+          <Sentence text={note} />
+        </p>
+      ))}
+    </div>
+  );
+}
+
+function Outcome({ job }: { job: Job<SearchReport> }) {
+  const { result: report, error, state } = job;
+  if (report?.refusal) return <NothingFits report={report} refusal={report.refusal} />;
+  const hasBest = report && report.best !== null;
+  return (
+    <>
+      {error && (
+        <p class="callout failure message" role="alert">
+          <Sentence text={error} />
+        </p>
+      )}
+      {state === "cancelled" && !hasBest && (
+        <p class="callout" role="status">
+          Cancelled before a plan that fits was found.
+        </p>
+      )}
+      {hasBest && <BestPlan report={report} index={report.best ?? 0} state={state} />}
+    </>
+  );
+}
+
+/** The least size of three digits that holds `bytes`. */
+function roomFor(bytes: number): string {
+  const step = 10 ** Math.max(0, String(Math.ceil(bytes)).length - 3);
+  return formatCapacity(Math.ceil(bytes / step) * step);
+}
+
+function NothingFits({ report, refusal }: { report: SearchReport; refusal: string }) {
+  const least = report.least_memory_bytes;
+  function searchWithin(limit: string) {
+    memoryLimit.value = limit;
+    startSearch();
+  }
+  function searchFreely() {
+    keepsRules.value = false;
+    startSearch();
+  }
+  return (
+    <section class="card" aria-label="Result">
+      <h2 class="bad" aria-live="polite">
+        Nothing fits in {formatCapacity(report.memory_limit)}
+      </h2>
+      <p>
+        <Sentence text={refusal} />
+      </p>
+      <div class="actions">
+        {least !== null && (
+          <button type="button" class="button" title={formatBytes(least)} onClick={() => searchWithin(roomFor(least))}>
+            Search within {roomFor(least)}
+          </button>
+        )}
+        {Boolean(search.value?.keptRules.length) && (
+          <button type="button" class="button" onClick={searchFreely}>
+            Search without my rules
+          </button>
+        )}
+      </div>
+    </section>
+  );
+}

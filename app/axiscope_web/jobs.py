@@ -51,6 +51,10 @@ class JobQueue:
         self._cores = data_directory().absolute() / "jobs.lock"
         self._runner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="axiscope-jobs")
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._open)
+
     def submit(self, body: JobBody) -> Job:
         job = Job(id=new_id(), kind=body.kind)
         task = self._task(job.id, body)

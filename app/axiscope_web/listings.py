@@ -1,10 +1,8 @@
 """Kernels and devices. Listing them needs LLVM or a driver, and must not wait behind the job queue."""
 
 import json
-import os
 import threading
 from contextlib import closing, suppress
-from functools import partial
 from typing import Any
 
 from werkzeug.exceptions import GatewayTimeout, ServiceUnavailable
@@ -17,7 +15,6 @@ from axiscope_web.worker import Bounds, LimitError, Worker
 
 CACHED_LISTINGS = 4
 MAX_WAITING = 8  # each holds one of the server's threads
-NICENESS = 5  # a job that is timing itself keeps most of a core that a listing wants too
 
 
 class Listings:
@@ -26,19 +23,19 @@ class Listings:
         self._bounds = Bounds("The listing", *limits)
         self._kernels: Recent[bytes] = Recent(CACHED_LISTINGS)
         self._devices: Recent[dict[str, Any]] = Recent(1)
-        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS, partial(os.nice, NICENESS))
+        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS)
         self._turn = threading.Lock()
         self._places = threading.Semaphore(MAX_WAITING)
         self._closed = threading.Event()
 
-    def kernels(self, request: dict[str, Any]) -> bytes:
+    def kernels(self, request: dict[str, Any], *, gives_way: bool) -> bytes:
         """The encoded document. One worker makes these in turn."""
 
         def ask() -> bytes:
             if not self._turn.acquire(timeout=self._bounds.seconds.value):
                 raise ServiceUnavailable(f"Other listings took {self._bounds.seconds} seconds.", retry_after=5)
             try:
-                return self._worker.run(tasks.ListKernels(request), self._bounds, self._closed)
+                return self._worker.run(tasks.ListKernels(request, gives_way), self._bounds, self._closed)
             finally:
                 self._turn.release()
 

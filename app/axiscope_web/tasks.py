@@ -1,6 +1,8 @@
 """Jobs and listings. They load LLVM, a driver or the solver, so the web process only sends them to a worker."""
 
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from axiscope_web.wording import format_bytes
 from axiscope_web.worker_loop import OnProgress
 
 TASKS_PER_PROCESS = 20  # LLVM leaks a little with every compile
+NICENESS = 7  # a sixth of a contested core
 
 
 @dataclass(frozen=True)
@@ -105,10 +108,15 @@ class Search:
 
 @dataclass(frozen=True)
 class ListKernels:
+    """With `gives_way`, it takes little of a core that a job is timing itself on."""
+
     request: dict[str, Any]
+    gives_way: bool
 
     def __call__(self, on_progress: OnProgress) -> bytes:
-        return to_json({"kernels": axiscope.plan(self.request).kernels()})
+        # A priority can only fall, but on Linux each thread has its own.
+        with ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICENESS if self.gives_way else 0,)) as thread:
+            return to_json({"kernels": thread.submit(axiscope.plan(self.request).kernels).result()})
 
 
 def list_devices(on_progress: OnProgress) -> dict[str, Any]:

@@ -1,5 +1,3 @@
-import pickle
-
 import pytest
 
 from axiscope_web import answers, planners
@@ -7,26 +5,7 @@ from axiscope_web.app import create_app
 from axiscope_web.recent import Recent
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
-from axiscope_web.worker_loop import attempt
-
-
-class PlannerInProcess:
-    """Stands in for a planner's process, which would cost each test a second, and would not see its patches."""
-
-    is_alive = True
-
-    def __init__(self, *_):
-        pass
-
-    def run(self, task, *_):
-        outcome = attempt(pickle.loads(pickle.dumps(task)), None)
-        if isinstance(outcome, Exception):
-            print(getattr(outcome, "traceback", ""))
-            raise outcome
-        return outcome
-
-    def close(self):
-        pass
+from web.workers import WorkerInProcess
 
 
 @pytest.fixture
@@ -45,7 +24,7 @@ def open_client(data_directory, monkeypatch):
     def open_client(loopback=True, real_planners=False, **settings):
         with monkeypatch.context() as patch:
             if not real_planners:
-                patch.setattr(planners, "Worker", PlannerInProcess)
+                patch.setattr(planners, "Worker", WorkerInProcess)
             services.append(Service(Settings(**settings)))
         app = create_app(services[-1], loopback=loopback)
         return app.test_client()

@@ -6,17 +6,19 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 
 import numpy as np
 import onnxruntime
 import pytest
 
-from axiscope_web import tasks, worker
+import axiscope
+from axiscope_web import tasks
+from axiscope_web.settings import Settings
 from web.cases import (
     BERT,
     BERT_RULES,
     BROKEN,
+    MLP,
     MLP_REQUEST,
     ORDERED_REQUEST,
     mlp_inputs,
@@ -26,6 +28,7 @@ from web.cases import (
     upload,
 )
 from web.servers import wait_for
+from web.workers import WorkerInProcess
 
 
 def submit(client, request=MLP_REQUEST, kind="run", **more):
@@ -51,11 +54,10 @@ def workers():
 
 def stuck_job(client):
     """A running job that will not end by itself, and its worker."""
-    assert ended(client, submit(client, {"program": {"source": BROKEN}}))["state"] == "failed"
-    (process,) = workers()
-    os.kill(process.pid, signal.SIGSTOP)
     url = submit(client)
-    wait_for(lambda: client.get(url).json["state"] == "running")
+    (process,) = wait_for(workers)
+    os.kill(process.pid, signal.SIGSTOP)  # long before it has finished its imports
+    assert client.get(url).json["state"] == "running"
     return url, process
 
 
@@ -111,23 +113,45 @@ def test_a_kernel_s_implementations_are_timed(client):
     assert "nothing" in ended(client, submit(client, kind="time", kernel="nothing"))["error"]
 
 
-def test_listings_do_not_wait_for_a_job(client):
+def test_listings_do_not_wait_for_a_job_but_give_way_to_it(client, monkeypatch):
+    priorities, usual = [], os.nice(0)
+    monkeypatch.setattr(axiscope.Plan, "kernels", lambda plan: priorities.append(os.nice(0)) or ["a kernel"])
+    monkeypatch.setattr(client.application.extensions["axiscope"].listings, "_worker", WorkerInProcess())
+    client.post("/api/v1/kernels", json=ORDERED_REQUEST)
     url, _ = stuck_job(client)
     assert client.post("/api/v1/kernels", json=MLP_REQUEST).json["kernels"]
     assert client.get(url).json["state"] == "running"
+    assert priorities == [usual, min(usual + tasks.NICENESS, 19)]
+    assert os.nice(0) == usual
 
 
-def test_progress_is_reported_in_order(tmp_path, data_directory):
+def test_progress_is_reported_in_order(tmp_path):
     seen = []
-    runner = worker.Worker()
-    task = tasks.Run(MLP_REQUEST, None, None, tmp_path / "out.npz", tmp_path / "timeline.json")
-    report = runner.run(task, lambda fraction, stage: seen.append((fraction, stage)), threading.Event(), 60)
-    runner.close()
+    limits = map(Settings().limit, ("max_job_memory_bytes", "max_run_operations"))
+    task = tasks.Run(MLP_REQUEST, None, None, tmp_path / "out.npz", tmp_path / "timeline.json", *limits)
+    report = task(lambda fraction, stage: seen.append((fraction, stage)))
     fractions = [fraction for fraction, _ in seen]
     assert fractions == sorted(fractions)
     assert 0 <= fractions[0] < fractions[-1] <= 1
     assert len({stage for _, stage in seen}) > 2
     assert sorted(report["generated_inputs"]) == ["down", "up", "x"]
+
+
+def test_a_search_gives_a_plan_that_fits_or_fails_with_its_report(client):
+    request = {"program": {"source": MLP}}
+    whole = client.post("/api/v1/plan", json=request).json["totals"]["peak_bytes"]
+    url = submit(client, request, "search", devices=4, memory_limit=whole * 0.75, time_limit=30)
+    job = ended(client, url)
+    assert (job["kind"], job["state"], job["result"]["finished"]) == ("search", "done", True)
+    found = client.post("/api/v1/plan", json=job["result"]["request"]).json
+    assert len(found["per_device"]) == 4
+    assert found["totals"]["peak_bytes"] <= whole * 0.75
+    assert client.get(f"{url}/charts/search").json["data"]
+    assert "no tuning report" in problem(client.get(f"{url}/roofline"), 409)
+
+    job = ended(client, submit(client, MLP_REQUEST, "search", memory_limit=10))
+    assert (job["state"], job["error"]) == ("failed", job["result"]["refusal"])
+    assert job["result"]["least_memory_bytes"] > 10
 
 
 def test_refusals_fail_the_job_with_their_cause(client):
@@ -184,6 +208,16 @@ def test_cancelling(client):
     assert [client.delete(url).json["state"] for url in (queued, running, kept)] == ["cancelled", "cancelled", "done"]
 
 
+def test_servers_on_one_data_folder_take_turns(open_client):
+    first, second = open_client(), open_client()
+    running, _ = stuck_job(first)
+    waiting = submit(second)
+    wait_for(lambda: "another server" in second.get(waiting).json["stage"])
+    assert (second.get(waiting).json["state"], len(workers())) == ("queued", 1)
+    first.delete(running)
+    wait_for(lambda: second.get(waiting).json["state"] == "running")
+
+
 def test_the_time_limit(open_client):
     client = open_client(max_job_seconds=0.01)
     job = ended(client, submit(client))
@@ -203,8 +237,9 @@ def test_a_full_queue_refuses_until_there_is_room(open_client):
     submit(client)
 
 
-def test_a_worker_is_reused_and_then_replaced(client, monkeypatch):
-    monkeypatch.setattr(worker, "TASKS_PER_PROCESS", 3)
+def test_a_worker_is_reused_and_then_replaced(open_client, monkeypatch):
+    monkeypatch.setattr(tasks, "TASKS_PER_PROCESS", 3)
+    client = open_client()
     alive = []
     for _ in range(4):
         assert ended(client, submit(client))["state"] == "done"
@@ -228,7 +263,9 @@ import sys, time
 from axiscope_web import server
 from axiscope_web.settings import Settings
 
-client = server.create_app(server.Service(Settings())).test_client()
+service = server.Service(Settings())
+service.start()
+client = server.create_app(service).test_client()
 request = {MLP_REQUEST!r}
 for route in ("/", "/api/v1/devices", "/api/v1/examples", "/api/v1/openapi.json"):
     assert client.get(route).status_code == 200

@@ -42,14 +42,15 @@ def test_a_refusal_keeps_its_place_and_a_dead_worker_fails_one_listing(open_clie
         assert "waiting" in problem(next(answers).result(), 503)
         assert client.get("/api/v1/devices").status_code == 200
         process.kill()
-        assert "killed" in problem(next(answers).result(), 500)
+        assert "killed" in problem(next(answers).result(), 503)
     assert client.post("/api/v1/kernels", json=MLP_REQUEST).status_code == 200
 
 
 def test_the_time_limit(open_client):
     client = open_client(max_listing_seconds=0.01)
-    for response in (client.post("/api/v1/kernels", json=MLP_REQUEST), client.get("/api/v1/devices")):
-        assert "0.01 (AXISCOPE_MAX_LISTING_SECONDS)" in problem(response, 504)
+    limit = "0.01 (AXISCOPE_MAX_LISTING_SECONDS)"
+    assert limit in problem(client.post("/api/v1/kernels", json=MLP_REQUEST), 422)
+    assert limit in problem(client.get("/api/v1/devices"), 504)
     assert workers() == []
 
 

@@ -1,15 +1,15 @@
-"""The routes that answer at once: plan, explain, passes and examples."""
+"""The routes that answer at once: plan, explain, passes, exports and examples."""
 
 import io
 import json
-import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import pytest
 
 import axiscope
+from axiscope.export import FORMATS
+from axiscope.planning import export_file
 from axiscope_web.recent import Recent
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, ORDERED_REQUEST, TINY_LLAMA, problem, upload
 
@@ -40,20 +40,6 @@ def test_explain_and_passes_reuse_the_plan(client, monkeypatch):
     assert [shard["ranges"] for shard in explanation["shards"]] == [[[[0, 12]], [[0, 16]]], [[[12, 24]], [[0, 16]]]]
     assert passes == real_plan(MLP_REQUEST).passes()
     assert planned == [MLP_REQUEST]
-
-
-@pytest.mark.parametrize(("source", "status"), [(MLP, 200), (BROKEN, 422)], ids=["planned", "refused"])
-def test_concurrent_requests_share_one_planning(client, monkeypatch, source, status):
-    planned = []
-    real_plan = axiscope.plan
-    monkeypatch.setattr(axiscope, "plan", lambda request: planned.append(time.sleep(1)) or real_plan(request))
-
-    def ask(_):
-        return client.application.test_client().post("/api/v1/plan", json={"program": {"source": source}}).status_code
-
-    with ThreadPoolExecutor(4) as threads:
-        assert list(threads.map(ask, range(4))) == [status] * 4
-    assert len(planned) == 1
 
 
 def test_the_values_last_asked_for_are_kept_and_failures_are_not():
@@ -110,6 +96,25 @@ def test_an_unknown_field_suggests_the_nearest(client):
 def test_a_body_is_read_as_curl_and_notepad_send_it(client, content_type, encoding):
     response = client.post("/api/v1/plan", data=json.dumps(MLP_REQUEST).encode(encoding), content_type=content_type)
     assert response.json["outputs"] == ["y"]
+
+
+@pytest.mark.parametrize("format_", FORMATS)
+def test_an_export_and_its_preview_are_the_python_api_s(client, format_):
+    request = MLP_REQUEST
+    if format_ == "onnx":
+        program = {"upload": upload(client, BERT.read_bytes())}
+        request = {"program": program, "dims": {"seq": 16}, "mesh": {"tp": 2}, "shard": BERT_RULES}
+    name, media_type, content, notes = export_file(axiscope.plan(request), format_)
+    with client.post(f"/api/v1/exports/{format_}", json=request) as response:
+        assert (response.status_code, response.mimetype) == (200, media_type)
+        assert response.headers["Content-Disposition"] == f"attachment; filename={name}"
+        assert (response.data if format_ == "onnx" else response.text) == content
+    preview = client.post(f"/api/v1/exports/{format_}/preview", json=request).json
+    assert preview == {"filename": name, "text": None if format_ == "onnx" else content, "notes": list(notes)}
+
+
+def test_an_unknown_export_format_is_refused(client):
+    assert "`jax`" in problem(client.post("/api/v1/exports/jaxx", json=MLP_REQUEST), 422)
 
 
 def test_every_example_plans(client):

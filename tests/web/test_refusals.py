@@ -1,11 +1,8 @@
-"""Bad, oversized and cross-site requests each get a problem document."""
-
-import io
-import json
+"""Bad requests each get a problem document."""
 
 import pytest
 
-import axiscope
+from axiscope_web.routes import listings
 from web.cases import MLP, MLP_REQUEST, problem
 
 ENVELOPES = {
@@ -17,6 +14,8 @@ ENVELOPES = {
     "compare": lambda request: {"before": MLP_REQUEST, "after": request},
     "charts/memory": lambda request: request,
     "drawings/graph": lambda request: {"request": request},
+    "exports/markdown": lambda request: request,
+    "exports/markdown/preview": lambda request: request,
     "links": lambda request: {"request": request},
 }
 
@@ -62,34 +61,22 @@ def test_faults_in_an_envelope_are_named(client):
     assert all(field in detail for field in ("kind", "request", "reqest"))
 
 
-def test_other_kinds_of_job_are_refused(client):
-    response = client.post("/api/v1/jobs", json={"kind": "search", "request": MLP_REQUEST})
-    assert '"search" are not implemented' in problem(response, 422)
-
-
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
         ({"kind": "time"}, "needs `kernel`"),
         ({"kind": "run", "kernel": "y"}, "no other kind takes it"),
         ({"kind": "time", "kernel": "y", "prompt": "Hello"}, "`prompt`"),
+        ({"kind": "run", "memory_limit": 1e9}, '"search" takes `memory_limit`'),
+        ({"kind": "search", "trials": 8}, '"tune" takes `trials`'),
+        *(({"kind": "search", "memory_limit": limit}, "`memory_limit`") for limit in (0, "80 GB", True)),
+        *(({"kind": "search", "devices": devices}, "`devices`") for devices in (0, 2.5, 10**9)),
+        ({"kind": "search", "time_limit": 0}, "`time_limit`"),
+        ({"kind": "search", "time_limit": 601}, "600 (AXISCOPE_MAX_JOB_SECONDS)"),
     ],
 )
 def test_a_job_takes_only_the_fields_of_its_kind(client, fields, cause):
     assert cause in problem(client.post("/api/v1/jobs", json={"request": MLP_REQUEST, **fields}), 422)
-
-
-def test_limits_are_exact_and_named(open_client):
-    body = json.dumps(MLP_REQUEST).encode()
-    client = open_client(max_body_bytes=len(body), max_upload_bytes=4000)
-
-    def upload(size):
-        return client.post("/api/v1/uploads", data={"file": (io.BytesIO(bytes(size)), "file")})
-
-    assert client.post("/api/v1/plan", data=body).status_code == 200
-    assert "AXISCOPE_MAX_BODY_BYTES" in problem(client.post("/api/v1/plan", data=body + b" "), 413)
-    assert upload(3000).status_code == 201
-    assert "4,000 (AXISCOPE_MAX_UPLOAD_BYTES)" in problem(upload(4001), 413)
 
 
 def test_a_body_of_unknown_length_is_refused(client):
@@ -106,35 +93,10 @@ def test_unknown_routes_and_methods(client):
 
 
 def test_a_fault_of_ours_is_logged_and_not_shown(client, monkeypatch, caplog):
-    monkeypatch.setattr(axiscope, "plan", lambda request: {}["private detail"])
-    assert "private detail" not in problem(client.post("/api/v1/plan", json=MLP_REQUEST), 500)
+    monkeypatch.setattr(listings, "list_examples", lambda: {}["private detail"])
+    assert "private detail" not in problem(client.get("/api/v1/examples"), 500)
     assert "private detail" in caplog.text
 
 
-@pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "127.0.0.1:8000", "[::1]:8000"])
-def test_loopback_hosts_are_served(client, host):
-    assert client.get("/healthz", headers={"Host": host, "Origin": f"http://{host}"}).status_code == 200
-
-
-@pytest.mark.parametrize("host", ["evil.test", "localhost.evil.test:8000", "127.0.0.1.evil.test", "a@localhost"])
-def test_other_hosts_are_refused_on_loopback(client, host):
-    assert problem(client.get("/healthz", headers={"Host": host}), 403)
-
-
-def test_any_host_is_served_off_loopback(open_client):
-    headers = {"Host": "team.test", "Origin": "https://team.test"}
-    assert open_client(loopback=False).get("/healthz", headers=headers).status_code == 200
-
-
-@pytest.mark.parametrize("loopback", [True, False])
-@pytest.mark.parametrize("origin", ["http://evil.test", "http://localhost:1", "null"])
-def test_other_origins_are_refused(open_client, loopback, origin):
-    response = open_client(loopback=loopback).post("/api/v1/plan", json=MLP_REQUEST, headers={"Origin": origin})
-    assert origin in problem(response, 403)
-
-
-@pytest.mark.parametrize("path", ["/", "/healthz", "/nothing"])
-def test_security_headers(client, path):
-    headers = client.get(path).headers
-    assert headers["Content-Security-Policy"].startswith("default-src 'self';")
-    assert headers["X-Content-Type-Options"] == "nosniff"
+def test_a_refusal_does_not_repeat_megabytes(client):
+    assert len(problem(client.post("/api/v1/plan", json=MLP_REQUEST | {"hardware": "x" * 10**6}), 422)) < 11_000

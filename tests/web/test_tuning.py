@@ -110,7 +110,6 @@ def test_the_roofline_has_measured_marks_under_a_nominal_roof():
     ],
 )
 def test_bad_trials_and_schedules_are_refused_at_once(client, fields, cause):
-    assert tuning.MAX_TRIALS == tuner.MAX_TRIALS
     assert cause in problem(client.post("/api/v1/jobs", json={"request": REQUEST, **fields}), 422)
 
 

@@ -16,7 +16,7 @@ from axiscope_web.service import current_service
 
 @api.post("/exports/<format>")
 @api.input(documents.PlanBody, arg_name="body")
-@api.output(FileSchema(), content_type="application/octet-stream")
+@api.output(FileSchema(), content_type="*/*")
 @api.doc(description=f"The formats are {', '.join(FORMATS)}.")
 def export(format: str, body: documents.PlanBody) -> Response:
     """Download the plan as a file of another framework, or as a report."""

@@ -17,7 +17,8 @@ def kernels(body: documents.PlanBody) -> Response:
 
     They are compiled in a worker that does not wait for jobs. Nothing is run.
     """
-    return Response(current_service().listings.kernels(body.root), mimetype="application/json")
+    service = current_service()
+    return Response(service.listings.kernels(body.root, gives_way=service.jobs.is_busy), mimetype="application/json")
 
 
 @api.get("/examples")

@@ -7,8 +7,17 @@ import pytest
 
 import axiscope
 from axiscope.codegen.ptx import find_ptxas
+from axiscope.examples import example_request
 
 pytestmark = pytest.mark.skipif(not find_ptxas(), reason="ptxas is not installed")
+
+
+def two_layers(example):
+    """Further layers only launch the same kernels again."""
+    request = example_request(example)
+    config = request["program"]["config"]
+    layers = "n_layer" if "n_layer" in config else "num_hidden_layers"
+    return request | {"program": {"config": config | {layers: 2}}}
 
 
 def minilm():
@@ -21,9 +30,9 @@ def minilm():
 @pytest.mark.parametrize(
     ("request_of", "matmul"),
     [
-        (lambda: {"program": {"example": "gpt2"}}, "tiled"),
+        (lambda: two_layers("gpt2"), "tiled"),
         (minilm, "tiled"),
-        (lambda: {"program": {"example": "llama_70b"}, "dtype": "bfloat16"}, "tensor_cores"),
+        (lambda: two_layers("llama_70b") | {"dtype": "bfloat16"}, "tensor_cores"),
     ],
     ids=["gpt2", "minilm", "llama_70b"],
 )

@@ -1,7 +1,9 @@
 """Real MPI ranks on this machine."""
 
+import itertools
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -14,8 +16,9 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.runtime.mpi.launcher import launch
+from axiscope.runtime.mpi.launcher import _library_path, launch
 from programs import kinds, plan, script
+from random_placements import random_mesh, random_plan
 from runtime.checkpoints import IDS, write_gpt2
 
 LOOKUP = script("y = R.take(table, ids, axis=0)\nreturn y", ids=(4,), table=(8, 4))
@@ -37,9 +40,24 @@ def network_sockets(pid):
     return [row[1] for row in rows if f"socket:[{row[9]}]" in links]
 
 
+def plans_on_four_devices():
+    for seed in itertools.count():
+        if random_mesh(random.Random(seed)).size <= 4:  # the first mesh, with no need to plan
+            planned, _, arrays, _ = random_plan(seed)
+            if len(planned._partition.program.devices) == 4:
+                yield seed, planned, {node.name: array for node, array in arrays.items() if node.role != "constant"}
+
+
 def test_random_plans_match_the_local_engine(tmp_path):
+    """The local runs come first, so that no rank compiles while three others spin."""
+    expected, exchanges = {}, set()
+    for seed, planned, inputs in itertools.islice(plans_on_four_devices(), 25):
+        exchanges.update(kinds(planned))
+        with planned.build(1) as local:
+            expected[seed] = local(inputs)
+    assert exchanges >= {"all_reduce", "all_gather", "all_to_all", "permute"}
     with (tmp_path / "log").open("wb") as log:
-        command = [sys.executable, "-m", "mpi4py", "-m", "runtime.random_ranks", "0", "25"]
+        command = [sys.executable, "-m", "mpi4py", "-m", "runtime.random_ranks", str(tmp_path), *map(str, expected)]
         ranks = [process for process, _ in launch(command, 4, log)]
     try:
         assert ranks[0].wait(600) == 0, (tmp_path / "log").read_text()
@@ -47,7 +65,10 @@ def test_random_plans_match_the_local_engine(tmp_path):
         for rank in ranks:
             rank.kill()
             rank.wait()
-    assert all(kind in (tmp_path / "log").read_text() for kind in ("all_reduce", "all_gather", "all_to_all", "permute"))
+    for seed, outputs in expected.items():
+        for got, wanted in zip(np.load(tmp_path / f"{seed}.npz").values(), outputs, strict=True):
+            bound = 1e-5 * np.abs(wanted).max(initial=0) if wanted.dtype.kind == "f" else 0
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=bound, strict=True, err_msg=f"seed {seed}")
 
 
 def test_sixteen_bit_sums_and_a_maximum_with_nan_are_the_local_engines():
@@ -55,10 +76,10 @@ def test_sixteen_bit_sums_and_a_maximum_with_nan_are_the_local_engines():
         "s = R.matmul(x, w)\nr = R.matmul(x, w)\nm = R.max(n, axis=1)\nreturn (s, r, m)", x=(5, 12), w=(12, 7), n=(4, 6)
     ).replace("float32", "bfloat16")
     rules = {"x": "S[1]", "s": "R", "r": "S[1]", "n": "S[1]"}
-    random = np.random.default_rng(0)
+    normal = np.random.default_rng(0).normal
     inputs = {
-        "x": random.normal(size=(5, 12)),
-        "w": random.normal(size=(12, 7)),
+        "x": normal(size=(5, 12)),
+        "w": normal(size=(12, 7)),
         "n": np.diag([np.nan, 1, 2, 3, 4, 5])[:4],
     }
     planned = plan(source, 3, rules, engine="mpi")
@@ -138,26 +159,28 @@ def test_too_many_ranks_are_refused():
         plan(LOOKUP, 65, engine="mpi").build()
 
 
-def test_under_a_clusters_own_launcher(tmp_path):
+def test_under_a_clusters_own_launcher(tmp_path, monkeypatch):
     request = {"program": {"source": LOOKUP}, "mesh": {"tp": 2}, "shard": {"ids": "S[0]"}}
     (tmp_path / "request.json").write_text(json.dumps(request))
+    (tmp_path / "bare").mkdir()  # a machine that lacks the request
 
-    def run(count, ids):
+    def run(ids, *options, folders=(tmp_path, tmp_path)):
         np.savez(tmp_path / "in.npz", ids=ids, table=TABLE)
-        arguments = ["run", "request.json", "--json", "--inputs", "in.npz", "--outputs", "out.npz"]
-        command = ["mpiexec.mpich", "-n", str(count), *AXISCOPE, *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300, check=False)
+        command = [*AXISCOPE, "run", "request.json", "--json", "--inputs", "in.npz", "--outputs", "out.npz", *options]
+        first, second = (["-n", "1", "-wdir", folder, *command] for folder in folders)
+        return subprocess.run(
+            ["mpiexec.mpich", *first, ":", *second], capture_output=True, text=True, timeout=300, check=False
+        )
 
-    report = json.loads(run(2, [7, 0, 3, 3]).stdout)
+    report = json.loads(run([7, 0, 3, 3]).stdout)
     assert (report["matches"], report["engine"], report["processes"]) == (True, "mpi", 2)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], TABLE[[7, 0, 3, 3]])
-    for failed, message in ((run(3, [0, 0, 0, 0]), "Start it with -n 2"), (run(2, [0, 0, 0, 99]), "(MPI rank 1)")):
+    for name, value in _library_path().items():  # from here on no rank has to start twice
+        monkeypatch.setenv(name, value)
+    failures = {
+        "Start it with -n 3": run([0, 0, 0, 0], "--mesh", "tp=3"),
+        "(MPI rank 1)": run([0, 0, 0, 99]),
+        "no file request.json": run([0, 0, 0, 0], folders=(tmp_path, tmp_path / "bare")),
+    }
+    for message, failed in failures.items():
         assert failed.returncode and message in failed.stderr
-    (tmp_path / "bare").mkdir()  # a machine that lacks the request
-    here, there = (
-        ["-n", "1", "-wdir", folder, *AXISCOPE, "run", "request.json"] for folder in (tmp_path, tmp_path / "bare")
-    )
-    failed = subprocess.run(
-        ["mpiexec.mpich", *here, ":", *there], capture_output=True, text=True, timeout=300, check=False
-    )
-    assert failed.returncode and "no file request.json" in failed.stderr

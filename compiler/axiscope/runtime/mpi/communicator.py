@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,15 @@ def _gather_all(group: MPI.Comm, own: Array, sizes: Sequence[int], into: Array) 
     group.Allgatherv(_bytes(own), [_bytes(into), [size * into.itemsize for size in sizes]])
 
 
+@cache
+def _place_on_machine() -> tuple[int, int]:
+    """This rank's number among those on its machine, and their count. Finding out takes several collectives."""
+    machine = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
+    place = machine.rank, machine.size
+    machine.Free()
+    return place
+
+
 class MpiCommunicator(Communicator):
     def __init__(self, sharded: ShardedProgram) -> None:
         self._world, count = MPI.COMM_WORLD, len(sharded.devices)
@@ -51,10 +61,8 @@ class MpiCommunicator(Communicator):
         super().__init__([sharded.devices[self._world.rank]])
         self.is_first = self._world.rank == 0
         self._ranks = {device: rank for rank, device in enumerate(sharded.devices)}
-        machine = self._world.Split_type(MPI.COMM_TYPE_SHARED)
-        self._worker_on_machine = machine.rank
-        self.core_share = min(self.core_share, (os.cpu_count() or 1) // machine.size)
-        machine.Free()
+        self._worker_on_machine, neighbours = _place_on_machine()
+        self.core_share = min(self.core_share, (os.cpu_count() or 1) // neighbours)
         self._groups: dict[object, tuple[MPI.Comm, list[int]]] = {}
         for _, exchange in sharded.communication:
             if exchange.mesh_axes and (exchange.before.mesh, exchange.mesh_axes) not in self._groups:

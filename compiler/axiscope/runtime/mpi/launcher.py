@@ -101,7 +101,7 @@ def launch(
     """
     server, environment = PmiServer(count), _environment() | {"PMI_SIZE": str(count)}
     if count > available_cores():
-        environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # waiting ranks give way to working ones
+        environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # MPICH 5 then lets waiting ranks give way
     for rank in range(count):
         near, far = Pipe()
         with server.connect() as client, far:

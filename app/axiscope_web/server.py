@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import importlib
 import logging
 import os
 import socket
@@ -24,6 +23,7 @@ from axiscope_web.service import Service
 from axiscope_web.settings import Settings
 from axiscope_web.uploads import delete_partial_uploads
 
+SPARE_THREADS = 44  # so that links open while other requests wait for planners, kernels or their own bodies
 GRACE_SECONDS = 20  # for the requests in flight at SIGTERM
 CLOSING_SECONDS = 5  # after those, to stop the workers before the web process is killed
 
@@ -65,7 +65,6 @@ class _GunicornLog(Logger):  # type: ignore[misc]
 def serve(host: str, port: int) -> None:
     """Serve until interrupted. Raises AxiscopeError if the settings, the store or the address cannot be used."""
     settings = Settings.from_environment()
-    # A service holds no thread, process or connection until its first request, so gunicorn may fork it.
     service = Service(settings)
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
@@ -74,8 +73,7 @@ def serve(host: str, port: int) -> None:
     logs.install(token)
     app = create_app(service, loopback=loopback)
     request_log.install(app)
-    importlib.import_module("axiscope.frontends.onnx")  # or the first model to open would wait for it
-    gc.freeze()  # what is loaded stays, and collections need not scan it
+    gc.freeze()  # what is loaded stays: collections need not scan it, and forks go on sharing its pages
     url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
     _greet(url, None if settings.token else token)
     logger.info("Listening", extra={"fields": {"url": url, "data": str(data_directory()), "guarded": bool(token)}})
@@ -101,6 +99,7 @@ def _greet(url: str, generated_token: str | None) -> None:
 def _options(service: Service, listener: socket.socket) -> dict[str, Any]:
     def start(process: _WebProcess) -> None:
         process.cfg.set("graceful_timeout", GRACE_SECONDS)  # in this process only
+        service.start()  # it forks, so it comes before any thread
         delete_partial_uploads()
         arguments = data_directory(), service.settings.max_cache_disk_bytes
         threading.Thread(target=keep_trimming, args=arguments, name="axiscope-caches", daemon=True).start()
@@ -112,10 +111,10 @@ def _options(service: Service, listener: socket.socket) -> dict[str, Any]:
 
     return {
         "bind": f"fd://{listener.detach()}",
-        "workers": 1,  # the job queue and the recent plans are in its memory
+        "workers": 1,  # the job queue is in its memory
         "worker_class": _WebProcess,
-        "threads": 16,
-        "timeout": 120,  # reading a large model holds the interpreter's lock, and with it the heartbeat
+        "threads": SPARE_THREADS + service.settings.planners,
+        "timeout": 120,
         # The heartbeat is an empty file. Left to choose its folder, Python refuses every one on a full disk.
         "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(data_directory()),
         "graceful_timeout": GRACE_SECONDS + CLOSING_SECONDS,

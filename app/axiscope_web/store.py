@@ -7,7 +7,9 @@ import json
 import secrets
 import sqlite3
 import threading
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -38,6 +40,8 @@ class Store:
         self._database = directory / DATABASE
         self._outputs = directory.absolute() / "outputs"
         self._turn = threading.Lock()  # SQLite's own lock is polled, and some waiter always loses for seconds
+        self._writing = threading.Lock()
+        self._unwritten: deque[tuple[str, tuple[str, str], Future[None]]] = deque()
         try:
             directory.mkdir(parents=True, exist_ok=True)
             self._migrate()
@@ -45,9 +49,11 @@ class Store:
             raise AxiscopeError(f"Cannot open the store {self._database}: {error}.") from None
 
     def add_link(self, document: dict[str, Any]) -> str:
-        link_id = new_id()
-        with self._transaction() as database:
-            database.execute("INSERT INTO links (id, document) VALUES (?, ?)", (link_id, json.dumps(document)))
+        try:
+            link_id, text = new_id(), json.dumps(document, allow_nan=False)
+        except ValueError:  # 1e999 is read as infinity, and a browser could not read that back
+            raise AxiscopeError("A link cannot hold a number that is too large for a 64-bit float.") from None
+        self._write("INSERT INTO links (id, document) VALUES (?, ?)", link_id, text)
         return link_id
 
     def link(self, link_id: str) -> dict[str, Any] | None:
@@ -61,12 +67,10 @@ class Store:
 
     def save_job(self, job_id: str, document: dict[str, Any]) -> None:
         self._outputs.mkdir(exist_ok=True)
-        with self._transaction() as database:
-            database.execute(
-                "INSERT INTO jobs (id, document) VALUES (?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET document = excluded.document",
-                (job_id, json.dumps(document)),
-            )
+        insert = "INSERT INTO jobs (id, document) VALUES (?, ?)"
+        self._write(
+            f"{insert} ON CONFLICT (id) DO UPDATE SET document = excluded.document", job_id, json.dumps(document)
+        )
 
     def job(self, job_id: str) -> dict[str, Any] | None:
         return self._document("SELECT document FROM jobs WHERE id = ?", job_id)
@@ -94,6 +98,25 @@ class Store:
         with self._transaction() as database, closing(sqlite3.connect(directory / DATABASE)) as copy:
             database.backup(copy)
         return Store(directory)
+
+    def _write(self, statement: str, key: str, text: str) -> None:
+        """A commit waits for the disk five times, so the writes that arrive meanwhile share the next, and its fate."""
+        mine: Future[None] = Future()
+        self._unwritten.append((statement, (key, text), mine))
+        with self._writing:
+            if not mine.done():
+                batch = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+                try:
+                    with self._transaction() as database:
+                        for statement, values, _ in batch:
+                            database.execute(statement, values)
+                except Exception as error:
+                    for *_, outcome in batch:
+                        outcome.set_exception(error)
+                else:
+                    for *_, outcome in batch:
+                        outcome.set_result(None)
+        mine.result()
 
     def _document(self, query: str, key: str) -> dict[str, Any] | None:
         with self._transaction() as database:

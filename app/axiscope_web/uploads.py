@@ -37,8 +37,7 @@ def save_upload(stream: IO[bytes], store: Store, settings: Settings) -> str:
         else:
             _make_room(path, size, store, settings)
             _write(stream, path)
-        for written in (path, path.parent, path.parent.parent):
-            flush(written)
+    flush(path.parent)
     return upload_id
 
 
@@ -52,7 +51,7 @@ def find_upload(upload_id: str) -> Path:
 @contextmanager
 def holding_upload(upload_id: str) -> Iterator[None]:
     """Refuse an upload that is missing, and keep it from being deleted while a link to it is stored."""
-    with _locked(find_upload(upload_id).parent):
+    with _locked(find_upload(upload_id).parent, fcntl.LOCK_SH):
         find_upload(upload_id)  # it may have gone while this waited
         yield
 
@@ -116,10 +115,10 @@ def _write(stream: IO[bytes], path: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """One thread of one process at a time. The lock takes no space, and ends with a process that is killed."""
+def _locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """It holds between threads and between servers. It takes no space, and ends with a process that is killed."""
     with _opened(folder) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, mode)
         yield
 
 

@@ -1,115 +1,71 @@
-"""Links, uploads and the store that keeps them."""
+"""Data folders of other releases, and backups.
 
-import errno
-import hashlib
+`stores/format-1` is a data folder as the first release wrote it, and `stores/format-1.json` is what that release
+answered for its links and jobs. It must always open: edit neither to follow the code.
+"""
+
 import io
 import json
+import os
 import re
 import shutil
 import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from axiscope import AxiscopeError
+from axiscope_web.backup import back_up
 from axiscope_web.store import Store
-from web.cases import BROKEN, MLP, MLP_REQUEST, ORDERED_REQUEST, problem, upload
+from huggingface.hubs import running_hub
+from web.cases import TINY_LLAMA, mlp_inputs, mlp_output, problem
 
-# A store as the first release wrote it. It must always open: do not edit it to follow the code.
-FORMAT_1 = """
-CREATE TABLE links (id TEXT PRIMARY KEY, created TEXT DEFAULT CURRENT_TIMESTAMP, document TEXT NOT NULL);
-CREATE TABLE jobs (id TEXT PRIMARY KEY, created TEXT DEFAULT CURRENT_TIMESTAMP, document TEXT NOT NULL);
-PRAGMA user_version = 1;
-"""
-
-
-def share(client, request, **more):
-    link = client.post("/api/v1/links", json={"request": request, **more})
-    assert link.status_code == 201, link.json
-    return link
+FORMAT_1 = Path(__file__).parent / "stores" / "format-1"
+ANSWERS = json.loads(FORMAT_1.with_suffix(".json").read_bytes())
+LINKS, JOBS = ANSWERS["links"], ANSWERS["jobs"]
+MANUAL = Path(__file__).parents[2] / "docs" / "deployment.md"
 
 
-def test_a_link_returns_its_document_in_order(client):
-    view = {"tab": "axes", "open": ["</script>", "层'; DROP TABLE links; --"], "a": None}
-    link = share(client, ORDERED_REQUEST, view=view)
-    assert re.fullmatch("[0-9a-f]{32}", link.json["id"])
-    assert link.json["url"] == f"http://localhost/s/{link.json['id']}"
-    assert json.dumps(client.get(link.location).json) == json.dumps({"request": ORDERED_REQUEST, "view": view})
-    page = client.get(link.json["url"])
-    assert (page.status_code, page.text) == (200, client.get("/").text)
+@pytest.fixture
+def old_folder(data_directory, tmp_path):
+    shutil.copytree(FORMAT_1, data_directory)
+    with running_hub(tmp_path / "hub") as hub:
+        for branch in ("main", "v1"):
+            hub.push("org/tiny-llama", {"config.json": json.dumps(TINY_LLAMA).encode()}, branch)
+        yield data_directory
 
 
-def test_an_id_does_not_follow_from_the_content(client):
-    assert share(client, MLP_REQUEST).json["id"] != share(client, MLP_REQUEST).json["id"]
+def assert_links_open_and_plan(client):
+    for name, link in LINKS.items():
+        assert client.get(f"/s/{link['id']}").status_code == 200
+        document = client.get(f"/api/v1/links/{link['id']}").json
+        assert json.dumps(document) == json.dumps(link["document"])
+        plan = client.post("/api/v1/plan", json=document["request"]).json
+        if "line" in link:
+            assert plan["line"] == link["line"]
+            continue
+        weights = {weight: plan["tensors"][weight]["placement"] for weight in link["plan"]["weights"]}
+        collectives = [[collective["kind"], collective["sent_bytes"]] for collective in plan["collectives"]]
+        assert {"weights": weights, "collectives": collectives} == link["plan"], name
 
 
-def test_a_script_with_an_error_can_be_shared(client):
-    request = {"program": {"source": BROKEN}}
-    assert client.get(share(client, request).location).json == {"request": request, "view": {}}
+def test_the_links_of_format_1_open_and_plan_as_they_did(old_folder, client):
+    assert_links_open_and_plan(client)
 
 
-def test_an_unknown_link(client):
-    assert problem(client.get("/api/v1/links/nothing"), 404)
-    page = client.get("/s/nothing")
-    assert (page.status_code, page.mimetype) == (404, "text/html")
-
-
-@pytest.mark.parametrize("changes", [{}, {"shard": {}}, {"hardware": "a100"}, {"mesh": None}], ids=str)
-def test_a_link_to_an_example_stores_its_content(client, changes):
-    examples = {example["name"]: example for example in client.get("/api/v1/examples").json["examples"]}
-    for example in (examples[name] for name in ("mlp", "pipeline", "gpt2")):
-        request = {"program": {"example": example["name"]}} | changes
-        stored = client.get(share(client, request).location).json["request"]
-        assert stored["program"] == example["request"]["program"]
-        assert client.post("/api/v1/plan", json=stored).json == client.post("/api/v1/plan", json=request).json
-
-
-@pytest.mark.parametrize("program", [{"example": "no-such-example"}, {"upload": "0" * 64}], ids=str)
-def test_a_link_to_nothing_is_refused(client, program):
-    (name,) = program.values()
-    assert name in problem(client.post("/api/v1/links", json={"request": {"program": program}}), 422)
-
-
-def test_an_upload_is_named_by_its_content(client, data_directory):
-    content = MLP.encode()
-    response = client.post("/api/v1/uploads", data={"file": (io.BytesIO(content), "../naïve.py")})
-    digest = hashlib.sha256(content).hexdigest()
-    assert response.json == {"id": digest, "name": "../naïve.py", "bytes": len(content)}
-    assert upload(client, content, "again.py") == digest
-    assert {path.name: path.read_bytes() for path in (data_directory / "uploads").iterdir()} == {digest: content}
-    assert client.post("/api/v1/plan", json={"program": {"upload": digest}}).json["outputs"] == ["y"]
-
-
-@pytest.mark.parametrize("form", [{}, {"file": "text, not a file"}], ids=str)
-def test_an_upload_needs_a_file(client, form):
-    assert "multipart field `file`" in problem(client.post("/api/v1/uploads", data=form), 422)
-
-
-def test_an_upload_that_fills_the_disk_leaves_nothing(client, data_directory, monkeypatch):
-    def fill_disk(source, target):
-        target.write(source.read(10))
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(shutil, "copyfileobj", fill_disk)
-    response = client.post("/api/v1/uploads", data={"file": (io.BytesIO(MLP.encode()), "mlp.py")})
-    assert "disk is full" in problem(response, 507)
-    assert list((data_directory / "uploads").iterdir()) == []
-
-
-def test_a_format_1_store_opens(open_client, data_directory):
-    data_directory.mkdir()
-    with closing(sqlite3.connect(data_directory / "store.sqlite3")) as database, database:
-        database.executescript(FORMAT_1)
-        document = json.dumps({"request": ORDERED_REQUEST, "view": {}})
-        database.execute("INSERT INTO links (id, document) VALUES ('old', ?)", (document,))
-        job = {"id": "old", "kind": "run", "state": "done", "progress": 1, "stage": "Done", "error": None}
-        job["result"] = {"matches": True, "max_error": 0.0, "outputs": []}
-        database.execute("INSERT INTO jobs (id, document) VALUES ('old', ?)", (json.dumps(job),))
-    client = open_client()
-    request = client.get("/api/v1/links/old").json["request"]
-    assert client.post("/api/v1/plan", json=request).json["tensors"]["up"]["local_shape"] == [16, 6]
-    assert client.get("/api/v1/jobs/old").json == job
-    assert "Run it again" in problem(client.get("/api/v1/jobs/old/timeline"), 404)
+def test_the_jobs_of_format_1_open(old_folder, client):
+    for job in JOBS.values():
+        assert client.get(f"/api/v1/jobs/{job['id']}").json.items() >= job.items()
+    run, tune = (f"/api/v1/jobs/{JOBS[name]['id']}" for name in ("run", "tune"))
+    for path in (f"{run}/timeline", f"{run}/trace", f"{tune}/best-so-far", f"{tune}/roofline"):
+        assert client.get(path).status_code == 200
+    with client.get(f"{run}/outputs") as response:
+        np.testing.assert_allclose(np.load(io.BytesIO(response.data))["y"], mlp_output(**mlp_inputs()), atol=1e-4)
 
 
 def test_a_newer_store_is_refused_and_left_alone(tmp_path):
@@ -126,3 +82,58 @@ def test_a_damaged_store_is_refused_and_left_alone(tmp_path):
     with pytest.raises(AxiscopeError, match=r"store\.sqlite3.*not a database"):
         Store(tmp_path)
     assert (tmp_path / "store.sqlite3").read_text() == "not a database " * 100
+
+
+def test_writes_that_share_a_commit_are_acknowledged_only_if_stored(tmp_path):
+    store = Store(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as database:
+        database.execute(
+            "CREATE TRIGGER fault BEFORE INSERT ON links WHEN NEW.document LIKE '%: 40}' "
+            "BEGIN SELECT RAISE(ABORT, 'a fault'); END"
+        )
+        with ThreadPoolExecutor(16) as pool:
+            writes = [pool.submit(store.add_link, {"n": number}) for number in range(80)]
+        stored = dict(database.execute("SELECT id, document FROM links"))
+    assert writes[40].exception()
+    assert len(stored) >= 64
+    assert stored == {write.result(): f'{{"n": {n}}}' for n, write in enumerate(writes) if not write.exception()}
+
+
+def follow_manual(heading, folder):
+    """Run the commands under a heading, in a folder that stands for the user's own."""
+    commands = re.search(rf"^#+ {heading}\n.*?```sh\n(.*?)```", MANUAL.read_text(), re.DOTALL | re.MULTILINE)[1]
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", commands], cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+def test_the_manual_backs_up_and_restores(old_folder, open_client, tmp_path):
+    record = old_folder / "tuning" / "llvm-workload" / "hardware.json"
+    record.parent.mkdir(parents=True)
+    record.write_text("{}")
+    follow_manual("Backing up", tmp_path)
+    for path in (old_folder / "store.sqlite3", record, *(old_folder / "uploads").iterdir()):
+        path.write_text("lost")
+    follow_manual("Restoring", tmp_path)
+    client = open_client()
+    assert_links_open_and_plan(client)
+    assert record.read_text() == "{}"
+    assert "Run it again" in problem(client.get(f"/api/v1/jobs/{JOBS['run']['id']}/outputs"), 404)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("other")], ids=["missing", "changed"])
+def test_a_backup_names_a_damaged_upload_and_keeps_the_rest(old_folder, tmp_path, damage):
+    lost, kept = (
+        LINKS[f"uploaded {kind}"]["document"]["request"]["program"]["upload"] for kind in ("script", "ONNX file")
+    )
+    damage(old_folder / "uploads" / lost)
+    assert back_up(old_folder, tmp_path / "backup") == [lost]
+    assert (tmp_path / "backup" / "uploads" / kept).read_bytes() == (FORMAT_1 / "uploads" / kept).read_bytes()
+
+
+def test_a_backup_of_nothing_or_over_something_is_refused(old_folder, tmp_path):
+    with pytest.raises(AxiscopeError, match="There is no store"):
+        back_up(tmp_path / "mistyped", tmp_path / "backup")
+    with pytest.raises(AxiscopeError, match="exists"):
+        back_up(old_folder, old_folder / "uploads")
+    assert not (tmp_path / "mistyped").exists()
+    assert not (tmp_path / "backup").exists()

@@ -1,6 +1,7 @@
-"""The OpenAPI description, docs/api.md and the pinned requirements say what the code does."""
+"""The OpenAPI description, the manual and the pinned requirements say what the code does."""
 
 import json
+import pkgutil
 import re
 import tomllib
 from pathlib import Path
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from axiscope_web import documents
 from axiscope_web.cli.commands import commands
+from axiscope_web.memory import machine_bytes
 from axiscope_web.settings import Settings, variable_name
 from web.cases import MLP_REQUEST
 
@@ -21,7 +23,7 @@ MANUAL = (ROOT / "docs" / "api.md").read_text()
 
 def routes(client):
     return {
-        (method, re.sub("<.*?>", "ID", rule.rule))
+        (method, re.sub("<.*?>", "ID", rule.rule.replace("<format>", "FORMAT")))
         for rule in client.application.url_map.iter_rules()
         for method in rule.methods - {"HEAD", "OPTIONS"}
         if rule.endpoint != "static"
@@ -32,16 +34,30 @@ def test_the_manual_lists_exactly_the_routes(client):
     assert set(re.findall(r"^\| `([A-Z]+) (\S+)`", MANUAL, re.MULTILINE)) == routes(client)
 
 
-def test_the_manual_gives_every_setting_with_its_default():
-    for name, field in Settings.model_fields.items():
-        assert f"| `{variable_name(name)}` | {field.default}" in MANUAL
+def figure(text):
+    """The number with which a cell starts, as in `16 MiB`, `2^48`, `1e14` or `6,000 a minute`."""
+    number, power, unit = re.match(r"([\de]+)(?:\^(\d+))?(?: ([MG]iB))?", text.replace(",", "")).groups()
+    return float(number) ** int(power or 1) * {None: 1, "MiB": 2**20, "GiB": 2**30}[unit]
+
+
+def test_the_table_of_limits_has_the_code_s_figures_and_every_setting():
+    page = (ROOT / "docs" / "limits.md").read_text()
+    stated = {source: limit for limit, source in re.findall(r"\| ([^|]+) \| `([\w.]+)` \|$", page, re.MULTILINE)}
+    defaults = {variable_name(name): value for name, value in Settings()}
+    assert set(re.findall(r"^\|.*?`(AXISCOPE_\w+)`", page, re.MULTILINE)) == {*defaults, "AXISCOPE_DATA_DIR"}
+    share = figure(stated.pop("AXISCOPE_MAX_JOB_MEMORY_BYTES")) / 100
+    assert Settings().max_job_memory_bytes == pytest.approx(share * machine_bytes())
+    assert len(stated) > 40
+    for source, limit in stated.items():
+        assert figure(limit) == (defaults.get(source) or pkgutil.resolve_name(source)), source
 
 
 def test_the_manual_has_every_command_and_option():
+    page = (ROOT / "docs" / "cli.md").read_text()
     for name, command in typer.main.get_command(commands).commands.items():
-        assert f"axiscope {name}" in MANUAL
+        assert f"axiscope {name}" in page
         for option in (option for each in command.params for option in each.opts if option.startswith("--")):
-            assert option in MANUAL
+            assert option in page
 
 
 def test_openapi_describes_every_route(client):
@@ -49,7 +65,7 @@ def test_openapi_describes_every_route(client):
     described = set()
     for path, operations in description["paths"].items():
         for method, operation in operations.items():
-            described.add((method.upper(), re.sub("{.*?}", "ID", path)))
+            described.add((method.upper(), re.sub("{.*?}", "ID", path.replace("{format}", "FORMAT"))))
             assert "application/problem+json" in operation["responses"]["default"]["content"]
             assert ("requestBody" in operation) == (method == "post")
     assert {path for _, path in routes(client) - described} == {

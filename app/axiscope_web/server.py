@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import socket
+import tempfile
 import threading
 from typing import Any
 
@@ -65,6 +66,10 @@ class _GunicornLog(Logger):  # type: ignore[misc]
 def serve(host: str, port: int) -> None:
     """Serve until interrupted. Raises AxiscopeError if the settings, the store or the address cannot be used."""
     settings = Settings.from_environment()
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:  # Python wants one that it can write to now, and the disk is full
+        tempfile.tempdir = os.environ.get("TMPDIR") or "/tmp"
     service = Service(settings)
     listener = _listen(host, port)
     address, port = listener.getsockname()[:2]
@@ -115,8 +120,7 @@ def _options(service: Service, listener: socket.socket) -> dict[str, Any]:
         "worker_class": _WebProcess,
         "threads": SPARE_THREADS + service.settings.planners,
         "timeout": 120,
-        # The heartbeat is an empty file. Left to choose its folder, Python refuses every one on a full disk.
-        "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(data_directory()),
+        "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else None,  # its heartbeat needs no disk there
         "graceful_timeout": GRACE_SECONDS + CLOSING_SECONDS,
         "logger_class": _GunicornLog,
         "loglevel": "warning",

@@ -3,7 +3,9 @@
 The journal is SQLite's default, not a write-ahead log: reading then needs no free space, so a full disk still serves.
 """
 
+import errno
 import json
+import os
 import secrets
 import sqlite3
 import threading
@@ -139,6 +141,13 @@ class Store:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._turn, closing(sqlite3.connect(self._database, timeout=30)) as database, database:
-            database.execute("PRAGMA synchronous = EXTRA")  # a commit must outlive a power cut
-            yield database
+        try:
+            with self._turn, closing(sqlite3.connect(self._database, timeout=30)) as database, database:
+                database.execute("PRAGMA synchronous = EXTRA")  # a commit must outlive a power cut
+                yield database
+        except sqlite3.OperationalError as error:
+            # With no room even for an empty journal, SQLite says only that it cannot open a file.
+            disk = os.statvfs(self._database.parent)
+            if disk.f_bavail == 0 or (disk.f_files and disk.f_favail == 0):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
+            raise

@@ -1,5 +1,6 @@
 """A real server on a disk that is really full: a small tmpfs, mounted where only this test's processes see it."""
 
+import os
 import resource
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ def disk(tmp_path):
     """The command that enters the mount's namespace, and the mount's path from outside it."""
     if shutil.which("unshare") is None:
         pytest.skip("needs Linux's namespaces")
-    script = 'mount -t tmpfs -o size=1m none "$0" && echo mounted && cat'
+    script = 'mount -t tmpfs -o size=1m,nr_inodes=40 none "$0" && echo mounted && cat'
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
@@ -65,6 +66,12 @@ def test_a_full_disk_loses_no_link_and_still_serves(disk, tmp_path):
         resource.prlimit(web_process, resource.RLIMIT_FSIZE, resource.getrlimit(resource.RLIMIT_FSIZE))
         assert not share(server, request)
         (mount / "ballast").unlink()
+        empty = [mount / f"empty-{number}" for number in range(os.statvfs(mount).f_favail)]
+        for path in empty:
+            path.touch()
+        assert not share(server, request)  # there are bytes, but no inodes
+        for path in empty:
+            path.unlink()
         assert share(server, request)
         assert server.upload(b"more")[0] == 201
         assert_links_open(server)

@@ -1,5 +1,8 @@
 """The meshes to try for a number of devices, and names for their axes."""
 
+from collections import Counter
+
+from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Shape
 from axiscope.sharding.partition import Partition
@@ -13,11 +16,24 @@ def mesh_shapes(devices: int, devices_per_node: int) -> list[Shape]:
 
 
 def axis_names(partition: Partition, mesh: DeviceMesh) -> list[str]:
-    """After what each does: `dp` splits the batch, `fsdp` the weights as well, and `tp` anything else."""
+    """After what each mostly splits: `dp` the batch, `fsdp` the weights as well, `sp` the tokens, `tp` the rest."""
+    ops = [step for step in partition.program.steps if step.choice and step.node in partition.structure.from_inputs]
+    # A product with a weight says the most: attention is split by heads under nearly any plan.
+    products = [step for step in ops if not partition.structure.from_inputs.issuperset(step.node.operands)]
+    products = [step for step in products if step.node.form and step.node.form.is_contraction] or ops
+    weights = [tensor for node, tensor in partition.tensors.items() if node.role == "weight"]
     names: list[str] = []
     for position in range(mesh.rank):
-        split = [(node.role, shard.axis) for node, tensor in partition.tensors.items()
-                 for at, shard in tensor.shards if at == position]  # fmt: skip
-        name = "tp" if ("input", 0) not in split else "fsdp" if any(role == "weight" for role, _ in split) else "dp"
+        votes = Counter(_kind(step.tensor, position) for step in products)
+        name = max(("tp", "dp", "sp"), key=votes.__getitem__)
+        if name == "dp" and sum(each.type.bytes * (1 if each.layout[position] else -1) for each in weights) > 0:
+            name = "fsdp"
         names.append(f"{name}{position + 1}" if name in names else name)
     return names
+
+
+def _kind(result: DTensor, position: int) -> str:
+    entry = result.layout[position]
+    if not isinstance(entry, Shard) or entry.axis == result.type.rank - 1:
+        return "tp"
+    return "sp" if entry.axis else "dp"

@@ -17,7 +17,7 @@ from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.sharding.annotations import Rules, glob_matches
-from axiscope.sharding.cost import device_costs, step_cost
+from axiscope.sharding.cost import ALIASING, device_costs, step_cost
 from axiscope.sharding.hardware import Hardware
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.volume import fullest
@@ -26,7 +26,8 @@ MOST_PAIRS = 150_000  # with more, mesh axes are solved one at a time
 SMALL = 3000  # variables; such a program is solved exactly
 EXACT, CLOSE = 1e-7, 1e-2  # the gaps at which a small and a large program stop
 TIE_BREAK = 1e-6
-MOST_ROUNDS, LEAST_ROUNDS = 200, 6
+MOST_PATIENCE = 200  # rounds of ruling out one plan at a time, which only a tiny program gets
+ROUNDS = 20  # after those
 
 
 class Trial(NamedTuple):
@@ -92,10 +93,21 @@ class Solver:
     def fastest(self, limit: float, deadline: float, to_beat: float = math.inf) -> Found:
         """If nothing fits, it gives the plan that needs the least memory."""
         found = self._search(limit, deadline, to_beat)
+        found = found._replace(bound=max(found.bound, self._ideal_seconds()))
         if found.trial.peak_bytes > limit and to_beat == math.inf:
             lean = self.leanest(deadline)
-            return lean._replace(bound=0.0 if lean.trial.peak_bytes > limit else min(found.bound, lean.trial.seconds))
+            is_fit = lean.trial.peak_bytes <= limit
+            return Found(lean.trial, found.bound, lean.stopped_on_time or (is_fit and found.stopped_on_time))
         return found
+
+    def _ideal_seconds(self) -> float:
+        """If every op were shared evenly, and nothing sent."""
+        total = 0.0
+        for step in self._given.partition.program.steps:
+            if step.choice and step.node.op not in ALIASING and (seconds := step_cost(step, self._hardware).seconds):
+                share = seconds / step.tensor.mesh.size
+                total += self._folding.count[step.node] * max(share, self._hardware.kernel_seconds)
+        return total
 
     def leanest(self, deadline: float) -> Found:
         return self._search(None, deadline, math.inf)
@@ -121,7 +133,7 @@ class Solver:
 
     def _solve(self, model: Formulation, limit: float | None, deadline: float, to_beat: float) -> Found:
         size, unit, seconds = len(model.program), model.memory_unit, self._best(limit).seconds or 1
-        gap, rounds = (EXACT, MOST_ROUNDS) if size < SMALL else (CLOSE, LEAST_ROUNDS)
+        gap, patience = EXACT if size < SMALL else CLOSE, min(2 * (SMALL // size) ** 2 + 1, MOST_PATIENCE)
         # Most choices do not move the peak. Time settles those, or the planner would disagree with nearly all.
         per_byte, per_second = (0, 1) if limit else (1, TIE_BREAK * unit / seconds)
         costs = per_second * model.seconds + per_byte * unit * (np.arange(size) == model.peak)
@@ -131,7 +143,7 @@ class Solver:
             return per_second * trial.seconds + per_byte * trial.peak_bytes if fits else math.inf
 
         bound, allowed = 0.0, limit or math.inf
-        for left in reversed(range(rounds)):
+        for turn in range(patience + ROUNDS):
             most = np.where(np.arange(size) == model.peak, allowed / unit * (1 + 1e-9), math.inf)
             goal = Goal(seconds if limit else unit, min(price(self._best(limit)), to_beat), gap, deadline)
             solution = model.program.solve(costs, most, goal)
@@ -144,8 +156,8 @@ class Solver:
             if not solution.is_proven or price(trial) <= costs @ solution.values * (1 + gap):
                 break
             model.learn(solution.values, trial.partition)
-            # The program counts a little less memory than the planner. Near the end, make room for that.
-            if limit and trial.peak_bytes > limit and left < LEAST_ROUNDS - 1:
+            # The program counts a little less memory than the planner. In the end, make room for that.
+            if limit and trial.peak_bytes > limit and turn >= patience:
                 allowed -= trial.peak_bytes - limit
         return Found(self._best(limit), float(min(bound, price(self._best(limit)))), not solution.is_proven)
 

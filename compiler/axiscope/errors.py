@@ -2,12 +2,18 @@
 
 import difflib
 from collections.abc import Iterable
+from itertools import islice
+
+_LONGEST_MESSAGE = 10_000  # a message may quote a user's text, of any length
+_LONGEST_WORD, _MOST_WORDS = 200, 10_000  # comparing takes time quadratic in the length of a word
 
 
 class AxiscopeError(Exception):
     """A refusal. `line` and `column` count from 1 and are None where there is no source."""
 
     def __init__(self, message: str, line: int | None = None, column: int | None = None) -> None:
+        if len(message) > _LONGEST_MESSAGE:
+            message = f"{message[: _LONGEST_MESSAGE // 4]} … {message[-_LONGEST_MESSAGE // 4 :]}"
         super().__init__(message, line, column)
         self.message = message
         self.line = line
@@ -22,5 +28,5 @@ class AxiscopeError(Exception):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known names, with a leading space, or nothing."""
-    nearest = difflib.get_close_matches(word, list(known), n=3, cutoff=0.5)
+    nearest = difflib.get_close_matches(word[:_LONGEST_WORD], list(islice(known, _MOST_WORDS)), n=3, cutoff=0.5)
     return f" Did you mean {' or '.join(f'`{name}`' for name in nearest)}?" if nearest else ""

@@ -1,6 +1,5 @@
 """Finds the program that a request names, and hands it to the right front end."""
 
-import json
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -8,23 +7,13 @@ from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends import hub
-from axiscope.frontends.huggingface import (
-    PICKLE_REFUSAL,
-    WEIGHT_FILES,
-    Folder,
-    read_architecture,
-    read_json,
-    read_model,
-)
-from axiscope.frontends.script import read_script
+from axiscope.frontends.huggingface import WEIGHT_FILES, Folder, read_architecture, read_json, read_model
+from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
+from axiscope.frontends.script import MAX_CHARACTERS, read_script
 from axiscope.ir.graph import Program
 from axiscope.request import ProgramSource
 from axiscope.storage import upload_path
 
-# An ONNX file starts with its `ir_version` field, and no text starts with this byte.
-_ONNX_START = b"\x08"
-_ZIP_START = b"PK\x03\x04"
-_PICKLE_STARTS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
 _Dims = Mapping[str, int]
 _Config = dict[str, Any]
 
@@ -108,28 +97,21 @@ def _read_folder(path: Path, dims: _Dims, dtype: str | None) -> Program:
 def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> Program:
     """An upload has no name, so the content decides."""
     with path.open("rb") as file:
-        start = file.read(1024)
-    text = start.decode(json.detect_encoding(start), errors="replace").lstrip()
-    if start[4:10] == b'\0\0\0\0{"':
-        raise AxiscopeError("A safetensors file holds only weights. Open its folder or hub id, or its config.json.")
-    if start.startswith(_PICKLE_STARTS) or (start.startswith(_ZIP_START) and b"/data.pkl" in start):
-        raise AxiscopeError(f"The file is a pickle. {PICKLE_REFUSAL}")
-    suffix = path.suffix.lower()
-    if suffix == ".json" or (text.startswith("{") and suffix != ".onnx"):
+        start = file.read(START_BYTES)
+    refuse_other_kinds(start, "The file", "json", "onnx", "zip")
+    kind, suffix = kind_of(start), path.suffix.lower()
+    if kind == "json" or (kind, suffix) == ("other", ".json"):
         return read_model(read_json(path, "The config"), dims, dtype, None)
     _refuse_dtype(dtype)
-    # The ONNX reader also names what a failed download leaves in a model's place.
-    failed_download = text.startswith(("<", "version https://git-lfs"))
-    if suffix == ".onnx" or start.startswith((_ONNX_START, _ZIP_START)) or failed_download:
+    if kind != "other" or suffix == ".onnx":
         from axiscope.frontends.onnx import beside, read_onnx, read_onnx_archive
 
-        if start.startswith(_ZIP_START):
+        if kind == "zip":
             return read_onnx_archive(path, dims)
         return read_onnx(path, dims, None if is_upload else beside(path))
-    try:
-        return read_script(path.read_text(encoding="utf-8"), dims)
-    except UnicodeDecodeError:
-        raise AxiscopeError("The file is neither an ONNX model nor a script saved as UTF-8.") from None
+    # The reader points at the first byte that is not UTF-8, and refuses a text that is too long.
+    with path.open(encoding="utf-8", errors="surrogateescape") as text:
+        return read_script(text.read(MAX_CHARACTERS + 1), dims)
 
 
 def _refuse_dtype(dtype: str | None) -> None:

@@ -1,5 +1,6 @@
 """The tiny checkpoints that make_checkpoints.py wrote, and short ways to change and run them."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import axiscope
 from axiscope.loading import load_program
 from axiscope.request import ProgramSource
+from axiscope.storage import upload_path
 
 CHECKPOINTS = Path(__file__).with_name("checkpoints")
 EXPECTED = json.loads((CHECKPOINTS / "expected.json").read_text())
@@ -25,6 +27,13 @@ def copy_of(family, parent, **changes):
     folder = shutil.copytree(CHECKPOINTS / family, parent / family)
     (folder / "config.json").write_text(json.dumps(config_of(family, **changes)))
     return folder
+
+
+def uploaded(content):
+    path = upload_path(hashlib.sha256(content).hexdigest())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return {"upload": path.name}
 
 
 def program_of(dims=DIMS, dtype=None, **source):

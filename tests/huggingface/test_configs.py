@@ -1,6 +1,5 @@
 """Where a config can come from, and what is refused in one."""
 
-import hashlib
 import json
 import pickle
 import zipfile
@@ -9,21 +8,13 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.storage import upload_path
-from huggingface.cases import CHECKPOINTS, config_of, program_of
+from huggingface.cases import CHECKPOINTS, config_of, program_of, uploaded
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
 
 
 def planned(program, **fields):
     return axiscope.plan({"program": program, **fields}).to_json()
-
-
-def uploaded(content):
-    path = upload_path(hashlib.sha256(content).hexdigest())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    return {"upload": path.name}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -94,6 +85,13 @@ def test_harmless_keys_pass():
     )
 
 
+def test_an_extra_key_that_only_python_can_write_stays_out_of_the_plan():
+    content = json.dumps(config_of("gpt2", time_step_limit=[0, float("inf")], note="größe")).encode()
+    shown = json.loads(json.dumps(planned(uploaded(content)), allow_nan=False))
+    assert shown["tensors"] == planned({"config": config_of("gpt2")})["tensors"]
+    assert shown["model"]["shrunken"]["program"]["config"]["note"] == "größe"
+
+
 def test_a_copy_of_the_usual_class_is_noted():
     config = config_of("phi3", auto_map={"AutoModelForCausalLM": "modeling_phi3.Phi3ForCausalLM"})
     assert any("never run" in diagnostic["message"] for diagnostic in planned({"config": config})["diagnostics"])
@@ -158,7 +156,7 @@ def test_rotary_refusals(rope, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b'{"model_type": "llama",}', "not valid JSON.*line 1"),
+        (b'{"model_type": "llama",}', "not valid JSON.*line 1.*trailing commas"),
         (b'{"weight_map": {}}', "`model_type` is missing"),
         (pickle.dumps({"weight": 1}), "never reads a pickle"),
         ((CHECKPOINTS / "phi3/model.safetensors").read_bytes(), "holds only weights"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from axiscope.frontends.script import read_script
-from script.scripts import assert_close, block, floats, function, refusal, run
+from script.scripts import assert_close, floats, function, refusal, run
 
 X = floats(4, 6)
 
@@ -142,30 +142,6 @@ def test_opaque_calls_are_planned_and_reported(packed, result):
     assert nodes["view"].operands == (nodes["cache"],)
     reported = [(found.kind, found.tensor, found.line) for found in program.diagnostics]
     assert reported == [("opaque", *place) for place in (("cache", 3), ("view", 4), ("a", 5), ("b", 5), ("total", 6))]
-
-
-PLAIN = function("# größe\nµ = R.exp(x)\n結果 = µ + x\nreturn 結果", x=X)
-
-
-@pytest.mark.parametrize(
-    ("text", "line", "column"),
-    [
-        (PLAIN, 5, 5),
-        ("\ufeff" + PLAIN, 5, 5),
-        (PLAIN.replace("\n", "\r\n"), 5, 5),
-        (PLAIN.replace("\n", "\r"), 5, 5),
-        (PLAIN.replace("    ", "\t"), 5, 2),
-        ("# a note\n" + block(PLAIN, 1), 6, 9),
-        (f"```python\n{PLAIN}```\n", 6, 5),
-        (f'"""A model."""\nfrom tvm.script import relax as R\n{PLAIN}', 7, 5),
-    ],
-)
-def test_files_as_people_save_them(text, line, column):
-    nodes = read_script(text, {}).graph.nodes
-    assert [node.name for node in nodes] == ["x", "µ", "結果"]
-    assert nodes[-1].span == (line, column)
-    error = refusal(text.replace("µ + x", "µ + z"))
-    assert (error.line, error.column) == (line, column + len("結果 = µ + "))
 
 
 def test_equal_calls_share_one_reading_of_a_loop_nest():

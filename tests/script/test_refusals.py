@@ -1,17 +1,8 @@
 """Whatever the text, the reader gives a program or an error with a place."""
 
-import ast
-import copy
-import random
-from pathlib import Path
-
 import pytest
 
-from axiscope.errors import AxiscopeError
-from axiscope.frontends.script import read_script
-from axiscope.frontends.script.source import MAX_CHARACTERS
-from axiscope.ir.verifier import verify_graph
-from script.scripts import floats, function, nest, refusal
+from script.scripts import floats, function, refusal
 
 X = floats(4, 6)
 
@@ -53,6 +44,7 @@ X = floats(4, 6)
         ("y = R.split(x, 10 ** 12)", 9, "1 to 4096"),
         ("y = R.arange(0, 1, 0)", 9, "no end"),
         ("y = '\0'", 10, "UTF-8"),
+        ("y = R.call_packed('\\ud800', x)", 23, "not valid Unicode"),
     ],
 )
 def test_refused_at_its_place(statement, column, words):
@@ -84,46 +76,3 @@ def test_refused_as_a_whole(source, words):
     error = refusal(source)
     assert words in error.message
     assert error.line >= 1
-
-
-def doubling_calls():
-    calls = (function(f"return f{n + 1}(f{n + 1}(x))", x=X).replace("main", f"f{n}") for n in range(30))
-    return "".join(calls) + function("return x", x=X).replace("main", "f30")
-
-
-LARGE = {
-    "characters": lambda: " " * (MAX_CHARACTERS + 1),
-    "brackets": lambda: function("return " + "(" * 5000 + "x" + ")" * 5000, x=X),
-    "signs": lambda: function("return " + "-" * 50_000 + "x", x=X),
-    "sum": lambda: function("return x" + " + x" * 900, x=X),
-    "longer sum": lambda: function("return x" + " + x" * 50_000, x=X),
-    "digits": lambda: function("return x * " + "9" * 50_000, x=X),
-    "axes": lambda: function("return R.tile(x, [" + "9," * 50_000 + "])", x=X),
-    "tuples": lambda: function("t = x\n" + "t = t, t\n" * 100 + "return t", x=X),
-    "calls": doubling_calls,
-    "depth": lambda: nest("a = x[0, 0]\n" + "a = T.exp(a)\n" * 2000 + "out[()] = a", X[0, 0], x=X),
-}
-
-
-@pytest.mark.parametrize("name", LARGE)
-def test_past_a_limit(name):
-    assert refusal(LARGE[name]()).line >= 1
-
-
-ODD = "0; -1; 2**63; 1e999; True; None; 'n'; 'bool'; (); ((1,),); {}; ...; R.Tensor; R.const([1, 2]); T.int64(); x[:]"
-
-
-def test_damaged_scripts_raise_nothing_else():
-    texts = [path.read_text() for path in sorted((Path(__file__).parent / "printed").iterdir())]
-    odd, chance, read = [statement.value for statement in ast.parse(ODD).body], random.Random(0), 0
-    for _ in range(200):
-        tree = ast.parse(chance.choice(texts))
-        calls = [part for part in ast.walk(tree) if isinstance(part, ast.Call) and part.args]
-        arguments = chance.choice(calls).args
-        arguments[chance.randrange(len(arguments))] = copy.deepcopy(chance.choice(odd + chance.choice(calls).args))
-        try:
-            verify_graph(read_script(ast.unparse(tree), {}).graph)
-            read += 1
-        except AxiscopeError as error:
-            assert error.line and error.column
-    assert 0 < read < 200

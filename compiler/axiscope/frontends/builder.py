@@ -11,6 +11,9 @@ from axiscope.ir.types import Array, TensorType
 from axiscope.ops import form_of
 
 MAX_NODES = 200_000
+MAX_OPERANDS = 65_536  # of one op
+MAX_NAME_CHARACTERS = 2_000  # what is made from a tensor repeats its name
+MAX_CONSTANT_BYTES = 3 << 30  # constants, unlike weights, are in memory while planning
 
 
 class GraphBuilder:
@@ -21,16 +24,24 @@ class GraphBuilder:
         self.scope: tuple[str, ...] = ()
         self.span: Span | None = None
         self.names = Names()
+        self._constant_bytes = 0
+        self._constants: set[int] = set()
 
     def parameter(self, name: str, type: TensorType, role: Literal["input", "weight"]) -> Node:
         return self._append(name, type.checked(), role)
 
     def constant(self, name: str, value: Array) -> Node:
         type = TensorType(value.shape, value.dtype.name).checked()
+        self._constant_bytes += 0 if id(value) in self._constants else type.bytes
+        self._constants.add(id(value))
+        if self._constant_bytes > MAX_CONSTANT_BYTES:
+            raise AxiscopeError(f"The program's constants pass the limit of {MAX_CONSTANT_BYTES / 2**30:g} GiB.")
         return self._append(name, type, "constant", attributes={"value": value})
 
     def apply(self, op: str, operands: Sequence[Node], name: str, /, **attributes: Any) -> Node:
         """Call one of `ops.OPS`. Every attribute is given, with tuples for lists."""
+        if len(operands) > MAX_OPERANDS:
+            raise AxiscopeError(f"`{op}` passes the limit of {MAX_OPERANDS:,} operands.")
         form = form_of(op, tuple(operand.type for operand in operands), attributes)
         return self._append(name, form.result, op, operands, attributes, form)
 
@@ -41,6 +52,11 @@ class GraphBuilder:
     def opaque(self, type: TensorType, operands: Sequence[Node], name: str, function: str) -> Node:
         """Call something that can be planned and drawn but not run. It needs whole operands."""
         return self._append(name, type.checked(), "call_packed", operands, {"function": function})
+
+    def claim(self, name: str) -> str:
+        if len(name) > MAX_NAME_CHARACTERS:
+            raise AxiscopeError(f"The name `{name[:40]}…` passes the limit of {MAX_NAME_CHARACTERS:,} characters.")
+        return self.names.claim(name)
 
     def finish(self, outputs: Sequence[Node]) -> Graph:
         return Graph(tuple(self.nodes), tuple(outputs))
@@ -56,6 +72,6 @@ class GraphBuilder:
     ) -> Node:
         if len(self.nodes) >= MAX_NODES:
             raise AxiscopeError(f"The program passes the limit of {MAX_NODES:,} tensors.")
-        node = Node(self.names.claim(name), type, op, tuple(operands), attributes or {}, form, self.scope, self.span)
+        node = Node(self.claim(name), type, op, tuple(operands), attributes or {}, form, self.scope, self.span)
         self.nodes.append(node)
         return node

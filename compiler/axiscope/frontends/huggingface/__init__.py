@@ -1,9 +1,9 @@
 """Reads Hugging Face language models: a config, and the safetensors and the tokenizer that may come with it."""
 
 from axiscope.frontends.huggingface.architecture import read_architecture
-from axiscope.frontends.huggingface.checkpoint import PICKLE_REFUSAL, WEIGHT_FILES, Folder
+from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Folder
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.huggingface.model import read_model
 from axiscope.frontends.huggingface.presets import list_presets
 
-__all__ = ["PICKLE_REFUSAL", "WEIGHT_FILES", "Folder", "list_presets", "read_architecture", "read_json", "read_model"]
+__all__ = ["WEIGHT_FILES", "Folder", "list_presets", "read_architecture", "read_json", "read_model"]

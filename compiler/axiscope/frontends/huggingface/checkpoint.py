@@ -13,12 +13,12 @@ import numpy as np
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.huggingface.decoder import HEAD
+from axiscope.frontends.kinds import PICKLE_REFUSAL, START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Node
 from axiscope.ir.types import DTYPES, Array, TensorType
 
 WEIGHT_FILES = _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json", "model.pt", "consolidated.00.pth")
-PICKLE_REFUSAL = "Axiscope never reads a pickle, since loading one can run any code. Save the model as safetensors."
 _DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _COMPARED_ROWS = 1024
@@ -158,16 +158,15 @@ def _reading(subject: str) -> Iterator[None]:
 def _read_header(file: str, path: Path) -> dict[str, _Entry]:
     """A file starts with the length of a JSON object that describes its tensors. Their data follows it."""
     with path.open("rb") as stream:
-        start = stream.read(8)
-        if start == b"version ":
-            raise AxiscopeError(f"`{file}` is a Git LFS pointer, not the weights. Fetch them with `git lfs pull`.")
-        length = int.from_bytes(start, "little")
+        length = int.from_bytes(stream.read(8), "little")
         try:
             header = json.loads(stream.read(length)) if length <= _MAX_HEADER_BYTES else None
         except (ValueError, RecursionError):
             header = None
-    if not isinstance(header, dict):
-        raise AxiscopeError(f"`{file}` is not a safetensors file, or its header is truncated.")
+        if not isinstance(header, dict):
+            stream.seek(0)
+            refuse_other_kinds(stream.read(START_BYTES), f"`{file}`", "safetensors")
+            raise AxiscopeError(f"`{file}` is not a safetensors file, or its header is truncated.")
     return {name: _Entry(file, path, 8 + length, fields) for name, fields in header.items()}
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
 
 MAX_SIZE = 2**24
 MAX_JSON_BYTES = 32 * 2**20
@@ -15,10 +16,13 @@ def read_json(path: Path, name: str) -> dict[str, Any]:
     """The JSON object in a file, which messages call `name`."""
     if path.stat().st_size > MAX_JSON_BYTES:
         raise AxiscopeError(f"{name} passes the limit of {MAX_JSON_BYTES >> 20} MiB.")
+    content = path.read_bytes()
+    refuse_other_kinds(content[:START_BYTES], name, "json")
     try:
-        document = json.loads(path.read_bytes())
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise AxiscopeError(f"{name} is not valid JSON: {error}.") from None
+        advice = "JSON has no comments, Markdown fences or trailing commas" if content.strip() else "The file is empty"
+        raise AxiscopeError(f"{name} is not valid JSON: {error}. {advice}.") from None
     if not isinstance(document, dict):
         raise AxiscopeError(f"{name} must hold a JSON object.")
     return document

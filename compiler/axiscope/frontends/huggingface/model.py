@@ -15,6 +15,7 @@ from axiscope.frontends.huggingface.config import Config
 from axiscope.frontends.huggingface.decoder import Decoder, modules_of
 from axiscope.frontends.huggingface.presets import list_presets
 from axiscope.frontends.huggingface.shrinking import shrink
+from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Diagnostic, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import DTYPES, Array
@@ -155,6 +156,8 @@ class _Model:
         if path is None:
             raise AxiscopeError(f"The model has no `{_TOKENIZER}`, so it takes no prompt. Give `input_ids` instead.")
         try:
-            return Tokenizer.from_str(path.read_text(encoding="utf-8-sig")).compile()
+            content = path.read_bytes()
+            refuse_other_kinds(content[:START_BYTES], f"`{_TOKENIZER}`", "json")
+            return Tokenizer.from_str(content.decode("utf-8-sig")).compile()
         except (OSError, ValueError) as error:
             raise AxiscopeError(f"`{_TOKENIZER}` cannot be read: {str(error)[:200]}.") from None

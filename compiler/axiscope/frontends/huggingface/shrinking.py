@@ -1,6 +1,7 @@
 """A small model that shards as a large one does."""
 
 import itertools
+import json
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -29,6 +30,7 @@ def shrink(config: Mapping[str, Any], model: Architecture, dims: Mapping[str, in
     batch, seq = smaller(dims["batch"], 1), smaller(dims["seq"], 16)
 
     small = {key: value for key, value in config.items() if key not in (*ROTARY_KEYS, "pad_token_id")}
+    small = {key: value for key, value in small.items() if _is_json(value)}
     if model.family == "gpt2":
         small = {key: value for key, value in small.items() if key not in GPT2_NAMES}
         small |= {"n_embd": hidden, "n_inner": ffn, "n_layer": model.layers, "n_head": model.heads}
@@ -48,3 +50,12 @@ def shrink(config: Mapping[str, Any], model: Architecture, dims: Mapping[str, in
         "dims": {"batch": batch, "seq": seq},
         "message": message,
     }
+
+
+def _is_json(value: Any) -> bool:
+    """Python writes `Infinity` into configs, and a browser cannot read a plan that repeats it."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except (ValueError, TypeError, RecursionError):
+        return False
+    return True

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, TensorProto
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
 from axiscope.frontends.onnx.storage import TRUNCATED, decode, mapped, type_of
 from axiscope.ir.types import Array
 
@@ -35,11 +36,11 @@ class ModelFile:
                 for graph_place in _merge_all_but(self.model, ModelProto.GRAPH_FIELD_NUMBER, content, 0, size):
                     self._read_graph(content, *graph_place)
             except (DecodeError, IndexError):
-                raise AxiscopeError(_diagnosis(content[:1024])) from None
+                raise _unreadable(content[:START_BYTES]) from None
             # A file cut between two fields still parses, and text that is not UTF-8 comes back as bytes.
             whole = self.model.graph.output and self.model.opset_import
             if not (whole and all(isinstance(name, str) for name in _names_in(self.model))):
-                raise AxiscopeError(_diagnosis(content[:1024]))
+                raise _unreadable(content[:START_BYTES])
 
     def _read_graph(self, content: mmap.mmap, start: int, end: int) -> None:
         graph = self.model.graph
@@ -108,14 +109,9 @@ def _names_in(model: ModelProto) -> Iterator[object]:
             yield from (attribute.name for attribute in node.attribute)
 
 
-def _diagnosis(content: bytes) -> str:
-    start = content.decode("utf-8-sig", "replace").lstrip().lower()
-    if start.startswith("version https://git-lfs"):
-        return "The file is a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`."
-    if start.startswith("<") and "html" in start:
-        return "The file is an HTML page, not an ONNX model. Download the raw file instead of the page that shows it."
-    # Writers begin with field 1, the IR version.
-    return TRUNCATED if content.startswith(b"\x08") else "The file is not an ONNX model."
+def _unreadable(start: bytes) -> AxiscopeError:
+    refuse_other_kinds(start, "The file", "onnx", "zip", "json")
+    return AxiscopeError(TRUNCATED if kind_of(start) == "onnx" else "The file is not an ONNX model.")
 
 
 @contextmanager

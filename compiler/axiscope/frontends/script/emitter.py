@@ -14,6 +14,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integer_range, working_dtype
 
+MAX_MESHES = 1024
 # What stands for an `R.Object`, which holds nothing that can be split.
 OBJECT = TensorType((0,), "uint8")
 
@@ -78,14 +79,19 @@ class Emitter:
             node = self("annotate_sharding", node)
         count = self._assignments[name] = self._assignments.get(name, 0) + 1
         if node.name != name:
-            node.name = self.builder.names.claim(name if count == 1 else f"{name}.{count}")
+            node.name = self.builder.claim(name if count == 1 else f"{name}.{count}")
         self.named.add(node)
         return node
+
+    def add_meshes(self, *meshes: DeviceMesh) -> None:
+        self.meshes += meshes
+        if len(self.meshes) > MAX_MESHES:
+            raise AxiscopeError(f"The script passes the limit of {MAX_MESHES:,} meshes.")
 
     def annotation(self, device_mesh: Any, placement: str) -> Annotation:
         if isinstance(device_mesh, DeviceMesh):
             if device_mesh not in self.meshes:
-                self.meshes.append(device_mesh)
+                self.add_meshes(device_mesh)
             index = self.meshes.index(device_mesh)
         else:
             digits = "".join(convert(device_mesh, [str], "A mesh").split()).removeprefix("mesh[").removesuffix("]")

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -115,7 +116,7 @@ class Evaluator:
                 return self.sizes[name]
             raise AxiscopeError(f"`{name}` is not defined.{did_you_mean(name, list(self.names)[-2000:])}")
         value = self.names[name]
-        if isinstance(value, tuple):
+        if isinstance(value, tuple | str) or hasattr(value, "shape"):
             self.source.expand(_terms(value))
         return self.size_of(value.name) if isinstance(value, Symbol) else value
 
@@ -258,12 +259,21 @@ def _items(syntax: ast.expr) -> list[ast.expr]:
 
 
 def _terms(value: Any) -> int:
-    return 1 + sum(map(_terms, value)) if isinstance(value, tuple) else 1
+    """The work that one use of a value can cause. A declared type's sizes are evaluated at each use."""
+    if isinstance(value, tuple):
+        return 1 + sum(map(_terms, value))
+    if isinstance(value, ast.expr):
+        return sum(1 for _ in ast.walk(value))
+    if isinstance(value, str):
+        return 1 + len(value) // 16
+    return _terms(value.shape) if hasattr(value, "shape") else 1
 
 
 def _literal(value: Any) -> Any:
     if not isinstance(value, int | float | str | None):
         raise AxiscopeError("This is not a real number, a string or None.")
+    if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
+        raise AxiscopeError("This string is not valid Unicode text.")
     if isinstance(value, int) and abs(value) >= MAX_INTEGER:
         raise AxiscopeError("This whole number does not fit in 64 bits.")
     return value

@@ -8,6 +8,7 @@ import base64
 import json
 import struct
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
@@ -26,13 +27,14 @@ def read_constants(text: str) -> Mapping[tuple[str, int], Array]:
         document = json.loads(text)
         nodes = [node.get("data") for node in document["nodes"]]
         root = nodes[document["root_index"]]
+        decode = cache(_decode)  # many entries may refer to one value
         return {
-            (nodes[kind], number): _decode(nodes[nodes[item]["value"]])
+            (nodes[kind], number): decode(nodes[nodes[item]["value"]])
             for kind, items in zip(root[::2], root[1::2], strict=True)
             if nodes[kind] == "ir.GenericConst"
             for number, item in enumerate(nodes[items])
         }
-    except (ValueError, LookupError, TypeError, AttributeError, struct.error):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, struct.error):
         raise AxiscopeError("This metadata is damaged, or is not in the format of TVM 0.27.") from None
 
 

@@ -2,11 +2,13 @@
 
 import ast
 import dataclasses
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.frontends.dimensions import Dimensions
+from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
 from axiscope.frontends.script import prim_func, relax
 from axiscope.frontends.script.calls import CALLS
 from axiscope.frontends.script.declarations import TYPES
@@ -27,6 +29,19 @@ _KNOWN_CALLS = {
 
 def read_script(source: str, dims: Mapping[str, int]) -> Program:
     """The program that a script describes, with `dims` giving the sizes of its symbolic dimensions."""
+    try:
+        return _read(source, {_folded(name): size for name, size in dims.items()})
+    except AxiscopeError:
+        refuse_other_kinds(source[:START_BYTES].encode(errors="replace"), "The text", line=1)
+        raise
+
+
+def _folded(name: str) -> str:
+    """A name as Python's parser gives it, with look-alikes such as the two letters mu made one."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def _read(source: str, dims: Mapping[str, int]) -> Program:
     module = Module(Source(source), Dimensions(dims), CALLS)
     diagnostics = []
     statements = module.source.statements
@@ -45,6 +60,8 @@ def read_script(source: str, dims: Mapping[str, int]) -> Program:
         raise _unsupported(module) or AxiscopeError(error.message, error.line, error.column) from None
     graph = module.emit.builder.finish(outputs)
     for node in graph.nodes:
+        if (folded := _folded(node.name)) not in graph.by_name:
+            node.aliases = (folded,)  # a keyboard may not give the look-alike, or the split accent, that the file has
         if node.op == "call_packed":
             message = f"`{node.name}` comes from `{node.attributes['function']}`, which can be planned but not run."
             diagnostics.append(Diagnostic("warning", "opaque", message, node.name, node.span and node.span.line))
@@ -69,7 +86,6 @@ class _TopReader(RelaxReader):
 
     def read(self, statements: list[ast.stmt]) -> None:
         self.names = self.module.names
-
         self.run(statements)
         for index, (mesh, given) in enumerate(zip(self.emit.meshes, self._mesh_axes, strict=False)):
             words = tuple(dict.fromkeys(name for name in as_tuple(given) if isinstance(name, str)))
@@ -120,7 +136,7 @@ class _TopReader(RelaxReader):
             elif self.emit.meshes or not all(isinstance(mesh, DeviceMesh) for mesh in as_tuple(self.evaluate(value))):
                 raise self.source.error(value, "`mesh` is one list of `R.device_mesh(shape, device_ids)`.")
             else:
-                self.emit.meshes += as_tuple(self.evaluate(value))
+                self.emit.add_meshes(*as_tuple(self.evaluate(value)))
 
 
 def _entry(module: Module) -> ast.FunctionDef:

@@ -74,7 +74,7 @@ class NestReader(ScalarReader):
         for position, ((parameter, annotation), argument) in enumerate(zip(parameters, arguments, strict=True)):
             self.span = self.source.span(parameter)
             try:
-                self._bind_parameter(parameter.arg, annotation, argument, position, position < input_count)
+                self._bind_parameter(parameter, annotation, argument, position, position < input_count)
             except AxiscopeError as error:
                 raise self.source.locate(parameter, error) from None
         try:
@@ -85,14 +85,15 @@ class NestReader(ScalarReader):
         self._check_buffers(bound_only=False)
 
     def _bind_parameter(
-        self, name: str, annotation: ast.expr, argument: TensorType | float, position: int, is_input: bool
+        self, parameter: ast.arg, annotation: ast.expr, argument: TensorType | float, position: int, is_input: bool
     ) -> None:
+        name = parameter.arg
         if isinstance(annotation, ast.Subscript) and isinstance(annotation.slice, ast.Tuple):  # T.Buffer[(4,), "int8"]
             annotation = ast.copy_location(ast.Call(annotation.value, annotation.slice.elts, []), annotation)
         kind = self.source.dotted(annotation.func if isinstance(annotation, ast.Call) else annotation)
         dtype = kind.removeprefix("T.")
         if isinstance(argument, TensorType) and kind in ("T.Buffer", "T.handle"):
-            buffer = self.names[name] = Buffer(name, argument, self.span, position, is_input)
+            buffer = self.names[name] = Buffer(self.source.spelling(parameter), argument, self.span, position, is_input)
             self.nest.buffers.append(buffer)
             if kind == "T.Buffer" and isinstance(annotation, ast.Call):
                 shape = [self.shape(part) for part in annotation.args[:1]]
@@ -178,7 +179,7 @@ class NestReader(ScalarReader):
         arguments = [self.shape(part) if n == at else self.evaluate(part) for n, part in enumerate(syntax.args)]
         value = DECLARATIONS[name](self, arguments, self.keywords(syntax, "shape"))
         if isinstance(value, Buffer) and isinstance(target, ast.Name):
-            value.name = target.id
+            value.name = self.source.spelling(target)
         return value
 
     def _let(self, target: ast.expr, value: Any, annotation: ast.expr | None) -> None:

@@ -158,12 +158,12 @@ class RelaxReader(Evaluator):
         match statement:
             case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
                 first = target.elts[0] if isinstance(target, ast.Tuple) and target.elts else target
-                self._begin(statement, first.id if isinstance(first, ast.Name) else "item")
+                self._begin(statement, self.source.spelling(first) if isinstance(first, ast.Name) else "item")
                 self.assign(target, self.evaluate(value))
                 if isinstance(statement, ast.AnnAssign) and isinstance(target, ast.Name) and self._callers:
                     self.conform(self.names[target.id], self.declaration(statement.annotation), f"`{target.id}`")
             case ast.AugAssign(target=ast.Name() as target, op=op, value=value):
-                self._begin(statement, target.id)
+                self._begin(statement, self.source.spelling(target))
                 self.bind(target, self.operator(op, self.evaluate(target), self.evaluate(value)))
             case ast.With(items=[ast.withitem(context_expr=ast.Call() as call, optional_vars=None)], body=body) if (
                 self.source.dotted(call.func) == "R.dataflow"

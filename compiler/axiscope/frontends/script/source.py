@@ -3,8 +3,12 @@
 import ast
 import re
 
+import numpy as np
+
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.script.markdown import without_markdown
 from axiscope.ir.graph import Span
+from axiscope.ir.types import Array
 
 MAX_CHARACTERS = 8_000_000
 # Inlined calls and nested tuples multiply the text. This bounds the syntax that is visited because of them.
@@ -12,8 +16,8 @@ MAX_EXPANSION = 2_000_000
 
 Syntax = ast.expr | ast.stmt | ast.arg | ast.keyword
 
-_FENCE = re.compile(r"^[ \t]*(```|~~~).*$", re.MULTILINE)
 _FIRST_CODE = re.compile(r"^([ \t]*)[^#\s]", re.MULTILINE)
+_NAME = re.compile(rb"[\w\x80-\xff]+")
 _NAMESPACES = {
     "tvm.script.relax": "R",
     "tvm.relax.op": "R",
@@ -33,25 +37,31 @@ class Source:
     def __init__(self, text: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise AxiscopeError(f"The script passes the limit of {MAX_CHARACTERS:,} characters.", 1, 1)
-        text = _FENCE.sub("", text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = without_markdown(text.replace("\xa0", " "))  # a web page indents code with no-break spaces
         if stray := re.search("[\0\ud800-\udfff]", text):
             before = text[: stray.start()].split("\n")
-            raise AxiscopeError("This is not text. Save the script as UTF-8.", len(before), len(before[-1]) + 1)
+            raise AxiscopeError("This is not UTF-8 text. Save the script as UTF-8.", len(before), len(before[-1]) + 1)
         # An indented script is parsed as the body of an `if`, which leaves every column where it was.
         first = _FIRST_CODE.search(text)
         self._added_lines = int(bool(first and first[1]))
-        self._lines = ("if 1:\n" * self._added_lines + text).split("\n")
-        self.statements = self._parse()
+        text = "if 1:\n" * self._added_lines + text
+        self._lines = text.encode().split(b"\n")  # the parser counts columns in bytes
+        self._is_ascii = text.isascii()
+        self._extra_bytes: dict[int, Array] = {}  # for a line: where the bytes lie that start no character
+        self.statements = self._parse(text)
         self._imports: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._expansion = 0
 
-    def _parse(self) -> list[ast.stmt]:
+    def _parse(self, text: str) -> list[ast.stmt]:
         try:
-            statements = ast.parse("\n".join(self._lines)).body
+            statements = ast.parse(text).body
         except SyntaxError as error:
             line = max((error.lineno or 1) - self._added_lines, 1)
-            raise AxiscopeError(f"This is not Python syntax: {error.msg}.", line, max(error.offset or 1, 1)) from None
+            # The parser names other lines in its messages too.
+            reason = re.sub(r"(?<=line )\d+", lambda number: str(int(number[0]) - self._added_lines), error.msg)
+            raise AxiscopeError(f"This is not Python syntax: {reason}.", line, max(error.offset or 1, 1)) from None
         except (RecursionError, MemoryError):
             longest = max(range(len(self._lines)), key=lambda index: len(self._lines[index]))
             raise AxiscopeError("The script is nested too deeply.", longest + 1 - self._added_lines, 1) from None
@@ -60,8 +70,11 @@ class Source:
         return statements
 
     def span(self, syntax: Syntax) -> Span:
-        line = self._lines[syntax.lineno - 1]
-        column = syntax.col_offset if line.isascii() else len(line.encode()[: syntax.col_offset].decode())
+        line, column = self._lines[syntax.lineno - 1], syntax.col_offset
+        if not self._is_ascii:
+            if syntax.lineno not in self._extra_bytes:
+                self._extra_bytes[syntax.lineno] = np.flatnonzero(np.frombuffer(line, np.uint8) >> 6 == 2)
+            column -= int(self._extra_bytes[syntax.lineno].searchsorted(column))
         return Span(syntax.lineno - self._added_lines, column + 1)
 
     def error(self, syntax: Syntax, message: str) -> AxiscopeError:
@@ -78,8 +91,9 @@ class Source:
 
     def spelling(self, syntax: ast.Name | ast.arg) -> str:
         """A variable's name as it was typed: Python's parser folds look-alikes, such as the two letters mu."""
-        name, line = syntax.id if isinstance(syntax, ast.Name) else syntax.arg, self._lines[syntax.lineno - 1]
-        return name if line.isascii() else re.split(r"[\s:=,()\[\]#\\]", line[self.span(syntax).column - 1 :])[0]
+        written = _NAME.match(self._lines[syntax.lineno - 1], syntax.col_offset)
+        assert written
+        return written[0].decode()
 
     def add_import(self, statement: ast.Import | ast.ImportFrom) -> None:
         package = f"{statement.module}." if isinstance(statement, ast.ImportFrom) else ""

@@ -227,6 +227,8 @@ def main():
     print_latencies(load)
     print(f"\n{kills} workers were killed. Runs: {dict(Counter(load.endings))}. {len(load.links)} links were checked.")
     check_memory(load, samples)
+    if not (kills and load.links and "done" in load.endings):
+        load.faults.append("it was too short to kill a worker, store a link and finish a run")
     for fault, count in Counter(load.faults).most_common(20):
         print(f"FAULT, {count} times: {fault}")
     sys.exit(bool(load.faults))

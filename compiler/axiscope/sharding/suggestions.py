@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.graph import Node
+from axiscope.ir.graph import Graph, Node
 from axiscope.ir.placement import Entry, Placement
 from axiscope.sharding.annotations import Rules, describe, matching
 from axiscope.sharding.legalize import Step
@@ -15,7 +15,7 @@ from axiscope.sharding.volume import fullest
 
 # Trials plan the whole program again, so large programs and meshes of many axes get fewer.
 TRIAL_TENSORS = 6000
-MAX_TRIALS = 16
+MOST_TRIALS = 16
 MAX_SUGGESTIONS = 3
 
 
@@ -27,42 +27,45 @@ class Suggestion(NamedTuple):
 
 def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> list[Suggestion]:
     """The best change to each annotation that was tried, as rules to append. Those that keep a split come first."""
-    effort = (
-        max(len(partition.tensors), TRIAL_TENSORS // MAX_TRIALS) * max(len(partition.propagation.graphs) - 2, 1) ** 2
-    )
-    trials = max(TRIAL_TENSORS // effort, 1)
-    tried: set[tuple[str, Placement]] = set()
     found: list[tuple[bool, Suggestion]] = []
-    for node, position, entry in _changes(partition):
-        annotation = partition.annotations[node]
-        entries = annotation.placement.entries
-        rule = (annotation.rule or node.name, Placement((*entries[:position], entry, *entries[position + 1 :])))
-        if rule in tried:
-            continue
-        if len(tried) == trials:
-            break
-        tried.add(rule)
-        # The rules after the changed one are repeated, so that they still win as if it had been edited in place.
-        place = max((place for place, (pattern, _) in enumerate(rules) if pattern == rule[0]), default=len(rules))
-        matched = set(matching(partition.structure.graph, rule[0]))
-        later = [
-            other for other in rules[place + 1 :] if matched.intersection(matching(partition.structure.graph, other[0]))
-        ]
+    for rule, (node, entry) in _trials(partition).items():
+        appended = [rule, *_overriding(partition.structure.graph, rules, rule[0])]
         try:
-            changed = partitioner.partition([*rules, rule, *later])
+            changed = partitioner.partition([*rules, *appended])
         except AxiscopeError:
             continue  # The pattern also matches a tensor without that axis.
         if (saved := partition.program.sent_bytes - changed.program.sent_bytes) > 0:
-            message = (
-                f"Use `{rule[1]}` in place of {describe(node, annotation)}. Each device sends {byte_size(saved)} less"
-            )
             growth = _weight_bytes(changed) - _weight_bytes(partition)
-            message += f", and holds {byte_size(growth)} more of weights." if growth > 0 else "."
-            found.append((entry == "R", Suggestion(message, [rule, *later], saved)))
+            price = f", and holds {byte_size(growth)} more of weights" if growth > 0 else ""
+            old = describe(node, partition.annotations[node])
+            message = f"Use `{rule[1]}` in place of {old}. Each device sends {byte_size(saved)} less{price}."
+            found.append((entry == "R", Suggestion(message, appended, saved)))
     best: dict[str, Suggestion] = {}
     for _, suggestion in sorted(found, key=lambda item: (item[0], -item[1].saved_bytes)):
         best.setdefault(suggestion.rules[0][0], suggestion)
     return list(best.values())[:MAX_SUGGESTIONS]
+
+
+def _trials(partition: Partition) -> dict[tuple[str, Placement], tuple[Node, Entry]]:
+    """As many changed rules as there is time for, each with its tensor and its new entry."""
+    mesh_effort = max(len(partition.propagation.graphs) - 2, 1) ** 2
+    most = max(TRIAL_TENSORS // (max(len(partition.tensors), TRIAL_TENSORS // MOST_TRIALS) * mesh_effort), 1)
+    trials: dict[tuple[str, Placement], tuple[Node, Entry]] = {}
+    for node, position, entry in _changes(partition):
+        annotation = partition.annotations[node]
+        entries = annotation.placement.entries
+        changed = Placement((*entries[:position], entry, *entries[position + 1 :]))
+        trials.setdefault((annotation.rule or node.name, changed), (node, entry))
+        if len(trials) == most:
+            break
+    return trials
+
+
+def _overriding(graph: Graph, rules: Rules, pattern: str) -> Rules:
+    """The rules that win over this one. They are repeated, so that a change acts as if it were made in place."""
+    place = max((place for place, (other, _) in enumerate(rules) if other == pattern), default=len(rules))
+    matched = set(matching(graph, pattern))
+    return [other for other in rules[place + 1 :] if matched.intersection(matching(graph, other[0]))]
 
 
 def _weight_bytes(partition: Partition) -> int:

@@ -49,7 +49,7 @@ def create_app(service: Service, *, loopback: bool = True) -> APIFlask:
 
 
 def _guard(app: APIFlask, settings: Settings, loopback: bool) -> None:
-    """Every request meets these checks in this order, before its body is read."""
+    """Every request meets these checks in this order."""
     if proxies := settings.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=proxies, x_proto=1, x_host=1)  # type: ignore[method-assign]
     gate = security.Gate(settings, loopback=loopback)

@@ -13,6 +13,7 @@ from axiscope_web.service import current_service
 from axiscope_web.settings import MEBIBYTE
 
 MAX_NESTING = 200  # the parser's own limit
+MAX_VALUES = 100_000  # bodies are validated in the web process, where each value may cost a report of its own
 DRAINED_BYTES = 256 * MEBIBYTE
 
 
@@ -29,13 +30,22 @@ class OrderedJson(DefaultJSONProvider):
 
 
 def check_size() -> None:
-    """Refuse a body that is too large without keeping any of it."""
+    """Refuse a body that is too large before it is parsed. One with too many bytes is not even kept."""
     setting = "max_upload_bytes" if request.endpoint == "api.create_upload" else "max_body_bytes"
     limit, length = current_service().settings.limit(setting), request.content_length or 0
     if "Transfer-Encoding" in request.headers:
         abort(411, "Send the body with a Content-Length.")
     if length > limit.value:
         abort(413, f"The body has {length:,} bytes, and the limit is {limit}.")
+    if setting == "max_body_bytes" and length > MAX_VALUES and _count_values(request.get_data()) > MAX_VALUES:
+        abort(413, f"The body has more than {MAX_VALUES:,} JSON values, which is the limit.")
+
+
+def _count_values(text: bytes) -> int:
+    """Without parsing, and only as far as the limit: a value follows each comma and opening bracket outside strings."""
+    without_escapes = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    between_strings = b"".join(without_escapes.split(b'"', 4 * MAX_VALUES + 4)[::2])  # a key and a value have 4 quotes
+    return sum(map(between_strings.count, b",[{"))
 
 
 def drain(response: Response) -> Response:

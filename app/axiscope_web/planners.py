@@ -15,7 +15,7 @@ from axiscope_web.settings import Settings
 from axiscope_web.worker import Bounds, Worker
 from axiscope_web.worker_loop import Result
 
-QUESTIONS_PER_PROCESS = 2000  # the compiler's caches of expressions and forms only grow
+QUESTIONS_PER_PROCESS = 1000  # the compiler's caches of expressions and forms only grow
 PATIENCE_SECONDS = 2
 MAX_WAITING = 4  # behind questions that have run for longer than that. Each holds one of the server's threads
 

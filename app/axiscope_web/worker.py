@@ -86,7 +86,9 @@ class Worker:
         try:
             outcome = self._exchange(task, bounds, stop, on_progress)
         except (EOFError, OSError):
-            raise _death(self.close(grace_seconds=1)) from None
+            exit_code = self.close(grace_seconds=1)
+            logger.warning("An %s ended in mid-task, with exit code %s", self._name, exit_code)
+            raise _death(exit_code) from None
         except BaseException:
             self.close()  # it is still at work on this task
             raise

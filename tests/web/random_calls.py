@@ -14,6 +14,7 @@ import schemathesis
 from hypothesis import strategies
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
+from axiscope.export import FORMATS
 from web.cases import LLAMA_REQUEST, MLP, MLP_REQUEST, TINY_LLAMA
 from web.servers import Server
 
@@ -24,7 +25,6 @@ SOUND_REQUESTS = [
     {"program": {"source": MLP}, "mesh": {"dp": 2, "tp": 3}, "shard": {"x": "S[0], R"}, "devices": {"y": "blas"}},
     {"program": {"example": "pipeline"}},
 ]
-FORMATS = ["jax", "dtensor", "tvmscript", "onnx", "markdown"]
 
 
 def _made_sound(request, draw):

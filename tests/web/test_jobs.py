@@ -61,13 +61,14 @@ def stuck_job(client):
     return url, process
 
 
-def test_a_run_gives_numpy_s_numbers(client):
+def test_a_run_gives_numpy_s_numbers_and_a_timeline(client):
     inputs = mlp_inputs()
     url = submit(client, ORDERED_REQUEST, inputs=upload(client, npz_bytes(**inputs)))
     job = ended(client, url)
     assert (job["state"], job["progress"], job["error"]) == ("done", 1, None)
     assert (job["result"]["matches"], job["result"]["devices"], job["result"]["generated_inputs"]) == (True, 8, [])
     np.testing.assert_allclose(outputs(client, url)["y"], mlp_output(**inputs), rtol=1e-4, atol=1e-4)
+    check_timeline(client, url, set(range(8)))
 
 
 def test_an_uploaded_model_gives_onnx_runtime_s_numbers(client):
@@ -83,9 +84,9 @@ def test_an_uploaded_model_gives_onnx_runtime_s_numbers(client):
         np.testing.assert_allclose(got, expected, atol=1e-4)
 
 
-def test_a_timeline_is_fetched_apart_from_its_job(client):
-    url = submit(client)
-    summary = ended(client, url)["result"]["timeline"]
+def check_timeline(client, url, devices):
+    """It is fetched apart from its job."""
+    summary = client.get(url).json["result"]["timeline"]
     assert summary.keys() == {"label", "event_count"}
     response = client.get(f"{url}/trace")
     assert response.headers["Content-Disposition"] == "attachment; filename=trace.json"
@@ -94,8 +95,8 @@ def test_a_timeline_is_fetched_apart_from_its_job(client):
     assert figure["layout"]["meta"]["summary"] == summary["label"]
     bars = [trace for trace in figure["data"] if trace["type"] == "bar"]
     assert {trace["name"]: set(trace["y"]) for trace in bars} == {
-        "llvm kernels": {0, 1},
-        "collectives": {0, 1},
+        "llvm kernels": devices,
+        "collectives": devices,
     }
     assert sum(len(trace["x"]) for trace in bars) == summary["event_count"]
 
@@ -191,7 +192,7 @@ def test_a_dead_worker_fails_one_job(client, signal_, cause):
 
 
 def test_a_worker_killed_while_idle_fails_no_job(client):
-    assert ended(client, submit(client))["state"] == "done"
+    assert "missing" in ended(client, submit(client, {"program": {"source": BROKEN}}))["error"]
     (process,) = workers()
     process.kill()
     process.join()
@@ -237,23 +238,15 @@ def test_a_full_queue_refuses_until_there_is_room(open_client):
     submit(client)
 
 
-def test_a_worker_is_reused_and_then_replaced(open_client, monkeypatch):
+def test_neither_a_worker_nor_a_job_is_kept_for_ever(open_client, data_directory, monkeypatch):
     monkeypatch.setattr(tasks, "TASKS_PER_PROCESS", 3)
-    client = open_client()
-    alive = []
-    for _ in range(4):
-        assert ended(client, submit(client))["state"] == "done"
-        alive.append([process.pid for process in workers()])
-    assert alive[0] == alive[1] != alive[3]
-    assert [len(pids) for pids in alive] == [1, 1, 0, 1]
-
-
-def test_only_the_latest_jobs_are_kept(open_client, data_directory):
     client = open_client(kept_jobs=2)
-    urls = []
+    urls, alive = [], []
     for _ in range(3):
         urls.append(submit(client))
         assert ended(client, urls[-1])["state"] == "done"
+        alive.append([process.pid for process in workers()])
+    assert alive == [alive[0], alive[0], []] != [[]] * 3
     assert [client.get(url).status_code for url in urls] == [404, 200, 200]
     assert {path.name[:32] for path in (data_directory / "outputs").iterdir()} == {url[-32:] for url in urls[1:]}
 

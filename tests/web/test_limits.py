@@ -34,6 +34,16 @@ def test_the_limits_on_bodies_are_exact(open_client):
     assert "4,000 (AXISCOPE_MAX_UPLOAD_BYTES)" in problem(upload(4001), 413)
 
 
+@pytest.mark.parametrize("value", [0, '"[{,\\'], ids=["numbers", "strings"])
+def test_the_limit_on_values_is_exact_and_looks_past_strings(client, value):
+    def post(count):
+        body = {f"{key},": value for key in range(count)}
+        return client.post("/api/v1/plan", json=body)
+
+    assert "no field" in problem(post(bodies.MAX_VALUES), 422)
+    assert "100,000 JSON values" in problem(post(bodies.MAX_VALUES + 1), 413)
+
+
 def test_the_deepest_body_is_stored_and_read_back(client):
     def share(depth):
         view = '{"a":' * (depth - 1) + "1" + "}" * (depth - 1)

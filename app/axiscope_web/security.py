@@ -104,7 +104,8 @@ def demand_token(subject: str) -> NoReturn:
 
 def add_headers(response: Response) -> Response:
     response.headers.update(HEADERS)
-    response.headers["Content-Security-Policy"] = PAGE_POLICY if response.mimetype == "text/html" else DATA_POLICY
+    is_page = response.mimetype == "text/html" or request.endpoint == "static"  # a web worker obeys its own file's
+    response.headers["Content-Security-Policy"] = PAGE_POLICY if is_page else DATA_POLICY
     return response
 
 

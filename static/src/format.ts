@@ -25,6 +25,8 @@ export function parseBytes(text: string): number | null {
 
 export const formatAmount = (amount: number) => scaled(amount, 1000, ["", "K", "M", "B", "T"]).replace(" ", "");
 
+export const formatFlops = (flops: number) => `${scaled(flops, 1000, ["", "k", "M", "G", "T", "P", "E"])}FLOP`;
+
 export const formatSeconds = (seconds: number) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
 
 /** A change as a share or a multiple, or in the unit of `format` where the amount began at zero or is a count. */

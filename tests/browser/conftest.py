@@ -23,8 +23,9 @@ def new_explorer(chromium, server):
     """Makes tabs that share no storage. Any console error or request to another host fails the test."""
     explorers = []
 
-    def make(width=1440, height=900, **options):
-        context = chromium.new_context(viewport={"width": width, "height": height}, **options)
+    def make(width=1440, height=900, server=server, **options):
+        # Painting the loading bar's frames would take a core from the server that the test waits for.
+        context = chromium.new_context(viewport={"width": width, "height": height}, reduced_motion="reduce", **options)
         explorers.append(Explorer(context.new_page(), server))
         return explorers[-1]
 

@@ -85,8 +85,9 @@ class Explorer:
         self.page.goto(url or self.server)
         self.wait(state)
 
-    def visit_link(self, request, view):
-        reply = self.page.request.post(f"{self.server}/api/v1/links", data={"request": request, "view": view})
+    def visit_link(self, request, view, headers=None):
+        document = {"request": request, "view": view}
+        reply = self.page.request.post(f"{self.server}/api/v1/links", data=document, headers=headers)
         self.visit(reply.json()["url"])
 
     def upload_bert(self):

@@ -1,17 +1,10 @@
 """For everyone: axe-core's findings, the keyboard, and small screens."""
 
-from pathlib import Path
-
 from playwright.sync_api import expect
 
+from browser.accessibility import findings
 from browser.explorer import SPLIT_MLP, TINY_LLAMA
 
-AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
-FINDINGS = """async rules => {
-  const {violations} = await axe.run({resultTypes: ["violations"], ...(rules && {runOnly: rules})});
-  return violations.filter(({impact}) => ["serious", "critical"].includes(impact))
-    .flatMap(({id, nodes}) => nodes.map(({target, failureSummary}) => `${id} at ${target}: ${failureSummary}`));
-}"""
 CLIPPED = """() => [...document.querySelectorAll(".top-bar > *, .tabs button, .total, .new-rule")]
   .filter(element => {
     const [own, parent] = [element, element.parentElement].map(it => it.getBoundingClientRect());
@@ -19,28 +12,17 @@ CLIPPED = """() => [...document.querySelectorAll(".top-bar > *, .tabs button, .t
   }).map(element => element.textContent)"""
 
 
-def findings(explorer, where):
-    """What axe-core finds in both themes. Only colours differ between them."""
-    if not explorer.page.evaluate("'axe' in window"):
-        explorer.page.evaluate(AXE.read_text())
-    found = []
-    for theme, rules in [("light", None), ("dark", ["color-contrast", "link-in-text-block"])]:
-        explorer.page.emulate_media(color_scheme=theme)
-        explorer.page.evaluate("new Promise(requestAnimationFrame)")
-        explorer.wait()
-        found += [f"{where}, {theme}: {finding}" for finding in explorer.page.evaluate(FINDINGS, rules)]
-    return found
-
-
 def test_no_tab_has_a_serious_finding_or_is_clipped_on_a_laptop(new_explorer):
     explorer = new_explorer(width=1280, height=720)
     explorer.visit()
     explorer.add_rule("x", "R")
-    found = findings(explorer, "first screen")
+    found = findings(explorer)
     explorer.tensor("up").click()
+    explorer.wait()
+    found += findings(explorer, ".program, .inspector")
     for tab in explorer.page.get_by_role("tablist", name="Views").get_by_role("tab").all_inner_texts():
         explorer.show(tab)
-        found += findings(explorer, tab)
+        found += findings(explorer, ".view-body")
         assert explorer.page.evaluate(CLIPPED) == []
     assert not found, "\n".join(found)
 
@@ -49,18 +31,19 @@ def test_menus_and_models_have_no_serious_finding(new_explorer):
     explorer = new_explorer(width=1280, height=720)
     request = {"program": {"config": TINY_LLAMA}, "mesh": {"tp": 2}, "shard": {"*.q_proj.weight": "S[0]"}}
     explorer.visit_link(request | {"devices": {"op:matmul": "blas"}}, {})
-    found = []
+    found = findings(explorer, ".program")
     for menu in ["Open", "Mesh", "Export", "Engine"]:
         explorer.menu(menu)
-        found += findings(explorer, menu)
+        found += findings(explorer, ".panel")
         explorer.page.keyboard.press("Escape")
     explorer.search("proj")
-    found += findings(explorer, "search")
+    found += findings(explorer, ".search")
     name = "model.layers.3.self_attn.k_proj.weight"
     explorer.find(name)
     explorer.show("Axes")
     explorer.chip(name, 0).click()
-    found += findings(explorer, "axis menu")
+    explorer.wait()
+    found += findings(explorer, "main")
     assert not found, "\n".join(found)
 
 
@@ -89,4 +72,4 @@ def test_a_link_can_be_read_on_a_phone(new_explorer):
     expect(phone.page.get_by_role("dialog")).to_be_in_viewport(ratio=1)
     phone.show("Axes")
     expect(phone.chip("w_down", 0)).to_be_in_viewport()
-    assert findings(phone, "phone") == []
+    assert findings(phone, themes={"light": None}) == []

@@ -1,4 +1,4 @@
-"""Pictures, and the request as a command or a script."""
+"""The plan in other formats, pictures, and the request as a command or a script."""
 
 import json
 import os
@@ -10,6 +10,9 @@ from xml.etree import ElementTree
 import onnx
 from playwright.sync_api import expect
 
+import axiscope
+from axiscope.planning import export_file
+from browser.accessibility import findings
 from browser.explorer import MLP, SPLIT_MLP, chain_script, model_bytes
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -65,6 +68,32 @@ def test_names_stay_text_in_pictures(explorer):
     for tab in ["Graph", "Axes"]:
         explorer.show(tab)
         assert name.replace("\x01", "\ufffd") in texts_of(explorer.save("Save SVG"))
+
+
+def test_an_export_is_previewed_with_its_notes_copied_and_saved(new_explorer):
+    explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
+    explorer.visit_link(SPLIT_MLP, {})
+    expected = export_file(axiscope.plan(SPLIT_MLP), "jax")
+    explorer.menu("Export")
+    explorer.page.get_by_role("button", name="JAX").click()
+    dialog = explorer.page.get_by_role("dialog", name="Export the plan")
+    expect(dialog.get_by_label(expected.filename)).to_contain_text(expected.content.splitlines()[0])
+    expect(dialog.get_by_role("listitem")).to_have_text([note.replace("`", "") for note in expected.notes])
+    assert findings(explorer, "dialog") == []
+    explorer.button("Copy").click()
+    expect(dialog.get_by_role("status")).to_have_text("Copied.")
+    assert explorer.page.evaluate("navigator.clipboard.readText()") == expected.content
+    with explorer.page.expect_download() as download:
+        explorer.button("Download").click()
+    assert download.value.suggested_filename == expected.filename
+    assert download.value.path().read_bytes() == expected.content.encode()
+
+    explorer.refusals_expected = True
+    explorer.button("ONNX").click()
+    expect(dialog.locator(".bad")).to_contain_text("ONNX")
+    expect(explorer.button("Download")).to_have_count(0)
+    explorer.page.keyboard.press("Escape")
+    expect(explorer.button("Export")).to_be_focused()
 
 
 def copied(explorer, label):

@@ -1,17 +1,12 @@
 """The report views on a phone, with a name that looks like markup, and by keyboard."""
 
-from pathlib import Path
-
 import onnx
 from playwright.sync_api import expect
 
+from browser.accessibility import findings
 from browser.explorer import model_bytes
 
-AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
 MARKUP = "<img src=x onerror=alert(1)>"
-SERIOUS_FINDINGS = """async () => (await axe.run(".view-body")).violations
-  .filter(({impact}) => impact === "serious" || impact === "critical")
-  .map(({id, nodes}) => `${id}: ${nodes[0].html}`)"""
 OVERFLOW = """view => [view, ...view.querySelectorAll(".report, .card, .stage, .table-scroller")]
   .filter(part => part.scrollWidth > part.clientWidth + 1).map(part => part.className)"""
 
@@ -25,10 +20,9 @@ def test_views_fit_and_have_no_serious_finding_on_a_phone(new_explorer):
     request = {"program": {"upload": upload}, "mesh": {"tp": 2}, "shard": {MARKUP: "S[1]"}}
     explorer.visit_link(request, {"tab": "sharding", "selection": {"tensor": MARKUP}})
     expect(explorer.view.locator(".picture-name")).to_have_text(MARKUP)
-    page.evaluate(AXE.read_text())
-    for tab in ["Sharding", "Devices", "Passes", "Kernels", "Run", "Compare"]:
+    for tab in ["Sharding", "Devices", "Passes", "Kernels", "Run", "Compare", "Find"]:
         explorer.show(tab)
-        assert page.evaluate(SERIOUS_FINDINGS) == [], tab
+        assert findings(explorer, ".view-body", {"dark": None}) == [], tab
         assert explorer.view.evaluate(OVERFLOW) == [], tab
         expect(page.locator("main img")).to_have_count(0)
 

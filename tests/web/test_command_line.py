@@ -1,4 +1,4 @@
-"""`axiscope plan`, `run`, `shard` and `devices`."""
+"""The command line, but for `tune`, `draw` and `serve`."""
 
 import json
 from pathlib import Path
@@ -9,8 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 import axiscope
+from axiscope import searching
 from axiscope.examples import list_examples
-from axiscope_web.cli.arguments import build_request
+from axiscope.planning import export_file
+from axiscope_web.cli.arguments import build_request, parse_bytes
 from axiscope_web.cli.commands import commands
 from runtime.checkpoints import write_gpt2
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, mlp_inputs, mlp_output
@@ -83,6 +85,11 @@ def test_a_request_file_s_path_is_relative_to_it_and_options_come_last(encoding)
     assert [plan["tensors"][name]["placement"] for name in ("x", "up")] == ["S[0]", "S[1]"]
 
 
+def test_a_request_saved_by_notepad_plans_as_a_clean_one():
+    Path("request.json.txt").write_text(json.dumps(MLP_REQUEST, indent=2), encoding="utf-8-sig", newline="\r\n")
+    assert invoke("plan", "request.json.txt").stdout == invoke("plan", *SPLIT).stdout
+
+
 def test_the_mesh_keeps_its_order():
     plan = json.loads(invoke("plan", "mlp.py", "--mesh", "tp=4, dp=2", "--shard", "up = S[1], R", "--json").stdout)
     assert plan["tensors"]["up"]["local_shape"] == [16, 6]
@@ -135,7 +142,15 @@ def test_bad_options_are_named(arguments, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"program": ', "not valid JSON"), ("[]", "request"), ("{}", "program")]
+    ("text", "message"),
+    [
+        ('{"program": ', "not valid JSON"),
+        ("[]", "JSON object"),
+        ("{}", "program"),
+        ("", "empty"),
+        ("<!DOCTYPE html>", "HTML page"),
+        ("version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),
+    ],
 )
 def test_a_bad_request_file_is_named(text, message):
     Path("request.json").write_text(text)
@@ -218,3 +233,80 @@ def test_a_model_too_large_runs_shrunken():
 def test_devices():
     device = json.loads(invoke("devices", "--json").stdout)["devices"][0]
     assert any(line.startswith("llvm") and device["architecture"] in line for line in rows(invoke("devices")))
+
+
+def test_search_keeps_my_rules_and_saves_a_request_that_plans_from_elsewhere(monkeypatch):
+    Path("out").mkdir()
+    lines = rows(invoke("search", *SPLIT, "--memory-limit", "1 MiB", "-o", "out/found.json"))
+    assert "up S[1]" in lines
+    assert any(line.startswith("The fastest plan found within 1 MiB (1.05 MB) is on tp=2") for line in lines)
+    report = json.loads(invoke("search", *SPLIT, "--memory-limit", "1 MiB", "--json").stdout)
+    monkeypatch.chdir("out")
+    totals = json.loads(invoke("plan", "found.json", "--json").stdout)["totals"]
+    assert totals["seconds"] == pytest.approx(report["points"][report["best"]]["seconds"])
+
+
+def test_search_sets_an_example_s_rules_aside():
+    found = json.loads(invoke("search", "conflict", "--json").stdout)["request"]
+    assert dict(found["shard"]) == axiscope.search({"program": {"example": "conflict"}})["shard"]
+
+
+def test_when_nothing_fits_search_says_what_would_and_saves_nothing():
+    result = invoke("search", "mlp.py", "--devices", "2", "--memory-limit", "100", "-o", "found.json", exit_code=1)
+    assert "least memory" in result.stderr
+    assert rows(result)[1].endswith(" no")
+    assert not Path("found.json").exists()
+
+
+def test_an_interrupted_search_saves_its_best_so_far(monkeypatch):
+    report = searching.find_plans(MLP_REQUEST) | {"finished": False}
+
+    def interrupted(request, memory_limit, devices, time_limit, progress):
+        progress(report)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(searching, "find_plans", interrupted)
+    invoke("search", *SPLIT, "-o", "found.json", exit_code=130)
+    assert json.loads(Path("found.json").read_text()) == report["request"]
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("80GB", 80e9), ("80g", 80e9), (" 1.5 GiB", 3 << 29), ("80e9", 80e9), ("4.35kb", 4350), ("9B", 9)],
+)
+def test_sizes_are_read_as_people_write_them(text, size):
+    assert parse_bytes("--memory-limit", text) == size
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["search", "--memory-limit", "1,5GB"], "such as 80GB"),
+        (["search", "--memory-limit", "0"], "positive"),
+        (["search", "--devices", "4", "--mesh", "tp=2"], "goes without --mesh"),
+        (["search", "-o", "found.txt"], "ends in .json"),
+        (["export", "--format", "jaxx"], "`jax`"),
+        (["export", "--format", "jax", "-o", "nowhere/plan.py"], "no folder nowhere"),
+        (["export", "--format", "tvmscript", "-o", "./mlp.py"], "would be overwritten"),
+    ],
+    ids=str,
+)
+def test_search_and_export_name_what_they_refuse(arguments, message):
+    assert message in refusal(*arguments, "mlp.py")
+    assert Path("mlp.py").read_text() == MLP
+
+
+def test_export_prints_only_the_file_and_puts_its_notes_on_standard_error():
+    expected = export_file(axiscope.plan(MLP_REQUEST), "jax")
+    result = invoke("export", *SPLIT, "--format", "JAX")
+    assert result.stdout == expected.content
+    assert expected.notes
+    assert result.stderr.splitlines() == [f"note: {note}" for note in expected.notes]
+
+
+def test_an_exported_model_is_the_same_piped_or_saved_and_keeps_its_plan():
+    rules = [f"--shard={glob}={placement}" for glob, placement in BERT_RULES.items()]
+    command = ("export", BERT, "--mesh", "tp=2", "--dim", "batch=2,seq=5", *rules, "--format", "onnx")
+    assert invoke(*command, "-o", "split.onnx").stdout == ""
+    assert invoke(*command).stdout_bytes == Path("split.onnx").read_bytes()
+    assert "4 all_reduce" in rows(invoke("plan", "split.onnx", "--dim", "batch=2,seq=5"))

@@ -7,7 +7,7 @@ import re
 import plotly.io
 import pytest
 
-from axiscope_web.charts import timeline_chart, traffic_chart
+from axiscope_web.charts import search, timeline_chart, traffic_chart
 from web.cases import LLAMA_REQUEST, MARKUP, MLP_REQUEST, marked_up_request, upload
 
 KINDS = ["memory", "traffic", "roofline"]
@@ -114,3 +114,36 @@ def test_the_script_served_is_the_package_s(client):
     with client.get("/static/plotly.min.js") as response:
         assert response.mimetype == "text/javascript"
         assert f"plotly.js v{plotly.offline.get_plotlyjs_version()}".encode() in response.data[:100]
+
+
+def search_figure(limit, *points):
+    """Each point is a mesh's one axis, GiB and milliseconds."""
+    found = [
+        {"mesh": [[axis, 8]], "peak_bytes": size << 30, "seconds": time / 1e3, "sent_bytes": 0, "fits": size <= limit}
+        for axis, size, time in points
+    ]
+    figure = search.figure({"memory_limit": limit << 30, "points": found, "best": 2 if found[2:] else None})
+    plotly.io.from_json(json.dumps(figure))
+    return figure
+
+
+def test_a_search_is_drawn_with_a_hue_for_each_mesh_and_its_limit():
+    figure = search_figure(32, ("tp", 40, 300), ("dp", 18, 700), ("tp", 20, 400))
+    _, limit, tp, dp = figure["data"]
+    assert (tp["name"], tp["x"], tp["y"]) == ("tp=8", [20, 40], pytest.approx([400, 300]))
+    assert tp["customdata"] == [{"point": 2}, {"point": 0}]
+    assert len({tp["marker"]["color"], dp["marker"]["color"], limit["line"]["color"]}) == 3
+    assert (limit["name"], limit["x"]) == ("limit, 32 GiB (34.4 GB)", [32, 32])
+    assert ["over the limit" in text for text in tp["hovertext"]] == [False, True]
+    assert figure["layout"]["annotations"][0]["x"] == 20
+
+
+def test_a_search_s_axes_hold_all_its_points_however_they_lie():
+    layout = search_figure(80, ("a", 1, 1), ("b", 1000, 900), ("c", 10, 10))["layout"]
+    assert layout["xaxis"]["type"] == "log"
+    assert layout["xaxis"]["range"][0] < 0 < 3 < layout["xaxis"]["range"][1]
+    assert layout["annotations"][0]["x"] == pytest.approx(1)
+    alone = search_figure(80, (MARKUP, 1, 0))
+    assert "far to the right" in alone["layout"]["meta"]["summary"]
+    assert "<" not in alone["data"][0]["name"]
+    assert search_figure(80)["data"] == []

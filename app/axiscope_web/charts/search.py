@@ -62,7 +62,7 @@ def figure(report: Json) -> Json:
                 hovertext=[_describe(points[index]) for index in members],
             )
         )
-    layout: Json = {"height": 320, "xaxis": across.layout, "yaxis": up.layout, "legend": {"itemsizing": "constant"}}
+    layout: Json = {"height": 300, "xaxis": across.layout, "yaxis": up.layout}
     if report["best"] is not None:
         layout["annotations"] = [_label_best(*places[report["best"]], across, up)]
     summary = "Lower is faster, and further left needs less memory."
@@ -81,10 +81,10 @@ class _Axis:
         low, high = min(values) / self.unit, max(values) / self.unit
         self.is_log = 0 < low < high / WIDEST_LINEAR
         if self.is_log:
-            room = (high / low) ** 0.1
+            room = (high / low) ** 0.15
             self.ends = [low / room, high * room]
         else:
-            room = 0.15 * max(high - low, high / 10) or 1
+            room = 0.2 * max(high - low, high / 10) or 1
             self.ends = [max(0, low - room), high + room]
         self.layout: Json = {"title": {"text": f"{title}, {name}"}, "range": [*map(self.position, self.ends)]}
         if self.is_log:
@@ -128,10 +128,10 @@ def _label_best(x: float, y: float, across: _Axis, up: _Axis) -> Json:
         "x": across.position(x),
         "y": up.position(y),
         "text": "fastest that fits",
-        "ax": 26 if is_left else -26,
-        "ay": 0,
+        "ax": 16 if is_left else -16,
+        "ay": 16,
         "xanchor": "left" if is_left else "right",
-        "standoff": 11,
+        "standoff": 10,
         "arrowhead": 0,
         "arrowwidth": 1,
         "arrowcolor": GREY,

@@ -9,6 +9,8 @@ from typing import Any
 
 from axiscope import AxiscopeError
 from axiscope.examples import inline_example, list_examples
+from axiscope.frontends.huggingface.config import read_json
+from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.request import pairs, parse_request
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -24,10 +26,17 @@ def build_request(
     shard: list[str] | None,
     dims: list[str] | None,
     devices: list[str] | None = None,
+    example_rules: bool = True,
     **fields: str | None,
 ) -> dict[str, Any]:
-    """The options replace the program's mesh and `fields`, and come after its own rules and dimensions."""
+    """The options replace the program's mesh and `fields`, and come after its own rules and dimensions.
+
+    Without `example_rules`, an example brings its mesh and sizes only.
+    """
     request = _open_program(program)
+    if not example_rules and request.get("shard") is None:
+        request["shard"] = []
+    request = inline_example(request)
     if mesh is not None:
         request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
     if shard:
@@ -73,13 +82,13 @@ def parse_bytes(option: str, text: str) -> int:
 
 def _open_program(program: str) -> dict[str, Any]:
     path = Path(program)
-    if path.is_file() and path.suffix.lower() == ".json":
-        return _read_json(path)
+    if path.is_file() and _is_json(path):
+        return _read_request(path)
     if path.exists():
         return {"program": {"path": program}}
-    examples = {example["name"]: example["request"] for example in list_examples()}
+    examples = [example["name"] for example in list_examples()]
     if program in examples:
-        return dict(examples[program])
+        return {"program": {"example": program}}
     # A mistyped file name must not be sent to the hub.
     if HUB_ID.fullmatch(program) and not path.parent.is_dir() and path.suffix.lower() not in FILE_SUFFIXES:
         return {"program": {"hub": program}}
@@ -88,18 +97,21 @@ def _open_program(program: str) -> dict[str, Any]:
     )
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _is_json(path: Path) -> bool:
+    """By its name or by its content, since an editor may have saved it as request.json.txt."""
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".json" or kind_of(file.read(START_BYTES)) == "json"
+
+
+def _read_request(path: Path) -> dict[str, Any]:
     """A request, or a model's config.json."""
-    try:
-        request: dict[str, Any] = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise AxiscopeError(f"{path} is not valid JSON: {error}.") from None
-    if isinstance(request, dict) and "model_type" in request:
+    request = read_json(path, str(path))
+    if "model_type" in request:
         return {"program": {"path": str(path)}}
     parse_request(request)
     program = request["program"]
     program |= {name: str(path.parent / program[name]) for name in PATH_FIELDS if program.get(name) is not None}
-    return inline_example(request)
+    return request
 
 
 def _parse_pair(option: str, text: str, form: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from axiscope_web.cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_web.cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Program, Shard
 from axiscope_web.cli.tables import Json, note, number_table, print_table
 from axiscope_web.cli.terminal import open_console, plain, print_json, progress_bar
-from axiscope_web.wording import format_bytes, format_decimal, format_seconds, format_share
+from axiscope_web.wording import format_bytes, format_decimal, format_seconds
 
 
 def search(
@@ -39,7 +39,9 @@ def search(
         if output is not None and output.suffix.lower() != ".json":
             raise AxiscopeError(f"A request is JSON, so give {output} a name that ends in .json.")
         limit = None if memory_limit is None else parse_bytes("--memory-limit", memory_limit)
-        request = build_request(program, mesh=mesh, shard=shard, dims=dim, hardware=hardware, dtype=dtype)
+        request = build_request(
+            program, mesh=mesh, shard=shard, dims=dim, hardware=hardware, dtype=dtype, example_rules=False
+        )
         check_output(output, request)
     with reporting_errors(request):
         report = _watch(request, limit, devices, time_limit)
@@ -102,8 +104,6 @@ def _print_report(console: Console, report: Json) -> None:
                 "bold green",
             )
         )
-        if best["stopped_on_time"]:
-            console.print(f"Time ran out. It is at most {format_share(best['gap'])} slower than the best on its mesh.")
     for text in report["notes"]:
         console.print(note(text))
 

@@ -125,14 +125,14 @@ export interface Totals {
   seconds: number;
 }
 
-export interface Diagnostic {
+interface Diagnostic {
   severity: "note" | "warning";
   message: string;
   tensor: string | null;
   line: number | null;
 }
 
-export interface Suggestion {
+interface Suggestion {
   message: string;
   shard: Pairs<string>;
 }
@@ -179,7 +179,7 @@ export interface Holdings {
   shards: Shard[];
 }
 
-export interface Exchange {
+interface Exchange {
   kind: string;
   op: string;
   before: Holdings;

@@ -115,9 +115,6 @@ export interface FoundPlan {
   peak_bytes: number;
   sent_bytes: number;
   fits: boolean;
-  /** How far, at most, its time is above the best possible on its mesh. */
-  gap: number;
-  stopped_on_time: boolean;
 }
 
 export interface SearchReport {
@@ -125,8 +122,10 @@ export interface SearchReport {
   memory_limit: number;
   points: FoundPlan[];
   best: number | null;
+  stopped_on_time: boolean;
   refusal: string | null;
   least_memory_bytes: number | null;
+  /** They give the gap of a search that stopped on time. */
   notes: string[];
 }
 
@@ -151,7 +150,7 @@ export interface ExportPreview {
   notes: string[];
 }
 
-export type ComparedTotals = Totals & { flops: number };
+type ComparedTotals = Totals & { flops: number };
 
 export interface Comparison {
   placements: { tensor: string; before: string; after: string }[];

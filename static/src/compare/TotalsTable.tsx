@@ -1,6 +1,5 @@
 import type { Comparison } from "../api/reports";
-import { formatFlops } from "../devices/DeviceTotals";
-import { formatBytes, formatChange, formatSeconds } from "../format";
+import { formatBytes, formatChange, formatFlops, formatSeconds } from "../format";
 import type { Plan } from "../plan/plan";
 
 /** The totals of both plans. Less is better in every row. */

@@ -1,14 +1,9 @@
 import type { DeviceCost } from "../api/reports";
-import { formatBytes, formatCapacity } from "../format";
+import { formatBytes, formatCapacity, formatFlops } from "../format";
 import { formatRuns } from "../plan/families";
 import type { Plan } from "../plan/plan";
 
 const MAX_ROWS = 64;
-
-export function formatFlops(flops: number): string {
-  const step = Math.min(6, Math.floor(Math.log10(Math.max(1, flops)) / 3));
-  return `${Number((flops / 1000 ** step).toPrecision(3))} ${["", "k", "M", "G", "T", "P", "E"][step]}FLOP`;
-}
 
 /** What the plan predicts for each device of its meshes. Devices with equal figures share a row. */
 export function DeviceTotals({ plan }: { plan: Plan & { per_device?: DeviceCost[] } }) {

@@ -17,7 +17,7 @@ export const isOp = (tensor: Tensor) => tensor.role === "activation";
 /** A target's short name: `cuda:0` is `cuda`. */
 export const laneOf = (target: string) => target.replace(/:0$/, "");
 
-export const familyOf = (target: string) => target.split(":")[0] ?? target;
+const familyOf = (target: string) => target.split(":")[0] ?? target;
 
 /** The registered targets, each followed by its further devices that are attached or in use. */
 export const lanes = computed(() => {
@@ -32,7 +32,7 @@ export const lanes = computed(() => {
 export const whyUnavailable = (lane: string) =>
   attached.latest.value?.value.unavailable.find(({ target }) => laneOf(target) === familyOf(lane))?.reason;
 
-export interface Place {
+interface Place {
   mesh: number;
   lane: string;
   hue: number;

@@ -2,10 +2,9 @@ import type { Totals } from "../api/documents";
 import type { FoundPlan, Job, SearchReport } from "../api/reports";
 import { count, formatBytes, formatCapacity, formatChange, formatSeconds, formatSizes } from "../format";
 import { Figures } from "../parts/Figures";
+import { Dotted, Sentence } from "../parts/Sentence";
 import { plan } from "../state/store";
 import { isStale, loadedIndex, loadFound, search } from "./state";
-
-const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2, roundingMode: "ceil" });
 
 interface Props {
   report: SearchReport;
@@ -35,9 +34,13 @@ export function BestPlan({ report, index, state }: Props) {
   return (
     <section class="card best-plan" aria-label="Result">
       <div class="actions">
-        <h2 class="spacer" aria-live="polite">
-          {state === "done" ? "The fastest plan found" : "The fastest so far"}
-        </h2>
+        <div class="spacer">
+          <h2 aria-live="polite">{state === "done" ? "The fastest plan found" : "The fastest so far"}</h2>
+          <p class="hint">
+            {state === "cancelled" ? "Cancelled after" : "Searched for"} {formatSeconds(report.seconds)}.{" "}
+            {isLoaded ? "Undo brings back what you had." : !isStale.value && "Changes are against the plan on screen."}
+          </p>
+        </div>
         <button
           type="button"
           class={isLoaded ? "button" : "button primary"}
@@ -48,17 +51,12 @@ export function BestPlan({ report, index, state }: Props) {
         </button>
       </div>
       <Figures figures={figures} />
-      {best.stopped_on_time && (
-        <p class="callout warning">
-          Time ran out. This plan is at most {percent.format(best.gap)} slower than the best on its mesh, and a longer
-          search may close that gap.
+      {report.notes.map((note) => (
+        <p key={note} class={report.stopped_on_time ? "callout warning" : "callout"}>
+          <Sentence text={note} />
         </p>
-      )}
-      <FoundRules found={best} />
-      <p class="hint">
-        {state === "cancelled" ? "Cancelled after" : "Searched for"} {formatSeconds(report.seconds)}.{" "}
-        {isLoaded ? "Undo brings back what you had." : !isStale.value && "Changes are against the plan on screen."}
-      </p>
+      ))}
+      <FoundRules found={best} isOpen={!search.value?.isAnyMesh} />
     </section>
   );
 }
@@ -82,21 +80,24 @@ export function Change({ found, field, format }: ChangeProps) {
   );
 }
 
-function FoundRules({ found: { shard } }: { found: FoundPlan }) {
+/** Where there are meshes to compare, the rules start folded, so that the plot is in sight. */
+function FoundRules({ found: { shard }, isOpen }: { found: FoundPlan; isOpen: boolean }) {
   const own = search.value?.keptRules.map((rule) => JSON.stringify(rule)) ?? [];
   if (shard.length === 0) return <p>It needs no rules.</p>;
   return (
-    <div class="found-rules">
-      <h3 class="eyebrow">{count(shard.length, "rule")}</h3>
+    <details class="found-rules" open={isOpen}>
+      <summary>{count(shard.length, "rule")}</summary>
       <ol>
         {shard.map((rule, index) => (
           <li key={index}>
-            <code title={rule[0]}>{rule[0]}</code>
+            <code>
+              <Dotted name={rule[0]} />
+            </code>
             {own.includes(JSON.stringify(rule)) && <span class="hint">yours</span>}
             <code class="found-placement">{rule[1]}</code>
           </li>
         ))}
       </ol>
-    </div>
+    </details>
   );
 }

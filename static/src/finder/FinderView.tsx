@@ -2,7 +2,6 @@ import type { Job, SearchReport } from "../api/reports";
 import { JobChart } from "../charts/Chart";
 import { formatBytes, formatCapacity } from "../format";
 import { Sentence } from "../parts/Sentence";
-import { isActive } from "../state/jobs";
 import { plan } from "../state/store";
 import { BestPlan } from "./BestPlan";
 import { FoundTable } from "./FoundTable";
@@ -22,17 +21,12 @@ export function FinderView() {
         </p>
       )}
       {job && <Outcome job={job} />}
-      {job && report && report.points.length > 1 && (
+      {job && report && report.points.length > 0 && (
         <section class="card flush found-plans">
-          <JobChart kind="search" job={job.id} version={report.points.length + (isActive(job) ? 0 : 0.5)} />
+          <JobChart kind="search" job={job.id} version={report.points.length} />
           <FoundTable report={report} />
         </section>
       )}
-      {report?.notes.map((note) => (
-        <p key={note} class="callout">
-          <Sentence text={note} />
-        </p>
-      ))}
     </div>
   );
 }
@@ -77,7 +71,7 @@ function NothingFits({ report, refusal }: { report: SearchReport; refusal: strin
   return (
     <section class="card" aria-label="Result">
       <h2 class="bad" aria-live="polite">
-        Nothing fits in {formatCapacity(report.memory_limit)}
+        Nothing fits in {formatCapacity(report.memory_limit)} ({formatBytes(report.memory_limit)})
       </h2>
       <p>
         <Sentence text={refusal} />

@@ -34,6 +34,7 @@ interface Search {
   opening: number;
   subject: string;
   keptRules: Pairs<string>;
+  isAnyMesh: boolean;
   job: Job<SearchReport>;
 }
 
@@ -69,7 +70,7 @@ export function startSearch(): void {
   const limit = memoryLimit.value.trim() ? parseBytes(memoryLimit.value) : undefined;
   if (!present || activeJob.value || limit === null) return;
   const keptRules = keepsRules.value && !isAnyMesh.value ? ownRules.value : [];
-  const started = { opening: opening.value, subject: subjectOf(present), keptRules };
+  const started = { opening: opening.value, subject: subjectOf(present), keptRules, isAnyMesh: isAnyMesh.value };
   const fields = {
     memory_limit: limit,
     devices: isAnyMesh.value ? devices.value : undefined,

@@ -22,7 +22,7 @@ export interface LayoutNode {
 }
 
 /** Edges with the same `signal` carry the same value, and share their ports. */
-export interface LayoutEdge {
+interface LayoutEdge {
   from: string;
   to: string;
   signal: string;

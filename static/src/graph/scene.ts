@@ -70,7 +70,7 @@ export function toggleGroup(scope: Scope): void {
 }
 
 /** Whether a box shows this tensor as one of its rows. */
-export const hasRow = (box: Box, name: string) =>
+const hasRow = (box: Box, name: string) =>
   box.kind !== "move" && box.rows.some(({ kind, tensor }) => kind !== "stub" && tensor.name === name);
 
 /** Open the groups that hide the selection. A closed group that shows it as a row does not hide it. */

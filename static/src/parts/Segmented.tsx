@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 
-export interface Option<Value> {
+interface Option<Value> {
   value: Value;
   label: ComponentChildren;
   title?: string;

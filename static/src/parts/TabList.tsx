@@ -1,4 +1,6 @@
 import type { Signal } from "@preact/signals";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import { pane } from "../state/store";
 
 interface Props<Id extends string> {
   label: string;
@@ -14,6 +16,11 @@ const STEPS = new Map([
 
 /** Tabs that are one tab stop, with arrow keys between them. */
 export function TabList<Id extends string>({ label, class: className, tabs, current }: Props<Id>) {
+  const list = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    list.current?.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [current.value, pane.value]);
+
   function onKeyDown(event: KeyboardEvent) {
     const step = STEPS.get(event.key);
     if (!step) return;
@@ -23,7 +30,7 @@ export function TabList<Id extends string>({ label, class: className, tabs, curr
   }
 
   return (
-    <div class={`tabs ${className}`} role="tablist" aria-label={label} onKeyDown={onKeyDown}>
+    <div class={`tabs ${className}`} ref={list} role="tablist" aria-label={label} onKeyDown={onKeyDown}>
       {tabs.map((id) => (
         <button
           key={id}

@@ -11,7 +11,7 @@ function grammar(tokens: Record<string, string>): RegExp {
   return new RegExp(all.map(([name, pattern]) => `(?<${name}>${pattern})`).join("|"), "g");
 }
 
-export const GRAMMARS = {
+const GRAMMARS = {
   script: grammar({
     comment: "#.*",
     keyword: `@[\\w.]+|${words("class def return for in with if else and or not parallel lambda")}`,

@@ -15,7 +15,7 @@ export function moveRoute({ mesh_axes, from_mesh, to_mesh, from_device, to_devic
   return ends.filter(Boolean).join(", ") || mesh_axes.join(", ");
 }
 
-export const MoveBadge = ({ move }: { move: Move }) => (
+const MoveBadge = ({ move }: { move: Move }) => (
   <span class={move.kind === "transfer" ? "move-badge transfer" : "move-badge"}>{moveName(move)}</span>
 );
 

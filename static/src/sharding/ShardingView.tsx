@@ -11,9 +11,7 @@ import { LoadTable, splitTensors, TensorTable } from "./tensorTables";
 
 const TABLES = ["collectives", "tensors", "loads"];
 
-export const shardingTable = detail("sharding.table", "collectives", (stored) =>
-  TABLES.some((name) => name === stored),
-);
+const shardingTable = detail("sharding.table", "collectives", (stored) => TABLES.some((name) => name === stored));
 const moveOrder = sortOrder("sharding.collectiveOrder");
 
 export function ShardingView() {

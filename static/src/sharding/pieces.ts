@@ -18,7 +18,7 @@ export interface Side {
 export type Axes = [row: number | undefined, column: number | undefined];
 
 /** The indices of one axis that exactly these devices hold. */
-export interface Band {
+interface Band {
   ranges: Range[];
   devices: number[];
 }

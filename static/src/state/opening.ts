@@ -136,6 +136,8 @@ async function workOfText(text: string, name?: string) {
   try {
     fields = fieldsOf(JSON.parse(text.trim()));
   } catch (error) {
+    // The server can name what a failed download leaves behind: an HTML page, say, or a Git LFS pointer.
+    if (/^\s*(<|version )/.test(text)) await api.plan({ program: { source: text } });
     throw new Problem(`${name ?? "The pasted text"} is not valid JSON: ${Problem.from(error).message}`);
   }
   if ("program" in fields)

@@ -16,12 +16,16 @@ from axiscope.kernels.merging import kernel_groups
 from axiscope.ops.reference import evaluate_graph
 from axiscope.runtime.engine import Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
+from axiscope.runtime.rounding import unrounded
 from axiscope.runtime.timeline import chrome_trace
 from axiscope.sharding.hardware import available_cores
 from axiscope.sharding.legalize import ShardedProgram
 
 # Of the largest expected magnitude, by the coarsest float type in the program. Integers must be equal.
 TOLERANCES = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 2e-4, "float64": 1e-10}
+# Through a deep model, 16-bit rounding can grow past that. An error may then be a few times the reference's own,
+# up to a limit beyond which a fault could hide.
+TIMES_THE_ROUNDING, MOST_TOLERANCES = 3, 4
 PREVIEW_VALUES = 6
 REPEATED_SECONDS = 1.0  # a shorter run is timed again, once its memory has been touched
 Json = dict[str, Any]
@@ -79,6 +83,7 @@ class Check:
     def __init__(self, program: Program, sharded: ShardedProgram, start: Callable[[bool, Progress], Run]) -> None:
         self._program, self._sharded, self._start = program, sharded, start
         self._relative = max((TOLERANCES.get(node.type.dtype, 0.0) for node in program.graph.nodes), default=0.0)
+        self._has_halves = self._relative > TOLERANCES["float32"]
 
     def run(self, given: Mapping[str, Array], prompt: str | None, engine: str, progress: Progress) -> Report:
         graph, model, wanted = self._program.graph, self._program.model, parameters(self._program)
@@ -100,6 +105,8 @@ class Check:
         errors = self._errors(graph.outputs, results, arrays)
         matches = all(error <= allowed for error, allowed in errors)
         notes = ["The weights are seeded random numbers."] if model and not model.has_weights else []
+        if model and not matches and self._has_halves:
+            notes.append("16-bit rounding alone can exceed the tolerance. To rule that out, set `dtype` to float32.")
         targets = list(dict.fromkeys(step.target for step in self._sharded.steps if step.choice)) or ["llvm"]
         summary = {
             "matches": matches,
@@ -129,13 +136,28 @@ class Check:
             raise AxiscopeError("Only a Hugging Face checkpoint with a tokenizer takes a prompt.")
         if given:
             raise AxiscopeError("Give a prompt or inputs, and not both.")
-        return self._program.model.encode(prompt)
+        graph, (encoded, last) = self._program.graph, self._program.model.encode(prompt)
+        # The positions after the prompt are checked too. Along a run of one token, a real model's rounding errors
+        # grow until they are as large as its logits, so they get tokens that vary.
+        for name, ids in encoded.items():
+            ids[:, last + 1 :] = generate_input(graph, graph.by_name[name], index_limits(graph))[:, last + 1 :]
+        return encoded, last
 
     def _errors(
         self, nodes: Sequence[Node], results: Sequence[Array], given: Mapping[Node, Array]
     ) -> list[tuple[float, float]]:
-        reference = evaluate_graph(Graph(self._program.graph.nodes, tuple(nodes)), _Parameters(self._program, given))
-        return [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
+        """The largest error of each, and the largest allowed."""
+        graph, arrays = Graph(self._program.graph.nodes, tuple(nodes)), _Parameters(self._program, given)
+        reference = evaluate_graph(graph, arrays)
+        errors = [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
+        if not self._has_halves or all(error <= allowed for error, allowed in errors):
+            return errors
+        pairs = zip(reference, evaluate_graph(unrounded(graph), arrays), strict=True)
+        roundings = (_finite(compare(rounded, exact, 0)[0]) or 0 for rounded, exact in pairs)
+        return [
+            (error, min(max(allowed, TIMES_THE_ROUNDING * rounding), MOST_TOLERANCES * allowed))
+            for (error, allowed), rounding in zip(errors, roundings, strict=True)
+        ]
 
     def _first_difference(self, arrays: Mapping[Node, Array], notes: list[str], progress: Progress) -> Json | None:
         progress(0.9, "Looking for the first tensor that differs")

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +39,7 @@ class Planners:
         workers = (Worker("axiscope-planner", QUESTIONS_PER_PROCESS, answers.prepare) for _ in range(settings.planners))
         self._planners = [_Planner(worker) for worker in workers]
         self._changed = threading.Condition()
-        self._waiting = 0
+        self._waiting: Counter[bool] = Counter()  # with the token, and without
         self._closed = threading.Event()
 
     def start(self) -> None:
@@ -68,22 +68,23 @@ class Planners:
                 planner.worker.close()
 
     def _take(self, question: Question[Any]) -> _Planner:
-        keys, deadline = set(question.keys), time.monotonic() + self._settings.max_plan_seconds
+        keys, is_trusted = set(question.keys), question.may_download
+        deadline = time.monotonic() + self._settings.max_plan_seconds
         with self._changed:
             while not self._closed.is_set():
                 now = time.monotonic()
-                candidates = self._candidates(keys, question.may_download)
+                candidates = self._candidates(keys, is_trusted)
                 if free := [planner for planner in candidates if planner.question is None]:
                     chosen = max(free, key=lambda planner: (planner.worker.is_alive, len(keys & {*planner.keys})))
                     chosen.question, chosen.since = question, now
                     return chosen
                 is_stalled = all(now - planner.since > PATIENCE_SECONDS for planner in candidates)
-                if now > deadline or (is_stalled and self._waiting >= MAX_WAITING):
+                if now > deadline or (is_stalled and self._waiting[is_trusted] >= MAX_WAITING):
                     limit = self._settings.describe("planners")
                     raise ServiceUnavailable(f"The server's {limit} planners are busy.", retry_after=2)
-                self._waiting += 1
+                self._waiting[is_trusted] += 1
                 self._changed.wait(PATIENCE_SECONDS / 4)
-                self._waiting -= 1
+                self._waiting[is_trusted] -= 1
         raise ServiceUnavailable("The server is stopping.", retry_after=5)
 
     def _candidates(self, keys: set[str], is_trusted: bool) -> list[_Planner]:

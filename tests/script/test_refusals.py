@@ -32,6 +32,7 @@ X = floats(4, 6)
         ("y: R.DTensor((4, 6), 'float32', 'mesh[0]', 'R') = R.dist.redistribute(x, 'mesh[0]', 'S[0]')", 5, "`S[0]`"),
         ("y = R.dist.annotate_sharding(x, 'mesh[0]', 'P')", 9, "not a placement"),
         ("y = R.dist.annotate_sharding(x, 'tp', 'R')", 9, "not a mesh"),
+        ("y = R.dist.redistribute_replica_to_shard(x, 2, 2**31)", 9, "no axis 2147483648"),
         ("y = R.split(x, 2)[2]", 9, "has no item 2"),
         ("y = main(x)", 9, "cannot recurse"),
         ("y = __import__('os').getpid()", 9, "cannot be called"),

@@ -23,7 +23,7 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.scope: tuple[str, ...] = ()
         self.span: Span | None = None
-        self.names = Names()
+        self._names = Names()
         self._constant_bytes = 0
         self._constants: set[int] = set()
 
@@ -56,7 +56,7 @@ class GraphBuilder:
     def claim(self, name: str) -> str:
         if len(name) > MAX_NAME_CHARACTERS:
             raise AxiscopeError(f"The name `{name[:40]}…` passes the limit of {MAX_NAME_CHARACTERS:,} characters.")
-        return self.names.claim(name)
+        return self._names.claim(name)
 
     def finish(self, outputs: Sequence[Node]) -> Graph:
         return Graph(tuple(self.nodes), tuple(outputs))

@@ -14,14 +14,13 @@ from axiscope.ir.types import FLOATS, Shape, integer_range, strides_of
 # Arguments share one type. On integers `divide` and `remainder` truncate, a zero divisor gives zero, and
 # `and`, `or`, `xor` and `not` work on bits. `maximum` and `minimum` keep NaN. `round` rounds halves to even.
 FLOAT_FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "round")
-UNARY_FUNCTIONS = ("negative", "abs", "not", *FLOAT_FUNCTIONS)
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 BINARY_FUNCTIONS = (
     *("add", "subtract", "multiply", "divide", "remainder", "floor_divide", "floor_mod", "power"),
     *("maximum", "minimum", "and", "or", "xor", *COMPARISONS),
 )
-# Three more have builders of their own below: `select`, `cast` and `checked`.
-# Kernels also use `multiply_add` and `power_of_two`, which no index form does.
+# `negative`, `abs` and `not` take one argument. Three more have builders of their own below: `select`, `cast`
+# and `checked`. Kernels also use `multiply_add` and `power_of_two`, which no index form does.
 
 Operand = Expr | int | float
 

@@ -199,7 +199,7 @@ class _Assembler:
             contents = self._contents[buffer]
             indices = (*(steps.get(loop, loop) for loop in contents.private), *_checked_only(indices, reaches))
             # Outside the buffer, its run-time checks could fail on elements that do not exist.
-            if buffer.is_local and (within(indices, contents.shape) is TRUE or not _has_checks(contents.body)):
+            if buffer.is_local and (within(indices, contents.shape) is TRUE or not checks_in(contents.body)):
                 self._prover.spend(sum(1 for _ in walk(contents.body)))
                 return rewrite(contents.body, dict(zip(spatial_loops(contents.shape), indices, strict=True)))
             return Load(old.dtype, self._value_of(buffer), indices)
@@ -258,10 +258,6 @@ class _Assembler:
                 for other, load in uses:
                     if other is not writer and writer.loops and other.loops[:1] == writer.loops[:1]:
                         yield buffer, writer, other, load
-
-
-def _has_checks(body: Expr) -> bool:
-    return bool(checks_in(body))
 
 
 def _checked_only(indices: tuple[Expr, ...], condition: Expr) -> Iterator[Expr]:

@@ -3,12 +3,11 @@
 from typing import Any
 
 from axiscope.frontends.script.emitter import Emitter
-from axiscope.frontends.script.operators import require
 from axiscope.frontends.script.signatures import Table
 from axiscope.ir.graph import Annotation, Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import TensorType
-from axiscope.ops.registry import normalize_axis
+from axiscope.ops.registry import expect, normalize_axis
 
 DISTRIBUTED = Table()
 define = DISTRIBUTED.define
@@ -23,8 +22,9 @@ def _annotate_sharding(emit: Emitter, input: Node, device_mesh: Any, placement: 
 def _replica_to_shard(emit: Emitter, input: Node, num_workers: int, axis: int) -> Node:
     mesh = emit.annotations[input].mesh if input in emit.annotations else 0
     fits = mesh >= len(emit.meshes) or emit.meshes[mesh].size == num_workers
-    require(fits, f"`num_workers` is not the number of devices in mesh[{mesh}].")
-    return emit.annotate(emit("annotate_sharding", input), Annotation(Placement((axis,)), mesh, emit.builder.span))
+    expect(fits, f"`num_workers` is not the number of devices in mesh[{mesh}].")
+    placement = Placement((normalize_axis(axis, input.type.rank),))
+    return emit.annotate(emit("annotate_sharding", input), Annotation(placement, mesh, emit.builder.span))
 
 
 @define("R.ccl.allreduce")
@@ -46,6 +46,6 @@ def _broadcast_from_worker0(emit: Emitter, x: Node) -> Node:
 @define("R.ccl.scatter_from_worker0")
 def _scatter_from_worker0(emit: Emitter, x: Node, num_workers: int, axis: int = 0) -> Node:
     shape, axis = list(x.type.shape), normalize_axis(axis, x.type.rank)
-    require(num_workers > 0 and shape[axis] % num_workers == 0, "`num_workers` must divide the axis.")
+    expect(num_workers > 0 and shape[axis] % num_workers == 0, "`num_workers` must divide the axis.")
     shape[axis] //= num_workers
     return emit.opaque(TensorType(tuple(shape), x.type.dtype), "ccl.scatter_from_worker0", (x, num_workers, axis))

@@ -193,10 +193,8 @@ class Evaluator:
             return False
         targets, values = _items(statement.targets[0]), _items(statement.value)
         for value in values:
-            if not isinstance(value, ast.Call):
-                return False
-            maker = self.source.dotted(value.func)
-            if maker not in SYMBOL_MAKERS and (maker not in _SYMBOL_TYPES or value.args):
+            maker = self.source.called(value)
+            if maker not in SYMBOL_MAKERS and (maker not in _SYMBOL_TYPES or getattr(value, "args", None)):
                 return False
         names = [target.id for target in targets if isinstance(target, ast.Name)]
         if not len(names) == len(targets) == len(values):

@@ -3,10 +3,10 @@
 import math
 
 from axiscope.frontends.script.emitter import Emitter, array_of
-from axiscope.frontends.script.operators import clip, concat, full, permute_dims, require, scaled, variance, where
+from axiscope.frontends.script.operators import clip, concat, full, permute_dims, scaled, variance, where
 from axiscope.frontends.script.signatures import Integers, Table, Tensors
 from axiscope.ir.graph import Node
-from axiscope.ops.registry import normalize_axis
+from axiscope.ops.registry import expect, normalize_axis
 
 LAYERS = Table()
 define = LAYERS.define
@@ -48,8 +48,8 @@ def _batch_flatten(emit: Emitter, data: Node) -> Node:
 
 @define("R.nn.pad")
 def _pad(emit: Emitter, data: Node, pad_width: Integers, pad_mode: str = "constant", pad_value: float = 0.0) -> Node:
-    require(pad_mode == "constant", 'The only `pad_mode` that is supported is "constant".')
-    require(len(pad_width) == 2 * data.type.rank, "`pad_width` needs a start and an end for each axis.")
+    expect(pad_mode == "constant", 'The only `pad_mode` that is supported is "constant".')
+    expect(len(pad_width) == 2 * data.type.rank, "`pad_width` needs a start and an end for each axis.")
     for axis, widths in enumerate(zip(pad_width[::2], pad_width[1::2], strict=True)):
         shape, dtype = data.type
         before, after = (
@@ -67,7 +67,7 @@ def _rms_norm(emit: Emitter, data: Node, weight: Node, axes: Integers = (-1,), e
 
 def _require_affine(center: bool, scale: bool) -> None:
     # TVM documents these switches, and its kernels ignore them.
-    require(center and scale, "`center=False` and `scale=False` are not supported. Pass zeros or ones instead.")
+    expect(center and scale, "`center=False` and `scale=False` are not supported. Pass zeros or ones instead.")
 
 
 @define("R.nn.layer_norm")
@@ -88,7 +88,7 @@ def _layer_norm(
 def _along(emit: Emitter, parameter: Node, data: Node, axis: int) -> Node:
     """A vector with one value for each channel, shaped to broadcast over `data`."""
     size = data.type.shape[axis]
-    require(parameter.type.shape == (size,), f"A value for each channel has the shape [{size}].")
+    expect(parameter.type.shape == (size,), f"A value for each channel has the shape [{size}].")
     return emit("reshape", parameter, shape=(size, *(1,) * (data.type.rank - axis - 1)))
 
 
@@ -116,7 +116,7 @@ def _batch_norm(
     momentum: float = 0.1,  # only training uses it
     training: bool = True,
 ) -> Tensors:
-    require(not training, "`R.nn.batch_norm` is supported with `training=False` only.")
+    expect(not training, "`R.nn.batch_norm` is supported with `training=False` only.")
     _require_affine(center, scale)
     axis = normalize_axis(axis, data.type.rank)
     mean, spread = _along(emit, moving_mean, data, axis), _along(emit, moving_var, data, axis)
@@ -140,7 +140,7 @@ def _group_norm(
     _require_affine(center, scale)
     shape = data.type.shape
     channel, *others = (normalize_axis(axis, len(shape)) for axis in (channel_axis, *axes))
-    require(num_groups > 0 and shape[channel] % num_groups == 0, "`num_groups` must divide the channels.")
+    expect(num_groups > 0 and shape[channel] % num_groups == 0, "`num_groups` must divide the channels.")
     groups = emit("reshape", emit.widened(data), shape=(*shape[:channel], num_groups, -1, *shape[channel + 1 :]))
     over = (channel + 1, *(axis + (axis >= channel) for axis in others))
     mean, spread = emit("mean", groups, axis=over, keepdims=True), variance(emit, groups, over, keepdims=True)
@@ -159,21 +159,21 @@ def _attention(
     causal_mask: str | None = None,
     window_size: int | None = None,
 ) -> Node:
-    require(window_size is None, "The argument `window_size` of `R.nn.attention` is not supported.")
-    require(causal_mask in (None, "TopLeft", "BottomRight"), '`causal_mask` is "TopLeft" or "BottomRight".')
-    require(query.type.rank == key.type.rank == value.type.rank == 4, "Attention takes [batch, seq, heads, size].")
+    expect(window_size is None, "The argument `window_size` of `R.nn.attention` is not supported.")
+    expect(causal_mask in (None, "TopLeft", "BottomRight"), '`causal_mask` is "TopLeft" or "BottomRight".')
+    expect(query.type.rank == key.type.rank == value.type.rank == 4, "Attention takes [batch, seq, heads, size].")
     (batch, rows, heads, depth), (_, columns, groups, _) = query.type.shape, key.type.shape
     fits = key.type.shape[:3] == value.type.shape[:3] == (batch, columns, groups) and groups and heads % groups == 0
-    require(fits, "Keys and values need the query's batch, one length, and heads that divide the query's.")
+    expect(fits, "Keys and values need the query's batch, one length, and heads that divide the query's.")
     if groups != heads:
         key, value = (emit("repeat", x, repeats=heads // groups, axis=2) for x in (key, value))
-    require(query.type.dtype == key.type.dtype == value.type.dtype, "Queries, keys and values need one element type.")
+    expect(query.type.dtype == key.type.dtype == value.type.dtype, "Queries, keys and values need one element type.")
     query, key = emit.widened(query), emit.widened(key)
     scores = emit("matmul", permute_dims(emit, query, (0, 2, 1, 3)), permute_dims(emit, key, (0, 2, 3, 1)))
     scores = scaled(emit, scores, max(depth, 1) ** -0.5 if scale is None else scale)
     if bias:
         scores = emit("add", scores, emit.widened(bias))
-        require(scores.type.shape == (batch, heads, rows, columns), "`bias` must broadcast to the scores.")
+        expect(scores.type.shape == (batch, heads, rows, columns), "`bias` must broadcast to the scores.")
     if causal_mask:
         hidden = full(emit, (rows, columns), array_of(-math.inf, query.type.dtype))
         offset = 0 if causal_mask == "TopLeft" else abs(columns - rows)
@@ -184,8 +184,8 @@ def _attention(
 
 
 def _relayout(emit: Emitter, x: Node, layout: str, wanted: str) -> Node:
-    require(sorted(layout) == sorted(wanted), f"The layouts `{layout[:20]}` and `{wanted[:20]}` name different axes.")
-    require(x.type.rank == len(layout), f"The layout `{layout}` does not fit a tensor of {x.type}.")
+    expect(sorted(layout) == sorted(wanted), f"The layouts `{layout[:20]}` and `{wanted[:20]}` name different axes.")
+    expect(x.type.rank == len(layout), f"The layout `{layout}` does not fit a tensor of {x.type}.")
     return x if layout == wanted else permute_dims(emit, x, tuple(map(layout.index, wanted)))
 
 
@@ -253,7 +253,7 @@ def _define_windows(space: str) -> None:
         extents = data.type.shape[2:]
         pairs = list(zip(extents, each(output_size or extents), strict=False))
         divides = len(each(output_size or extents)) == rank and all(n > 0 and size % n == 0 for size, n in pairs)
-        require(divides, f"Adaptive pooling is supported where `output_size` divides the data's {list(extents)}.")
+        expect(divides, f"Adaptive pooling is supported where `output_size` divides the data's {list(extents)}.")
         sizes = tuple(size // count for size, count in pairs)
         shape = window(sizes, (0,), (1,))
         result = emit("nn.avg_pool", data, pool_size=sizes, **shape, ceil_mode=False, count_include_pad=False)

@@ -52,10 +52,8 @@ def _read(source: str, dims: Mapping[str, int]) -> Program:
     try:
         _TopReader(module).read(statements[:count])
         entry = _entry(module)
-        try:
+        with module.source.blaming(entry):
             outputs = RelaxReader(module, (entry,)).read_entry(entry)
-        except (AxiscopeError, RecursionError) as error:
-            raise module.source.locate(entry, error) from None
     except UnknownCall as error:
         raise _unsupported(module) or AxiscopeError(error.message, error.line, error.column) from None
     graph = module.emit.builder.finish(outputs)
@@ -169,7 +167,7 @@ def _unsupported(module: Module) -> AxiscopeError | None:
     calls = []
     while pending:
         part = pending.pop()
-        name = source.dotted(part.func) if isinstance(part, ast.Call) else ""
+        name = source.called(part)
         if isinstance(part, ast.Call) and name.startswith(("R.", "T.")) and name not in _KNOWN_CALLS:
             calls.append((name, part))
         if not name.endswith("_attr"):

@@ -4,22 +4,16 @@ import itertools
 import math
 from typing import Any
 
-from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.emitter import Emitter, array_of
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, Tensors, convert
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, TensorType
 from axiscope.ops.elementwise import BINARY, UNARY
-from axiscope.ops.registry import normalize_axes, normalize_axis
+from axiscope.ops.registry import expect, normalize_axes, normalize_axis
 
 MAX_SECTIONS = 4096
 OPERATORS = Table()
 define = OPERATORS.define
-
-
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise AxiscopeError(message)
 
 
 def _define_unary(op: str) -> None:
@@ -54,7 +48,7 @@ def _define_search(op: str) -> None:
             return emit("reshape", first, shape=(1,) * x.type.rank) if keepdims else first
         axis = normalize_axis(axis, x.type.rank)
         size = x.type.shape[axis]
-        require(size, f"`R.arg{op}` needs an axis that is not empty.")
+        expect(size, f"`R.arg{op}` needs an axis that is not empty.")
         found = emit("logical_or", emit("equal", x, emit(op, x, axis=(axis,), keepdims=True)), emit("not_equal", x, x))
         positions = emit("reshape", _arange(emit, size), shape=(size, *(1,) * (x.type.rank - axis - 1)))
         return emit("min", where(emit, found, positions, size), axis=(axis,), keepdims=keepdims)
@@ -139,14 +133,14 @@ def matmul(emit: Emitter, x1: Node, x2: Node, out_dtype: str | None = None) -> N
 
 @define("R.linear")
 def _linear(emit: Emitter, data: Node, weight: Node, bias: Node | None = None, out_dtype: str | None = None) -> Node:
-    require(weight.type.rank in (1, 2), "The weight of `R.linear` has one or two axes.")
+    expect(weight.type.rank in (1, 2), "The weight of `R.linear` has one or two axes.")
     product = matmul(emit, data, permute_dims(emit, weight), out_dtype)
     return emit("add", product, bias) if bias else product
 
 
 @define("R.outer")
 def _outer(emit: Emitter, x1: Node, x2: Node) -> Node:
-    require(x1.type.rank == x2.type.rank == 1, "`R.outer` takes two vectors.")
+    expect(x1.type.rank == x2.type.rank == 1, "`R.outer` takes two vectors.")
     return emit("multiply", expand_dims(emit, x1, (1,)), x2)
 
 
@@ -231,10 +225,10 @@ def _flip(emit: Emitter, data: Node, axis: int) -> Node:
 def _split(emit: Emitter, x: Node, indices_or_sections: int | Integers, axis: int = 0) -> Node | Tensors:
     size, cuts = x.type.shape[normalize_axis(axis, x.type.rank)], indices_or_sections
     count = cuts if isinstance(cuts, int) else len(cuts) + 1
-    require(0 < count <= MAX_SECTIONS, f"`R.split` makes 1 to {MAX_SECTIONS} parts.")
+    expect(0 < count <= MAX_SECTIONS, f"`R.split` makes 1 to {MAX_SECTIONS} parts.")
     if isinstance(cuts, int):
         cuts = tuple(-(-size // count) * part for part in range(1, count))
-    require(min(cuts, default=0) >= 0, "The indices of `R.split` must not be negative.")
+    expect(min(cuts, default=0) >= 0, "The indices of `R.split` must not be negative.")
     ends = itertools.pairwise((0, *cuts, size))
     parts = tuple(strided_slice(emit, x, (axis,), (begin,), (end,)) for begin, end in ends)
     return parts if count > 1 else parts[0]
@@ -264,12 +258,12 @@ def _tile(emit: Emitter, data: Node, repeats: Integers) -> Node:
 
 @define("R.take")
 def _take(emit: Emitter, x: Node, indices: Node | int, axis: int | None = None, mode: str = "fast") -> Node:
-    require(axis is not None or x.type.rank == 1, "`R.take` needs an `axis` unless the tensor has only one.")
-    require(mode in ("fast", "clip", "wrap"), 'The `mode` of `R.take` is "fast", "clip" or "wrap".')
+    expect(axis is not None or x.type.rank == 1, "`R.take` needs an `axis` unless the tensor has only one.")
+    expect(mode in ("fast", "clip", "wrap"), 'The `mode` of `R.take` is "fast", "clip" or "wrap".')
     size = x.type.shape[normalize_axis(axis or 0, x.type.rank)]
     index = indices if isinstance(indices, Node) else emit.constant(array_of(indices, "int64"))
     if mode != "fast":
-        require(index.type.dtype not in FLOATS, "The indices of `R.take` must be integers.")
+        expect(index.type.dtype not in FLOATS, "The indices of `R.take` must be integers.")
         index = emit.cast(index, "int64")
         index = clip(emit, index, 0, size - 1) if mode == "clip" else emit("floor_mod", index, emit.like(size, index))
     return emit("take", x, index, axis=axis or 0)
@@ -299,7 +293,7 @@ def _triu(emit: Emitter, x: Node, k: int = 0) -> Node:
 def full(emit: Emitter, shape: Integers, fill_value: Any, dtype: str | None = None) -> Node:
     value = convert(fill_value, [float, Node], "`fill_value`", emit)
     if isinstance(value, Node):
-        require(value.type.rank == 0, "`fill_value` must be a scalar.")
+        expect(value.type.rank == 0, "`fill_value` must be a scalar.")
         return _broadcast_to(emit, emit.cast(value, dtype), shape)
     if dtype is None or dtype == "void":
         dtype = "float32" if isinstance(fill_value, int | float) else str(fill_value.dtype.name)
@@ -316,7 +310,7 @@ def _full_like(emit: Emitter, x: Node, fill_value: Any, dtype: str | None = None
 def _arange(emit: Emitter, start: float, end: float | None = None, step: float = 1, dtype: str | None = None) -> Node:
     if end is None:
         start, end = 0, start
-    require(step and math.isfinite(step) and math.isfinite((end - start) / step), "This range has no end.")
+    expect(step and math.isfinite(step) and math.isfinite((end - start) / step), "This range has no end.")
     whole = all(isinstance(number, int) for number in (start, end, step))
     count = max(0, int(-((start - end) // step)) if whole else math.ceil((end - start) / step))
     return emit("arange", start=start, step=step, count=count, dtype=dtype or ("int64" if whole else "float32"))

@@ -14,9 +14,10 @@ from typing import Any
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.blocks import Kernel, assemble
 from axiscope.frontends.script.evaluator import Size
+from axiscope.frontends.script.intrinsics import FUNCTIONS
 from axiscope.frontends.script.nests import Buffer, Store, invert
 from axiscope.frontends.script.prover import Prover, is_static
-from axiscope.frontends.script.scalars import FUNCTIONS, SELECTS, ScalarReader, cast, scalar, to_index
+from axiscope.frontends.script.scalars import SELECTS, ScalarReader, cast, scalar, to_index
 from axiscope.frontends.script.signatures import Table, as_tuple, convert, describe
 from axiscope.frontends.script.source import Source
 from axiscope.ir.arithmetic import affine, bounds, call, const, floor_divide, rewrite, subtract, variable
@@ -52,13 +53,13 @@ def read_prim_func(
     """The blocks that `function` computes. The tensors after the first `input_count` arguments are its outputs."""
     reader = NestReader(source, names, prover)
     reader.read(function, arguments, input_count)
-    try:
+    with source.blaming(function):
         return assemble(reader.nest, prover, len(arguments))
-    except (AxiscopeError, RecursionError) as error:
-        raise source.locate(function, error) from None
 
 
 class NestReader(ScalarReader):
+    calls = FUNCTIONS
+
     def read(self, function: ast.FunctionDef, arguments: Sequence[TensorType | float], input_count: int) -> None:
         self.names = self._scopes = ChainMap[str, Any]({}, dict(self.names))
         self.block: _Block | None = None
@@ -73,10 +74,8 @@ class NestReader(ScalarReader):
             raise AxiscopeError(f"`{function.name}` has {counts}.")
         for position, ((parameter, annotation), argument) in enumerate(zip(parameters, arguments, strict=True)):
             self.span = self.source.span(parameter)
-            try:
+            with self.source.blaming(parameter):
                 self._bind_parameter(parameter, annotation, argument, position, position < input_count)
-            except AxiscopeError as error:
-                raise self.source.locate(parameter, error) from None
         try:
             self.run(function.body)
         except AxiscopeError:
@@ -90,7 +89,7 @@ class NestReader(ScalarReader):
         name = parameter.arg
         if isinstance(annotation, ast.Subscript) and isinstance(annotation.slice, ast.Tuple):  # T.Buffer[(4,), "int8"]
             annotation = ast.copy_location(ast.Call(annotation.value, annotation.slice.elts, []), annotation)
-        kind = self.source.dotted(annotation.func if isinstance(annotation, ast.Call) else annotation)
+        kind = self.source.called(annotation) or self.source.dotted(annotation)
         dtype = kind.removeprefix("T.")
         if isinstance(argument, TensorType) and kind in ("T.Buffer", "T.handle"):
             buffer = self.names[name] = Buffer(self.source.spelling(parameter), argument, self.span, position, is_input)
@@ -134,9 +133,6 @@ class NestReader(ScalarReader):
             self._scopes.maps = scopes
             self.loops, self.guard, self.block, self._first_step_of = outer
 
-    def _name_of(self, syntax: ast.expr) -> str:
-        return self.source.dotted(syntax.func) if isinstance(syntax, ast.Call) else ""
-
     def execute(self, statement: ast.stmt) -> None:
         self.span = self.source.span(statement)
         match statement:
@@ -144,7 +140,7 @@ class NestReader(ScalarReader):
                 self._store(target, self.evaluate(value))
             case ast.AugAssign(target=ast.Subscript() as target, op=op, value=value):
                 self._store(target, self.operator(op, self.evaluate(target), self.evaluate(value)))
-            case ast.Assign(targets=[target], value=ast.Call() as value) if self._name_of(value) in DECLARATIONS:
+            case ast.Assign(targets=[target], value=ast.Call() as value) if self.source.called(value) in DECLARATIONS:
                 self.assign(target, self._declaration(target, value))
             case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
                 self._let(target, self.evaluate(value), getattr(statement, "annotation", None))
@@ -160,21 +156,23 @@ class NestReader(ScalarReader):
                         self.run(branch)
             case ast.With(items=[ast.withitem(context_expr=header, optional_vars=None)], body=body):
                 with self._scope():
-                    self._enter(self._name_of(header))
+                    self._enter(self.source.called(header))
                     self.run(body)
-            case ast.Expr(value=ast.Call(args=[argument], keywords=[]) as value) if self._name_of(value) == "T.where":
+            case ast.Expr(value=ast.Call(args=[argument], keywords=[]) as value) if (
+                self.source.called(value) == "T.where"
+            ):
                 self._current_block("T.where", at_top=True)
                 self.guard = both(self.guard, self.condition(argument))
-            case ast.Expr(value=ast.Call(args=[ast.Constant()]) as value) if self._name_of(value) == "T.evaluate":
+            case ast.Expr(value=ast.Call(args=[ast.Constant()]) as value) if self.source.called(value) == "T.evaluate":
                 pass
             case ast.Expr(value=value):
-                if self._name_of(value) not in _HINTS:
+                if self.source.called(value) not in _HINTS:
                     raise AxiscopeError(f"This gives {describe(self.evaluate(value))}, which nothing uses.")
             case _:
                 super().execute(statement)
 
     def _declaration(self, target: ast.expr, syntax: ast.Call) -> Any:
-        name = self._name_of(syntax)
+        name = self.source.called(syntax)
         at = 1 if name == "T.match_buffer" else 0 if name.endswith("_buffer") else None
         arguments = [self.shape(part) if n == at else self.evaluate(part) for n, part in enumerate(syntax.args)]
         value = DECLARATIONS[name](self, arguments, self.keywords(syntax, "shape"))
@@ -195,7 +193,7 @@ class NestReader(ScalarReader):
         self.assign(target, value)
 
     def _loop(self, target: ast.expr, header: ast.Call) -> None:
-        if (name := self._name_of(header)) not in RANGES:
+        if (name := self.source.called(header)) not in RANGES:
             self.evaluate(header)
             raise AxiscopeError("A loop runs over `range`, `T.serial` or `T.grid`.")
         values = []

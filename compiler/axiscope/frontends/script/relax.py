@@ -74,12 +74,10 @@ class RelaxReader(Evaluator):
                 self._read_attributes(call)
         for position, (parameter, annotation) in enumerate(self.source.parameters(function)):
             self.emit.builder.span = self.source.span(parameter)
-            try:
+            with self.source.blaming(parameter):
                 role: Literal["input", "weight"] = "input" if position < self._input_count else "weight"
                 name = self.source.spelling(parameter)
                 self.names[parameter.arg] = self._parameter(name, self.declaration(annotation), role)
-            except AxiscopeError as error:
-                raise self.source.locate(parameter, error) from None
         outputs = list(leaves(self._read_body(function)))
         if not outputs or not all(isinstance(output, Node) for output in outputs):
             raise self.source.error(function.body[-1], "The function must return a tensor or a tuple of tensors.")
@@ -121,7 +119,7 @@ class RelaxReader(Evaluator):
         if not isinstance(last, ast.Return) or last.value is None:
             raise self.source.error(last, f"`{function.name}` must end by returning its result.")
         self._begin(last, "result")
-        try:
+        with self.source.blaming(last):
             result = self.tensors(self.evaluate(last.value))
             if len(self._callers) == 1:
                 self._name_items(result, "result")
@@ -129,8 +127,6 @@ class RelaxReader(Evaluator):
                 self.emit.builder.span = self.source.span(function.returns)
                 self.conform(result, self.declaration(function.returns), "The result")
             return result
-        except (AxiscopeError, RecursionError) as error:
-            raise self.source.locate(last, error) from None
 
     def _inline(self, function: ast.FunctionDef, arguments: Sequence[Any]) -> Any:
         if function in self._callers or len(self._callers) >= MAX_CALL_DEPTH:

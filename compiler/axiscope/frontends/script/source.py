@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -89,6 +91,13 @@ class Source:
             error.args = (error.message, error.line, error.column)
         return error
 
+    @contextmanager
+    def blaming(self, syntax: Syntax) -> Iterator[None]:
+        try:
+            yield
+        except (AxiscopeError, RecursionError) as error:
+            raise self.locate(syntax, error) from None
+
     def spelling(self, syntax: ast.Name | ast.arg) -> str:
         """A variable's name as it was typed: Python's parser folds look-alikes, such as the two letters mu."""
         written = _NAME.match(self._lines[syntax.lineno - 1], syntax.col_offset)
@@ -117,12 +126,16 @@ class Source:
             self._names[written] = _RENAMED.get(short, short)
         return self._names[written]
 
+    def called(self, syntax: ast.AST) -> str:
+        """The dotted name that a call calls. Empty for anything else."""
+        return self.dotted(syntax.func) if isinstance(syntax, ast.Call) else ""
+
     def decorator(self, definition: ast.FunctionDef | ast.ClassDef) -> str:
         """The name of the definition's only decorator."""
         if len(definition.decorator_list) != 1:
             raise self.error(definition, "This needs one decorator: `@I.ir_module`, `@R.function` or `@T.prim_func`.")
         (decorator,) = definition.decorator_list
-        return self.dotted(decorator.func if isinstance(decorator, ast.Call) else decorator)
+        return self.called(decorator) or self.dotted(decorator)
 
     def parameters(self, function: ast.FunctionDef) -> list[tuple[ast.arg, ast.expr]]:
         """Each parameter with its declared type."""

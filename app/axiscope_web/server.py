@@ -5,8 +5,10 @@ import gc
 import logging
 import os
 import socket
+import sys
 import tempfile
 import threading
+from types import FrameType
 from typing import Any
 
 from flask import Flask
@@ -47,6 +49,8 @@ class _Gunicorn(BaseApplication):  # type: ignore[misc]
 
 
 class _WebProcess(ThreadWorker):  # type: ignore[misc]
+    _is_quitting = False
+
     def set_accept_enabled(self, enabled: bool) -> None:
         """Once stopping, refuse new connections. gunicorn would leave them waiting, and then drop them."""
         super().set_accept_enabled(enabled)
@@ -54,6 +58,12 @@ class _WebProcess(ThreadWorker):  # type: ignore[misc]
             for listener in self.sockets:
                 listener.close()
             logger.info("Stopping")
+
+    def handle_quit(self, number: int, frame: FrameType | None) -> None:
+        """Ctrl-C. It comes again from the master, and gunicorn's handler takes a lock that this thread may hold."""
+        if not self._is_quitting:
+            self._is_quitting = True
+            sys.exit(0)
 
 
 class _GunicornLog(Logger):  # type: ignore[misc]
@@ -113,6 +123,8 @@ def _options(service: Service, listener: socket.socket) -> dict[str, Any]:
         if process.pid == os.getpid():  # gunicorn's master calls this too, and its copy is for the next fork
             service.close()
             logger.info("Stopped")
+            if process.booted:  # or the master needs its exit status
+                os._exit(0)  # Python would wait for every thread, even one whose client has stalled
 
     return {
         "bind": f"fd://{listener.detach()}",

@@ -21,9 +21,7 @@ def unrounded(graph: Graph) -> Graph:
             nodes.append(replace(node, type=type, operands=operands, attributes=attributes, form=form))
         else:
             attributes = {"dtype": type.dtype}
-            nodes += (
-                node,
-                Node(node.name, type, "astype", (node,), attributes, form_of("astype", (node.type,), attributes)),
-            )
+            form = form_of("astype", (node.type,), attributes)
+            nodes += node, Node(node.name, type, "astype", (node,), attributes, form)
         wide[node] = nodes[-1]
     return Graph(tuple(nodes), tuple(wide[node] for node in graph.outputs))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import axiscope
-from axiscope.tuning.tuner import MAX_TRIALS as MAX_TRIALS
+from axiscope.tuning import MAX_TRIALS as MAX_TRIALS
 
 Json = dict[str, Any]
 

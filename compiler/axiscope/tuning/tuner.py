@@ -14,12 +14,12 @@ from axiscope.runtime.executable import Executable, Launch
 from axiscope.runtime.listing import distinct_kernels
 from axiscope.targets.records import find_record, hardware_of, save_record
 from axiscope.targets.space import DesignSpace, Trace, trace_text
+from axiscope.tuning import MAX_TRIALS
 from axiscope.tuning.evolution import SAMPLE, Evolution
 from axiscope.tuning.funnel import Funnel
 from axiscope.tuning.measuring import Measurer, Task
 
 Json = dict[str, Any]
-MAX_TRIALS = 100_000
 ROUND = 8
 FAILED = 100.0  # the ratio that the cost model learns for a candidate with none
 WORTH_STORING = 0.99  # of the best confirmed time so far

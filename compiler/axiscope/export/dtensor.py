@@ -1,11 +1,16 @@
 """The plan as PyTorch device meshes and DTensor placements."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from axiscope.export.blocks import Blocks, blocks_of, chunks, counts_of, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.tables import Tables
 from axiscope.export.text import comments
 from axiscope.export.tp_plan import tp_plan
 from axiscope.ir.dtensor import DTensor, Shard
+from axiscope.ir.mesh import DeviceMesh
 
 _IMPORTS = """
 import functools
@@ -57,10 +62,16 @@ _STAGES = "DTensor does not move a tensor between meshes. The plan's transfers a
 
 class _Torch:
     name = "DTensor"
+    other_mesh = "Its ids are sorted, so ranks swap shares: PyTorch's collectives take a group's ranks in that order."
     unordered = (
         "It cuts an axis as `torch.chunk` does. So collectives may differ from the plan's, and DTensor may refuse "
         "a view into heads."
     )
+
+    def mesh(self, mesh: DeviceMesh) -> DeviceMesh:
+        grid = np.reshape(mesh.devices, mesh.shape)
+        ascends = all((np.diff(grid, axis=axis) > 0).all() for axis in range(mesh.rank))
+        return mesh if ascends else replace(mesh, devices=tuple(sorted(mesh.devices)))
 
     def spell(self, tensor: DTensor, arrives: bool) -> str:
         entries = (f"Shard({entry.axis})" if isinstance(entry, Shard) else "Replicate()" for entry in tensor.layout)

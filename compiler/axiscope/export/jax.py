@@ -1,12 +1,14 @@
 """The plan as JAX meshes and partition specs."""
 
 import math
+import re
 
 from axiscope.export.blocks import Blocks, blocks_of, counts_of, even_chunks, outermost_first, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.tables import Tables
 from axiscope.export.text import comments, quoted
 from axiscope.ir.dtensor import DTensor
+from axiscope.ir.mesh import DeviceMesh
 
 _IMPORTS = """
 import functools
@@ -64,19 +66,24 @@ _STAGES = "A jitted function runs on one mesh. Write one for each stage, and cal
 
 class _Jax:
     name = "JAX"
+    other_mesh = "Its axes are called m0, m1 and so on, since XLA can abort on a name that is not plain ASCII."
     unordered = (
         "It cuts an axis into equal blocks, and where the devices do not divide the axis it splits it less or not "
         "at all. So memory and collectives may differ from the plan's."
     )
 
+    def mesh(self, mesh: DeviceMesh) -> DeviceMesh:
+        is_plain = all(re.fullmatch(r"[\w .-]+", name, re.ASCII) for name in mesh.names)
+        return mesh if is_plain else DeviceMesh.create(mesh.shape, devices=mesh.devices)
+
     def spell(self, tensor: DTensor, arrives: bool) -> str:
-        entries = ["None"] * tensor.type.rank
+        entries, axis_names = ["None"] * tensor.type.rank, self.mesh(tensor.mesh).names
         for axis, positions in splitting(tensor).items():
             positions = outermost_first(tensor, positions)
             # JAX pads what it computes, but refuses an array that arrives uneven.
             while arrives and tensor.type.shape[axis] % math.prod(counts_of(tensor, positions)):
                 positions = positions[:-1]
-            names = ", ".join(quoted(tensor.mesh.names[position]) for position in positions)
+            names = ", ".join(quoted(axis_names[position]) for position in positions)
             entries[axis] = f"({names})" if len(positions) > 1 else names or "None"
         return f"P({', '.join(entries)})"
 

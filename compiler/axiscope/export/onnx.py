@@ -9,30 +9,24 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from onnx import DeviceConfigurationProto, ModelProto, NodeProto, ShardedDimProto, ShardingSpecProto, TensorProto
+from onnx import DeviceConfigurationProto, ModelProto, NodeProto, ShardingSpecProto, TensorProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.export.blocks import Blocks, blocks_of, chunks, counts_of, outermost_first, splitting
+from axiscope.export.onnx_specs import spec_of
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import listed, printable
 from axiscope.frontends.onnx.bodies import names_read, subgraphs_of
 from axiscope.frontends.onnx.reader import OnnxProgram
 from axiscope.frontends.onnx.record import CONFIGURATION, RECORD_KEY, Record, digest_of
 from axiscope.frontends.onnx.storage import type_of
-from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
-from axiscope.ir.types import strides_of
 
 IR_VERSION = 11
 MAX_EMBEDDED_BYTES = 256 << 20
 MAX_LISTED_DEVICES = 1 << 25
 _NOTES_KEY = "axiscope.notes"
 _DATA_FIELDS = ("raw_data", "float_data", "int32_data", "string_data", "int64_data", "double_data", "uint64_data")
-_REMARKS = {
-    "uneven": "The shards of {} are unequal. ONNX leaves their borders to the back end; the plan rounds shares up.",
-    "lost": "ONNX cannot say the cut of {}, and that is lost: the spec splits the same axes into contiguous shards.",
-}
 
 
 def write_onnx(subject: Subject, preview: bool) -> Export:
@@ -137,7 +131,7 @@ class _Annotator:
         for node in model.graph.node:
             _remove(node.device_configurations, "configuration_id", CONFIGURATION)
             self._annotate_node(node)
-        notes = [_REMARKS[remark].format(listed(names)) for remark, names in self._remarks.items()]
+        notes = [remark.format(listed(names)) for remark, names in self._remarks.items()]
         if model.functions or any(any(subgraphs_of(node)) for node in model.graph.node):
             notes.append("Calls of functions and nodes with subgraphs have specs. The nodes inside them have none.")
         return notes
@@ -155,11 +149,11 @@ class _Annotator:
             is_placed = name in made or tensor.role in ("input", "weight") or tensor not in read
             layout = self._partition.program.placed[tensor].tensor if is_placed else read[tensor]
             if layout not in self._specs:
-                self._specs[layout] = _spec(layout)
+                self._specs[layout] = spec_of(layout)
             spec, remarks = self._specs[layout]
             configuration.sharding_spec.append(spec)
             configuration.sharding_spec[-1].tensor_name = name
-            for remark in remarks:
+            for remark in sorted(remarks):
                 self._remarks.setdefault(remark, []).append(name)
 
     def _as_read(self, results: list[Node], given: set[Node]) -> dict[Node, DTensor]:
@@ -181,58 +175,3 @@ def _sliced(held: DTensor, needed: DTensor) -> DTensor:
     """A full copy counts as split where each device reads its own share of it. An op may also read just a part."""
     shares = {position: shard for position, shard in needed.shards if shard.cut.is_partition}
     return held._replace(layout=tuple(entry or shares.get(position) for position, entry in enumerate(held.layout)))
-
-
-def _spec(tensor: DTensor) -> tuple[ShardingSpecProto, set[str]]:
-    """With the keys of the `_REMARKS` that apply."""
-    spec, remarks, coordinates = ShardingSpecProto(), set[str](), tensor.mesh.coordinates()
-    shards = [0] * len(coordinates)  # of each device, in row-major order of the split axes
-    for axis, positions in splitting(tensor).items():
-        positions = outermost_first(tensor, positions)
-        counts, blocks = counts_of(tensor, positions), blocks_of(tensor, positions)
-        # Devices with equal blocks share a shard. Empty blocks stay apart, as torch.chunk's last ones are.
-        numbers: dict[object, int] = {}
-        shard_of = [numbers.setdefault(block or number, len(numbers)) for number, block in enumerate(blocks)]
-        distinct = tuple(blocks[shard_of.index(number)] for number in range(len(numbers)))
-        dim = _factors(tensor.type.shape[axis], distinct) if blocks else None
-        if dim is None:
-            dim, shard_of = ShardedDimProto(), list(range(math.prod(counts)))
-            dim.simple_sharding.add(num_shards=len(shard_of))
-            remarks.add("lost")
-        elif len(set(map(length, distinct))) > 1:
-            remarks.add("uneven")
-        if count := max(shard_of):
-            dim.axis = axis
-            spec.sharded_dim.append(dim)
-        strides = list(zip(positions, strides_of(tuple(counts)), strict=True))
-        places = (sum(place[position] * stride for position, stride in strides) for place in coordinates)
-        shards = [shard * (count + 1) + shard_of[place] for shard, place in zip(shards, places, strict=True)]
-    holders: dict[int, list[int]] = {}
-    for shard, device in sorted(zip(shards, tensor.mesh.devices, strict=True)):
-        holders.setdefault(shard, []).append(device)
-    for shard, group in holders.items():
-        spec.device.append(group[0] if len(group) == 1 else -1 - shard)
-        if len(group) > 1:
-            spec.index_to_device_group_map.add(key=-1 - shard, value=group)
-    return spec, remarks
-
-
-def _factors(size: int, blocks: Blocks) -> ShardedDimProto | None:
-    """The axis as fused parts × units × the size of a unit, if chunking the units gives these blocks."""
-    parts = len(blocks[0])
-    if not parts or size % parts:
-        return None
-    period = size // parts
-    for unit in (1, math.gcd(period, *(stop for block in blocks for _, stop in block))):
-        repeated = (
-            tuple((base + start * unit, base + stop * unit) for base in range(0, size, period) for start, stop in block)
-            for block in chunks(period // unit, [len(blocks)])
-        )
-        if tuple(repeated) == blocks:
-            dim = ShardedDimProto()
-            for value, count in ((parts, 1), (period // unit, len(blocks)), (unit, 1)):
-                if value > 1 or count > 1:
-                    # A lone factor is the axis itself, whose size may be symbolic.
-                    dim.simple_sharding.add(dim_value=value if value < size else None, num_shards=count)
-            return dim
-    return None

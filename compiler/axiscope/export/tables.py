@@ -14,6 +14,7 @@ from axiscope.export.text import listed, pattern_of, printable, quoted
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
+from axiscope.ir.mesh import DeviceMesh
 from axiscope.sharding.legalize import Step
 
 _FEWEST_FOLDED = 3
@@ -46,7 +47,11 @@ _CUTS = {
 
 class Framework(Protocol):
     name: str
+    other_mesh: str  # a sentence on what `mesh` changes, and why
     unordered: str  # a sentence on what `place` does with a cut that the framework cannot say
+
+    def mesh(self, mesh: DeviceMesh) -> DeviceMesh:
+        """The nearest one that it can take."""
 
     def spell(self, tensor: DTensor, arrives: bool) -> str:
         """Its placement, as code. One that `arrives` is put on the devices, and is not computed there."""
@@ -108,6 +113,9 @@ class Tables:
             for blocks in cuts.values():
                 kinds.setdefault(_kind(blocks), []).append(node.name)
         notes = [self._subject.layout_note, *self._subject.general_notes]
+        for number, mesh in enumerate(self._subject.meshes):
+            if self._framework.mesh(mesh) != mesh:
+                notes.append(f"Mesh {number} is not quite the plan's. {self._framework.other_mesh}")
         if fine := kinds.pop("fine", None):
             notes.append(f"The plan's cut of {listed(fine)} is lost: it has more than {MAX_PIECES:,} pieces.")
         notes += (f"{name} cannot say the cut of {listed(names)}: {_CUTS[kind]}." for kind, names in kinds.items())
@@ -130,7 +138,7 @@ class Tables:
         """The tables, and the functions that read them."""
         meshes = (
             f"({list(mesh.devices)}, {mesh.shape}, ({', '.join(map(quoted, mesh.names))}{',' * (mesh.rank == 1)})),"
-            for mesh in self._subject.meshes
+            for mesh in map(self._framework.mesh, self._subject.meshes)
         )
         aliases = (f"{quoted(alias)}: {quoted(node.name)}," for node in self._parameters for alias in node.aliases)
         tables = [

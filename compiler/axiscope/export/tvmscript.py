@@ -7,6 +7,7 @@ so the calls carry the placements that were found. The script is read back, to s
 from collections.abc import Collection
 from dataclasses import replace
 
+from axiscope.errors import AxiscopeError
 from axiscope.export.blocks import blocks_of, counts_of, even_chunks, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import comments, listed
@@ -35,6 +36,8 @@ def write_tvmscript(subject: Subject) -> Export:
         notes.append("The weights are parameters, and their values are not in the script.")
     if script.left_out:
         notes.append(f"Large or empty constants are parameters too, without their values: {listed(script.left_out)}.")
+    if '"checked_index"' in script.text:
+        notes.append("To compile the script in TVM, supply `checked_index(index, size)`, which gives the index back.")
     if script.astray:
         notes.append(f"Read back, the script places {listed(node.name for node in script.astray)} differently.")
     elif _collectives(script.partition) != _collectives(partition):
@@ -57,7 +60,10 @@ class _Script:
         parameters = (node for node in program.graph.nodes if node.role in ("input", "weight"))
         self.text = printer.script({node: node.name for node in parameters if printer.names[node] != node.name})
         self.left_out = [printer.names[node] for node in printer.left_out]
-        read = read_script(self.text, {})
+        try:
+            read = read_script(self.text, {})
+        except AxiscopeError as error:  # its line is not one of the user's
+            raise AxiscopeError(f"The program cannot be written as a script. {error.message}") from None
         self.partition = Partitioner(read, read.meshes).partition([])
         self.astray = [
             node
@@ -78,6 +84,8 @@ def _with_calls(subject: Subject, annotated: Collection[Node]) -> tuple[Program,
         nodes.append(copy)
         if node.op == "annotate_sharding":
             copy.attributes = {}  # whether it was a redistribute or a copy to a target
+        elif _is_beyond_tvm(node):
+            copy.op, copy.attributes = "call_tir", {"function": node.op}
         if node not in annotated:
             continue
         is_parameter, annotation = node.role in ("input", "weight"), _annotation(partition, node)
@@ -95,6 +103,23 @@ def _with_calls(subject: Subject, annotated: Collection[Node]) -> tuple[Program,
         annotations[read_as[node]] = annotation
     outputs = tuple(read_as[node] for node in graph.outputs)
     return Program(Graph(tuple(nodes), outputs), subject.meshes, annotations), copies
+
+
+def _is_beyond_tvm(node: Node) -> bool:
+    """Whether TVM's op of this name refuses this use, or gives it another type. A loop nest says it instead."""
+    dtypes = [operand.type.dtype for operand in node.operands]
+    match node.op:
+        case "logical_not" | "logical_and" | "logical_or" | "logical_xor" | "where":
+            return dtypes[0] != "bool"
+        case "gather_nd":
+            return dtypes[1] != "int64"
+        case "arange":
+            return bool(node.attributes["step"] < 0)
+        case "strided_slice":
+            return any(abs(stride) >= 2**31 for stride in node.attributes["strides"])
+        case "reshape":
+            return node.type.size == 0
+    return node.op == "full"
 
 
 def _annotation(partition: Partition, node: Node) -> Annotation:

@@ -93,7 +93,7 @@ class _BlockPrinter:
             self._names[total] = element
             value = Call(value.dtype, value.combiner, (total, value.body))
         for number, part in enumerate(self._repeated(value)):
-            lines.append(f"shared{number} = {self._text(part, TRUE)}")
+            lines.append(f"shared{number}: T.let = {self._text(part, TRUE)}")
             self._names[part] = f"shared{number}"
         lines = [f'with T.sblock("{buffer}"):', *indented([*lines, f"{element} = {self._text(value, TRUE)}"])]
         extents = ", ".join(str(loop.extent) for loop in loops)

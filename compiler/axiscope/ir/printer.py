@@ -93,7 +93,7 @@ class ScriptPrinter:
         if node.op == "call_packed":
             literals = map(_literal, node.attributes.get("arguments", ()))
             arguments = ", ".join([_literal(node.attributes["function"]), *operands, *literals])
-            return f"{name} = R.call_packed({arguments}, sinfo_args={type})"
+            return f"{name} = R.call_packed({arguments}, ty_args={type})"
         if node.attributes.get("function") == "to_vdevice" and node.op == "annotate_sharding":
             return f"{name} = R.to_vdevice({operands[0]}, {_literal(self._program.targets[node])})"
         if node.op == "annotate_sharding" and (annotation := self._program.annotations.get(node)):

@@ -1,4 +1,4 @@
-"""axe-core's serious findings."""
+"""axe-core's serious findings, and the parts of a view that are too wide for it."""
 
 from pathlib import Path
 
@@ -9,6 +9,8 @@ FINDINGS = """async ([part, rules]) => {
   return violations.filter(({impact}) => ["serious", "critical"].includes(impact))
     .flatMap(({id, nodes}) => nodes.map(({html, failureSummary}) => `${id} at ${html}: ${failureSummary}`));
 }"""
+OVERFLOW = """view => [view, ...view.querySelectorAll(".report, .card, .stage, .table-scroller")]
+  .filter(part => part.scrollWidth > part.clientWidth + 1).map(part => part.className)"""
 # Only colours differ between the themes.
 THEMES = {"light": None, "dark": ["color-contrast", "link-in-text-block"]}
 

@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
+from browser.accessibility import OVERFLOW, findings
 from browser.explorer import MLP, PATIENCE_MS
-from browser.test_view_access import AXE, OVERFLOW, SERIOUS_FINDINGS
 
 # Sizes that no other test has, since the server's tuning records are shared.
 TUNED = {"program": {"source": MLP.replace("(16, 32)", "(19, 32)")}}
@@ -13,10 +13,7 @@ EDITED = {"program": {"source": MLP.replace("(16, 32)", "(21, 32)")}}
 
 
 def assert_accessible(explorer):
-    explorer.page.evaluate(AXE.read_text())
-    for scheme in ("light", "dark"):
-        explorer.page.emulate_media(color_scheme=scheme)
-        assert explorer.page.evaluate(SERIOUS_FINDINGS) == [], scheme
+    assert findings(explorer, ".view-body") == []
     assert explorer.view.evaluate(OVERFLOW) == []
 
 

@@ -3,12 +3,10 @@
 import onnx
 from playwright.sync_api import expect
 
-from browser.accessibility import findings
+from browser.accessibility import OVERFLOW, findings
 from browser.explorer import model_bytes
 
 MARKUP = "<img src=x onerror=alert(1)>"
-OVERFLOW = """view => [view, ...view.querySelectorAll(".report, .card, .stage, .table-scroller")]
-  .filter(part => part.scrollWidth > part.clientWidth + 1).map(part => part.className)"""
 
 
 def test_views_fit_and_have_no_serious_finding_on_a_phone(new_explorer):

@@ -84,7 +84,7 @@ class _Axis:
             room = (high / low) ** 0.15
             self.ends = [low / room, high * room]
         else:
-            room = 0.2 * max(high - low, high / 10) or 1
+            room = 0.2 * max(high - low, high / 4) or 1
             self.ends = [max(0, low - room), high + room]
         self.layout: Json = {"title": {"text": f"{title}, {name}"}, "range": [*map(self.position, self.ends)]}
         if self.is_log:

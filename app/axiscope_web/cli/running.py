@@ -38,8 +38,9 @@ def run(
         cluster = _join_cluster() if is_launched() and engine != "local" else None
     on_error, is_first = cluster and cluster.abort, cluster is None or cluster.WORLD.rank == 0
     with reporting_errors(on_error=on_error):
-        fields = {"hardware": hardware, "dtype": dtype, "engine": engine}
-        request = build_request(program, mesh=mesh, shard=shard, dims=dim, devices=device, **fields)
+        request = build_request(
+            program, mesh=mesh, shard=shard, dims=dim, devices=device, hardware=hardware, dtype=dtype, engine=engine
+        )
         arrays = read_arrays(inputs) if inputs and is_first else {}
         for path in (outputs, trace) if is_first else ():
             check_output(path, request)

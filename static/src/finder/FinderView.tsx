@@ -23,7 +23,7 @@ export function FinderView() {
       {job && <Outcome job={job} />}
       {job && report && report.points.length > 0 && (
         <section class="card flush found-plans">
-          <JobChart kind="search" job={job.id} version={report.points.length} />
+          <JobChart kind="search" job={job.id} version={report.seconds} />
           <FoundTable report={report} />
         </section>
       )}

@@ -66,6 +66,7 @@ def test_a_script_reads_the_same_however_it_is_saved(text, line, column, opened)
 def test_another_encoding_is_named_at_its_first_odd_byte(opened):
     assert place_of_refusal(opened, PLAIN.encode("latin-1", "replace"), "Save the script as UTF-8") == (3, 9)
     assert place_of_refusal(opened, PLAIN.encode("utf-16"), "Save the script as UTF-8") == (1, 1)
+    assert place_of_refusal(opened, b"```py\x8f\n" + PLAIN.encode(), "Save the script as UTF-8") == (1, 6)
 
 
 def test_a_line_in_pythons_own_message_is_right_under_an_indent(opened):

@@ -40,10 +40,10 @@ class Source:
         if len(text) > MAX_CHARACTERS:
             raise AxiscopeError(f"The script passes the limit of {MAX_CHARACTERS:,} characters.", 1, 1)
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        text = without_markdown(text.replace("\xa0", " "))  # a web page indents code with no-break spaces
         if stray := re.search("[\0\ud800-\udfff]", text):
             before = text[: stray.start()].split("\n")
             raise AxiscopeError("This is not UTF-8 text. Save the script as UTF-8.", len(before), len(before[-1]) + 1)
+        text = without_markdown(text.replace("\xa0", " "))  # a web page indents code with no-break spaces
         # An indented script is parsed as the body of an `if`, which leaves every column where it was.
         first = _FIRST_CODE.search(text)
         self._added_lines = int(bool(first and first[1]))

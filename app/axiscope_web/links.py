@@ -11,7 +11,7 @@ from axiscope_web.uploads import holding_upload
 
 
 def save_link(store: Store, request: dict[str, Any], view: dict[str, Any]) -> str:
-    """Store a valid request and return the link's id. Raises AxiscopeError if its program cannot be held fast."""
+    """Store a valid request and return the link's id. Raises AxiscopeError if its upload is missing."""
     request = _pin_commit(inline_example(request))  # examples change between releases, and branches move
     upload_id = request["program"].get("upload")
     with nullcontext() if upload_id is None else holding_upload(upload_id):
@@ -24,6 +24,6 @@ def _pin_commit(request: dict[str, Any]) -> dict[str, Any]:
         return request
     try:
         commit = resolve_commit(program["hub"], program.get("revision"), program.get("file"))
-    except AxiscopeError as error:
-        raise AxiscopeError(f"{error.message} A link must know its model's commit, so none was made.") from None
+    except AxiscopeError:
+        return request  # it has never planned here, so this is a link to an error, and there is no plan to preserve
     return request | {"program": program | {"revision": commit}}

@@ -1,8 +1,9 @@
 """The warm processes that plan requests, so that no program can stall the web process or fill its memory."""
 
+import itertools
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +40,7 @@ class Planners:
         workers = (Worker("axiscope-planner", QUESTIONS_PER_PROCESS, answers.prepare) for _ in range(settings.planners))
         self._planners = [_Planner(worker) for worker in workers]
         self._changed = threading.Condition()
-        self._waiting: Counter[bool] = Counter()  # with the token, and without
+        self._waiting: dict[object, Question[Any]] = {}  # in the order of arrival
         self._closed = threading.Event()
 
     def start(self) -> None:
@@ -68,27 +69,42 @@ class Planners:
                 planner.worker.close()
 
     def _take(self, question: Question[Any]) -> _Planner:
-        keys, is_trusted = set(question.keys), question.may_download
-        deadline = time.monotonic() + self._settings.max_plan_seconds
+        ticket, deadline = object(), time.monotonic() + self._settings.max_plan_seconds
         with self._changed:
-            while not self._closed.is_set():
-                now = time.monotonic()
-                candidates = self._candidates(keys, is_trusted)
-                if free := [planner for planner in candidates if planner.question is None]:
-                    chosen = max(free, key=lambda planner: (planner.worker.is_alive, len(keys & {*planner.keys})))
-                    chosen.question, chosen.since = question, now
-                    return chosen
-                is_stalled = all(now - planner.since > PATIENCE_SECONDS for planner in candidates)
-                if now > deadline or (is_stalled and self._waiting[is_trusted] >= MAX_WAITING):
-                    limit = self._settings.describe("planners")
-                    raise ServiceUnavailable(f"The server's {limit} planners are busy.", retry_after=2)
-                self._waiting[is_trusted] += 1
-                self._changed.wait(PATIENCE_SECONDS / 4)
-                self._waiting[is_trusted] -= 1
+            self._waiting[ticket] = question
+            try:
+                while not self._closed.is_set():
+                    if chosen := self._turn_of(ticket, deadline):
+                        chosen.question, chosen.since = question, time.monotonic()
+                        return chosen
+                    self._changed.wait(PATIENCE_SECONDS / 4)
+            finally:
+                del self._waiting[ticket]
+                self._changed.notify_all()
         raise ServiceUnavailable("The server is stopping.", retry_after=5)
 
-    def _candidates(self, keys: set[str], is_trusted: bool) -> list[_Planner]:
+    def _turn_of(self, ticket: object, deadline: float) -> _Planner | None:
+        """A free planner that no earlier question is waiting for."""
+        question, now = self._waiting[ticket], time.monotonic()
+        earlier = [
+            self._waiting[other] for other in itertools.takewhile(lambda each: each is not ticket, self._waiting)
+        ]
+        candidates, claimed = (
+            self._candidates(question),
+            {each for other in earlier for each in self._candidates(other)},
+        )
+        if free := [planner for planner in candidates if planner.question is None and planner not in claimed]:
+            return max(free, key=lambda planner: (planner.worker.is_alive, len({*question.keys} & {*planner.keys})))
+        is_stalled = all(planner.question and now - planner.since > PATIENCE_SECONDS for planner in candidates)
+        ahead = sum(other.may_download == question.may_download for other in earlier)
+        if now > deadline or (is_stalled and ahead >= MAX_WAITING):
+            limit = self._settings.describe("planners")
+            raise ServiceUnavailable(f"The server's {limit} planners are busy.", retry_after=2)
+        return None
+
+    def _candidates(self, question: Question[Any]) -> list[_Planner]:
         """The planners of which a question takes the next that is free."""
+        keys, is_trusted = set(question.keys), question.may_download
         busy = {planner: planner.question for planner in self._planners if planner.question}
         if making := [planner for planner, asked in busy.items() if keys == set(asked.keys)]:
             return making

@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -24,6 +25,7 @@ from axiscope.sharding.cost import device_costs, predicted_seconds
 
 MAX_SEARCH_SECONDS = 86_400
 SOLVING_SHARE = 0.8  # of the time for one plan; the rest is for shortening its rules
+TRADING_SECONDS = 4
 CORRECTIONS = 3
 
 
@@ -112,7 +114,7 @@ class _Search:
             solver.consider(self._starts(meshes[0]))
             best = findings.best()
             to_beat = best["seconds"] * (1 - SAME_TIME) if best and not with_trade_offs else math.inf
-            found = self._add(solver, self._limit, len(candidates) - number, to_beat)
+            found = self._add(solver, self._limit, partial(self._share, len(candidates) - number), to_beat)
             findings.stopped_on_time |= found.stopped_on_time
             findings.bounds.append(found.bound)
             searched.append((solver, found))
@@ -142,17 +144,22 @@ class _Search:
             yield [(pattern, Placement.parse(f"{text}, {text}")) for pattern, text in point["shard"]]
 
     def _trade(self, solver: Solver, fastest: Found, meshes_left: int) -> None:
-        least, most = solver.leanest(self._share(3 * meshes_left)).trial.peak_bytes, fastest.trial.peak_bytes
+        """Points for the plot. They are not the answer, so none is given long."""
+
+        def deadline() -> float:
+            return min(self._share(3 * meshes_left), time.monotonic() + TRADING_SECONDS)
+
+        least, most = solver.leanest(deadline()).trial.peak_bytes, fastest.trial.peak_bytes
         # The last few bytes cost much time, and make a poor plan.
         for limit in (1.02 * least, math.sqrt(least * most)):
             if 1.01 * least < limit < 0.95 * most and time.monotonic() < self._deadline:
-                self._add(solver, limit, 2 * meshes_left)
+                self._add(solver, limit, deadline)
 
-    def _add(self, solver: Solver, limit: float, searches_left: int, to_beat: float = math.inf) -> Found:
+    def _add(self, solver: Solver, limit: float, deadline: Callable[[], float], to_beat: float = math.inf) -> Found:
         """Search, and measure the answer on the whole program, which may need more memory than the short one."""
         allowed = limit
         for _ in range(CORRECTIONS):
-            found = solver.fastest(allowed, self._share(searches_left), to_beat)
+            found = solver.fastest(allowed, deadline(), to_beat)
             trial = found.trial
             if to_beat < math.inf and (trial.peak_bytes > allowed or trial.seconds >= to_beat):
                 return found

@@ -96,14 +96,13 @@ def test_a_model_that_was_never_planned_is_pinned_without_a_download(client, hub
     assert hub.downloads == []
 
 
-def test_without_the_hub_only_a_known_commit_is_linked(client, hub, monkeypatch):
+def test_without_the_hub_only_a_known_commit_is_pinned(client, hub, monkeypatch):
     planned, _ = hub.revisions["org/llama", "main"]
     assert layers(client, {"program": {"hub": "org/llama"}}) == 1
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     assert stored_request(client, {"hub": "org/llama"})["program"]["revision"] == planned
     assert stored_request(client, {"hub": "org/other", "revision": "a" * 40})["program"]["revision"] == "a" * 40
-    refusal = problem(client.post("/api/v1/links", json={"request": {"program": {"hub": "org/other"}}}), 422)
-    assert re.search("`org/other` cannot be fetched.*none was made", refusal)
+    assert stored_request(client, {"hub": "org/other"})["program"] == {"hub": "org/other"}
 
 
 def test_a_number_that_json_cannot_return_is_refused(client):

@@ -20,7 +20,8 @@ from axiscope.ops.reference import evaluate_op
 
 MAX_FOLDED_ELEMENTS = 1 << 20
 # Once this much has been folded in all, only results as small as a shape still are.
-_FOLDING_BUDGET_BYTES = 1 << 28
+MAX_FOLDED_BYTES = 1 << 28
+MAX_FOLDING_STEPS = 1 << 31  # elements visited, in all
 _SHAPE_ELEMENTS = 64
 _MAX_CONSTANT_ELEMENTS = 1 << 24
 # Their references pad the data first, which can take far more memory than the result does.
@@ -39,7 +40,7 @@ class Tensors:
         self._by_name: dict[str, Node] = {}
         self._file, self._data = file, data
         self._near: set[Node] = set()  # the weights that are quick to read
-        self._folded_bytes = 0
+        self._folded_bytes = self._folding_steps = 0
 
     def define(self, name: str, node: Node) -> None:
         if self._by_name.setdefault(name, node) is not node:
@@ -73,16 +74,24 @@ class Tensors:
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
         """The result of an op: its operand if it does nothing, and a constant if it is small and can be known now."""
-        result = form_of(op, tuple(operand.type for operand in operands), attributes).result
+        form = form_of(op, tuple(operand.type for operand in operands), attributes)
+        result = form.result
         if op in _VANISHING and [operand.type for operand in operands] == [result]:
             return operands[0]
         if op in _NEVER_FOLDED or not self._affords(result) or any(node.role != "constant" for node in operands):
             return self.builder.apply(op, operands, "", **attributes)
+        steps = max([result.size, *(type.size for type in form.operands if form.reductions)])
+        steps = result.size * form.operands[0].shape[-1] if op == "matmul" else steps
+        if self._folding_steps + steps > MAX_FOLDING_STEPS and steps > _SHAPE_ELEMENTS:
+            if result.size > _SHAPE_ELEMENTS:  # no shape needs it, so a kernel can compute it
+                return self.builder.apply(op, operands, "", **attributes)
+            raise AxiscopeError(f"folding the model's constants passes the limit of {MAX_FOLDING_STEPS:,} steps")
+        self._folding_steps += steps
         self._folded_bytes += result.bytes
         return self.builder.constant("", evaluate_op(op, [node.attributes["value"] for node in operands], attributes))
 
     def _affords(self, result: TensorType) -> bool:
-        return result.size <= (MAX_FOLDED_ELEMENTS if self._folded_bytes < _FOLDING_BUDGET_BYTES else _SHAPE_ELEMENTS)
+        return result.size <= (MAX_FOLDED_ELEMENTS if self._folded_bytes < MAX_FOLDED_BYTES else _SHAPE_ELEMENTS)
 
     def finish(self, output_names: Sequence[str]) -> Graph:
         """The graph of all inputs and whatever the outputs need, with its tensors named."""

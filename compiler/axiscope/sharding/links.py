@@ -186,12 +186,14 @@ class OpAxes:
 
 def _is_lookup(form: Form, operand: int, index: Expr, size: int) -> bool:
     """Whether each result reads one position, given by data. Its holder computes the result, and the others zero."""
+    if not loads_in(index):
+        return False
     checks = checks_in(form.body)
     is_in_range = is_within(index, size) or (index in checks and index.children[1] is const(size))
     is_summed = form.outer_reduction is None or form.outer_reduction.combiner == "add"
     # What the others read of the operand is garbage, which must not fail a check.
     feeds_a_check = any(load.operand == operand for check in checks for load in loads_in(check))
-    is_one_per_result = bool(loads_in(index)) and index.variables <= set(form.loops) and not reductions_in(index)
+    is_one_per_result = index.variables <= set(form.loops) and not reductions_in(index)
     return is_one_per_result and is_in_range and is_summed and not feeds_a_check
 
 

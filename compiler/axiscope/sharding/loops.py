@@ -6,6 +6,7 @@ so where the tensors around the op disagree, the choice that moves the fewest by
 
 import itertools
 import math
+from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from axiscope.sharding.redistribute import sent_bytes
 from axiscope.sharding.volume import covers
 
 MAX_COMBINATIONS = 128
+MOST_OFFERS = 8  # for one loop. The operands of a long concat all offer the same cut, and each looks at all the others
 
 
 class LoopSplit(NamedTuple):
@@ -63,9 +65,10 @@ def _options(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, posit
         shard = held[link.operand]
         return shard.cut if shard and shard.axis == link.axis else None
 
-    offered = []
+    offered, offers = [], Counter[Var]()
     for link in axes.links:
-        if cut := cut_of(link):
+        if (cut := cut_of(link)) and offers[link.loop] < MOST_OFFERS:
+            offers[link.loop] += 1
             follows = following_cut(axes, link, cut, devices, cut_of)
             if follows and (follows.is_partition or link.loop not in axes.combiners):
                 offered.append(LoopSplit(link.loop, follows))

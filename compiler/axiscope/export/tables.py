@@ -137,7 +137,7 @@ class Tables:
     def code(self) -> str:
         """The tables, and the functions that read them."""
         meshes = (
-            f"({list(mesh.devices)}, {mesh.shape}, ({', '.join(map(quoted, mesh.names))}{',' * (mesh.rank == 1)})),"
+            f"({_ids(mesh)}, {mesh.shape}, ({', '.join(map(quoted, mesh.names))}{',' * (mesh.rank == 1)})),"
             for mesh in map(self._framework.mesh, self._subject.meshes)
         )
         aliases = (f"{quoted(alias)}: {quoted(node.name)}," for node in self._parameters for alias in node.aliases)
@@ -208,6 +208,11 @@ class Tables:
             for name, entry in entries.items():
                 if entry != usual or is_shadowed:
                     yield f"{quoted(name)}: {entry or 'None,'}"
+
+
+def _ids(mesh: DeviceMesh) -> str:
+    run = range(mesh.devices[0], mesh.devices[0] + mesh.size)
+    return f"list({run})" if mesh.size > 8 and mesh.devices == tuple(run) else str(list(mesh.devices))
 
 
 def _table(meaning: str, name: str, rows: Iterable[str], brackets: str = "{}") -> str:

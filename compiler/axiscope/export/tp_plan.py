@@ -72,9 +72,10 @@ def _split_axis(subject: Subject, node: Node) -> int | None:
 
 
 def _check_collectives(subject: Subject, styles: dict[str, str]) -> None:
-    for block in ("self_attn", "mlp"):
-        if len({style == _WHOLE for module, style in styles.items() if f".{block}." in module}) > 1:
-            raise _MisfitError(f"only some of the projections in `{block}` are split")
+    split = {_block_of(module) for module, style in styles.items() if style != _WHOLE}
+    for module, style in styles.items():
+        if style == _WHOLE and _block_of(module) in split:
+            raise _MisfitError(f"only some of the projections in `{_block_of(module)}` are split")
     # What each op computes is compared, since an annotation can split an activation at no cost.
     for step in subject.partition.program.steps:
         node, module = step.node, pattern_of(".".join(step.node.scope))
@@ -84,12 +85,10 @@ def _check_collectives(subject: Subject, styles: dict[str, str]) -> None:
                 raise _MisfitError(f"no style makes the {step.exchange.kind} of `{node.name}`")
         elif node.name.endswith("_heads") and _split_axis(subject, node) not in (None, 2):
             raise _MisfitError(f"the plan does not split `{node.name}` by heads")
-        elif step.tensor.shards and not _is_in_split_module(module, styles):
+        elif step.tensor.shards and _block_of(module) not in split:
             raise _MisfitError(f"no style splits `{node.name}`")
 
 
-def _is_in_split_module(module: str, styles: dict[str, str]) -> bool:
-    block = ".".join(module.split(".")[:4])
-    return any(style != _WHOLE and f"{name}.".startswith(f"{block}.") for name, style in styles.items()) and (
-        block in styles or block.endswith((".self_attn", ".mlp"))
-    )
+def _block_of(module: str) -> str:
+    """`model.layers.*.mlp` for anything inside it. The embedding and the head are blocks of their own."""
+    return ".".join(module.split(".")[:4])

@@ -36,7 +36,7 @@ format: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff format
 	npm run format
 
-# The tests need Chromium, MPICH and a Vulkan driver.
+# The tests need Chromium, MPICH, a Vulkan driver, curl and jq.
 programs:
 	@.ci/install-programs
 

@@ -61,7 +61,7 @@ def test_shard_inspect_run_and_share_a_model(explorer, new_explorer):
     expect(explorer.view.get_by_role("heading", name="Matches unsharded")).to_be_visible(timeout=PATIENCE_MS)
     expect(explorer.totals).to_contain_text("Matches unsharded")
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download outputs").click()
+        page.get_by_role("button", name="Download outputs").click()
     with np.load(download.value.path()) as outputs:
         assert outputs.files
         assert all(np.isfinite(outputs[name]).all() for name in outputs.files)

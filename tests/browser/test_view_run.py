@@ -22,7 +22,7 @@ def test_a_run_gives_a_timeline_and_its_trace(mlp):
     mlp.wait()
     expect(mlp.view).to_contain_text("device 3")
     with mlp.page.expect_download() as download:
-        mlp.view.get_by_role("link", name="Download Chrome trace").click()
+        mlp.view.get_by_role("button", name="Download Chrome trace").click()
     assert json.loads(download.value.path().read_text())["traceEvents"]
 
 

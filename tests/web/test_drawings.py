@@ -188,7 +188,7 @@ def test_the_command_draws_what_rest_does(client, tmp_path, view):
     assert (tmp_path / "out.svg").read_bytes() == expected
 
 
-@pytest.mark.parametrize(("name", "cause"), [("out.png", "is SVG"), ("no/out.svg", "No such file")])
+@pytest.mark.parametrize(("name", "cause"), [("out.png", "is SVG"), ("no/out.svg", "no folder")])
 def test_the_command_refuses_a_file_that_it_cannot_write(tmp_path, name, cause):
     result = CliRunner().invoke(commands, ["draw", "mlp", "-o", str(tmp_path / name)])
     assert (result.exit_code, list(tmp_path.iterdir())) == (1, [])

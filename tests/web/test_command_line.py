@@ -310,3 +310,9 @@ def test_an_exported_model_is_the_same_piped_or_saved_and_keeps_its_plan():
     assert invoke(*command, "-o", "split.onnx").stdout == ""
     assert invoke(*command).stdout_bytes == Path("split.onnx").read_bytes()
     assert "4 all_reduce" in rows(invoke("plan", "split.onnx", "--dim", "batch=2,seq=5"))
+
+
+def test_equal_layers_share_a_row():
+    shown = rows(invoke("plan", "gpt2", "--dim", "seq=500"))
+    assert any(row.startswith("transformer.h.*.mlp.c_fc.weight ×12 weight") for row in shown)
+    assert any(row.startswith("all_reduce transformer.h.*.mlp.c_proj.product ×12 tp 2.197 MiB") for row in shown)

@@ -117,9 +117,10 @@ def test_the_script_served_is_the_package_s(client):
 
 
 def search_figure(limit, *points):
-    """Each point is a mesh's one axis, GiB and milliseconds."""
+    """Each point is a mesh's outer axis, GiB and milliseconds. Only `dp` has an inner one."""
     found = [
-        {"mesh": [[axis, 8]], "peak_bytes": size << 30, "seconds": time / 1e3, "sent_bytes": 0, "fits": size <= limit}
+        {"mesh": [[axis, 2], ["tp", 4]] if axis == "dp" else [[axis, 8]], "sent_bytes": 0}
+        | {"peak_bytes": size << 30, "seconds": time / 1e3, "fits": size <= limit}
         for axis, size, time in points
     ]
     figure = search.figure({"memory_limit": limit << 30, "points": found, "best": 2 if found[2:] else None})
@@ -128,9 +129,9 @@ def search_figure(limit, *points):
 
 
 def test_a_search_is_drawn_with_a_hue_for_each_mesh_and_its_limit():
-    figure = search_figure(32, ("tp", 40, 300), ("dp", 18, 700), ("tp", 20, 400))
+    figure = search_figure(32, ("tp", 40, 300), ("dp", 18, 700), ("sp", 20, 400))
     _, limit, tp, dp = figure["data"]
-    assert (tp["name"], tp["x"], tp["y"]) == ("tp=8", [20, 40], pytest.approx([400, 300]))
+    assert (tp["name"], tp["x"], tp["y"]) == ("mesh of 8", [20, 40], pytest.approx([400, 300]))
     assert tp["customdata"] == [{"point": 2}, {"point": 0}]
     assert len({tp["marker"]["color"], dp["marker"]["color"], limit["line"]["color"]}) == 3
     assert (limit["name"], limit["x"]) == ("limit, 32 GiB (34.4 GB)", [32, 32])
@@ -145,5 +146,5 @@ def test_a_search_s_axes_hold_all_its_points_however_they_lie():
     assert layout["annotations"][0]["x"] == pytest.approx(1)
     alone = search_figure(80, (MARKUP, 1, 0))
     assert "far to the right" in alone["layout"]["meta"]["summary"]
-    assert "<" not in alone["data"][0]["name"]
+    assert "<" not in re.sub("</?b>|<br>", "", alone["data"][0]["hovertext"][0])
     assert search_figure(80)["data"] == []

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from plotly import graph_objects
 
 from axiscope_web.charts import figures
-from axiscope_web.charts.figures import GREY, OKABE_ITO, VERMILLION, Json, escape, hover_text
+from axiscope_web.charts.figures import GREY, OKABE_ITO, VERMILLION, Json, hover_text
 from axiscope_web.wording import (
     BYTE_UNITS,
     TIME_UNITS,
     format_bytes,
     format_decimal,
     format_seconds,
-    shorten,
     unit_for,
 )
 
@@ -26,7 +25,7 @@ WIDEST_LINEAR = 5
 
 
 def figure(report: Json) -> Json:
-    """Each mesh has a trace, and each mark's `customdata` has its index in the report's `points`."""
+    """Each shape of mesh has a trace, and each mark's `customdata` has its index in the report's `points`."""
     points, limit = report["points"], report["memory_limit"]
     if not points:
         return figures.figure([], {}, title=TITLE, summary="No plan has been found.", rows=[])
@@ -38,7 +37,7 @@ def figure(report: Json) -> Json:
 
     by_mesh: dict[str, list[int]] = defaultdict(list)
     for index, point in enumerate(points):
-        by_mesh[_mesh_name(point)].append(index)
+        by_mesh[f"mesh of {' × '.join(str(size) for _, size in point['mesh']) or 1}"].append(index)
     traces = []
     for number, (mesh, members) in enumerate(by_mesh.items()):
         members.sort(key=places.__getitem__)
@@ -47,7 +46,7 @@ def figure(report: Json) -> Json:
             graph_objects.Scatter(
                 x=[places[index][0] for index in members],
                 y=[places[index][1] for index in members],
-                name=escape(shorten(mesh, 32)),
+                name=mesh,
                 mode="lines+markers",
                 line={"color": f"{hue}66", "width": 1.5},
                 marker={

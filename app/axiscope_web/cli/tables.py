@@ -10,7 +10,7 @@ from rich.text import Text
 
 from axiscope.sharding.reasons import byte_size
 from axiscope_web.cli.terminal import plain
-from axiscope_web.wording import count
+from axiscope_web.wording import count, every_layer
 
 Json = dict[str, Any]
 
@@ -134,7 +134,7 @@ def _print_tensors(console: Console, plan: Json) -> None:
     ]
     shown = 6 if any(tensor["device"] != "llvm" for tensor in tensors.values()) else 5
     headers = ("Tensor", "Op", "Type", "Placement", "On a device", "Target")
-    print_table(console, headers[:shown], [row[:shown] for row in rows])
+    print_table(console, headers[:shown], _folded([row[:shown] for row in rows], 0))
     if len(names) < len(tensors):
         console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
 
@@ -149,7 +149,19 @@ def _print_exchanges(console: Console, exchanges: list[Json]) -> None:
         (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
         for each in exchanges
     ]
-    print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), rows)
+    print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), _folded(rows, 1))
+
+
+def _folded(rows: Iterable[tuple[str, ...]], column: int) -> list[tuple[str, ...]]:
+    """One row for those that differ only in their layer. `column` has the tensor's name, and the last may have more."""
+    alike: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    for row in rows:
+        general = tuple(every_layer(cell) if at in (column, len(row) - 1) else cell for at, cell in enumerate(row))
+        alike.setdefault(general, []).append(row)
+    return [
+        (*general[:column], f"{general[column]} ×{len(same)}", *general[column + 1 :]) if same[1:] else same[0]
+        for general, same in alike.items()
+    ]
 
 
 def print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

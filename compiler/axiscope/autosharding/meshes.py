@@ -28,8 +28,8 @@ def axis_names(partition: Partition, mesh: DeviceMesh) -> list[str]:
         name = max(("tp", "dp", "sp"), key=votes.__getitem__)
         if name == "dp" and sum(each.type.bytes * (1 if each.layout[position] else -1) for each in weights) > 0:
             name = "fsdp"
-        names.append(f"{name}{position + 1}" if name in names else name)
-    return names
+        names.append(name)
+    return names if len(set(names)) == len(names) else [f"{names[0]}_outer", f"{names[0]}_inner"]
 
 
 def _kind(result: DTensor, position: int) -> str:

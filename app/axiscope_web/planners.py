@@ -32,7 +32,7 @@ class _Planner:
 class Planners:
     """A question goes to a free planner that has its plan, or else to the first free one, whose caches are warmest.
 
-    If that plan is being made just now, it waits for it. Clients with no token always leave one planner to the others.
+    If that plan is in use just now, it waits a moment. Clients with no token always leave one planner to the others.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -106,7 +106,8 @@ class Planners:
         """The planners of which a question takes the next that is free."""
         keys, is_trusted = set(question.keys), question.may_download
         busy = {planner: planner.question for planner in self._planners if planner.question}
-        if making := [planner for planner, asked in busy.items() if keys == set(asked.keys)]:
+        making = [planner for planner, asked in busy.items() if keys == set(asked.keys)]
+        if making and time.monotonic() - min(planner.since for planner in making) < PATIENCE_SECONDS:
             return making
         with_strangers = [planner for planner, asked in busy.items() if not asked.may_download]
         return self._planners if is_trusted or len(with_strangers) < len(self._planners) - 1 else with_strangers

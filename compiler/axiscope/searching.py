@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from axiscope.autosharding.findings import SAME_TIME, Findings, Json, gap
@@ -77,17 +77,20 @@ class _Search:
         progress: Callable[[Json], None] | None,
     ) -> None:
         hardware = parse_request(request).profile
-        self._limit = hardware.memory_bytes if memory_limit is None else memory_limit
-        _require("memory_limit", self._limit, Real, 1e30, "a positive number of bytes")
-        _require("time_limit", time_limit, Real, MAX_SEARCH_SECONDS, f"from 0 to {MAX_SEARCH_SECONDS:,} seconds")
-        self._deadline, self._progress = time.monotonic() + time_limit, progress
+        limit = hardware.memory_bytes if memory_limit is None else memory_limit
+        _require("memory_limit", limit, Real, 1e30, "a positive number of bytes")
+        self._limit = float(limit)
+        _require(
+            "time_limit", time_limit, Real, MAX_SEARCH_SECONDS, f"positive, and at most {MAX_SEARCH_SECONDS:,} seconds"
+        )
+        self._deadline, self._progress = time.monotonic() + float(time_limit), progress
         self._findings = Findings(request, self._limit, chooses_mesh=devices is not None)
         given = inline_example(request) | {"shard": request.get("shard") or {}}  # an example's rules are not the user's
         if devices is not None:
-            _require("devices", devices, int, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
+            _require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
             given |= {"mesh": None, "shard": {}}
         self._given = plan(given)
-        self._shapes = mesh_shapes(devices, hardware.devices_per_node) if devices else []
+        self._shapes = mesh_shapes(int(devices), hardware.devices_per_node) if devices else []
         if devices and len(self._given._meshes) > 1:
             raise AxiscopeError("This program has several meshes. Search it on those, without `devices`.")
         partition = self._given._partition
@@ -106,9 +109,13 @@ class _Search:
 
     @paused_collector()
     def run(self, with_trade_offs: bool) -> Json:
-        findings, candidates, searched = self._findings, list(self._meshes()), []
+        findings, candidates, searched = self._findings, list(self._meshes()), list[tuple[Solver, Found]]()
         steps = len(candidates) * (3 if with_trade_offs else 1)
         for number, (meshes, rules) in enumerate(candidates):
+            if searched and time.monotonic() > self._deadline:
+                findings.stopped_on_time = True
+                findings.bounds.append(searched[0][0].ideal_seconds())
+                break
             self._tell(number / steps, f"Searching the mesh {' × '.join(map(str, meshes[0].shape))}")
             solver = Solver(self._folding, self._wording, meshes, rules, self._given._hardware)
             solver.consider(self._starts(meshes[0]))

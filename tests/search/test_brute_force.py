@@ -35,6 +35,18 @@ CASES = {
         script("e = R.take(t, ids, axis=0)\ny = R.sum(e, axis=[1])\nreturn y", ids=(16,), t=(100, 64)),
         {"tp": 4},
     ),
+    "fullest devices that differ": (
+        script(
+            "a = R.concat((w, x), axis=1)\nb = R.concat((a, a), axis=1)\nreturn R.nn.softmax(b, 0)",
+            x=(12, 12),
+            w=(12, 12),
+        ),
+        {"tp": 5},
+    ),
+    "an unused result": (
+        script("a = R.nn.softmax(x, 0)\nb = R.exp(a)\nreturn R.reshape(a, (-1, 4))", x=(12, 12)),
+        {"tp": 5},
+    ),
     "two mesh axes": (script("y = R.matmul(x, w)\nreturn y", x=(2, 64), w=(64, 6)), {"a": 2, "b": 3}),
 }
 
@@ -61,6 +73,9 @@ def test_search_equals_brute_force_at_every_memory_limit(case, hardware):
     for limit in sorted({*front, *(peak - 1 for peak in front), 1e9} - {least - 1}):
         totals = axiscope.plan(axiscope.search(request, memory_limit=limit)).to_json()["totals"]
         assert totals["peak_bytes"] <= limit
-        assert totals["seconds"] == pytest.approx(min(s for s, p in plans if p <= limit), rel=1e-6), limit
+        best = min(seconds for seconds, peak in plans if peak <= limit)
+        assert totals["seconds"] <= best * (1 + 1e-6), limit
+        # A tensor that is left to propagation may get a cut that no rule gives.
+        assert totals["seconds"] == pytest.approx(best, rel=1e-6) or "concat" in source
     with pytest.raises(axiscope.AxiscopeError, match=f"least memory that would do is .*\\({least:,} bytes\\)"):
         axiscope.search(request, memory_limit=least - 1)

@@ -3,6 +3,7 @@
 import copy
 import json
 
+import numpy as np
 import pytest
 
 import axiscope
@@ -61,6 +62,40 @@ def test_a_rule_on_one_layer_holds_and_the_plan_gives_the_right_numbers():
     assert {name: placements(planned)[name] for name in own} == own and own.items() <= found["shard"].items()
     assert totals(found)["seconds"] < totals(request | {"shard": own})["seconds"]
     assert_right(planned)
+
+
+def layers(body, **shapes):
+    """Twenty of `body`, in which `{n}` is the layer's number, `{m}` the next one's and `{pair}` half of it."""
+    numbers = [{"n": n, "m": n + 1, "pair": n // 2} for n in range(20)]
+    named = {name.format(**each): shape for each in numbers for name, shape in shapes.items()}
+    return "".join(body.format(**each) for each in numbers), {"x0": (8, 32)} | named
+
+
+def test_weights_that_two_layers_share_are_placed_with_their_readers():
+    body, shapes = layers(
+        "h{n} = R.nn.relu(R.matmul(x{n}, u{pair}))\nx{m} = R.add(R.matmul(h{n}, d{n}), x{n})\n",
+        **{"u{pair}": (32, 128), "d{n}": (128, 32)},
+    )
+    request = {"program": {"source": script(f"{body}return x20", **shapes)}, "mesh": {"tp": 4}, "hardware": SLOW}
+    by_hand = totals(request | {"shard": {"u*": "S[1]", "d*": "S[0]"}})
+    assert totals(axiscope.search(request, by_hand["peak_bytes"]))["seconds"] <= by_hand["seconds"] * 1.000001
+
+
+def test_a_cache_in_and_out_of_every_layer_counts_for_all_of_them():
+    body, shapes = layers(
+        "k{n} = R.matmul(x{n}, w{n})\nc{n} = R.concat((past{n}, k{n}), axis=0)\nx{m} = R.add(R.exp(k{n}), x{n})\n",
+        **{"w{n}": (32, 32), "past{n}": (512, 32)},
+    )
+    source = script(f"{body}return (x20, {', '.join(f'c{n}' for n in range(20))})", **shapes)
+    request = {"program": {"source": source}, "mesh": {"tp": 4}, "hardware": SLOW}
+    limit = 1.1 * totals(request | {"shard": {"past*": "S[1]"}})["peak_bytes"]
+    report = find_plans(request, limit)
+    assert not report["stopped_on_time"] and totals(report["request"])["peak_bytes"] <= limit
+
+
+def test_meshes_that_there_is_no_time_for_are_left_out():
+    report = find_plans(MLP, devices=np.int64(360), time_limit=1e-9)
+    assert report["stopped_on_time"] and len(report["points"]) == 1
 
 
 def test_open_entries_are_filled_in_and_pairs_stay_pairs():

@@ -16,6 +16,7 @@ import numpy as np
 
 from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.types import Array
+from axiscope.sharding.links import axes_of
 
 LEAST_OPS = 64  # a shorter program is solved as it is
 LEAST_PERIOD = 12  # a chain of equal matmuls is best split by columns and rows in turn
@@ -46,31 +47,38 @@ def fold(program: Program, marks: Mapping[Node, Hashable]) -> Folding:
     """Tensors with different `marks` are never of one family."""
     graph = program.graph
     ops = graph.with_role("activation")
-    own = {op: _parameters_of(graph, op) for op in ops}
     numbers: dict[Hashable, int] = {}
-    signatures = [
-        (op.op, op.type, marks[op], *(operand.type for operand in op.operands), *(marks[each] for each in own[op]))
-        for op in ops
-    ]
-    sequence = np.array([numbers.setdefault(signature, len(numbers)) for signature in signatures])
+    sequence = np.array([numbers.setdefault(_signature(op, marks), len(numbers)) for op in ops])
+    places = {op: place for place, op in enumerate(ops)}
 
-    def with_parameters(position: int, other: int) -> Iterator[tuple[Node, Node]]:
-        yield ops[position], ops[other]
-        yield from zip(own[ops[position]], own[ops[other]], strict=True)
+    def counterparts(places_in_run: range, run: _Run, layer: int) -> Iterator[tuple[Node, Node]]:
+        """Each op and each parameter that one layer alone reads, with its like in the layer of that number."""
+        for place in places_in_run:
+            op, like = ops[place], ops[run.start + layer * run.period + (place - run.start) % run.period]
+            yield op, like
+            for operand, other in zip(op.operands, like.operands, strict=True):
+                readers = graph.consumers[operand]
+                if operand.role != "activation" and places[readers[-1]] - places[readers[0]] < run.period:
+                    yield operand, other
 
     first: dict[Node, Node] = {}
     stand_in: dict[Node, Node] = {}
     for run in (_trimmed(run, ops) for run in _runs(sequence)):
-        for position in range(run.start, run.stop):
-            first.update(with_parameters(position, run.start + (position - run.start) % run.period))
-        for position in run.dropped:
-            stand_in.update(with_parameters(position, run.start + run.period + (position - run.start) % run.period))
+        first.update(counterparts(range(run.start, run.stop), run, 0))
+        dropped, likes = {ops[place] for place in run.dropped}, dict(counterparts(run.dropped, run, 1))
+        read = {operand for op in dropped for operand in op.operands if operand.role != "activation"}
+        unread = {operand for operand in read if dropped.issuperset(graph.consumers[operand])}
+        # A weight that a few layers share has no like. With no reader left, it would be placed blindly.
+        if unread <= likes.keys():
+            stand_in.update((node, likes[node]) for node in dropped | unread)
     return _shortened(program, first, stand_in)
 
 
-def _parameters_of(graph: Graph, op: Node) -> list[Node]:
-    """The weights, inputs and constants that nothing else reads."""
-    return [operand for operand in op.operands if operand.role != "activation" and graph.consumers[operand] == [op]]
+def _signature(op: Node, marks: Mapping[Node, Hashable]) -> Hashable:
+    """What decides an op's choices and costs. Its constants do not."""
+    links = [(link.loop.name, link.operand, link.axis) for link in axes_of(op.form).links] if op.form else []
+    operands = [(each.type, each.role != "activation" and (each.role, marks[each])) for each in op.operands]
+    return op.op, op.type, marks[op], *operands, *links
 
 
 def _runs(sequence: Array) -> Iterator[_Run]:

@@ -8,8 +8,9 @@ carries the redistribute between them:
 A reader pays for no fetch if an earlier one's copy has all that it needs.
 """
 
+import itertools
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ import numpy as np
 
 from axiscope.autosharding.folding import Folding
 from axiscope.autosharding.integer_program import IntegerProgram, Terms, each
+from axiscope.autosharding.memory import Fetch, Holding, Holdings, bound_peak
 from axiscope.autosharding.options import Options, loops_taken
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
@@ -38,21 +40,16 @@ class Move(NamedTuple):
     """Between two layouts of a tensor."""
 
     seconds: float
-    most_bytes: int  # of all its copies, at the worst moment
-
-
-class Fetch(NamedTuple):
-    """In bytes: what is read, how much of that is a new copy, and what is held beside the tensor on the way."""
-
-    read: Terms
-    added: Terms
-    passing: Terms
+    first: tuple[DTensor, ...]  # the first copy that it makes, if any
+    fullest: tuple[DTensor, ...]  # its copies at the worst moment
 
 
 def _move(hardware: Hardware, source: DTensor, target: DTensor) -> Move:
     steps = exchanges(source, target)
-    sizes = (fullest(step.before)[0] + fullest(step.after)[0] for step in steps)
-    return Move(sum(exchange_seconds(step, hardware) for step in steps), max(sizes, default=0))
+    pairs: list[tuple[DTensor, ...]] = [(step.before, step.after) for step in steps]
+    worst = max(pairs, key=lambda pair: sum(fullest(tensor)[0] for tensor in pair), default=())
+    seconds = sum(exchange_seconds(step, hardware) for step in steps)
+    return Move(seconds, tuple(step.after for step in steps[:1]), worst)
 
 
 class Formulation:
@@ -66,12 +63,16 @@ class Formulation:
         self.peak = self.program.variable()
         self._rules = {family: options.placements(family) for family in folding.members}
         self._placed = {family: self._pick(rules) for family, rules in self._rules.items()}
-        self._held = {family: self._sum(self._bytes(placed.items())) for family, placed in self._placed.items()}
         ops = (family for family in folding.members if family.role == "activation")
         self._loops = {family: self._pick(options.choices(family)) for family in ops}
-        self._finishes = {family: self._compute(family) for family in self._loops}
         self._fetches: dict[tuple[Node, tuple[Reading, ...]], tuple[Terms, Fetch]] = {}
-        self._limit_memory({pair: fetch for node in folding.family for pair, fetch in self._read(node).items()})
+        holdings = Holdings(
+            {family: [(pick, tensor) for tensor, pick in picks.items()] for family, picks in self._placed.items()},
+            {family: [(pick, way.result) for way, pick in picks.items()] for family, picks in self._loops.items()},
+            {family: self._compute(family) for family in self._loops},
+            {pair: fetch for node in folding.family for pair, fetch in self._read(node).items()},
+        )
+        bound_peak(self.program, self.peak, memory_unit, folding, holdings)
         variables, costs = zip((self.peak, 0.0), *self._costs, strict=True)
         self.seconds: Array = np.bincount(variables, costs, len(self.program))
 
@@ -80,17 +81,9 @@ class Formulation:
         self.program.require(each(variables.values()), 1, 1)
         return variables
 
-    def _bytes(self, layouts: Iterable[tuple[DTensor, int]]) -> Terms:
-        return [(variable, fullest(tensor)[0] / self.memory_unit) for tensor, variable in layouts]
-
-    def _sum(self, terms: Terms) -> int:
-        total = self.program.variable()
-        self.program.require([*terms, (total, -1)], low=0)
-        return total
-
-    def _compute(self, family: Node) -> Terms:
-        """Prices an op and the redistribute of its result, and gives the bytes that the latter holds."""
-        count, placed, passing = len(self._folding.members[family]), self._placed[family], []
+    def _compute(self, family: Node) -> Holding:
+        """Prices an op and the redistribute of its result, and gives what the latter holds."""
+        count, placed, passing = len(self._folding.members[family]), self._placed[family], Holding()
         results: dict[DTensor, list[int]] = {}
         for choice, variable in self._loops[family].items():
             results.setdefault(choice.result, []).append(variable)
@@ -100,7 +93,7 @@ class Formulation:
         for (result, tensor), variable in pairs.items():
             move = self._move(result, tensor)
             self._costs.append((variable, count * move.seconds))
-            passing.append((variable, move.most_bytes / self.memory_unit))
+            passing += [(variable, copy) for copy in move.fullest]
         for result, variables in results.items():
             self.program.equate((pairs[result, tensor] for tensor in placed), variables)
         for tensor, variable in placed.items():
@@ -132,8 +125,11 @@ class Formulation:
 
     def _fetch(self, family: Node, readings: tuple[Reading, ...]) -> tuple[Terms, Fetch]:
         costs: Terms = []
-        fetch, form, unit = Fetch([], [], []), readings[-1][0].form, self.memory_unit
-        earlier = [pair for reading in readings[:-1] for pair in self._needs(reading).items()]
+        fetch, form = Fetch([], [], []), readings[-1][0].form
+        earlier = [(copy, picks) for reading in readings[:-1] for (copy, _), picks in self._needs(reading).items()]
+        # A result can be read as it was computed. That matters where no placement has its cut.
+        computed = ((way.result, [pick]) for way, pick in self._loops.get(family, {}).items())
+        earlier += [pair for pair in computed if pair[0] not in self._placed[family] and "P" not in pair[0].placement]
         uses: dict[DTensor, list[int]] = {tensor: [] for tensor in self._placed[family]}
         for (needed, reshape), choices in self._needs(readings[-1]).items():
             ways = []
@@ -145,60 +141,41 @@ class Formulation:
                 is_copied = reshape and fullest(reshape.result)[0] != fullest(copy)[0]
                 copying = op_cost(form, reshape, self._hardware).seconds if is_copied and form and reshape else 0
                 costs.append((variable, move.seconds + copying))
-                fetch.read.append((variable, (fullest(copy)[0] + (fullest(needed)[0] if copying else 0)) / unit))
-                if copy is not tensor:
-                    fetch.added.append((variable, fullest(copy)[0] / unit))
-                    fetch.passing.append((variable, max(move.most_bytes - fullest(tensor)[0], fullest(copy)[0]) / unit))
-            if sources := [each for (other, _), theirs in earlier if self._has_all(other, needed) for each in theirs]:
+                fetch.passing.extend((variable, passing) for passing in move.first)
+                fetch.read.extend((variable, read) for read in ((copy, needed) if copying else (copy,)))
+                fetch.added.extend([] if copy is tensor else [(variable, copy)])
+            if sources := [each for other, theirs in earlier if self._has_all(other, needed) for each in theirs]:
                 ways.append(shared := self.program.variable())
                 self.program.require([(shared, 1), *each(sources, -1)])
-                fetch.read.append((shared, fullest(needed)[0] / unit))
+                fetch.read.append((shared, needed))
             self.program.equate(ways, choices)
         for tensor, variable in self._placed[family].items():
             self.program.require([*each(uses[tensor]), (variable, -1)], low=-math.inf if earlier else 0)
         return costs, fetch
 
-    def _limit_memory(self, fetches: Mapping[tuple[Node, int], Fetch]) -> None:
-        """The peak is at least what is live as each op fetches, as it computes, and as its result is redistributed."""
-        graph, family, count = self._folding.program.graph, self._folding.family, self._folding.count
-        held = {node: self._held[family[node]] for node in graph.nodes}
-        kept = {node for node in graph.nodes if node.role in ("weight", "constant")}
-        always = self._sum([(held[node], count[node]) for node in graph.nodes if node in kept])
-        live, outputs = dict.fromkeys(graph.with_role("input")), set(graph.outputs)
-        rows: dict[Hashable, Terms] = {None: each(held[node] for node in live)}
-        for node in graph.with_role("activation"):
-            before = each(held[other] for other in live)
-            dying = [other for other in live if other not in outputs and graph.consumers[other][-1:] in ([node], [])]
-            live = {other: None for other in live if other not in dying}
-            after, during = each(held[other] for other in live), []
-            for number, operand in enumerate(node.operands):
-                if operand not in node.operands[:number]:
-                    rows[family[node], number, tuple(before)] = before + fetches[node, number].passing
-                    during += fetches[node, number].read if operand in dying else fetches[node, number].added
-            if node.op not in ALIASING:
-                during += self._bytes((choice.result, pick) for choice, pick in self._loops[family[node]].items())
-            rows[family[node], "op", tuple(before), tuple(after)] = after + during
-            # Such a result usually takes no memory of its own.
-            if node.op not in ALIASING or node.operands[0] in dying:
-                rows[family[node], "result", tuple(after)] = after + self._finishes[family[node]]
-                live[node] = None
-        for row in rows.values():
-            self.program.require([*row, (always, 1), (self.peak, -1)])
-
     def placements(self, values: Array) -> dict[Node, Placement]:
         return {family: rules[_picked(self._placed[family], values)] for family, rules in self._rules.items()}
 
+    def has_loops_of(self, planned: Partition) -> bool:
+        taken = loops_taken(planned)
+        return all(any(way.splits == taken[family] for way in loops) for family, loops in self._loops.items())
+
     def learn(self, values: Array, planned: Partition) -> None:
         """Rule out a solution that has been planned. Rules only name placements, and the planner chose the loops."""
-        family = self._folding.family
+        family, graph, splits = self._folding.family, self._folding.program.graph, loops_taken(planned)
         picks = {each: placed[_picked(placed, values)] for each, placed in self._placed.items()}
         self.program.require(each(picks.values()), high=len(picks) - 1)
-        for node, splits in loops_taken(planned).items():
-            loops = self._loops[family[node]]
-            if node is family[node] and _picked(loops, values).splits != splits:
-                around = {picks[family[other]] for other in (node, *node.operands)}
-                taken = (variable for choice, variable in loops.items() if choice.splits == splits)
-                self.program.require(each(around) + each(taken, -1), high=len(around) - 1)
+        taken = {
+            op: next(pick for way, pick in loops.items() if way.splits == splits[op])
+            for op, loops in self._loops.items()
+        }
+        for op in (op for op, pick in taken.items() if values[pick] < 0.5):
+            # It goes by the placements around the op, and by the copies of its operands that there are by then.
+            earlier = (graph.consumers[operand][: graph.consumers[operand].index(op)] for operand in op.operands)
+            copying = {family[other] for other in itertools.chain(op.operands, *earlier)} - {op}
+            around = {picks[family[other]] for other in (op, *op.operands)}
+            around |= {taken[other] for other in copying if other in taken}
+            self.program.require([*each(around), (taken[op], -1)], high=len(around) - 1)
 
 
 def _picked(options: Mapping[Option, int], values: Array) -> Option:

@@ -23,7 +23,8 @@ class Goal(NamedTuple):
     deadline: float
 
     def options(self, **more: Any) -> dict[str, Any]:
-        return {"time_limit": max(self.deadline - time.monotonic(), 0.01), **more}
+        """Presolve gains little here, and it can loop for ever, past any time limit."""
+        return {"time_limit": max(self.deadline - time.monotonic(), 0.01), "presolve": False, **more}
 
 
 class Solution(NamedTuple):
@@ -71,16 +72,18 @@ class IntegerProgram:
         columns, factors = zip(*self._terms, strict=True)
         matrix = csr_array((np.array(factors, float), columns, self._starts), (len(self._limits), len(self)))
         matrix.sum_duplicates()
+        matrix.eliminate_zeros()
         lows, highs = np.transpose(self._limits)
         unit, is_equation, is_whole = goal.unit / _SCALE, lows == highs, np.array(self._is_whole)
         rows = (matrix[~is_equation], highs[~is_equation], matrix[is_equation], highs[is_equation])
         limits = np.stack([np.zeros(len(self)), most], axis=1)
-        relaxed = linprog(costs / unit, *rows, limits, "highs-ds", options=goal.options(presolve=False))
+        relaxed = linprog(costs / unit, *rows, limits, "highs-ds", options=goal.options())
         if relaxed.status != _OPTIMAL:
             return Solution(None, math.inf if relaxed.status == _INFEASIBLE else 0.0, relaxed.status == _INFEASIBLE)
         least, additions = relaxed.fun * unit, relaxed.lower.marginals * unit
         best, values, bound, margin = goal.to_beat, None, least, _FIRST_MARGIN * least + _NOISE * unit
-        while bound < best * (1 - (goal.gap if bound > least else _NOISE / _SCALE)):
+        enough = _NOISE / _SCALE  # the first round is quick, and worth it for any gain
+        while bound < best * (1 - enough):
             used = additions <= margin
             result = milp(
                 costs[used] / unit,
@@ -96,5 +99,6 @@ class IntegerProgram:
             bound = max(bound, min(inside, least + additions[~used].min(initial=math.inf)))
             if result.status not in (_OPTIMAL, _INFEASIBLE) or used.all():
                 return Solution(values, bound, result.status in (_OPTIMAL, _INFEASIBLE))
-            margin = max(min(best * (1 - goal.gap) - least, 10 * margin), additions[~used].min())
+            enough = goal.gap
+            margin = max(min(best * (1 - goal.gap) - least, 10 * margin), 2 * additions[~used].min())
         return Solution(values, bound, True)

@@ -15,12 +15,15 @@ from axiscope.sharding.loops import Choice, LoopSplit, Splits, choice_of, nests
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.propagation import following_cut
 
+Turn = tuple[int, Partition] | None  # one mesh axis to choose on, and the plan that the others follow
+
 
 class Options:
-    """`given` has the user's rules, which hold. With `only`, the other mesh axes stay as they are in that plan."""
+    """The first `known` plan has the user's rules, which hold. The loops of all of them are among the choices."""
 
-    def __init__(self, partitioner: Partitioner, given: Partition, only: tuple[int, Partition] | None = None) -> None:
-        self._grain, self._structure, self._given, self._only = partitioner.grain, partitioner.structure, given, only
+    def __init__(self, partitioner: Partitioner, known: Sequence[Partition], only: Turn) -> None:
+        self._grain, self._structure, self._given, self._only = partitioner.grain, partitioner.structure, known[0], only
+        self._seen = list(map(loops_taken, known))
         self._loops = loops_taken(only[1]) if only else {}
 
     def _is_free(self, position: int) -> bool:
@@ -56,7 +59,8 @@ class Options:
             for position, size in enumerate(mesh.shape)
         ]
         splits = (each for chosen in itertools.product(*each_axis) for each in self._splits(node, axes, chosen))
-        return [choice_of(axes, tuple(operands), result, each) for each in dict.fromkeys([*splits, taken])]
+        seen = (loops[node] for loops in self._seen)
+        return [choice_of(axes, tuple(operands), result, each) for each in dict.fromkeys([*splits, *seen])]
 
     def _splits(self, node: Node, axes: OpAxes, chosen: Sequence[Var | None]) -> Iterator[Splits]:
         """One way for each cut that the result or an operand would give these loops."""
@@ -65,7 +69,7 @@ class Options:
         sizes = (tuple(size for size, each in zip(shape, chosen, strict=True) if each is loop) for loop in loops)
         for cuts in itertools.product(*map(partial(self._cuts, node, axes), loops, sizes)):
             levels = dict(zip(loops, map(iter, cuts), strict=True))
-            splits = tuple(loop and LoopSplit(loop, next(levels[loop])) for loop in chosen)
+            splits = tuple(LoopSplit(loop, next(levels[loop])) if loop else None for loop in chosen)
             if nests(splits):
                 yield splits
 

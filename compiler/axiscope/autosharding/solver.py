@@ -10,7 +10,7 @@ import numpy as np
 from axiscope.autosharding.folding import Folding
 from axiscope.autosharding.formulation import Formulation
 from axiscope.autosharding.integer_program import Goal
-from axiscope.autosharding.options import Options
+from axiscope.autosharding.options import Options, Turn
 from axiscope.autosharding.rules import Groups, Wording
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Program
@@ -70,8 +70,17 @@ class Solver:
         partition = self._partitioner.partition([rule for rule in rules if _applies(self._folding.program, rule[0])])
         program = partition.program
         seconds = sum(count[step.node] * step_cost(step, self._hardware).seconds for step in program.steps)
-        lasting = (node for node in count if node.role != "activation" or node in self._folding.program.graph.outputs)
-        dropped = sum((count[node] - 1) * fullest(program.placed[node].tensor)[0] for node in lasting)
+        graph = self._folding.program.graph
+        weights, constants, inputs, outputs = (
+            sum((count[node] - 1) * fullest(program.placed[node].tensor)[0] for node in nodes)
+            for nodes in (
+                graph.with_role("weight"),
+                graph.with_role("constant"),
+                graph.with_role("input"),
+                graph.outputs,
+            )
+        )
+        dropped = weights + constants + max(inputs, outputs)
         return Trial(groups, partition, seconds, max(cost.peak_bytes for cost in device_costs(program)) + dropped)
 
     def _try_if_allowed(self, groups: Groups) -> Trial | None:
@@ -93,14 +102,14 @@ class Solver:
     def fastest(self, limit: float, deadline: float, to_beat: float = math.inf) -> Found:
         """If nothing fits, it gives the plan that needs the least memory."""
         found = self._search(limit, deadline, to_beat)
-        found = found._replace(bound=max(found.bound, self._ideal_seconds()))
+        found = found._replace(bound=max(found.bound, self.ideal_seconds()))
         if found.trial.peak_bytes > limit and to_beat == math.inf:
             lean = self.leanest(deadline)
             is_fit = lean.trial.peak_bytes <= limit
             return Found(lean.trial, found.bound, lean.stopped_on_time or (is_fit and found.stopped_on_time))
         return found
 
-    def _ideal_seconds(self) -> float:
+    def ideal_seconds(self) -> float:
         """If every op were shared evenly, and nothing sent."""
         total = 0.0
         for step in self._given.partition.program.steps:
@@ -118,25 +127,26 @@ class Solver:
     def _search(self, limit: float | None, deadline: float, to_beat: float) -> Found:
         """The least time within `limit`, or with none the least memory."""
         if not self._turns and time.monotonic() < deadline:
-            self._whole = self._whole or self._formulate(None)
-            return self._solve(self._whole, limit, deadline, to_beat)
+            return self._solve(None, limit, deadline, to_beat)
         for position in self._turns:
             if time.monotonic() < deadline:
-                model = self._formulate((position, self._best(limit).partition))
-                if self._solve(model, limit, deadline, math.inf).trial.peak_bytes > (limit or math.inf):
-                    self._solve(model, None, deadline, math.inf)
+                only = position, self._best(limit).partition
+                if self._solve(only, limit, deadline, math.inf).trial.peak_bytes > (limit or math.inf):
+                    self._solve(only, None, deadline, math.inf)
         return Found(self._best(limit), 0.0, time.monotonic() >= deadline)
 
-    def _formulate(self, only: tuple[int, Partition] | None) -> Formulation:
-        options = Options(self._partitioner, self._given.partition, only)
-        return Formulation(self._folding, options, self._hardware, max(self._best(None).peak_bytes, 1))
+    def _formulate(self, only: Turn) -> Formulation:
+        options = Options(self._partitioner, [trial.partition for trial in self._known], only)
+        model = Formulation(self._folding, options, self._hardware, max(self._best(None).peak_bytes, 1))
+        self._whole = None if only else model
+        return model
 
-    def _solve(self, model: Formulation, limit: float | None, deadline: float, to_beat: float) -> Found:
-        size, unit, seconds = len(model.program), model.memory_unit, self._best(limit).seconds or 1
+    def _solve(self, only: Turn, limit: float | None, deadline: float, to_beat: float) -> Found:
+        model, seconds = self._whole or self._formulate(only), self._best(limit).seconds or 1
+        size, unit = len(model.program), model.memory_unit
         gap, patience = EXACT if size < SMALL else CLOSE, min(2 * (SMALL // size) ** 2 + 1, MOST_PATIENCE)
         # Most choices do not move the peak. Time settles those, or the planner would disagree with nearly all.
         per_byte, per_second = (0, 1) if limit else (1, TIE_BREAK * unit / seconds)
-        costs = per_second * model.seconds + per_byte * unit * (np.arange(size) == model.peak)
 
         def price(trial: Trial) -> float:
             fits = limit is None or trial.peak_bytes <= limit
@@ -144,7 +154,9 @@ class Solver:
 
         bound, allowed = 0.0, limit or math.inf
         for turn in range(patience + ROUNDS):
-            most = np.where(np.arange(size) == model.peak, allowed / unit * (1 + 1e-9), math.inf)
+            is_peak = np.arange(len(model.program)) == model.peak
+            costs = per_second * model.seconds + per_byte * model.memory_unit * is_peak
+            most = np.where(is_peak, allowed / model.memory_unit * (1 + 1e-9), math.inf)
             goal = Goal(seconds if limit else unit, min(price(self._best(limit)), to_beat), gap, deadline)
             solution = model.program.solve(costs, most, goal)
             if allowed == (limit or math.inf):
@@ -155,7 +167,10 @@ class Solver:
             self._known.append(trial)
             if not solution.is_proven or price(trial) <= costs @ solution.values * (1 + gap):
                 break
-            model.learn(solution.values, trial.partition)
+            if model.has_loops_of(trial.partition):
+                model.learn(solution.values, trial.partition)
+            else:
+                model = self._formulate(only)
             # The program counts a little less memory than the planner. In the end, make room for that.
             if limit and trial.peak_bytes > limit and turn >= patience:
                 allowed -= trial.peak_bytes - limit

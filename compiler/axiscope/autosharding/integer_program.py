@@ -88,7 +88,7 @@ class IntegerProgram:
             result = milp(
                 costs[used] / unit,
                 integrality=is_whole[used],
-                bounds=Bounds(0, most[used]),
+                bounds=Bounds(0, np.where(is_whole, 1, most)[used]),  # unbounded integers have misled HiGHS
                 constraints=LinearConstraint(matrix[:, used], lows, highs),
                 options=goal.options(mip_rel_gap=goal.gap / 2),
             )

@@ -117,7 +117,7 @@ def time_edits(page, figures):
 
 
 def store_links(data, model):
-    with Server(data) as server:
+    with Server(data, log=subprocess.DEVNULL) as server:
         command = ["curl", "-fsS", "--noproxy", "*", "-F", f"file=@{model}", f"{server.url}/api/v1/uploads"]
         upload = json.loads(subprocess.check_output(command))["id"]
         rules = {"*.query.weight": "S[1]", "*.intermediate.dense.weight": "S[1]"}
@@ -136,7 +136,7 @@ def measure(browser, data, links, peer, figures):
     with visit(browser, peer) as (_, drawn):
         figures["Netron: MiniLM"].append(drawn)
     for name, link in links.items():
-        with Server(data) as server:
+        with Server(data, log=subprocess.DEVNULL) as server:
             for warmth in ("cold", "warm"):
                 with visit(browser, f"{server.url}/s/{link}") as (page, drawn):
                     figures[f"{name}: link to graph, {warmth}"].append(drawn)
@@ -145,7 +145,7 @@ def measure(browser, data, links, peer, figures):
                         frames = page.evaluate(PAN)
                         figures[f"{name}: median frame of a pan"].append(statistics.median(frames))
                         figures[f"{name}: longest frame of a pan"].append(max(frames))
-    with Server(data) as server, visit(browser, server.url) as (page, _):
+    with Server(data, log=subprocess.DEVNULL) as server, visit(browser, server.url) as (page, _):
         time_edits(page, figures)
 
 

@@ -79,8 +79,11 @@ def test_a_click_edits_every_layer_or_one_and_no_other_tensor(bert):
 def test_the_editor_completes_and_shares_one_history_with_the_rules(mlp):
     keyboard = mlp.page.keyboard
     mlp.refusals_expected = True  # half-typed words
-    mlp.editor.get_by_text("relu").dblclick()
-    keyboard.insert_text("si")
+    mlp.editor.get_by_text("relu").click()
+    for key in ["End", *["ArrowLeft"] * len("(up)"), *["Backspace"] * len("relu"), "s", "i"]:
+        keyboard.press(key)
+    expect(mlp.editor).to_contain_text("R.nn.si(up)")
+    mlp.wait("error")
     keyboard.press("Control+Space")
     mlp.page.get_by_role("option", name="R.nn.silu").click()
     expect(mlp.view.get_by_text("nn.silu")).to_be_visible()

@@ -207,8 +207,7 @@ class Engine(Run):
         """The whole outputs on worker 0, and none elsewhere."""
         outputs = []
         for (step, shards), is_new in zip(self._executable.outputs, self._is_new, strict=True):
-            is_here = len(self.processes) == 1 and not any(step.tensor.layout)
-            whole = shards[0].memory if is_here else self._communicator.to_worker0(step.tensor, arrays_of(shards))
+            whole = self._communicator.to_worker0(step.tensor, arrays_of(shards))
             if whole is not None:
                 outputs.append(whole if is_new else whole.copy())
         return outputs

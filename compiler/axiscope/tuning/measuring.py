@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -139,12 +138,11 @@ class _Worker:
 
 
 @paused_collector()
-def _compile(task: Task) -> float:
-    backend, start = Target(task.target).backend, time.perf_counter()
+def _compile(task: Task) -> None:
+    backend = Target(task.target).backend
     with contextlib.closing(backend.open(0, 1)) as device:
         for kernel in backend.kernels(backend.replay(task.workload, task.trace)):
             device.compile(kernel)
-    return time.perf_counter() - start
 
 
 def _measure(task: Task, bench: Bench, default: Timed) -> float:
@@ -176,7 +174,8 @@ def _serve(connection: Connection) -> None:
         task = Task(*tasks.get())
         try:
             if task.action == "compile":
-                connection.send(_compile(task))
+                _compile(task)
+                connection.send(0.0)  # nothing was measured
                 continue
             if current != (task.target, task.workload):
                 opened.close()

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.accessibility import OVERFLOW, findings
@@ -10,6 +11,7 @@ from browser.explorer import MLP, PATIENCE_MS
 # Sizes that no other test has, since the server's tuning records are shared.
 TUNED = {"program": {"source": MLP.replace("(16, 32)", "(19, 32)")}}
 EDITED = {"program": {"source": MLP.replace("(16, 32)", "(21, 32)")}}
+FOLLOWED = {"program": {"source": MLP.replace("(16, 32)", "(23, 32)")}}
 
 
 def assert_accessible(explorer):
@@ -17,15 +19,25 @@ def assert_accessible(explorer):
     assert explorer.view.evaluate(OVERFLOW) == []
 
 
-def start_tuning(explorer, trials):
-    """From the keyboard. Returns the job's address."""
-    explorer.view.get_by_label("Trials").fill(str(trials))
-    with explorer.page.expect_response(lambda reply: reply.request.method == "POST" and "/jobs" in reply.url) as reply:
-        explorer.page.keyboard.press("Enter")
-    return f"{explorer.server}/api/v1/jobs/{reply.value.json()['id']}"
+@pytest.fixture
+def start_tuning(new_explorer):
+    """Starts from the keyboard, and returns the job's address. No job outlives its test, since the queue is shared."""
+    started = []
+
+    def start(explorer, trials):
+        explorer.view.get_by_label("Trials").fill(str(trials))
+        with explorer.page.expect_response("**/jobs") as reply:
+            explorer.page.keyboard.press("Enter")
+        job = f"{explorer.server}/api/v1/jobs/{reply.value.json()['id']}"
+        started.append((explorer.page, job))
+        return job
+
+    yield start
+    for page, job in started:
+        page.request.delete(job)
 
 
-def test_tuning_is_watched_cancelled_after_a_reload_and_finished(new_explorer):
+def test_tuning_is_watched_cancelled_after_a_reload_and_finished(new_explorer, start_tuning):
     explorer = new_explorer(1280, 720)
     page, view = explorer.page, explorer.view
     explorer.visit_link(TUNED, {"tab": "kernels"})
@@ -106,3 +118,23 @@ def test_a_schedule_is_edited_and_timed_and_an_illegal_step_is_refused(new_explo
     expect(editor).to_have_text("split i0 3")
     explorer.button("Revert").click()
     expect(editor).to_have_text(original, use_inner_text=True)
+
+
+def test_a_job_is_followed_through_a_lost_connection_and_reloads(new_explorer, start_tuning):
+    """A reload breaks off the question under way, just as the network does. Neither ends the job."""
+    explorer = new_explorer()
+    page, view = explorer.page, explorer.view
+    explorer.refusals_expected = True
+    explorer.visit_link(FOLLOWED, {"tab": "kernels", "details": {"tuning.shown": True}})
+    job = start_tuning(explorer, 100_000)
+    expect(explorer.button("Cancel")).to_be_visible()
+
+    page.route(job, lambda route: route.abort())
+    expect(view).to_contain_text("Waiting for the server")
+    for _ in range(2):
+        page.reload()
+        expect(view).to_contain_text("Waiting for the server")
+    page.unroute(job)
+    expect(view).to_contain_text(re.compile(r"Trial \d+ of 100,000"), timeout=PATIENCE_MS)
+    explorer.button("Cancel").click()
+    expect(view.get_by_role("status")).to_contain_text("Cancelled.")

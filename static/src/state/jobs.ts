@@ -9,9 +9,14 @@ const POLL_MS = 250;
 
 export const isActive = ({ state }: Job) => state === "queued" || state === "running";
 
-/** Start a job, and report each state of it until it ends. A failure to ask ends it as `failed`. */
+/** What stands for a job until the server has described it. */
+export function awaitedJob<Result>(id = ""): Job<Result> {
+  return { id, state: "queued", progress: 0, stage: null, result: null, error: null };
+}
+
+/** Start a job, and report each state of it until it ends. A failure to start it, or a refusal, ends it as `failed`. */
 export async function follow<Result>(start: () => Promise<Job<Result>>, report: (job: Job<Result>) => void) {
-  let job: Job<Result> = { id: "", state: "queued", progress: 0, stage: null, result: null, error: null };
+  let job = awaitedJob<Result>();
   report(job);
   try {
     job = await withToken(start);
@@ -26,14 +31,14 @@ export async function follow<Result>(start: () => Promise<Job<Result>>, report: 
   }
 }
 
-/** A server that is too busy to answer is still running the job. */
+/** The job goes on when the server is busy or a question is broken off, as it is by the network or by a reload. */
 async function poll<Result>(job: Job<Result>): Promise<Job<Result>> {
   try {
     return await withToken(() => api.job<Result>(job.id));
   } catch (error) {
-    if (!Problem.from(error).isBusy) throw error;
-    await pause(8 * POLL_MS);
-    return job;
+    if (error instanceof Problem && !error.isTransient) throw error;
+    await pause(4 * POLL_MS);
+    return { ...job, stage: "Waiting for the server" };
   }
 }
 

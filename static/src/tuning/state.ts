@@ -5,7 +5,7 @@ import type { TuningJob } from "../api/reports";
 import { api } from "../api/routes";
 import { toWire } from "../api/wire";
 import { recordsVersion } from "../kernels/state";
-import { follow, isActive } from "../state/jobs";
+import { awaitedJob, follow, isActive } from "../state/jobs";
 import { recall, remember } from "../state/storage";
 import { detail, plannedRequest } from "../state/store";
 import { isText } from "../state/view";
@@ -35,14 +35,14 @@ export function startTuning(): void {
 /** Take up the job that was running when the page was last left. */
 export function resumeTuning(): void {
   const { id, subject } = recall<{ id?: unknown; subject?: unknown }>("tuning") ?? {};
-  if (!latest.peek() && isText(id) && isText(subject)) watch(subject, () => api.job(id));
+  if (!latest.peek() && isText(id) && isText(subject)) watch(subject, async () => awaitedJob(id));
 }
 
 function watch(subject: string, start: () => Promise<TuningJob>): void {
   follow(start, (job) =>
     batch(() => {
-      if (job.id !== latest.peek()?.job.id || !isActive(job))
-        remember("tuning", job.id && isActive(job) ? { id: job.id, subject } : null);
+      if (job.id && (job.id !== latest.peek()?.job.id || !isActive(job)))
+        remember("tuning", isActive(job) ? { id: job.id, subject } : null);
       latest.value = { subject, job };
       // Listing kernels compiles them, which would disturb the timings of a job that still runs.
       if (!isActive(job)) recordsVersion.value += 1;

@@ -1,6 +1,7 @@
 """A short seeded run of each fuzzer. `run.py` says how to start a long one."""
 
 import random
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -16,8 +17,11 @@ def test_atheris_finds_no_fault(name, runs, tmp_path):
     if not find_spec("atheris"):
         pytest.skip("atheris has wheels only for Linux on x86-64")
     command = [sys.executable, Path(__file__).with_name("run.py"), name, tmp_path, f"-runs={runs}", "-seed=1"]
-    done = subprocess.run([*command, "-timeout=120", "-report_slow_units=120"], capture_output=True, timeout=600)
-    assert done.returncode == 0 and f"Done {runs} runs".encode() in done.stderr, done.stderr[-3000:]
+    # Rereading the corpus every second would make the inputs depend on the machine's speed.
+    command += ["-reload=0", "-timeout=120", "-report_slow_units=120"]
+    done = subprocess.run(command, capture_output=True, timeout=600)
+    ending = re.search(rb"Done (\d+) runs", done.stderr)
+    assert done.returncode == 0 and ending and int(ending[1]) >= runs, done.stderr[-3000:]
     assert {path.name: path.read_bytes() for path in (tmp_path / "faults").iterdir()} == {}
 
 

@@ -214,13 +214,15 @@ def test_the_command_s_tables_have_the_report_s_figures(script, monkeypatch):
     assert "These kernels together: 6 ms before, 5 ms after, 1.20× as fast." in lines
 
 
-def test_a_terminal_shows_the_search_live_and_ctrl_c_prints_the_report(script):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+def test_a_terminal_shows_the_search_live_and_a_stop_prints_the_report(script, stop, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
     near, far = pty.openpty()
     with subprocess.Popen(
         [*COMMAND, "tune", script, "--trials", "100000"],
         stdout=subprocess.PIPE,
         stderr=far,
-        env=os.environ | {"TERM": "xterm", "COLUMNS": "100"},
+        env=os.environ | {"TERM": "xterm", "COLUMNS": "100", "TMPDIR": str(scratch)},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
     ) as process:
         os.close(far)
@@ -228,7 +230,8 @@ def test_a_terminal_shows_the_search_live_and_ctrl_c_prints_the_report(script):
             shown = b""
             while b"Best so far" not in shown.partition(b" of 100,000")[2]:
                 shown += os.read(near, 1 << 16)
-            process.send_signal(signal.SIGINT)
+            assert list(scratch.iterdir())
+            process.send_signal(stop)
             printed = process.communicate(timeout=60)[0].decode()
         finally:
             process.kill()
@@ -236,3 +239,4 @@ def test_a_terminal_shows_the_search_live_and_ctrl_c_prints_the_report(script):
     assert process.returncode == 130
     assert "Stopped after" in printed
     assert "Measure" in printed
+    assert list(scratch.iterdir()) == []

@@ -1,5 +1,6 @@
 """`axiscope tune`."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -62,6 +63,8 @@ def _watch(request: Json, trials: int) -> Json:
         nonlocal latest
         latest = report
 
+    # So that `timeout` and batch schedulers get the report too, and no compiled candidate is left on the disk.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if console.is_terminal:
             live.start(refresh=True)
@@ -69,6 +72,7 @@ def _watch(request: Json, trials: int) -> Json:
     except KeyboardInterrupt:
         return latest
     finally:
+        signal.signal(signal.SIGTERM, on_terminate)
         live.stop()
 
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic
 
@@ -19,6 +19,7 @@ from axiscope.planning import export_file
 from axiscope.request import parse_request
 from axiscope_web import charts, drawings
 from axiscope_web.comparison import compare_plans
+from axiscope_web.links import pin_commit
 from axiscope_web.recent import Recent
 from axiscope_web.worker_loop import OnProgress, Result
 
@@ -30,6 +31,7 @@ KEPT_PLANS = 8
 class Planned:
     def __init__(self, request: Json) -> None:
         self.plan = axiscope.plan(request)
+        self.pinned = pin_commit(request)
 
     @cached_property
     def document(self) -> Json:
@@ -77,7 +79,12 @@ def is_on_hub(request: Json) -> bool:
 
 
 def _recall(key: str, request: Json) -> Planned:
-    return _plans.get(key, lambda: Planned(request))
+    """Once another process has fetched a newer commit of a branch, links pin that one, so it is the one to show."""
+    make = partial(Planned, request)
+    if (planned := _plans.get(key, make)).pinned == pin_commit(request):
+        return planned
+    _plans.forget(key)
+    return _plans.get(key, make)
 
 
 @contextmanager

@@ -12,13 +12,14 @@ from axiscope_web.uploads import holding_upload
 
 def save_link(store: Store, request: dict[str, Any], view: dict[str, Any]) -> str:
     """Store a valid request and return the link's id. Raises AxiscopeError if its upload is missing."""
-    request = _pin_commit(inline_example(request))  # examples change between releases, and branches move
+    request = pin_commit(inline_example(request))  # examples change between releases, and branches move
     upload_id = request["program"].get("upload")
     with nullcontext() if upload_id is None else holding_upload(upload_id):
         return store.add_link({"request": request, "view": view})
 
 
-def _pin_commit(request: dict[str, Any]) -> dict[str, Any]:
+def pin_commit(request: dict[str, Any]) -> dict[str, Any]:
+    """With a hub model's commit as its revision. For a request that has planned here, that needs no network."""
     program = request["program"]
     if program.get("hub") is None:
         return request

@@ -26,7 +26,10 @@ class Recent(Generic[Value]):
             try:
                 mine.set_result(compute())
             except BaseException as error:
-                with self._lock:
-                    self._entries.pop(key, None)
+                self.forget(key)
                 mine.set_exception(error)
         return entry.result()
+
+    def forget(self, key: str) -> None:
+        with self._lock:
+            self._entries.pop(key, None)

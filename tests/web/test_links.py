@@ -86,6 +86,15 @@ def test_a_link_keeps_the_commit_that_was_planned(client, hub):
     assert layers(client, request) == 1
 
 
+def test_a_branch_is_shown_at_the_commit_that_a_link_would_pin(client, hub):
+    request = {"program": {"hub": "org/llama"}}
+    assert layers(client, request) == 1
+    hub.push("org/llama", llama(2))
+    assert layers(client, request) == 1
+    assert layers(client, request | {"dims": {"seq": 4}}) == 2
+    assert layers(client, request) == layers(client, stored_request(client, request["program"])) == 2
+
+
 @pytest.mark.parametrize("more", [{}, {"file": "model.onnx"}, {"revision": "v2"}], ids=str)
 def test_a_model_that_was_never_planned_is_pinned_without_a_download(client, hub, more):
     for branch in ("main", "v2"):

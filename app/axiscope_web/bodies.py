@@ -23,7 +23,8 @@ class OrderedJson(DefaultJSONProvider):
     def loads(self, s: str | bytes, **kwargs: Any) -> Any:
         """Unlike `json.loads`, this refuses NaN, lone surrogates and deep nesting, which nothing later expects."""
         try:
-            return from_json(s.removeprefix(codecs.BOM_UTF8) if isinstance(s, bytes) else s, allow_inf_nan=False)
+            text = s.removeprefix(codecs.BOM_UTF8) if isinstance(s, bytes) else s
+            return from_json(text, allow_inf_nan=False, cache_strings="keys")  # or it holds on to users' short values
         except ValueError as error:
             limit = f" Values may nest {MAX_NESTING} deep." if "recursion" in str(error) else ""
             abort(400, f"The body is not valid JSON in UTF-8: {error}.{limit}")

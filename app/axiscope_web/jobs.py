@@ -46,7 +46,7 @@ class JobQueue:
         self._settings = settings
         self._open: dict[str, _OpenJob] = {}
         self._lock = threading.Lock()
-        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS)
+        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS, settings)
         self._bounds = Bounds("The job", settings.limit("max_job_seconds"), settings.limit("max_job_memory_bytes"))
         self._cores = data_directory().absolute() / "jobs.lock"
         self._runner = ThreadPoolExecutor(max_workers=1, thread_name_prefix="axiscope-jobs")

@@ -19,11 +19,12 @@ MAX_WAITING = 8  # each holds one of the server's threads
 
 class Listings:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         limits = settings.limit("max_listing_seconds"), settings.limit("max_job_memory_bytes")
         self._bounds = Bounds("The listing", *limits)
         self._kernels: Recent[bytes] = Recent(CACHED_LISTINGS)
         self._devices: Recent[dict[str, Any]] = Recent(1)
-        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS)
+        self._worker = Worker("axiscope-worker", tasks.TASKS_PER_PROCESS, settings)
         self._turn = threading.Lock()
         self._places = threading.Semaphore(MAX_WAITING)
         self._closed = threading.Event()
@@ -51,7 +52,7 @@ class Listings:
 
         def ask() -> dict[str, Any]:
             try:
-                with closing(Worker("axiscope-worker", 1)) as worker:
+                with closing(Worker("axiscope-worker", 1, self._settings)) as worker:
                     return worker.run(tasks.list_devices, self._bounds, self._closed)
             except LimitError as error:  # a driver's fault, and not the request's
                 raise GatewayTimeout(error.message) from None

@@ -37,8 +37,10 @@ class Planners:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        workers = (Worker("axiscope-planner", QUESTIONS_PER_PROCESS, answers.prepare) for _ in range(settings.planners))
-        self._planners = [_Planner(worker) for worker in workers]
+        self._planners = [
+            _Planner(Worker("axiscope-planner", QUESTIONS_PER_PROCESS, settings, answers.prepare))
+            for _ in range(settings.planners)
+        ]
         self._changed = threading.Condition()
         self._waiting: dict[object, Question[Any]] = {}  # in the order of arrival
         self._closed = threading.Event()

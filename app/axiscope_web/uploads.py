@@ -15,6 +15,7 @@ from werkzeug.exceptions import HTTPException
 
 from axiscope import AxiscopeError
 from axiscope.storage import data_directory, upload_path
+from axiscope_web.caches import stored_bytes
 from axiscope_web.settings import Settings
 from axiscope_web.store import Store
 
@@ -87,6 +88,8 @@ def _digest(stream: IO[bytes]) -> str:
 
 def _make_room(path: Path, size: int, store: Store, settings: Settings) -> None:
     """Delete old uploads that no link needs, oldest first, until `size` more bytes fit. If they cannot, delete none."""
+    if stored_bytes(path.parent) + size <= settings.max_upload_disk_bytes:
+        return  # as a rule, and with no list of all uploads in memory
     others = {other: other.stat() for other in path.parent.iterdir() if other.is_file() and other != path}
     used = sum(status.st_size for status in others.values())
     excess = used + size - settings.max_upload_disk_bytes

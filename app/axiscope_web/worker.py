@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -20,7 +21,8 @@ from typing import NamedTuple
 
 from axiscope import AxiscopeError
 from axiscope_web import memory
-from axiscope_web.settings import Limit
+from axiscope_web.caches import limit_downloads
+from axiscope_web.settings import Limit, Settings
 from axiscope_web.worker_loop import OnProgress, Result, Task, TaskError, serve_tasks
 
 POLL_SECONDS = 0.05
@@ -44,11 +46,12 @@ class LimitError(AxiscopeError):
 class Worker:
     """Runs one task at a time, starting a new process whenever the last one has died or served its turn.
 
-    A process calls `prepare` as it starts, and is replaced after `lifetime` tasks.
+    A process calls each of `prepare` as it starts, and is replaced after `lifetime` tasks.
     """
 
-    def __init__(self, name: str, lifetime: int, prepare: Callable[[], object] | None = None) -> None:
-        self._name, self._lifetime, self._prepare = name, lifetime, prepare
+    def __init__(self, name: str, lifetime: int, settings: Settings, *prepare: Callable[[], object]) -> None:
+        self._name, self._lifetime = name, lifetime
+        self._prepare = (partial(limit_downloads, settings.limit("max_hub_disk_bytes")), *prepare)
         self._process: BaseProcess | None = None
         self._pipe: Connection
         self._scratch: str | None = None

@@ -9,7 +9,7 @@ import stat
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from multiprocessing.connection import Connection
@@ -38,7 +38,7 @@ class TaskError(Exception):
         self.status, self.traceback = status, traceback
 
 
-def serve_tasks(pipe: Connection, scratch: str | None, prepare: Callable[[], object] | None, is_fork: bool) -> None:
+def serve_tasks(pipe: Connection, scratch: str | None, prepare: Sequence[Callable[[], object]], is_fork: bool) -> None:
     """Answer each task with any number of `(False, progress)`, and then `(True, its result or error)`."""
     if is_fork:
         _disown_server(pipe)
@@ -48,8 +48,8 @@ def serve_tasks(pipe: Connection, scratch: str | None, prepare: Callable[[], obj
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole process group; the server decides
     volunteer_to_be_killed()
     threading.Thread(target=_exit_with_parent, args=[scratch], daemon=True).start()
-    if prepare:
-        prepare()
+    for step in prepare:
+        step()
     with suppress(EOFError, ConnectionError):
         while True:
             pipe.send((True, attempt(pipe.recv(), lambda *progress: pipe.send((False, progress)))))

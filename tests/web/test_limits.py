@@ -16,7 +16,10 @@ from axiscope import AxiscopeError
 from axiscope_web import bodies, memory, rates, tasks
 from axiscope_web.settings import MEBIBYTE, Settings
 from axiscope_web.worker import Bounds, LimitError, Worker
-from web.cases import LLAMA_REQUEST, MLP_REQUEST, problem
+from huggingface.cases import CHECKPOINTS
+from huggingface.hubs import running_hub
+from huggingface.test_repositories import onnx_files
+from web.cases import BERT, LLAMA_REQUEST, MLP_REQUEST, problem
 from web.servers import wait_for
 from web.test_jobs import ended, submit
 
@@ -147,11 +150,37 @@ def hold_in_a_grandchild(on_progress):
         time.sleep(60)
 
 
+def test_no_worker_downloads_past_the_limit_of_the_hub_s_cache(open_client, tmp_path, monkeypatch):
+    files = {path.name: path.read_bytes() for path in (CHECKPOINTS / "gpt2").iterdir()}
+    limit = len(files["config.json"]) + 2000
+    (cache := tmp_path / "hub").mkdir()
+    with running_hub(cache) as hub:
+        hub.push("org/gpt2", files)
+        hub.push("org/bert", {"model.onnx": BERT.read_bytes()})
+        hub.push("org/external", onnx_files() | {"onnx/model.onnx_data": bytes(limit)})
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path))
+        for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE"):
+            monkeypatch.delenv(name, raising=False)
+        client = open_client(real_planners=True, max_hub_disk_bytes=limit)
+        named = f"{limit:,} (AXISCOPE_MAX_HUB_DISK_BYTES)"
+        for route in ("plan", "kernels"):
+            assert named in problem(client.post(f"/api/v1/{route}", json={"program": {"hub": "org/bert"}}), 422)
+        request = {"program": {"hub": "org/gpt2"}, "dims": {"seq": 4}}
+        assert client.post("/api/v1/plan", json=request).status_code == 200
+        error = ended(client, submit(client, request))["error"]
+        assert named in error and f"a file of {len(files['model.safetensors']):,} bytes" in error
+        on_ranks = {"program": {"hub": "org/external"}, "mesh": {"tp": 2}, "engine": "mpi"}
+        assert named in ended(client, submit(client, on_ranks))["error"]
+        assert sum(path.lstat().st_size for path in cache.rglob("*") if path.is_file()) <= limit
+        assert ended(roomy := open_client(), submit(roomy, request))["result"]["matches"]
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_memory_is_what_a_worker_s_descendants_write_and_not_what_they_reserve():
     weights = []
     settings = Settings(max_job_memory_bytes=memory.held_bytes("self") + 100 * MEBIBYTE)
-    worker = Worker("test", 1)
+    worker = Worker("test", 1, Settings())
     worker.start(fork=True)
     bounds = Bounds("It", settings.limit("max_plan_seconds"), settings.limit("max_job_memory_bytes"))
     with pytest.raises(LimitError, match="memory limit"):

@@ -20,6 +20,8 @@ _REPOSITORY = re.compile(r"([\w][\w.-]{0,95}/)?[\w][\w.-]{0,95}", re.ASCII)
 # No part of it starts with a dot, so it cannot climb out of a URL or of the cache.
 _RELATIVE_PATH = re.compile(r"[\w][\w .+=()@-]{0,199}(/[\w][\w .+=()@-]{0,199}){0,9}")
 
+_admit: Callable[[int], None] | None = None
+
 
 class FetchError(AxiscopeError):
     """The repository itself is out of reach, so asking for another file would say nothing new."""
@@ -68,6 +70,12 @@ class Snapshot:
         if (path := self.fetch(location)) is None:
             raise FileNotFoundError(location)
         return path
+
+
+def guard_downloads(admit: Callable[[int], None]) -> None:
+    """From now on in this process, `admit` gets each file's size before it is written. It may raise `FetchError`."""
+    global _admit
+    _admit = admit
 
 
 def resolve_commit(repo: str, revision: str | None = None, file: str | None = None) -> str:
@@ -142,8 +150,8 @@ def _exists(url: str) -> bool:
     return True
 
 
-def _reporting_bar(progress: Callable[[float], None]) -> Any:
-    """The client reports only to a class of progress bars. These draw nothing."""
+def _reporting_bar(progress: Callable[[float], None] | None) -> Any:
+    """The client tells a download's size and progress only to a class of progress bars. These draw nothing."""
     from huggingface_hub.utils.tqdm import tqdm
 
     class Bar(tqdm):
@@ -151,11 +159,14 @@ def _reporting_bar(progress: Callable[[float], None]) -> Any:
 
         def __init__(self, **options: Any) -> None:
             super().__init__(**options | {"disable": True})  # type: ignore[no-untyped-call]
+            if _admit:
+                _admit(options.get("total") or 0)
 
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
             Bar.furthest = max(Bar.furthest, min(self.n / (self.total or float("inf")), 1.0))
-            progress(Bar.furthest)
+            if progress:
+                progress(Bar.furthest)
 
     return Bar
 
@@ -179,7 +190,7 @@ def _download(
 
     with _explaining(repo, revision, file):
         try:
-            bar = progress and _reporting_bar(progress)
+            bar = _reporting_bar(progress) if progress or _admit else None
             return Path(huggingface_hub.hf_hub_download(repo, file, revision=revision, tqdm_class=bar))
         except huggingface_hub.errors.RemoteEntryNotFoundError:
             return None
@@ -193,6 +204,8 @@ def _explaining(repo: str, revision: str | None, file: str) -> Iterator[None]:
     try:
         yield
         return
+    except FetchError as refusal:
+        problem = refusal.message
     except errors.GatedRepoError:
         problem = (
             "it is gated. Accept its terms on the hub, and set HF_TOKEN or run `hf auth login` where Axiscope runs. "

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -197,7 +198,8 @@ def test_a_trace_replays_from_text_and_from_json():
     kernel = main_kernel(planned)
     typed = "\ufeff# mine\r\n  " + kernel["code"]["schedule"].replace("\n", "  # why\r\n\r\n").replace(" ", "\t")
     assert read_trace(typed) == read_trace(json.dumps(kernel["trace"])) == read_trace(kernel["trace"])
-    chosen, edited = planned.time_kernel("y", kernel["code"]["schedule"].replace("split k0 4", "split k0 2"))
+    changed = re.sub(r"split k0 \d+", "split k0 1", kernel["code"]["schedule"])  # the default depends on the CPU
+    chosen, edited = planned.time_kernel("y", changed)
     assert (chosen["implementation"], edited["implementation"]) == ("tiled", "edited")
     assert edited["seconds"] > 0 and edited["code"]["asm"] != kernel["code"]["asm"]
 

@@ -1,5 +1,6 @@
 """The command line, but for `tune`, `draw` and `serve`."""
 
+import ctypes
 import json
 from pathlib import Path
 
@@ -244,6 +245,20 @@ def test_search_keeps_my_rules_and_saves_a_request_that_plans_from_elsewhere(mon
     monkeypatch.chdir("out")
     totals = json.loads(invoke("plan", "found.json", "--json").stdout)["totals"]
     assert totals["seconds"] == pytest.approx(report["points"][report["best"]]["seconds"])
+
+
+def test_what_the_solver_prints_from_c_stays_out_of_search_s_output(monkeypatch, capfd):
+    library, find_plans = ctypes.CDLL(None), searching.find_plans
+
+    def talkative(*arguments):
+        library.puts(b"tmpSolver.run();")
+        return find_plans(*arguments)
+
+    monkeypatch.setattr(searching, "find_plans", talkative)
+    invoke("search", *SPLIT, "--json")
+    library.puts(b"afterwards")
+    library.fflush(None)
+    assert capfd.readouterr().out == "afterwards\n"
 
 
 def test_search_sets_an_example_s_rules_aside():

@@ -1,5 +1,9 @@
 """`axiscope search`."""
 
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -65,7 +69,7 @@ def _watch(request: Json, memory_limit: int | None, devices: int | None, time_li
     from axiscope.searching import find_plans  # here, so that the other commands do without the solver
 
     latest: Json = {}
-    with progress_bar() as show:
+    with _solver_silenced(), progress_bar() as show:
 
         def keep(report: Json) -> None:
             latest.update(report)
@@ -75,6 +79,20 @@ def _watch(request: Json, memory_limit: int | None, devices: int | None, time_li
             return find_plans(request, memory_limit, devices, time_limit, keep)
         except KeyboardInterrupt:
             return latest
+
+
+@contextmanager
+def _solver_silenced() -> Iterator[None]:
+    """On some problems HiGHS prints a debugging line from C, whatever its options, which would spoil `--json`."""
+    output = os.dup(1)
+    with Path(os.devnull).open("wb") as nothing:
+        os.dup2(nothing.fileno(), 1)
+    try:
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(output, 1)
+        os.close(output)
 
 
 def _print_report(console: Console, report: Json) -> None:

@@ -12,6 +12,7 @@ from programs import script
 # No floor under a kernel's time, so that every choice shows, and links at which splitting is a close call.
 SLOW_LINKS = {"flops": 1e10, "memory_bytes": 1e9, "memory_bandwidth": 1e10, "link_bandwidth": 1e9, "kernel_seconds": 0}
 FAST_LINKS = SLOW_LINKS | {"link_bandwidth": 2e10, "latency_seconds": 1e-7}
+NEAR_LINKS = SLOW_LINKS | {"link_bandwidth": 1e11, "latency_seconds": 1e-9}
 MLP = script("h = R.matmul(x, u)\ny = R.matmul(h, d)\nreturn y", x=(6, 32), u=(32, 96), d=(96, 32))
 CASES = {
     "mlp": (MLP, {"tp": 4}),
@@ -47,6 +48,11 @@ CASES = {
         script("a = R.nn.softmax(x, 0)\nb = R.exp(a)\nreturn R.reshape(a, (-1, 4))", x=(12, 12)),
         {"tp": 5},
     ),
+    "a result read in two layouts": (
+        script("a = R.tile(x, [2, 1])\nb = R.multiply(a, a)\nreturn R.flip(a, 0)", x=(12, 12), w=(12, 12)),
+        {"tp": 5},
+    ),
+    "one operand twice": (script("a = R.tril(w)\nb = R.matmul(a, a)\nreturn b", w=(12, 12)), {"tp": 4}),
     "two mesh axes": (script("y = R.matmul(x, w)\nreturn y", x=(2, 64), w=(64, 6)), {"a": 2, "b": 3}),
 }
 
@@ -61,7 +67,7 @@ def every_plan(request):
         yield predicted_seconds(program, planned._hardware), max(cost.peak_bytes for cost in device_costs(program))
 
 
-@pytest.mark.parametrize("hardware", [SLOW_LINKS, FAST_LINKS], ids=["slow links", "fast links"])
+@pytest.mark.parametrize("hardware", [SLOW_LINKS, FAST_LINKS, NEAR_LINKS], ids=["slow", "fast", "near"])
 @pytest.mark.parametrize("case", CASES)
 def test_search_equals_brute_force_at_every_memory_limit(case, hardware):
     source, mesh = CASES[case]

@@ -34,6 +34,7 @@ from axiscope.sharding.volume import fullest
 Option = TypeVar("Option")
 Reading = tuple[Node, int]  # a family of ops, and the number of an operand
 MOST_SHARERS = 8  # keeps a mask that feeds every layer from making the program quadratic
+FEW_FAMILIES = 8
 
 
 class Move(NamedTuple):
@@ -128,8 +129,10 @@ class Formulation:
         fetch, form = Fetch([], [], []), readings[-1][0].form
         earlier = [(copy, picks) for reading in readings[:-1] for (copy, _), picks in self._needs(reading).items()]
         # A result can be read as it was computed. That matters where no placement has its cut.
+        # Elsewhere it gains little and makes a decoder ten times slower to solve, so only a few ops get it.
+        ignored = self._placed[family] if len(self._folding.members) > FEW_FAMILIES else ()
         computed = ((way.result, [pick]) for way, pick in self._loops.get(family, {}).items())
-        earlier += [pair for pair in computed if pair[0] not in self._placed[family] and "P" not in pair[0].placement]
+        earlier += [pair for pair in computed if pair[0] not in ignored and "P" not in pair[0].placement]
         uses: dict[DTensor, list[int]] = {tensor: [] for tensor in self._placed[family]}
         for (needed, reshape), choices in self._needs(readings[-1]).items():
             ways = []

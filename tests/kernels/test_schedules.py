@@ -157,6 +157,14 @@ def test_default_schedules_for_every_vector_width(cpu, op, shapes, attributes):
     np.testing.assert_allclose(execute(schedule, arrays, cpu), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize(("depth", "rows"), [(1024, 8), (3072, 8), (512, 16), (1040, 24)])
+def test_a_tile_has_no_more_rows_in_one_set_of_the_cache_than_it_has_ways(depth, rows):
+    form, arrays, expected = problem("matmul", [(48, depth), (depth, 16)], {})
+    schedule = default_schedule(form, Cpu(64, 32))
+    assert schedule.tile[0].iterations == rows
+    np.testing.assert_allclose(execute(schedule, arrays, Cpu(64, 32)), expected, atol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("trace", "reason"),
     [

@@ -15,6 +15,7 @@ from axiscope.targets.backend import Workload
 
 BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
 LEAST_BLOCK = 128  # of its rows or columns; with fewer, the other operand cannot be fetched in time
+WAYS, WAY_BYTES = 8, 4096  # of the first-level cache
 IN_FLIGHT = 8  # independent sums that keep the multipliers busy
 ENOUGH_TASKS = 64
 VECTORS_PER_TASK = 256
@@ -101,7 +102,18 @@ def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
     return tiled(form, cpu, product, default_tiling(workload, cpu, product, is_stored or not in_order)).verified()
 
 
-def _tile_shape(rows: int, vectors: int, accumulators: int) -> tuple[int, int]:
+def _most_rows(form: Form, row: Var | None) -> int:
+    """Rows that lie a multiple of `WAY_BYTES` apart share one set of the cache, and too many evict each other."""
+    strides = (
+        step * DTYPES[load.dtype].itemsize
+        for load in loads_in(form.reductions[0])
+        for term, step in terms_of(flatten(load.indices, form.operands[load.operand].shape))[0]
+        if term is row
+    )
+    return WAYS * WAY_BYTES // max((math.gcd(stride, WAY_BYTES) for stride in strides), default=1)
+
+
+def _tile_shape(rows: int, vectors: int, accumulators: int, most_rows: int) -> tuple[int, int]:
     """The rows and vectors in registers that cover a result in the fewest cycles, short tiles included."""
 
     def cycles(shape: tuple[int, int]) -> int:
@@ -113,7 +125,7 @@ def _tile_shape(rows: int, vectors: int, accumulators: int) -> tuple[int, int]:
             count * max(height * width, height + width, IN_FLIGHT) for height, width, count in tiles if height * width
         )
 
-    heights = (min(rows, accumulators // width) for width in (3, 2, 1))
+    heights = (min(rows, most_rows, accumulators // width) for width in (3, 2, 1))
     return min(((height, min(accumulators // height, 8, vectors)) for height in heights), key=cycles)
 
 
@@ -121,7 +133,8 @@ def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bo
     """The weights come from far away, so they are met once, and fetched ahead. The other operand streams past them."""
     form, (column, row, panel), (reduction,) = workload.form, product, workload.form.reductions
     lanes, height = cpu.lanes(reduction.dtype), row.extent if row else 1
-    rows, vectors = _tile_shape(height, ceil_divide(column.extent, lanes), cpu.vector_registers * 3 // 4)
+    accumulators = cpu.vector_registers * 3 // 4
+    rows, vectors = _tile_shape(height, ceil_divide(column.extent, lanes), accumulators, _most_rows(form, row))
     tiles, panels = ceil_divide(height, rows), ceil_divide(column.extent, vectors * lanes)
     if row is None and must_pack:  # it waits for memory, which serves a few streams faster than one
         rows, vectors, panels = 2, 2, ceil_divide(column.extent, 4 * lanes)

@@ -4,6 +4,7 @@ What counts is memory that has been written to. LLVM, MPI and GPU drivers reserv
 and weights that are mapped from a file cost nothing that the system cannot take back.
 """
 
+import ctypes
 import re
 from collections import defaultdict
 from contextlib import suppress
@@ -12,6 +13,7 @@ from pathlib import Path
 from axiscope.sharding.hardware import HOST_MEMORY
 
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8  # from glibc's malloc.h
 
 
 def machine_bytes() -> int:
@@ -47,6 +49,14 @@ def volunteer_to_be_killed() -> None:
     """If the machine runs out of memory all the same, the system ends this process or its children, not the server."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def give_freed_memory_back() -> None:
+    """By default glibc has several heaps for many threads, and each keeps room for the largest answers it has seen."""
+    with suppress(AttributeError):  # another C library
+        set_option = ctypes.CDLL(None).mallopt
+        set_option(M_ARENA_MAX, 1)
+        set_option(M_MMAP_THRESHOLD, 128 * 1024)
 
 
 def _read(path: str) -> str:

@@ -21,6 +21,7 @@ from axiscope.storage import data_directory
 from axiscope_web import logs, request_log
 from axiscope_web.app import create_app
 from axiscope_web.caches import keep_trimming
+from axiscope_web.memory import give_freed_memory_back
 from axiscope_web.security import is_loopback, token_for
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
@@ -115,6 +116,7 @@ def _options(service: Service, listener: socket.socket) -> dict[str, Any]:
     def start(process: _WebProcess) -> None:
         process.cfg.set("graceful_timeout", GRACE_SECONDS)  # in this process only
         service.start()  # it forks, so it comes before any thread
+        give_freed_memory_back()  # after the forks, since it would slow their large allocations
         delete_partial_uploads()
         arguments = data_directory(), service.settings.max_cache_disk_bytes
         threading.Thread(target=keep_trimming, args=arguments, name="axiscope-caches", daemon=True).start()

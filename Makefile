@@ -9,14 +9,18 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make requirements"
 BUNDLE := static/dist/page.js
 
-.PHONY: run test test-peers lint format programs gpu-check requirements clean
+.PHONY: run test suite test-peers lint format programs gpu-check requirements clean
 .DELETE_ON_ERROR:
 
 run: .venv/.installed $(BUNDLE)
 	$(BIN)/axiscope serve --host $(HOST) --port $(PORT)
 
+# Installing and linting each use one core, so they overlap.
+test:
+	$(MAKE) --jobs 3 suite lint
+
 # Tests start hundreds of processes. With bytecode writing turned off, each would compile the sources again.
-test: lint $(BUNDLE) programs
+suite: .venv/.installed-dev $(BUNDLE) programs
 	$(BIN)/python -m compileall -q compiler app
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 

@@ -24,7 +24,7 @@ suite: .venv/.installed-dev $(BUNDLE) programs
 	$(BIN)/python -m compileall -q compiler app
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-# Runs the exports in JAX, PyTorch and TVM, which take several GB and need other versions of our own dependencies.
+# Runs the exports in JAX, PyTorch and TVM, which take several GB. Axiscope is installed beside them, as a user would have it.
 test-peers: .venv/.installed-dev .venv-peers/.installed
 	$(BIN)/pytest tests/peers
 
@@ -74,7 +74,8 @@ $(BIN)/pip:
 .venv-peers/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet "pip>=25.1"
-	.venv-peers/bin/python -m pip install --quiet --group peers
+	.venv-peers/bin/python -m pip install --quiet --group peers --editable .
+	.venv-peers/bin/python -m pip check
 	@touch $@
 
 node_modules/.package-lock.json: package.json package-lock.json

@@ -1,11 +1,13 @@
 """Builds a plan with the engine, the loader and the strategies that its request names."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.huggingface import Model
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array
 from axiscope.request import Request
@@ -48,6 +50,11 @@ class Builder:
             return make_executable(self._build.program, self._build.sharded)
 
     def start(self, watch: bool = False, progress: Progress = silent) -> Run:
+        run = self._start(watch, progress)
+        self._warn()
+        return run
+
+    def _start(self, watch: bool, progress: Progress) -> Run:
         build = self.build(watch)
         with self.strategies():
             if self._request is None or self._request.engine == "local":
@@ -56,8 +63,23 @@ class Builder:
             return MpiRun(build, (self._request.model_dump(), wishes, watch), progress)
 
     def check(self, inputs: Mapping[str, Array], prompt: str | None, progress: Progress | None) -> Report:
-        check = Check(self._build.program, self._build.sharded, self.start)
-        return check.run(inputs, prompt, self._request.engine if self._request else "local", progress or silent)
+        check = Check(self._build.program, self._build.sharded, self._start)
+        engine = self._request.engine if self._request else "local"
+        return self.with_notes(check.run(inputs, prompt, engine, progress or silent))
+
+    def with_notes(self, report: Report) -> Report:
+        """Adds what reading the weights has shown."""
+        summary = report.to_json()
+        return Report(report.arrays, summary | {"notes": [*self._notes(), *summary["notes"]]})
+
+    def _notes(self) -> list[str]:
+        model = self._build.program.model
+        return model.notes if isinstance(model, Model) else []
+
+    def _warn(self) -> None:
+        """For a caller that gets no report."""
+        for note in self._notes():
+            warnings.warn(note, stacklevel=4)
 
     def write_shards(self, folder: Path, progress: Progress | None) -> list[Path]:
         program, progress = self._build.program, progress or silent
@@ -65,6 +87,7 @@ class Builder:
             raise AxiscopeError("This program has no weights of its own. Give a checkpoint or an ONNX model.")
         if program.model:
             program.model.fetch(stretched(progress, 0, 0.3))
+            self._warn()
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:

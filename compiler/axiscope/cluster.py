@@ -62,7 +62,7 @@ def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Rep
     if WORLD.rank == 0:
         report = Check(whole.program, whole.sharded, start).run(inputs, prompt, "mpi", silent)
         _command(("stop", None))
-        return report
+        return builder.with_notes(report)
     action, watch = _command()
     while action == "build":
         with start(watch, silent) as engine:

@@ -2,15 +2,28 @@
 
 import json
 import pickle
+import re
 import zipfile
 
 import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from huggingface.cases import CHECKPOINTS, config_of, program_of, uploaded
+from huggingface.cases import CHECKPOINTS, FAMILIES, config_of, copy_of, program_of, uploaded
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+
+# The defaults of transformers 5.27's config classes.
+LLAMA_SIZES = {"hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 32}
+LLAMA_SIZES |= {"intermediate_size": 11008, "vocab_size": 32000}
+ASSUMED = {
+    "gpt2": {"n_embd": 768, "n_head": 12, "n_positions": 1024, "vocab_size": 50257},
+    "llama": LLAMA_SIZES,
+    "mistral": LLAMA_SIZES | {"num_key_value_heads": 8, "intermediate_size": 14336},
+    "qwen2": LLAMA_SIZES | {"intermediate_size": 22016, "vocab_size": 151936},
+    "qwen3": LLAMA_SIZES | {"intermediate_size": 22016, "vocab_size": 151936, "head_dim": 128},
+    "phi3": LLAMA_SIZES | {"hidden_size": 3072, "intermediate_size": 8192, "vocab_size": 32064},
+}
 
 
 def planned(program, **fields):
@@ -185,3 +198,48 @@ def test_a_json_file_is_never_taken_for_a_script(tmp_path):
     (tmp_path / "config.json").write_text(f"// Llama\n{json.dumps(config_of('llama'))}")
     with pytest.raises(AxiscopeError, match="not valid JSON"):
         planned({"path": str(tmp_path / "config.json")})
+
+
+def model_warnings(config, seq=8):
+    diagnostics = program_of({"seq": seq}, config=config).diagnostics
+    return [each.message for each in diagnostics if each.severity == "warning"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_size_that_was_assumed_is_named(family):
+    layers = {"num_hidden_layers": 1}
+    (message,) = model_warnings({"model_type": family} | layers)
+    sizes = {key: int(size) for key, size in re.findall(r"`(\w+)` = (\d+)", message)}
+    assert sizes == ASSUMED[family]
+    assert model_warnings({"model_type": family} | layers | sizes) == model_warnings(config_of(family)) == []
+
+
+def test_the_layers_and_a_window_that_is_used_are_named_too():
+    config = {key: size for key, size in config_of("mistral").items() if key != "num_hidden_layers"}
+    (message,) = model_warnings(config, seq=8192)
+    assert message.endswith("apply: `num_hidden_layers` = 32, `sliding_window` = 4096.")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "method"),
+    [
+        ("hf_quant_config.json", {"producer": {"name": "modelopt"}, "quantization": {"quant_algo": "FP8"}}, "FP8"),
+        ("hf_quant_config.json", {"quant_method": "modelopt", "quant_algo": "NVFP4"}, "NVFP4"),
+        ("quantize_config.json", {"bits": 4}, "GPTQ"),
+        ("quant_config.json", {"w_bit": 4}, "AWQ"),
+    ],
+)
+def test_a_file_beside_the_config_may_say_that_it_is_quantised(file, content, method, tmp_path):
+    folder = copy_of("llama", tmp_path)
+    (folder / file).write_text(json.dumps(content))
+    programs = [{"path": str(folder)}, {"path": str(folder / "config.json")}]
+    for program in [*programs, uploaded(json.dumps(content).encode())] if file.startswith("hf_") else programs:
+        with pytest.raises(AxiscopeError, match=f"`{file}` says that the weights are quantised as {method}"):
+            planned(program)
+
+
+def test_a_quantised_kv_cache_changes_no_plan(tmp_path):
+    folder = copy_of("llama", tmp_path)
+    content = {"quantization": {"quant_algo": None, "kv_cache_quant_algo": "FP8"}}
+    (folder / "hf_quant_config.json").write_text(json.dumps(content))
+    assert planned({"path": str(folder)}) == planned({"path": str(CHECKPOINTS / "llama")})

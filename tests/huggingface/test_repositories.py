@@ -9,7 +9,8 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.frontends.hub import resolve_commit
+from axiscope.frontends import hub as hub_module
+from axiscope.frontends.hub import FetchError, resolve_commit
 from axiscope.loading import needs_download
 from axiscope.request import ProgramSource
 from huggingface.cases import CHECKPOINTS, DIMS, assert_logits, config_of, program_of
@@ -194,4 +195,84 @@ def test_refusals(files, message, hub):
     if files is not None:
         hub.push("org/model", files)
     with pytest.raises(AxiscopeError, match=message):
+        plan("org/model")
+
+
+@pytest.mark.parametrize("status", [401, 403, 429, 500])
+@pytest.mark.parametrize("file", ["config.json", "hf_quant_config.json", "onnx/model.onnx", "model.safetensors"])
+def test_a_failure_is_never_a_missing_file(file, status, hub):
+    hub.push("org/model", files_of("gpt2") | onnx_files() | {"model.onnx": b"another"})
+    hub.failures[file] = status
+    with pytest.raises(
+        FetchError, match=r'The hub says: "Ask your administrator, at https://hub.example/help"'
+    ) as caught:
+        program_of({}, hub="org/model")
+    assert ("HF_TOKEN" in caught.value.message) == (status != 500)
+    assert status == 401 or f"status {status} for `{file}`" in caught.value.message
+    hub.failures.clear()
+    assert program_of({}, hub="org/model").model is not None
+
+
+def test_a_lost_connection_is_never_a_missing_file(hub):
+    hub.push("org/model", files_of("gpt2") | onnx_files())
+    hub.failures["model.safetensors"] = 0
+    program = program_of(hub="org/model")
+    assert program.model is not None
+    assert "does not say whether `org/model` has `model.safetensors`" in program.diagnostics[-1].message
+
+
+@pytest.mark.parametrize(
+    ("files", "failing", "act"),
+    [
+        (onnx_files() | {"model.onnx": b"another"}, "onnx/model.onnx", lambda program: None),
+        (onnx_files(), "onnx/model.onnx_data", lambda program: [read() for read in program.stored.values()]),
+        (files_of("llama"), "model.safetensors", lambda program: program.model.fetch(print)),
+        (files_of("llama"), "model.safetensors.index.json", lambda program: program.model.fetch(print)),
+        (files_of("llama"), "model-00002-of-00002.safetensors", lambda program: program.model.fetch(print)),
+        (files_of("llama"), "tokenizer.json", lambda program: program.model.encode("a")),
+    ],
+)
+def test_a_later_file_that_fails_is_named(files, failing, act, hub):
+    hub.push("org/model", files)
+    hub.failures[failing] = 429
+    with pytest.raises(AxiscopeError, match=f"status 429 for `{failing}`"):
+        act(program_of({}, hub="org/model"))
+
+
+def test_a_prompt_is_offered_unless_the_tokenizer_is_known_to_be_missing(hub):
+    hub.push("org/model", files_of("gpt2"))
+    hub.failures["tokenizer.json"] = 429
+    assert plan("org/model").to_json()["model"]["takes_prompt"]
+    hub.failures.clear()
+    assert not plan("org/model").to_json()["model"]["takes_prompt"]
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_a_type_that_is_not_implemented_is_not_a_failure_to_fetch(is_mirror, hub):
+    hub.is_mirror = is_mirror
+    hub.push("org/model", {"config.json": b'{"model_type": "bert"}'})
+    with pytest.raises(AxiscopeError, match=r'does not open as a language model.*is "bert".*has no `onnx/') as caught:
+        plan("org/model")
+    assert not isinstance(caught.value, FetchError)
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_offline_a_plan_says_what_the_cache_cannot_know(is_mirror, hub, monkeypatch):
+    """A mirror's 404 is not kept, since it may lack a file that the hub has."""
+    hub.is_mirror = is_mirror
+    hub.push("org/model", files_of("gpt2"))
+    assert plan("org/model").to_json()["diagnostics"] == []
+    hub_module._exists.cache_clear()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    messages = [each["message"] for each in plan("org/model").to_json()["diagnostics"]]
+    assert ["`hf_quant_config.json`" in message for message in messages] == [True] * is_mirror
+
+
+def test_a_quantised_repository_is_refused_and_its_file_counts_as_a_download(hub):
+    hub.push("org/model", files_of("llama") | {"hf_quant_config.json": b'{"quantization": {"quant_algo": "FP8"}}'})
+    commit = hub.revisions["org/model", "main"][0]
+    huggingface_hub.hf_hub_download("org/model", "config.json")
+    assert needs_download(ProgramSource(hub="org/model", revision=commit))
+    assert hub.downloads == ["config.json"]
+    with pytest.raises(AxiscopeError, match=r"`hf_quant_config.json` says .* quantised as FP8"):
         plan("org/model")

@@ -47,7 +47,20 @@ def test_an_old_checkpoint_has_no_prefix_and_holds_buffers(tmp_path):
         extra = {"h.0.attn.bias": np.ones((1, 1, 12, 12), bool), "multiple_choice_head.summary.weight": np.ones(3)}
         return {name.removeprefix("transformer."): value for name, value in tensors.items()} | extra
 
-    assert_logits(plan_of(rewritten("gpt2", tmp_path, change)), "gpt2-plain")
+    with pytest.warns(UserWarning, match=r"does not use: `multiple_choice_head`\.$"):
+        assert_logits(plan_of(rewritten("gpt2", tmp_path, change)), "gpt2-plain")
+
+
+@pytest.mark.filterwarnings("error")
+def test_layers_that_the_config_leaves_out_are_named(tmp_path):
+    assert plan_of(CHECKPOINTS / "llama").check().to_json()["notes"] == []
+    planned = plan_of(copy_of("llama", tmp_path, num_hidden_layers=1))
+    note = "The checkpoint has weights that the config's model of 1 layer does not use: `layers.1`."
+    assert planned.check().to_json()["notes"] == [note]
+    for act in (lambda: planned.build().close(), lambda: planned.write_shards(tmp_path / "shards")):
+        with pytest.warns(UserWarning, match=note) as caught:
+            act()
+        assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("keeps_both", [False, True])

@@ -1,7 +1,7 @@
 """Exports, run in the real frameworks. `make test-peers` runs these tests, and plain `pytest` does not.
 
 The tests run in the project's environment. The scripts in `drivers/` run in one that has JAX, PyTorch, transformers,
-accelerate and TVM, and import nothing of Axiscope. That is `.venv-peers`, unless PEERS_PYTHON names another.
+accelerate and TVM, with Axiscope beside them. That is `.venv-peers`, unless PEERS_PYTHON names another.
 TVM_PYTHON may name one for TVM alone.
 """
 

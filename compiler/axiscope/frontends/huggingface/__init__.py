@@ -3,7 +3,17 @@
 from axiscope.frontends.huggingface.architecture import read_architecture
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Folder
 from axiscope.frontends.huggingface.config import read_json
-from axiscope.frontends.huggingface.model import read_model
+from axiscope.frontends.huggingface.model import Model, read_model
 from axiscope.frontends.huggingface.presets import list_presets
+from axiscope.frontends.huggingface.quantization import refuse_quantized
 
-__all__ = ["WEIGHT_FILES", "Folder", "list_presets", "read_architecture", "read_json", "read_model"]
+__all__ = [
+    "WEIGHT_FILES",
+    "Folder",
+    "Model",
+    "list_presets",
+    "read_architecture",
+    "read_json",
+    "read_model",
+    "refuse_quantized",
+]

@@ -9,6 +9,7 @@ from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface.config import Config
+from axiscope.frontends.huggingface.quantization import refuse_modelopt
 from axiscope.frontends.huggingface.rotary import Rotary, read_rotary
 
 MAX_LAYERS = 1024
@@ -97,10 +98,31 @@ class Architecture:
 
 def read_architecture(values: Mapping[str, Any], seq: int = 1) -> Architecture:
     """The decoder of a config, for sequences of `seq` tokens."""
+    if "model_type" not in values:
+        refuse_modelopt(values)  # that file was opened in place of the config
     family = Config(values).choice("model_type", _CLASSES)
     config = Config({**_DEFAULTS[family], **values})
     _refuse_other_models(config, _CLASSES[family])
     return _gpt2(config, seq) if family == "gpt2" else _llama(config, family, seq)
+
+
+def assumed_sizes(values: Mapping[str, Any], model: Architecture) -> dict[str, int]:
+    """The sizes that the config leaves out and the plan depends on, by their keys.
+
+    A head's size and GPT-2's MLP are left to follow from the width by most real configs, so they do not count.
+    """
+    sizes = {"hidden_size": model.hidden, "num_hidden_layers": model.layers, "num_attention_heads": model.heads}
+    if model.family == "gpt2":
+        sizes["max_position_embeddings"] = model.positions
+        sizes = {GPT2_NAMES[key]: size for key, size in sizes.items() if key not in values}
+    else:
+        sizes |= {"num_key_value_heads": model.kv_heads, "intermediate_size": model.ffn}
+    has_window = any(model.windows) or values.get("use_sliding_window")
+    others = ("vocab_size", "head_dim", *(("sliding_window", "max_window_layers") if has_window else ()))
+    sizes |= {key: size for key, size in _DEFAULTS[model.family].items() if key in others}
+    if "layer_types" in values:
+        sizes.pop("max_window_layers", None)
+    return {key: size for key, size in sizes.items() if key not in values}
 
 
 def _refuse_other_models(config: Config, wanted: str) -> None:

@@ -21,6 +21,7 @@ WEIGHT_FILES = _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.j
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json", "model.pt", "consolidated.00.pth")
 _DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
+_METADATA = "__metadata__"  # the one entry of a header that is no tensor
 _COMPARED_ROWS = 1024
 # Older checkpoints also hold these buffers, which follow from the config.
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
@@ -29,7 +30,8 @@ _BUFFERS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
 class Files(Protocol):
     """A folder, or one commit of a repository."""
 
-    def has(self, file: str) -> bool: ...
+    def has(self, file: str) -> bool | None:
+        """None if that cannot be found out."""
 
     def fetch(self, file: str, progress: Callable[[float], None] | None = None) -> Path | None:
         """Its local path, or None if there is no such file."""
@@ -71,6 +73,7 @@ class Checkpoint:
     def __init__(self, files: Files, weights: Collection[Node], root: str) -> None:
         self.files, self._weights, self._prefix = files, weights, f"{root}."
         self._places: dict[str, _Place] = {}
+        self.unused: list[str] = []  # after `fetch`: the modules, such as later layers, that no weight came from
 
     def read(self, name: str) -> Array:
         """A new memory map, in the file's own float type."""
@@ -94,7 +97,7 @@ class Checkpoint:
         def fetch(file: str, done: int, count: int) -> Path | None:
             return self.files.fetch(file, lambda share: progress((done + share) / count, f"Downloading {file}"))
 
-        # Asked in this order, a cached index serves without the hub.
+        # Asked in this order, a cached index serves while the hub cannot be reached.
         if (self.files.has(_SINGLE) or not self.files.has(_INDEX)) and (path := fetch(_SINGLE, 0, 1)):
             yield _SINGLE, path, None
             return
@@ -133,9 +136,12 @@ class Checkpoint:
             places[node.name] = copies[0]
         # Other heads and later layers may be left over. Within a module that is used, nothing may.
         used = {_outer_module(node.name.removeprefix(self._prefix)) for node in self._weights} | {_outer_module(HEAD)}
-        for name in entries:
-            if _outer_module(name) in used and not name.endswith(_BUFFERS):
+        left = [name for name in entries if name != _METADATA and not f".{name}".endswith(_BUFFERS)]
+        for name in left:
+            if _outer_module(name) in used:
                 raise AxiscopeError(f"The checkpoint has a tensor `{name[:200]}`, for which the config has no place.")
+        # By length first, so that layer 9 comes before layer 10.
+        self.unused = sorted(set(map(_outer_module, left)), key=lambda module: (len(module), module))
         return places
 
 

@@ -1,15 +1,18 @@
 """A language model as a program: its graph, its weights, and prompts."""
 
+import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
-from axiscope.frontends.huggingface.architecture import Architecture, read_architecture
+from axiscope.frontends.hub import FetchError
+from axiscope.frontends.huggingface.architecture import Architecture, assumed_sizes, read_architecture
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Checkpoint, Files, Folder
 from axiscope.frontends.huggingface.config import Config
 from axiscope.frontends.huggingface.decoder import Decoder, modules_of
@@ -20,10 +23,8 @@ from axiscope.ir.graph import Diagnostic, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import DTYPES, Array
 
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
-
 NEXT_TOKENS = 10
+MOST_NAMED = 8
 MAX_PROMPT_CHARACTERS = 1_000_000
 _TOKENIZER = "tokenizer.json"
 
@@ -37,6 +38,10 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | 
     architecture = read_architecture(config, seq)
     dtype_key = "dtype" if values.get("dtype") else "torch_dtype"
     dtype = dtype or values.choice(dtype_key, ("float32", "float16", "bfloat16"), "float32")
+    if assumed := assumed_sizes(config, architecture):
+        sizes = ", ".join(f"`{key}` = {size}" for key, size in assumed.items())
+        message = f"The config leaves out sizes, so transformers' defaults for {architecture.family} apply: {sizes}."
+        diagnostics.append(Diagnostic("warning", "model", message))
     if values.get("auto_map"):
         message = (
             "The config's `auto_map` names the repository's own code, which is never run. This is transformers' model."
@@ -54,7 +59,7 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | 
         dimensions=dimensions.bound,
         axis_names=decoder.axis_names,
         diagnostics=tuple(diagnostics),
-        model=_Model(
+        model=Model(
             config, architecture, dimensions.bound, sum(node.type.size for node in decoder.weights), checkpoint
         ),
     )
@@ -67,7 +72,7 @@ def _random_weight(node: Node, mean: float, spread: float) -> Array:
     return values.astype(DTYPES[node.type.dtype], copy=False)
 
 
-class _Model:
+class Model:
     """A `LanguageModel`."""
 
     def __init__(
@@ -87,20 +92,32 @@ class _Model:
         # The hub is not asked until a run needs the weights.
         return any(map(self._files.has, WEIGHT_FILES)) if isinstance(self._files, Folder) else self._files is not None
 
-    def describe(self, mesh: DeviceMesh) -> dict[str, Any]:
+    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> dict[str, Any]:
         return {
             "type": self._architecture.family,
             "layers": self._architecture.layers,
             "parameters": self._parameters,
             "has_weights": self.has_weights,
             "takes_prompt": self._takes_prompt,
-            "presets": list_presets(self._architecture, mesh.size, self._dims["batch"]),
+            "presets": list_presets(self._architecture, mesh.size, self._dims["batch"], devices_per_node),
             "shrunken": shrink(self._config, self._architecture, self._dims, mesh.size),
         }
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
         if self._checkpoint:
             self._checkpoint.fetch(progress)
+
+    @property
+    def notes(self) -> list[str]:
+        """What reading the weights has shown."""
+        if not (self._checkpoint and (unused := self._checkpoint.unused)):
+            return []
+        modules = ", ".join(f"`{module[:100]}`" for module in unused[:MOST_NAMED])
+        more = f" and {len(unused) - MOST_NAMED} more modules" if len(unused) > MOST_NAMED else ""
+        return [
+            f"The checkpoint has weights that the config's model of {self._architecture.layers} "
+            f"{'layer' if self._architecture.layers == 1 else 'layers'} does not use: {modules}{more}."
+        ]
 
     def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
         """Every row holds the prompt. No token sees the padding to its right."""
@@ -110,7 +127,9 @@ class _Model:
             prompt.encode()
         except UnicodeEncodeError:
             raise AxiscopeError("The prompt is not valid Unicode text.") from None
-        tokens, seq = list(self._tokenizer.encode(prompt, padding=None, truncation=None).ids), self._dims["seq"]
+        tokenizer, seq = self._tokenizer, self._dims["seq"]
+        with _tokenizing("cannot encode the prompt"):
+            tokens = list(tokenizer.encode(prompt).ids)
         if not tokens:
             raise AxiscopeError("The prompt has no tokens.")
         if len(tokens) > seq:
@@ -146,18 +165,33 @@ class _Model:
 
     @cached_property
     def _takes_prompt(self) -> bool:
-        return self._files is not None and self.has_weights and self._files.has(_TOKENIZER)
+        try:
+            return self._files is not None and self.has_weights and self._files.has(_TOKENIZER) is not False
+        except FetchError:
+            return True  # only a prompt needs the answer, and it will ask again
 
     @cached_property
-    def _tokenizer(self) -> "CompiledTokenizer":
+    def _tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
         path = self._files.fetch(_TOKENIZER) if self._files else None
         if path is None:
             raise AxiscopeError(f"The model has no `{_TOKENIZER}`, so it takes no prompt. Give `input_ids` instead.")
-        try:
+        with _tokenizing("cannot be read"):
             content = path.read_bytes()
             refuse_other_kinds(content[:START_BYTES], f"`{_TOKENIZER}`", "json")
-            return Tokenizer.from_str(content.decode("utf-8-sig")).compile()
-        except (OSError, ValueError) as error:
-            raise AxiscopeError(f"`{_TOKENIZER}` cannot be read: {str(error)[:200]}.") from None
+            # The file's padding and truncation are left over from training.
+            document = json.loads(content) | {"padding": None, "truncation": None}
+            tokenizer: Any = Tokenizer.from_str(json.dumps(document))
+            # From tokenizers 1.0 on, only a compiled one encodes. transformers 5 requires 0.23.
+            return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+@contextmanager
+def _tokenizing(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except AxiscopeError:
+        raise
+    except Exception as error:  # tokenizers 0.23 raises this very class
+        raise AxiscopeError(f"`{_TOKENIZER}` {failure}: {str(error)[:200]}.") from None

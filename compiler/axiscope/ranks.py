@@ -12,6 +12,7 @@ from axiscope.ir.types import Array
 from axiscope.planning import annotate_device_placement, builder_for
 from axiscope.runtime.children import forward_commands
 from axiscope.runtime.engine import Engine, Progress, silent
+from axiscope.runtime.mpi.launcher import refuse_job_of_one
 from axiscope.runtime.mpi.ranks import outline, shared_outputs
 from axiscope.runtime.routing import places, suppliers
 
@@ -57,6 +58,7 @@ def main(file: int, parent: int) -> None:
         while True:
             match commands.get():
                 case "build", recipe, expected, choices, threads:
+                    refuse_job_of_one(is_ours=True)
                     engine = _build(file, recipe, expected, choices, threads, progress)
                     connection.send(("done", engine.threads))
                 case "lead", inputs, timed:

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -50,12 +51,12 @@ def plans_on_four_devices():
 
 def test_random_plans_match_the_local_engine(tmp_path):
     """The local runs come first, so that no rank compiles while three others spin."""
-    expected, exchanges = {}, set()
+    expected, exchanges = {}, [set(), set()]  # of the plans with whole messages, and of those with parts
     for seed, planned, inputs in itertools.islice(plans_on_four_devices(), 25):
-        exchanges.update(kinds(planned))
+        exchanges[len(expected) % 2].update(kinds(planned))
         with planned.build(1) as local:
             expected[seed] = local(inputs)
-    assert exchanges >= {"all_reduce", "all_gather", "all_to_all", "permute"}
+    assert all(each >= {"all_reduce", "all_gather", "all_to_all", "permute"} for each in exchanges)
     with (tmp_path / "log").open("wb") as log:
         command = [sys.executable, "-m", "mpi4py", "-m", "runtime.random_ranks", str(tmp_path), *map(str, expected)]
         ranks = [process for process, _ in launch(command, 4, log)]
@@ -152,6 +153,20 @@ def test_a_script_that_changed_after_planning_is_refused(tmp_path):
     path.write_text(path.read_text().replace("1.0", "2.0"))
     with pytest.raises(AxiscopeError, match="changed since it was planned"):
         planned.build()
+
+
+def test_a_library_that_ignores_the_launcher_is_named(tmp_path, monkeypatch):
+    """The ranks' library finds no PMI, as one that speaks only PMIx does not."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os; [os.unsetenv(name) for name in os.environ if 'PMI_' in name]"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    message = r"2 ranks were started, but the MPI library, MPICH [\d.]+, made each a job of one.*`pip install mpich`"
+    with pytest.raises(AxiscopeError, match=message):
+        plan(LOOKUP, 2, engine="mpi").build()
+    launched = os.environ | _library_path() | {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_SIZE": "2"}
+    failed = subprocess.run([*AXISCOPE, "run", "mlp"], env=launched, capture_output=True, text=True, check=False)
+    assert failed.returncode == 1 and re.search(message, failed.stderr) and " -n " not in failed.stderr
 
 
 def test_too_many_ranks_are_refused():

@@ -1,6 +1,5 @@
 """Exchanges between ranks. Rank n holds the nth device. Importing this joins the MPI job."""
 
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -13,14 +12,10 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.types import DTYPES, Array
 from axiscope.runtime.communicator import Communicator, Item
+from axiscope.runtime.mpi.messages import add_all, broadcast, gather_all, swap
 from axiscope.runtime.routing import combine, gather, group_of, messages, scatter, suppliers
 from axiscope.sharding.legalize import ShardedProgram
 from axiscope.sharding.redistribute import REDUCING, Exchange
-
-
-def _bytes(array: Array) -> Array:
-    """Tensors travel in their storage type, and MPI has no bfloat16."""
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def _empty(tensor: DTensor, position: int) -> Array:
@@ -28,19 +23,14 @@ def _empty(tensor: DTensor, position: int) -> Array:
     return np.empty(shape, DTYPES[dtype])
 
 
-def _swap(group: MPI.Comm, outgoing: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
+def _all_to_all(group: MPI.Comm, outgoing: Sequence[Array], sizes: Sequence[int]) -> list[Array]:
     """Send one flat array to each member, and receive so many elements from each."""
-    sent = np.concatenate(outgoing)
-    received = np.empty(sum(sizes), sent.dtype)
-    group.Alltoallv(
-        [_bytes(sent), [piece.nbytes for piece in outgoing]],
-        [_bytes(received), [size * sent.itemsize for size in sizes]],
-    )
-    return np.split(received, list(itertools.accumulate(sizes))[:-1])
-
-
-def _gather_all(group: MPI.Comm, own: Array, sizes: Sequence[int], into: Array) -> None:
-    group.Allgatherv(_bytes(own), [_bytes(into), [size * into.itemsize for size in sizes]])
+    received = [
+        outgoing[rank] if rank == group.rank else np.empty(size, outgoing[0].dtype) for rank, size in enumerate(sizes)
+    ]
+    others = [rank for rank in range(group.size) if rank != group.rank]
+    swap(group, [(rank, outgoing[rank]) for rank in others], [(rank, received[rank]) for rank in others])
+    return received
 
 
 @cache
@@ -56,7 +46,7 @@ class MpiCommunicator(Communicator):
     def __init__(self, sharded: ShardedProgram) -> None:
         self._world, count = MPI.COMM_WORLD, len(sharded.devices)
         if self._world.size != count:
-            advice = f"Start it with -n {count}, by the launcher of {MPI.get_vendor()[0]}."
+            advice = f"Start it with -n {count}."
             raise AxiscopeError(f"The plan has {count} devices, and the MPI job has {self._world.size} ranks. {advice}")
         super().__init__([sharded.devices[self._world.rank]])
         self.is_first = self._world.rank == 0
@@ -85,18 +75,17 @@ class MpiCommunicator(Communicator):
         if not tensor.shards and tensor.mesh.size == self._world.size:
             (position,) = self.positions(tensor)
             copy = super().from_worker0(tensor, whole)[position] if self.is_first else _empty(tensor, position)
-            self._world.Bcast(_bytes(copy), root=0)
+            broadcast(self._world, copy, root=0)
             return {position: copy}
         if not self.is_first:
             shards = {position: _empty(tensor, position) for position in self.positions(tensor)}
-            for shard in shards.values():
-                self._world.Recv(_bytes(shard), source=0)
+            swap(self._world, incoming=[(0, shard) for shard in shards.values()])
             return shards
         assert whole is not None
         # One send each, so that worker 0 never holds a second whole tensor in another order.
         for position, device in enumerate(tensor.mesh.devices):
             if self._ranks[device]:
-                self._world.Send(_bytes(scatter(tensor, whole, [position])[position]), dest=self._ranks[device])
+                swap(self._world, [(self._ranks[device], scatter(tensor, whole, [position])[position])])
         return super().from_worker0(tensor, whole)
 
     def to_worker0(self, tensor: DTensor, shards: Mapping[int, Array]) -> Array | None:
@@ -104,9 +93,9 @@ class MpiCommunicator(Communicator):
         for position in suppliers(tensor):
             if self.is_first and position not in shards:
                 held[position] = _empty(tensor, position)
-                self._world.Recv(_bytes(held[position]), source=self._ranks[tensor.mesh.devices[position]])
+                swap(self._world, incoming=[(self._ranks[tensor.mesh.devices[position]], held[position])])
             elif not self.is_first and position in shards:
-                self._world.Send(_bytes(shards[position]), dest=0)
+                swap(self._world, [(0, shards[position])])
         return gather(tensor, held) if self.is_first else None
 
     def exchange(self, exchange: Exchange, sources: Mapping[int, Array], results: Mapping[int, Array]) -> None:
@@ -121,31 +110,31 @@ class MpiCommunicator(Communicator):
                 self._collective(exchange, group, members, position, source, results[position])
 
     def _send_and_receive(self, exchange: Exchange, sources: Mapping[int, Array], results: Mapping[int, Array]) -> None:
-        requests, arriving = [], []
+        outgoing, incoming, arriving = [], [], []
         for sender, receiver, read, write in messages(exchange):
             if sender in sources and receiver in results:
                 results[receiver][write] = sources[sender][read]
             elif sender in sources:
                 rank = self._ranks[exchange.after.mesh.devices[receiver]]
-                requests.append(self._world.Isend(_bytes(sources[sender][read]), dest=rank))
+                outgoing.append((rank, sources[sender][read]))
             elif receiver in results:
                 rank, piece = self._ranks[exchange.before.mesh.devices[sender]], results[receiver][write].copy()
-                requests.append(self._world.Irecv(_bytes(piece), source=rank))
+                incoming.append((rank, piece))
                 arriving.append((results[receiver], write, piece))
-        MPI.Request.Waitall(requests)
+        swap(self._world, outgoing, incoming)
         for result, write, piece in arriving:
             result[write] = piece
 
     def _all_reduce(self, exchange: Exchange, group: MPI.Comm, source: Array, result: Array) -> None:
         is_sum = exchange.before.layout[exchange.mesh_axes[0]] == Partial("add")
-        if is_sum and source.dtype.name in ("float32", "float64"):
-            group.Allreduce(source.reshape(-1), result.reshape(-1), MPI.SUM)
+        if is_sum and result.dtype.name in ("float32", "float64"):
+            add_all(group, source, result)
             return
-        # MPI cannot add 16-bit floats, and its maximum loses NaN. So each rank finishes one piece itself.
+        # MPI cannot round a sum to 16 bits, and its maximum loses NaN. So each rank finishes one piece itself.
         pieces = np.array_split(source.reshape(-1), group.size)
-        own = np.empty_like(pieces[group.rank])
-        combine(exchange, _swap(group, pieces, [own.size] * group.size), own)
-        _gather_all(group, own, [piece.size for piece in pieces], result)
+        own = np.empty_like(pieces[group.rank], result.dtype)
+        combine(exchange, _all_to_all(group, pieces, [own.size] * group.size), own)
+        gather_all(group, own, [piece.size for piece in pieces], result)
 
     def _collective(
         self, exchange: Exchange, group: MPI.Comm, members: list[int], position: int, source: Array, result: Array
@@ -156,9 +145,8 @@ class MpiCommunicator(Communicator):
         if exchange.kind == "all_gather":
             shards = [_empty(exchange.before, member) for member in members]
             sizes = [shard.size for shard in shards]
-            flat = np.empty(sum(sizes), source.dtype)
-            _gather_all(group, source, sizes, flat)
-            whole = zip(members, shards, np.split(flat, list(itertools.accumulate(sizes))[:-1]), strict=True)
+            pieces = gather_all(group, source, sizes, np.empty(sum(sizes), source.dtype))
+            whole = zip(members, shards, pieces, strict=True)
             terms = {at: piece.reshape(shard.shape)[incoming[at].read] for at, shard, piece in whole if at in incoming}
         else:
             outgoing = {
@@ -166,7 +154,7 @@ class MpiCommunicator(Communicator):
             }
             shapes = {sender: result[message.write].shape for sender, message in incoming.items()}
             sizes = [int(np.prod(shapes.get(member, 0))) for member in members]
-            pieces = _swap(group, [outgoing.get(member, source.ravel()[:0]) for member in members], sizes)
+            pieces = _all_to_all(group, [outgoing.get(member, source.ravel()[:0]) for member in members], sizes)
             terms = {at: piece.reshape(shapes[at]) for at, piece in zip(members, pieces, strict=True) if at in shapes}
         if exchange.kind not in REDUCING:
             for sender, term in terms.items():

@@ -21,7 +21,11 @@ from axiscope.runtime.mpi.pmi import PmiServer
 from axiscope.sharding.hardware import available_cores
 from axiscope.storage import data_directory
 
-_INSTALL = "Install both, for example with `apt install mpich` and `pip install mpi4py`."
+_INSTALL = "Install both, for example with `pip install mpi4py mpich`."
+_PMIX_ONLY = (
+    "Ubuntu 24.04's `mpich` package speaks only PMIx, and fails so even under its own mpiexec. "
+    "`pip install mpich` in Axiscope's environment gives an MPICH and an mpiexec that work, and it is used first."
+)
 _PROBE = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.get_vendor()[0])"
 _ON_THIS_MACHINE = {
     "UCX_TLS": "self,sm",
@@ -30,11 +34,33 @@ _ON_THIS_MACHINE = {
 }
 
 
+def _launched_ranks() -> str:
+    """How many ranks the launcher says that it started. One may run inside another, so the innermost is asked first."""
+    sizes = (os.environ.get(name) for name in ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"))
+    return next(filter(None, sizes), "1")
+
+
 def is_launched() -> bool:
     """Whether a launcher such as mpiexec or srun started this process as one of several ranks."""
     has_rank = any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
-    sizes = (os.environ.get(name, "1") for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"))
-    return has_rank and any(size != "1" for size in sizes)
+    return has_rank and _launched_ranks() != "1"
+
+
+def refuse_job_of_one(is_ours: bool) -> None:
+    """A library that does not speak its launcher's protocol, PMI or PMIx, makes each rank a job of its own."""
+    from mpi4py import MPI
+
+    if MPI.COMM_WORLD.size > 1 or not is_launched():
+        return
+    vendor, version = MPI.get_vendor()
+    library = f"{vendor} {'.'.join(map(str, version))}"
+    problem = f"{_launched_ranks()} ranks were started, but the MPI library, {library}, made each a job of one"
+    if is_ours:
+        raise AxiscopeError(f"{problem}, since it does not speak PMI. {_PMIX_ONLY}")
+    raise AxiscopeError(
+        f"{problem}, since it does not speak the launcher's protocol. Use the launcher that belongs to it, or choose "
+        f"the launcher's library with MPI4PY_MPIABI=mpich or openmpi.{f' {_PMIX_ONLY}' if vendor == 'MPICH' else ''}"
+    )
 
 
 def _library_path() -> dict[str, str]:
@@ -72,6 +98,7 @@ def join_job() -> None:
         if "libmpi.so.12" in str(error) and environment != dict(os.environ):
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
         raise _missing_mpi(str(error)) from None
+    refuse_job_of_one(is_ours=False)
 
 
 def _missing_mpi(problem: str) -> AxiscopeError:

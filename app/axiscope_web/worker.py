@@ -44,7 +44,7 @@ class LimitError(AxiscopeError):
 
 
 class Worker:
-    """Runs one task at a time, starting a new process whenever the last one has died or served its turn.
+    """Runs one task at a time, starting a new process whenever the last one has died, served its turn or lost a GPU.
 
     A process calls each of `prepare` as it starts, and is replaced after `lifetime` tasks.
     """
@@ -87,7 +87,7 @@ class Worker:
         if not self.is_alive:
             self.start()
         try:
-            outcome = self._exchange(task, bounds, stop, on_progress)
+            outcome, is_spent = self._exchange(task, bounds, stop, on_progress)
         except (EOFError, OSError):
             exit_code = self.close(grace_seconds=1)
             logger.warning("An %s ended in mid-task, with exit code %s", self._name, exit_code)
@@ -97,7 +97,7 @@ class Worker:
             raise
         self._tasks_left -= 1
         # What one task leaves behind must not count much against the next.
-        if self._tasks_left == 0 or memory.held_bytes(self._id) > bounds.memory.value / 2:
+        if is_spent or self._tasks_left == 0 or memory.held_bytes(self._id) > bounds.memory.value / 2:
             self.close()
         if isinstance(outcome, TaskError):
             logger.error("A task failed in %s:\n%s", self._name, outcome.traceback)
@@ -127,7 +127,7 @@ class Worker:
 
     def _exchange(
         self, task: Task[Result], bounds: Bounds, stop: threading.Event, on_progress: OnProgress
-    ) -> Result | Exception:
+    ) -> tuple[Result | Exception, bool]:
         started = weighed = time.monotonic()
         self._pipe.send(task)
         while not stop.is_set():
@@ -141,8 +141,8 @@ class Worker:
             if self._pipe.poll(POLL_SECONDS):
                 is_outcome, content = self._pipe.recv()
                 if is_outcome:
-                    outcome: Result | Exception = content
-                    return outcome
+                    outcome, is_spent = content
+                    return outcome, is_spent
                 on_progress(*content)
         raise TaskError("The server is stopping.", HTTPStatus.SERVICE_UNAVAILABLE)
 

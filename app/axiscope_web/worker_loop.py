@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from axiscope import AxiscopeError
+from axiscope.targets.backend import process_is_spent
 from axiscope_web import logs
 from axiscope_web.memory import volunteer_to_be_killed
 
@@ -39,7 +40,10 @@ class TaskError(Exception):
 
 
 def serve_tasks(pipe: Connection, scratch: str | None, prepare: Sequence[Callable[[], object]], is_fork: bool) -> None:
-    """Answer each task with any number of `(False, progress)`, and then `(True, its result or error)`."""
+    """Answer each task with any number of `(False, progress)`, and then `(True, (outcome, is_spent))`.
+
+    The outcome is its result or error. Even a task that succeeds may leave the process unable to use a GPU.
+    """
     if is_fork:
         _disown_server(pipe)
     else:
@@ -52,7 +56,8 @@ def serve_tasks(pipe: Connection, scratch: str | None, prepare: Sequence[Callabl
         step()
     with suppress(EOFError, ConnectionError):
         while True:
-            pipe.send((True, attempt(pipe.recv(), lambda *progress: pipe.send((False, progress)))))
+            outcome = attempt(pipe.recv(), lambda *progress: pipe.send((False, progress)))
+            pipe.send((True, (outcome, process_is_spent.is_set())))
 
 
 def attempt(task: Task[Result], on_progress: OnProgress) -> Result | Exception:

@@ -2,6 +2,7 @@ import gc
 
 import pytest
 
+from axiscope.targets.backend import process_is_spent
 from cuda.stand_in import install
 
 
@@ -10,6 +11,7 @@ def stand_in(monkeypatch):
     """Installs a stand-in for the driver, of any description, and checks afterwards that it was used properly."""
     drivers = []
     yield lambda **description: drivers.append(install(monkeypatch, **description)) or drivers[-1]
+    process_is_spent.clear()
     for driver in drivers:
         if any(context.objects for context in driver.contexts):
             gc.collect()

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 import threading
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,8 +16,11 @@ from axiscope.ir.types import TensorType
 from axiscope.kernels.gpu_schedule import GpuSchedule
 from axiscope.kernels.gpu_strategy import Tile, tiled_by
 from axiscope.ops import form_of
-from axiscope.targets.backend import Buffer, Call, IndexFault
+from axiscope.targets.backend import Buffer, Call, IndexFault, process_is_spent
+from axiscope_web.settings import Settings
+from axiscope_web.worker import Bounds, Worker
 from cuda.forms import BACKEND, matmul_form, matmul_reference, op_form, schedules, whole_numbers
+from cuda.worker_task import fail_on_a_stand_in
 from programs import assert_right, plan, script
 
 MLP = script("return R.matmul(R.nn.gelu(R.matmul(x, up)), down)", x=(8, 16), up=(16, 24), down=(24, 16))
@@ -135,9 +140,19 @@ def test_a_kernel_that_fails_is_an_error_and_leaves_no_context_pushed(stand_in):
     device = BACKEND.open(0, 1)
     call = prepared(device, schedules(op_form("abs", "float32", (64,)))["naive"], [np.ones(64, "float32")])
     call.result.memory = device.allocate(16)
-    with pytest.raises(AxiscopeError, match="failed: cuCtxSynchronize"):
+    with pytest.raises(AxiscopeError, match=r"failed: cuCtxSynchronize.*only a new one can use the GPU"):
         device.region([call])(False)
     device.close()
+    assert process_is_spent.is_set()
+
+
+def test_a_worker_is_replaced_after_an_error_that_lasts_and_only_then():
+    settings = Settings()
+    bounds = Bounds("It", settings.limit("max_job_seconds"), settings.limit("max_job_memory_bytes"))
+    with closing(Worker("test", 10, settings)) as worker:
+        tasks = (partial(fail_on_a_stand_in, is_faulty=is_faulty) for is_faulty in (False, True, False))
+        first, second, third = (worker.run(task, bounds, threading.Event()) for task in tasks)
+    assert first == second != third
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from axiscope.codegen.emitter import ENTRY
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import checks_in
 from axiscope.ir.types import Array
-from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region
+from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region, process_is_spent
 
 _OLDEST = (8, 0)
 _WITHOUT = "Reading its kernels and their PTX needs no GPU."
@@ -95,14 +95,38 @@ class CudaDevice(Accelerator):
             raise AxiscopeError(f"{self._name} failed: {error}") from None
 
     @contextmanager
-    def _current(self) -> Iterator[None]:
+    def _pushed(self) -> Iterator[None]:
         """A thread that ends with a context still pushed aborts the process."""
+        self._context.push()
+        try:
+            yield
+        finally:
+            self._driver.Context.pop()
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
         with self._translated():
-            self._context.push()
             try:
-                yield
-            finally:
-                self._driver.Context.pop()
+                with self._pushed():
+                    yield
+            except self._driver.Error as error:
+                if self._still_works():
+                    raise
+                process_is_spent.set()
+                lasting = "The driver now refuses all work from this process, and only a new one can use the GPU."
+                raise AxiscopeError(f"{self._name} failed: {str(error).rstrip('. ')}. {lasting}") from None
+
+    def _still_works(self) -> bool:
+        """After an illegal address, a time-out and a dozen other errors, every later call fails too.
+
+        pycuda does not give an error's code, and each CUDA release adds some, so the driver is asked.
+        """
+        try:
+            with self._pushed():
+                self._driver.Context.synchronize()
+        except self._driver.Error:
+            return False
+        return True
 
     def allocate(self, size: int) -> _Memory:
         with self._current():

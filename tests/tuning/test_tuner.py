@@ -1,5 +1,6 @@
 """Searching, measuring and recording. No test depends on which schedule is really faster."""
 
+import itertools
 import json
 import math
 import os
@@ -7,13 +8,17 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import axiscope
 from axiscope import AxiscopeError, Target
+from axiscope.runtime import bench, listing
+from axiscope.runtime.assembly import schedules
 from axiscope.runtime.bench import Bench
 from axiscope.targets import records
 from axiscope.targets.space import DesignSpace, read_trace
@@ -110,23 +115,102 @@ def test_a_cancelled_search_keeps_what_it_found_and_the_next_must_beat_it(monkey
     assert main_kernel(plan(MATMUL, 1))["trace"] == kept
 
 
+def store_the_releases_record():
+    """Gives its trace."""
+    stored = (Path(__file__).parent / "record_format_1.json").read_text()
+    path = records._folder(Target("llvm"), workload_of(plan(MATMUL, 1))) / records._name(Target("llvm"))
+    path.parent.mkdir(parents=True)
+    path.write_text(stored)
+    return read_trace(json.loads(stored)["trace"])
+
+
+@pytest.mark.parametrize("others", [1.5, 0.9])
+def test_a_record_that_loses_goes_and_only_what_beats_the_default_takes_its_place(others, monkeypatch):
+    old = store_the_releases_record()
+    pretend(monkeypatch, lambda task: 1.8 if task.trace == old else others)
+    report = axiscope.tune({"program": {"source": MATMUL}}, trials=8)
+    assert report["notes"] == ["The stored winner of `y` was deleted. It took up to 1.80× the default's time."]
+    assert report["after_seconds"] == min(others, 1) * report["before_seconds"]
+    kernel = main_kernel(plan(MATMUL, 1))
+    assert kernel["implementation"] == ("tuned" if others < 1 else "tiled") and read_trace(kernel["trace"]) != old
+
+
+@pytest.mark.parametrize("has_record", [False, True])
+def test_busy_cores_crown_no_winner_and_depose_none(has_record, monkeypatch):
+    def answer(task):
+        if task.action == "confirm":
+            raise bench.BusyError(bench.BUSY)
+        return 0.5
+
+    old = store_the_releases_record() if has_record else None
+    pretend(monkeypatch, answer)
+    notes = axiscope.tune({"program": {"source": MATMUL}}, trials=8)["notes"]
+    assert "tune again when they are free" in notes[0] and len(notes) == 1 + has_record
+    assert records.find_record(Target("llvm"), workload_of(plan(MATMUL, 1))) == old
+
+
+@pytest.mark.parametrize(("waits", "ratios"), [([0, 9, 0, 9, 9, 0], [0, 2, 5]), ([9] * 11 + [0], None)])
+def test_a_race_counts_only_if_no_thread_waited_for_a_core(waits, ratios, monkeypatch):
+    readings, races = itertools.accumulate(each for wait in waits for each in (0, wait * 1000)), itertools.count()
+    monkeypatch.setattr(bench, "_waiting_seconds", lambda: next(readings))
+    monkeypatch.setattr(bench, "race", lambda *arguments, **keywords: (next(races), 1))
+    with pytest.raises(bench.BusyError) if ratios is None else nullcontext():
+        assert bench.duel(None, SimpleNamespace(is_on_host=True)) == ratios
+
+
+@pytest.mark.parametrize(("duel", "stays"), [([1.8, 1.7, 1.9], False), ([1.8, 0.9, 1.9], True)])
+def test_timing_a_kernel_deletes_a_record_that_loses_every_race(duel, stays, monkeypatch):
+    store_the_releases_record()
+    monkeypatch.setattr(listing, "race", lambda rivals, *_, **__: [1.8, *[1.0] * (len(rivals) - 1)])
+    monkeypatch.setattr(listing, "duel", lambda tuned, default: duel)
+    tuned, *_ = plan(MATMUL, 1).time_kernel("y")
+    assert (tuned["implementation"], tuned["error"] is None) == ("tuned", stays)
+    assert main_kernel(plan(MATMUL, 1))["implementation"] == ("tuned" if stays else "tiled")
+
+
+@pytest.mark.parametrize("way", ["request", "block"])
+@pytest.mark.parametrize("chosen", ["tiled", "naive", "tuned", "online"])
+def test_the_report_says_whether_a_strategy_hides_the_winner(chosen, way, monkeypatch):
+    pretend(monkeypatch, by_rows)
+    planned = plan(MATMUL, 1, strategies={"matmul": {"llvm": chosen}} if way == "request" else None)
+    with axiscope.TempOpStrategy("matmul", "llvm", chosen) if way == "block" else nullcontext():
+        report = axiscope.tune(planned, trials=8)
+        used = main_kernel(planned)["implementation"]
+    assert report["kernels"][0]["overridden_by"] == (None if used == "tuned" else used)
+    assert [f"chooses `{used}`" in note for note in report["notes"]] == [True] * (chosen in ("tiled", "naive"))
+
+
+@pytest.mark.parametrize("target", ["llvm", "blas", "vulkan"])
+def test_no_timing_is_of_a_first_run(target, monkeypatch):
+    def run(self):
+        self.runs = getattr(self, "runs", 0) + 1
+        return 1e-3 if self.runs > 1 else 1.352
+
+    monkeypatch.setattr(bench.Timed, "_run", run)
+    planned = plan(script("y = R.matmul(x, w)\nreturn y", x=(2, 4), w=(4, 2)), 1, devices={"*": target})
+    backend, workload = Target(target).backend, workload_of(planned)
+    with Bench(Target(target), workload) as opened:
+        timed = opened.compile(list(schedules(backend, workload).values())[-1])
+        assert bench.race([timed], 0) == bench.race([timed], 0) == [1e-3]
+
+
 def test_a_winner_with_wrong_numbers_is_refused():
     workload, other = (
         workload_of(plan(MATMUL, 1)),
         workload_of(plan(MATMUL.replace("R.matmul(x, w)", "-R.matmul(x, w)"), 1)),
     )
     target = Target("llvm")
-    with Bench(target, workload) as bench, Bench(target, other) as different:
+    with Bench(target, workload) as opened, Bench(target, other) as different:
         wrong = different.compile(target.backend.replay(other, ()))
         with pytest.raises(AxiscopeError, match="numbers differ"):
-            measuring._measure(measuring.Task("confirm", "llvm", workload, ()), bench, wrong)
+            measuring._measure(measuring.Task("confirm", "llvm", workload, ()), opened, wrong)
 
 
 def test_rivals_may_share_a_kernel():
     workload, target = workload_of(plan(MATMUL, 1)), Target("llvm")
-    with Bench(target, workload) as bench:
-        first, second = (bench.compile(target.backend.implementations["tiled"](workload)) for _ in range(2))
-        assert bench.agree(first, second)
+    with Bench(target, workload) as opened:
+        first, second = (opened.compile(target.backend.implementations["tiled"](workload)) for _ in range(2))
+        assert opened.agree(first, second)
 
 
 @pytest.mark.parametrize(("sent", "message"), [(signal.SIGSTOP, "time limit"), (signal.SIGKILL, "crashed")])

@@ -100,3 +100,18 @@ except axiscope.AxiscopeError as error:
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | no_drivers, capture_output=True, text=True)
     assert done.stderr == ""
     assert "No Vulkan driver was found" in done.stdout
+
+
+def test_a_pipeline_has_been_launched_once_before_any_run_and_that_writes_nothing(device, monkeypatch):
+    """lavapipe compiles at a first launch, which would count as the kernel's time."""
+    grids, submit = [], device._submit
+    monkeypatch.setattr(
+        device, "_submit", lambda launches: grids.extend(each.grid for each in launches) or submit(launches)
+    )
+    call, result = prepared(device, "abs", uploaded(device, np.ones(4, "float32"))), np.empty(4, "float32")
+    _, region = (device.region([call, call]) for _ in range(2))
+    device.read(call.result.memory, result)
+    assert (grids, result.tolist()) == ([(0, 0)], [0] * 4)
+    region(False)
+    device.read(call.result.memory, result)
+    assert result.tolist() == [1] * 4

@@ -30,7 +30,8 @@ REQUEST = {"program": {"source": MLP}}
 def kernel_row(name, before, after, trials, target="llvm"):
     trace = [["split", "i0", 2]] if after != before else None
     figures = {"flops": 8e6, "bytes": 4e5, "before_seconds": before, "after_seconds": after, "share": 0.5}
-    return {"name": name, "target": target, "launches": 1, "trial_seconds": trials, "trace": trace, **figures}
+    winner = {"trace": trace, "overridden_by": None}
+    return {"name": name, "target": target, "launches": 1, "trial_seconds": trials, **winner, **figures}
 
 
 def report_of(*kernels):
@@ -212,6 +213,14 @@ def test_the_command_s_tables_have_the_report_s_figures(script, monkeypatch):
     assert "Sample 9 2 100 ms" in lines
     assert r"Sample refused 2: [red]no\x1b" in lines
     assert "These kernels together: 6 ms before, 5 ms after, 1.20× as fast." in lines
+    assert "Later runs use the stored winner of 1 kernel." in lines
+
+
+def test_the_command_does_not_say_that_a_hidden_winner_is_used(script, monkeypatch):
+    kernels = [kernel | {"overridden_by": kernel["trace"] and "naive"} for kernel in STORY[-1]["kernels"]]
+    monkeypatch.setattr(axiscope, "tune", lambda *arguments: STORY[-1] | {"finished": True, "kernels": kernels})
+    result = CliRunner().invoke(commands, ["tune", script])
+    assert result.exit_code == 0 and "as fast" in result.stdout and "Later runs" not in result.stdout
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])

@@ -100,7 +100,8 @@ def _final(report: Json) -> Iterator[RenderableType]:
     yield Text(f"{ending} {count(report['trials'], 'trial')} in {format_seconds(report['seconds'])}.")
     if winners := sum(kernel["trace"] is not None for kernel in report["kernels"]):
         yield Text(f"These kernels together: {_change(report)}.", "bold green")
-        yield Text(f"Later runs use the stored winner of {count(winners, 'kernel')}.")
+        if used := winners - sum(kernel["overridden_by"] is not None for kernel in report["kernels"]):
+            yield Text(f"Later runs use the stored winner of {count(used, 'kernel')}.")
     elif report["trials"]:
         yield Text("No candidate was confirmed faster than its default schedule.", "bold")
 

@@ -1,8 +1,10 @@
 """One workload on made-up operands, for timing its schedules against each other and checking that they agree."""
 
+import contextlib
 import statistics
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +15,12 @@ from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
 from axiscope.kernels.attention import OnlineSchedule, recognise, useful_flops
 from axiscope.kernels.fusion import Group
 from axiscope.runtime.assembly import launches
-from axiscope.runtime.checking import TOLERANCES, compare
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, Site
 from axiscope.runtime.executor import Executor
 from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
+from axiscope.runtime.tolerances import TOLERANCES, compare
 from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.sharding.reasons import byte_size
 from axiscope.targets.backend import Buffer, Workload
@@ -26,15 +28,29 @@ from axiscope.targets.target import Target
 
 MOST_HOST_FLOPS = 5e10  # a naive kernel takes about a minute for this
 MOST_ROUNDS = 200
+LONG_SECONDS = 2  # a run on the host that takes longer is steady at its first try
+DUEL_RACES, MOST_DUEL_RACES, DUEL_RACE_SECONDS = 3, 12, 0.08
+MOST_WAITING = 0.1  # of a race's time, for a core
+BUSY = "Other programs kept the cores busy."
+
+
+class BusyError(AxiscopeError):
+    """On busy cores a schedule that uses fewer of them wins, and it loses once they are free."""
 
 
 class Timed:
     """A compiled schedule. Its time has what it packs in every run, and not what it packs at load."""
 
-    def __init__(self, executor: Executor, output: Buffer) -> None:
+    def __init__(self, executor: Executor, output: Buffer, is_on_host: bool) -> None:
         self._executor, self._output = executor, output
+        self.is_on_host, self._is_warm = is_on_host, False
 
     def seconds(self) -> float:
+        """A first run also pays for fresh pages and for what a driver put off, so it is made again."""
+        seconds, was_warm, self._is_warm = self._run(), self._is_warm, True
+        return seconds if was_warm or (self.is_on_host and seconds > LONG_SECONDS) else self._run()
+
+    def _run(self) -> float:
         events: list[Event] = []
         self._executor.run(events)
         return sum(event.seconds for event in events if event.kind == "kernel")
@@ -85,7 +101,7 @@ class Bench:
         executor = Executor(executable, self._processors, Communicator([0]))
         executor.compile(lambda share: None)
         executor.prepare(lambda load: {}, lambda share: None)
-        return Timed(executor, output)
+        return Timed(executor, output, not site.target.backend.has_own_memory)
 
     def agree(self, first: Timed, second: Timed) -> bool:
         form = self._workload.form
@@ -106,6 +122,28 @@ def race(rivals: Sequence[Timed], seconds: float, least_rounds: int = 1) -> list
     while len(rounds) < least_rounds or (time.perf_counter() < deadline and len(rounds) < MOST_ROUNDS):
         rounds.append([rival.seconds() for rival in rivals])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def duel(challenger: Timed, default: Timed) -> list[float]:
+    """The challenger's time as a multiple of the default's, in each of a few races that had the cores to themselves."""
+    ratios = []
+    for _ in range(MOST_DUEL_RACES):
+        start, waited = time.perf_counter(), _waiting_seconds()
+        own, other = race([challenger, default], DUEL_RACE_SECONDS, least_rounds=3)
+        if not default.is_on_host or _waiting_seconds() - waited <= MOST_WAITING * (time.perf_counter() - start):
+            ratios.append(own / other)
+        if len(ratios) == DUEL_RACES:
+            return ratios
+    raise BusyError(BUSY)
+
+
+def _waiting_seconds() -> float:
+    """How long this process's threads have been ready to run and had no core. Only Linux tells."""
+    nanoseconds = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError):  # the thread has ended
+            nanoseconds += int(path.read_text().split()[1])
+    return nanoseconds / 1e9
 
 
 def _operand(type: TensorType, seed: int, limit: int) -> Array:

@@ -4,9 +4,10 @@ from typing import Any
 
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.runtime.assembly import implementations
-from axiscope.runtime.bench import Bench, race, refuse_if_too_slow
+from axiscope.runtime.bench import LONG_SECONDS, Bench, BusyError, Timed, duel, race, refuse_if_too_slow
 from axiscope.runtime.executable import Executable, Launch
 from axiscope.targets.backend import Kernel
+from axiscope.targets.records import TUNED, delete_record
 from axiscope.targets.space import Trace, trace_text
 from axiscope.targets.target import Target
 
@@ -56,7 +57,10 @@ def list_kernels(executable: Executable) -> list[dict[str, Any]]:
 
 
 def time_kernel(executable: Executable, name: str, edited: Trace | None = None) -> list[dict[str, Any]]:
-    """The median time of each implementation that suits a kernel, or of the chosen one and an edited schedule."""
+    """The median time of each implementation that suits a kernel, or of the chosen one and an edited schedule.
+
+    A tuning record that proves slower than the default is deleted.
+    """
     kernels = distinct_kernels(executable)
     if name not in kernels:
         raise AxiscopeError(f"There is no kernel `{name[:200]}`.{did_you_mean(name, kernels)}")
@@ -76,7 +80,7 @@ def time_kernel(executable: Executable, name: str, edited: Trace | None = None) 
                 compiled[each] = bench.compile(schedule)
             except AxiscopeError as error:
                 rows[each]["error"] = error.message
-        for each, seconds in zip(compiled, race(list(compiled.values()), TIMED_SECONDS), strict=True):
+        for each, seconds in zip(compiled, _medians(list(compiled.values())), strict=True):
             rows[each]["seconds"] = seconds
         if compiled.keys() >= {EDITED, launch.implementation}:
             rows[EDITED]["code"] = _code(target, target.backend.kernels(rivals[EDITED])[-1])
@@ -85,7 +89,25 @@ def time_kernel(executable: Executable, name: str, edited: Trace | None = None) 
                     "seconds": None,
                     "error": f"Its numbers differ from those of `{launch.implementation}`.",
                 }
+        default = next((each for each in launch.offered if each != TUNED), TUNED)
+        is_behind = compiled.keys() >= {TUNED, default} and rows[TUNED]["seconds"] > rows[default]["seconds"]
+        if is_behind and _always_loses(compiled[TUNED], compiled[default]):
+            delete_record(target, workload)
+            rows[TUNED]["error"] = f"It lost to `{default}` in every race, so its tuning record was deleted."
     return list(rows.values())
+
+
+def _medians(rivals: list[Timed]) -> list[float]:
+    """Slow kernels too get a few rounds, or one hiccup would name the wrong fastest. The slowest get only one."""
+    first = race(rivals, 0)
+    return race(rivals, TIMED_SECONDS, least_rounds=3) if sum(first) < LONG_SECONDS else first
+
+
+def _always_loses(tuned: Timed, default: Timed) -> bool:
+    try:
+        return min(duel(tuned, default)) > 1
+    except BusyError:
+        return False
 
 
 def _code(target: Target, kernel: Kernel) -> dict[str, str]:

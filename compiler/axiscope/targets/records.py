@@ -59,3 +59,11 @@ def save_record(target: Target, workload: Workload, trace: Trace, seconds: float
         save_whole(folder / name, json.dumps(record | {"hardware": hardware_of(target)}).encode())
     except OSError as error:
         raise AxiscopeError(f"A tuning record cannot be saved in {folder.parent}: {error.strerror}.") from None
+
+
+def delete_record(target: Target, workload: Workload) -> None:
+    path = _folder(target, workload) / _name(target)
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise AxiscopeError(f"The tuning record {path} has lost, but cannot be deleted: {error.strerror}.") from None

@@ -16,20 +16,18 @@ from axiscope.collector import paused_collector
 from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import ceil_divide
 from axiscope.runtime.assembly import schedules
-from axiscope.runtime.bench import Bench, Timed, race
+from axiscope.runtime.bench import Bench, Timed, duel, race
 from axiscope.runtime.children import child_environment, forward_commands
 from axiscope.sharding.hardware import available_cores
-from axiscope.targets.backend import Workload
+from axiscope.targets.backend import Workload, process_is_spent
 from axiscope.targets.space import Trace
 from axiscope.targets.target import Target
 
 MOST_WORKERS = 4
 LEAST_TRIALS_PER_WORKER = 16
 TASKS_PER_PROCESS = 256  # LLVM leaks a little with every compile
-HOPELESS = (4, 1.5)  # a candidate this many times slower in its first, cold run, or in its second, is not timed again
+HOPELESS = (4, 1.5)  # a candidate this many times slower in its first timing, or in its second, is not timed again
 TRIAL_SECONDS = 0.015
-CONFIRMING_SECONDS = 0.08
-CONFIRMING_RACES = 3
 
 
 class Task(NamedTuple):
@@ -95,10 +93,13 @@ class _Worker:
             if not self._connection.poll(seconds):
                 self._stop()
                 raise AxiscopeError("It ran past its time limit.")
-            answer: float | AxiscopeError = self._connection.recv()
+            reply: tuple[float | AxiscopeError, bool] = self._connection.recv()
         except (EOFError, OSError):
             self._stop()
             raise AxiscopeError("It crashed the worker.") from None
+        answer, is_spent = reply
+        if is_spent:
+            self._stop()
         if isinstance(answer, AxiscopeError):
             raise answer
         return answer
@@ -162,7 +163,7 @@ def _measure(task: Task, bench: Bench, default: Timed) -> float:
     if not bench.agree(candidate, default):
         raise AxiscopeError("Its numbers differ from the default's.")
     # The trial that made it the favourite may have been lucky. It is credited with the worst of some new races.
-    return max(ratio(CONFIRMING_SECONDS, least_rounds=3) for _ in range(CONFIRMING_RACES))
+    return max(duel(candidate, default))
 
 
 def _serve(connection: Connection) -> None:
@@ -172,20 +173,21 @@ def _serve(connection: Connection) -> None:
     current, opened = None, contextlib.ExitStack()
     while True:
         task = Task(*tasks.get())
+        answer: float | AxiscopeError = 0.0  # compiling measures nothing
         try:
             if task.action == "compile":
                 _compile(task)
-                connection.send(0.0)  # nothing was measured
-                continue
-            if current != (task.target, task.workload):
-                opened.close()
-                current, target = None, Target(task.target)
-                bench = opened.enter_context(Bench(target, task.workload))
-                default = bench.compile(next(iter(schedules(target.backend, task.workload).values())))
-                current = task.target, task.workload
-            connection.send(_measure(task, bench, default))
+            else:
+                if current != (task.target, task.workload):
+                    opened.close()
+                    current, target = None, Target(task.target)
+                    bench = opened.enter_context(Bench(target, task.workload))
+                    default = bench.compile(next(iter(schedules(target.backend, task.workload).values())))
+                    current = task.target, task.workload
+                answer = _measure(task, bench, default)
         except AxiscopeError as error:
-            connection.send(error)
+            answer = error
+        connection.send((answer, process_is_spent.is_set()))
 
 
 if __name__ == "__main__":

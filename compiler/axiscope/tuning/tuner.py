@@ -2,18 +2,19 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.kernels.attention import useful_flops
-from axiscope.runtime.bench import refuse_if_too_large
+from axiscope.runtime.bench import BUSY, BusyError, refuse_if_too_large
 from axiscope.runtime.executable import Executable, Launch
 from axiscope.runtime.listing import distinct_kernels
-from axiscope.targets.records import find_record, hardware_of, save_record
+from axiscope.targets.records import TUNED, delete_record, find_record, hardware_of, save_record
 from axiscope.targets.space import DesignSpace, Trace, trace_text
+from axiscope.targets.strategies import choose
 from axiscope.tuning import MAX_TRIALS
 from axiscope.tuning.evolution import SAMPLE, Evolution
 from axiscope.tuning.funnel import Funnel
@@ -38,6 +39,8 @@ class _Kernel:
     default_seconds: float | None = None  # None if it cannot be measured here
     ratio: float = 1.0  # of the best confirmed schedule to the default
     trace: Trace | None = None
+    overridden_by: str | None = None  # the implementation that a strategy puts before the winner
+    unreviewed: Trace | None = None  # an earlier winner, until it has been raced on free cores
     history: list[float | None] = field(default_factory=list)  # each trial's ratio
     is_used_up: bool = False
 
@@ -54,6 +57,8 @@ class _Kernel:
 
 
 class Tuner:
+    """Run it under the strategies that the executable was made with, since it asks them whether winners are used."""
+
     def __init__(self, executable: Executable, trials: int, progress: Callable[[Json], None]) -> None:
         if type(trials) is not int or not 1 <= trials <= MAX_TRIALS:
             raise AxiscopeError(f"`trials` is a whole number from 1 to {MAX_TRIALS:,}.")
@@ -76,6 +81,8 @@ class Tuner:
             self._sample_unmeasurable()
             while (left := self._budget - self._trials) and (chosen := self._most_deserving()):
                 self._round(chosen, min(ROUND, left))
+            for kernel in self._kernels:
+                self._review_record(kernel)
         return self.report(is_finished=True)
 
     @property
@@ -95,13 +102,33 @@ class Tuner:
         except AxiscopeError as error:
             self._notes[f"`{kernel.name}` was not measured. {error.message}"] = None
             return
-        if recorded := find_record(target, workload):  # a new winner has to beat the old one
-            try:
-                kernel.ratio = self._measurer.ask(kernel.task("confirm", recorded), 4 * kernel.limit_seconds)
-                kernel.trace = recorded
-            except AxiscopeError as error:
-                self._notes[f"The stored winner of `{kernel.name}` could not be confirmed. {error.message}"] = None
+        kernel.unreviewed = find_record(target, workload)
+        self._review_record(kernel)
         self._progress(self.report())
+
+    def _review_record(self, kernel: _Kernel) -> None:
+        """An earlier winner must still beat the default, or it goes. If it does, a new winner has to beat it."""
+        if (recorded := kernel.unreviewed) is None:
+            return
+        try:
+            ratio = self._measurer.ask(kernel.task("confirm", recorded), 4 * kernel.limit_seconds)
+            verdict = f"It took up to {ratio:.2f}× the default's time." if ratio >= 1 else None
+        except BusyError:
+            return
+        except AxiscopeError as error:
+            verdict = error.message
+        kernel.unreviewed = None
+        if verdict is None:
+            self._crown(kernel, recorded, ratio)
+        else:
+            delete_record(kernel.launch.site.target, kernel.launch.workload)
+            self._notes[f"The stored winner of `{kernel.name}` was deleted. {verdict}"] = None
+
+    def _crown(self, kernel: _Kernel, trace: Trace, ratio: float) -> None:
+        launch, kernel.ratio, kernel.trace = kernel.launch, ratio, trace
+        offered = tuple(dict.fromkeys((TUNED, *launch.offered)))
+        chosen = choose(launch.group.op, launch.site.target, launch.workload.form, offered)
+        kernel.overridden_by = None if chosen == TUNED else chosen
 
     def _sample_unmeasurable(self) -> None:
         """With no hardware, the funnel still shows what the postprocessors let through."""
@@ -140,10 +167,17 @@ class Tuner:
                 self._progress(self.report())
 
     def _confirm(self, kernel: _Kernel, trace: Trace) -> None:
-        ratio = self._measurer.ask(kernel.task("confirm", trace), 4 * kernel.limit_seconds)
+        self._review_record(kernel)
+        try:
+            if kernel.unreviewed:
+                raise BusyError(BUSY)
+            ratio = self._measurer.ask(kernel.task("confirm", trace), 4 * kernel.limit_seconds)
+        except BusyError:
+            self._notes[f"{BUSY} Some candidates could not be confirmed, so tune again when they are free."] = None
+            raise
         if ratio >= WORTH_STORING * kernel.ratio:
             raise AxiscopeError("It was not faster in every later race.")
-        kernel.ratio, kernel.trace = ratio, trace
+        self._crown(kernel, trace, ratio)
 
     def report(self, is_finished: bool = False) -> Json:
         before = sum(kernel.weight for kernel in self._kernels)
@@ -156,7 +190,7 @@ class Tuner:
             "after_seconds": sum(kernel.weight * kernel.ratio for kernel in self._kernels),
             "kernels": [_row(kernel, before) for kernel in sorted(self._kernels, key=lambda kernel: -kernel.weight)],
             "stages": self._funnel.to_json(),
-            "notes": list(self._notes),
+            "notes": [*self._notes, *(note for kernel in self._kernels for note in _notes_of(kernel))],
         }
 
 
@@ -182,6 +216,16 @@ def _in_every_run(launches: Sequence[Launch]) -> list[Launch]:
     return [launch for launch in launches if launch.offered and not launch.call.result.is_stored]
 
 
+def _notes_of(kernel: _Kernel) -> Iterator[str]:
+    if kernel.unreviewed:
+        yield f"The stored winner of `{kernel.name}` could not be timed again, and stays. {BUSY}"
+    if kernel.overridden_by:
+        yield (
+            f"The winner of `{kernel.name}` is stored, but this plan does not use it: the strategy for "
+            f"`{kernel.launch.group.op}` chooses `{kernel.overridden_by}`. Reset that choice to use the winner."
+        )
+
+
 def _row(kernel: _Kernel, total: float) -> Json:
     form, default = kernel.launch.workload.form, kernel.default_seconds
     return {
@@ -197,4 +241,5 @@ def _row(kernel: _Kernel, total: float) -> Json:
         "trial_seconds": [ratio and default and ratio * default for ratio in kernel.history],
         "trace": kernel.trace and list(map(list, kernel.trace)),
         "schedule": kernel.trace and trace_text(kernel.trace),
+        "overridden_by": kernel.overridden_by,
     }

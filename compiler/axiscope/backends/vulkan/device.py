@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from axiscope.codegen.wgsl.emitter import Shader
 from axiscope.codegen.wgsl.memory import padded
 from axiscope.errors import AxiscopeError
 from axiscope.ir.types import Array
-from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region
+from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region, process_is_spent
 
 _KINDS = {  # best first
     "DiscreteGPU": "discrete GPU",
@@ -75,6 +75,8 @@ def _reported(action: str) -> Iterator[None]:
     try:
         yield
     except (wgpu.GPUError, RuntimeError) as error:
+        if re.search(r"device (is |was )?lost", str(error), re.IGNORECASE):
+            process_is_spent.set()  # every run in the process shares that connection
         raise AxiscopeError(f"The Vulkan device could not {action}: {' '.join(str(error).split())[:600]}") from error
 
 
@@ -91,6 +93,7 @@ class VulkanDevice(Accelerator):
         with _starting, _reported("start"):
             self._device = _connection(number)
         self._pipelines: dict[str, Any] = {}
+        self._unused: set[str] = set()  # the sources whose pipelines have never been launched
         self._buffers = weakref.WeakSet[Any]()
 
     def allocate(self, size: int) -> Any:
@@ -119,11 +122,14 @@ class VulkanDevice(Accelerator):
         with _reported("compile a kernel"):
             stage = {"module": self._device.create_shader_module(code=kernel.source)}
             self._pipelines[kernel.source] = self._device.create_compute_pipeline(layout="auto", compute=stage)
+        self._unused.add(kernel.source)
 
     def region(self, calls: Sequence[Call]) -> Region:
         flags = self.allocate(len(calls) * _FLAG_BYTES)
         with _reported("bind a kernel's tensors"):
             launches = [self._launch(call, flags, position * _FLAG_BYTES) for position, call in enumerate(calls)]
+        with _reported("compile a kernel"):
+            self._finish_compiling({call.kernel.source: each for call, each in zip(calls, launches, strict=True)})
 
         def run(timed: bool) -> list[float] | None:
             seconds: list[float] = []
@@ -147,6 +153,13 @@ class VulkanDevice(Accelerator):
         self._pipelines.clear()
         for buffer in list(self._buffers):
             buffer.destroy()
+
+    def _finish_compiling(self, launches: Mapping[str, _Launch]) -> None:
+        """A driver may leave that to a pipeline's first launch, as lavapipe does. A launch of no groups will do."""
+        if sources := self._unused & launches.keys():
+            self._submit([launches[source]._replace(grid=(0, 0)) for source in sources])
+            self._device.queue.on_submitted_work_done_sync()
+            self._unused -= sources
 
     def _launch(self, call: Call, flags: Any, flag_offset: int) -> _Launch:
         assert isinstance(call.kernel, Shader)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from axiscope import AxiscopeError
+from axiscope.storage import replacing
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
@@ -48,7 +49,7 @@ def _read_member(archive: zipfile.ZipFile, member: str) -> NDArray[Any]:
 def write_arrays(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Save arrays for numpy.load, in order. bfloat16 is widened to float32, which changes no value."""
     # Not numpy.savez: it takes names as keyword arguments, where "file" and "allow_pickle" are its own.
-    with zipfile.ZipFile(path, "w") as archive:
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, array in arrays.items():
             portable = array.astype(np.float32) if array.dtype == ml_dtypes.bfloat16 else array
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:

@@ -29,7 +29,7 @@ def back_up(source: Path, destination: Path) -> list[str]:
             draft.rename(destination)
         flush(destination.parent)
     except (OSError, sqlite3.Error) as error:
-        raise AxiscopeError(f"No backup was made: {error}.") from None
+        raise AxiscopeError(f"No backup was made in {destination}: {error}.") from None
     return damaged
 
 

@@ -94,7 +94,8 @@ def read_only_disk():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("mkdir", "utime", "replace", "unlink", "symlink"):
             patch.setattr(os, name, refuse)
-        patch.setattr(Path, "write_bytes", refuse)
+        for name in ("touch", "write_bytes"):
+            patch.setattr(Path, name, refuse)
         yield
 
 

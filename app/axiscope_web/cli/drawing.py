@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import axiscope
+from axiscope.storage import replacing
 from axiscope_web import drawings
 from axiscope_web.cli.arguments import build_request, check_output
 from axiscope_web.cli.errors import reporting_errors
@@ -36,4 +37,5 @@ def draw(
         if output is None:
             typer.echo(picture)
         else:
-            output.write_bytes(picture)
+            with replacing(output) as draft:
+                draft.write_bytes(picture)

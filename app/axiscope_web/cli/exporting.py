@@ -8,6 +8,7 @@ import typer
 import axiscope
 from axiscope.export import FORMATS
 from axiscope.planning import export_file
+from axiscope.storage import replacing
 from axiscope_web.cli.arguments import build_request, check_output
 from axiscope_web.cli.errors import reporting_errors
 from axiscope_web.cli.options import Device, Dim, Dtype, Hardware, Mesh, Output, Program, Shard
@@ -37,7 +38,8 @@ def export(
         content = exported.content
         data = content.encode() if isinstance(content, str) else content
         if output is not None:
-            output.write_bytes(data)
+            with replacing(output) as draft:
+                draft.write_bytes(data)
         elif not sys.stdout.isatty():
             typer.echo(data, nl=False)
         elif isinstance(content, str):

@@ -9,6 +9,7 @@ import typer
 import axiscope
 from axiscope import AxiscopeError
 from axiscope.runtime.mpi.launcher import is_launched, join_job
+from axiscope.storage import replacing
 from axiscope_web.archives import read_arrays, write_arrays
 from axiscope_web.cli import tables
 from axiscope_web.cli.arguments import build_request, check_output
@@ -53,7 +54,8 @@ def run(
         if outputs is not None:
             write_arrays(outputs, report.arrays)
         if trace is not None:
-            trace.write_text(json.dumps(report.chrome_trace()), encoding="utf-8")
+            with replacing(trace) as draft:
+                draft.write_text(json.dumps(report.chrome_trace()), encoding="utf-8")
     document = report.to_json()
     if as_json:
         print_json(document)
@@ -98,5 +100,6 @@ def write_shards(
             name: str(Path(value).resolve()) if name == "path" else value for name, value in request["program"].items()
         }
         request |= {"program": source | {"shards": "."}, "loader": "load_sharded_params"}
-        written.write_text(json.dumps(request, indent=2), encoding="utf-8")
+        with replacing(written) as draft:
+            draft.write_text(json.dumps(request, indent=2), encoding="utf-8")
     open_console().print(plain(f"Wrote {len(files)} files. {written} is the request that loads them."))

@@ -1,9 +1,5 @@
 """`axiscope search`."""
 
-import ctypes
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +7,7 @@ import typer
 from rich.console import Console
 
 from axiscope import AxiscopeError
+from axiscope.storage import replacing
 from axiscope_web.cli.arguments import build_request, check_output, parse_bytes, write_request
 from axiscope_web.cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_web.cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Program, Shard
@@ -56,7 +53,8 @@ def search(
         else:
             _print_report(open_console(), report)
         if output is not None and report.get("request"):
-            write_request(report["request"], output)
+            with replacing(output) as draft:
+                write_request(report["request"], draft)
             open_console(stderr=True).print(plain(f"Saved the plan as {output}."))
         if not report.get("finished"):
             raise typer.Exit(EXIT_INTERRUPTED)
@@ -69,7 +67,7 @@ def _watch(request: Json, memory_limit: int | None, devices: int | None, time_li
     from axiscope.searching import find_plans  # here, so that the other commands do without the solver
 
     latest: Json = {}
-    with _solver_silenced(), progress_bar() as show:
+    with progress_bar() as show:
 
         def keep(report: Json) -> None:
             latest.update(report)
@@ -79,20 +77,6 @@ def _watch(request: Json, memory_limit: int | None, devices: int | None, time_li
             return find_plans(request, memory_limit, devices, time_limit, keep)
         except KeyboardInterrupt:
             return latest
-
-
-@contextmanager
-def _solver_silenced() -> Iterator[None]:
-    """On some problems HiGHS prints a debugging line from C, whatever its options, which would spoil `--json`."""
-    output = os.dup(1)
-    with Path(os.devnull).open("wb") as nothing:
-        os.dup2(nothing.fileno(), 1)
-    try:
-        yield
-    finally:
-        ctypes.CDLL(None).fflush(None)
-        os.dup2(output, 1)
-        os.close(output)
 
 
 def _print_report(console: Console, report: Json) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from axiscope.autosharding.quiet import quiet_solver
 from axiscope.ir.types import Array
 
 Terms = list[tuple[int, float]]  # variables and their factors
@@ -60,6 +61,7 @@ class IntegerProgram:
     def equate(self, left: Iterable[int], right: Iterable[int]) -> None:
         self.require(each(left) + each(right, -1), low=0)
 
+    @quiet_solver()
     def solve(self, costs: Array, most: Array, goal: Goal) -> Solution:
         """Minimise, with an upper bound for each variable.
 

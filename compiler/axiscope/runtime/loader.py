@@ -20,6 +20,7 @@ from axiscope.runtime.executable import Load
 from axiscope.runtime.routing import places, scatter
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loads import Loader
+from axiscope.storage import replacing
 
 FORMAT = "axiscope-shards-1"
 SAMPLES = 8
@@ -123,20 +124,31 @@ def _read(path: Path, step: Step, position: int) -> Array:
 def write_shards(
     program: Program, sharded: ShardedProgram, folder: Path, progress: Callable[[float, str], None]
 ) -> list[Path]:
-    """One safetensors file for each worker. Only one worker's share is read at a time."""
-    steps = [sharded.placed[node] for node in program.stored]
-    paths, source = [], _source_digest(program)
-    for number, device in enumerate(sharded.devices):
-        progress(number / len(sharded.devices), f"Writing the shards of worker {number}")
-        held = [(step, step.tensor.mesh.devices.index(device)) for step in steps if device in step.tensor.mesh.devices]
-        shards = {
-            step.node.name: scatter(step.tensor, program.stored[step.node](), [position])[position]
-            for step, position in held
-        }
-        cuts = {f"cut:{step.node.name}": _cut_digest(step.tensor, position) for step, position in held}
-        paths.append(folder / worker_file(sharded, device))
-        try:
-            safetensors.numpy.save_file(shards, paths[-1], {"format": FORMAT, "source": source, **cuts})
-        except safetensors.SafetensorError as error:
-            raise AxiscopeError(f"{paths[-1]} cannot be written: {error}") from None
+    """One safetensors file for each worker. Only one worker's share is read at a time.
+
+    Older files are replaced only once all are written, since a mixture of two sets would not load.
+    """
+    steps, source = [sharded.placed[node] for node in program.stored], _source_digest(program)
+    paths = [folder / worker_file(sharded, device) for device in sharded.devices]
+    try:
+        with contextlib.ExitStack() as drafts:
+            for number, (device, path) in enumerate(zip(sharded.devices, paths, strict=True)):
+                progress(number / len(paths), f"Writing the shards of worker {number}")
+                shards, cuts = _share_of(device, program, steps)
+                draft = drafts.enter_context(replacing(path))
+                safetensors.numpy.save_file(shards, draft, {"format": FORMAT, "source": source, **cuts})
+    except safetensors.SafetensorError as error:
+        raise AxiscopeError(f"{path} cannot be written: {error}") from None
+    except OSError as error:
+        raise AxiscopeError(f"{error.filename} cannot be written: {error.strerror}.") from None
     return paths
+
+
+def _share_of(device: int, program: Program, steps: list[Step]) -> tuple[dict[str, Array], dict[str, str]]:
+    """A worker's slices, and the metadata that says how they were cut."""
+    held = [(step, step.tensor.mesh.devices.index(device)) for step in steps if device in step.tensor.mesh.devices]
+    shards = {
+        step.node.name: scatter(step.tensor, program.stored[step.node](), [position])[position]
+        for step, position in held
+    }
+    return shards, {f"cut:{step.node.name}": _cut_digest(step.tensor, position) for step, position in held}

@@ -160,7 +160,7 @@ class Model:
         if self._tokenizer.id_to_token(token) is None:
             return ""  # a row that pads the vocabulary
         # SentencePiece drops the space before a first token, so the text is that of a second.
-        once, twice = (self._tokenizer.decode([token] * count, skip_special_tokens=False) for count in (1, 2))
+        once, twice = (str(self._tokenizer.decode([token] * count, skip_special_tokens=False)) for count in (1, 2))
         return twice[len(once) :] if twice.startswith(once) and len(twice) > len(once) else once
 
     @cached_property

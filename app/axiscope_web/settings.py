@@ -47,6 +47,7 @@ class Settings(BaseModel):
     max_body_bytes: int = Field(default=16 * MEBIBYTE, gt=0, description="Largest JSON body")
     max_upload_bytes: int = Field(default=2 * GIBIBYTE, gt=0, description="Largest upload")
     max_upload_disk_bytes: int = Field(default=50 * GIBIBYTE, gt=0, description="Most disk that all uploads may take")
+    max_link_disk_bytes: int = Field(default=GIBIBYTE, gt=0, description="Most disk that all links may take")
     max_cache_disk_bytes: int = Field(default=10 * GIBIBYTE, gt=0, description="Most disk that caches may take")
     max_hub_disk_bytes: int = Field(default=1024 * GIBIBYTE, gt=0, description="Most disk that downloads may fill")
     max_requests_per_minute: int = Field(default=6000, gt=0, description="Most requests from one client")

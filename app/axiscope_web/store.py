@@ -5,20 +5,24 @@ The journal is SQLite's default, not a write-ahead log: reading then needs no fr
 
 import errno
 import json
+import math
 import os
 import secrets
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from axiscope import AxiscopeError
 
 DATABASE = "store.sqlite3"
+ROW_BYTES = 128  # what a link takes beside its document, for its id, its date and the index
+
+Result = TypeVar("Result")
 
 # Entry n takes a store from format n to n + 1. Add entries; never change one, since stores in use have run it.
 MIGRATIONS = [
@@ -43,20 +47,41 @@ class Store:
         self._outputs = directory.absolute() / "outputs"
         self._turn = threading.Lock()  # SQLite's own lock is polled, and some waiter always loses for seconds
         self._writing = threading.Lock()
-        self._unwritten: deque[tuple[str, tuple[str, str], Future[None]]] = deque()
+        self._unwritten: deque[tuple[Callable[[sqlite3.Connection], Any], Future[Any]]] = deque()
+        self._counted = 0, 0  # the last link that was counted, and the bytes up to it
         try:
             directory.mkdir(parents=True, exist_ok=True)
             self._migrate()
         except (OSError, sqlite3.Error) as error:
             raise AxiscopeError(f"Cannot open the store {self._database}: {error}.") from None
 
-    def add_link(self, document: dict[str, Any]) -> str:
+    def add_link(self, document: dict[str, Any], most_bytes: float = math.inf) -> str | None:
+        """The link's id. If all links would take more than `most_bytes`, that of an equal link, or else None."""
         try:
             link_id, text = new_id(), json.dumps(document, allow_nan=False)
         except ValueError:  # 1e999 is read as infinity, and a browser could not read that back
             raise AxiscopeError("A link cannot hold a number that is too large for a 64-bit float.") from None
-        self._write("INSERT INTO links (id, document) VALUES (?, ?)", link_id, text)
-        return link_id
+
+        def insert(database: sqlite3.Connection) -> bool:
+            if self._link_bytes(database) + len(text) + ROW_BYTES > most_bytes:
+                return False
+            database.execute("INSERT INTO links (id, document) VALUES (?, ?)", (link_id, text))
+            return True
+
+        if self._write(insert):
+            return link_id
+        with self._transaction() as database:
+            row = database.execute("SELECT id FROM links WHERE document = ?", (text,)).fetchone()
+        return None if row is None else str(row[0])
+
+    def _link_bytes(self, database: sqlite3.Connection) -> int:
+        """Links are only ever added, so only those are read that are new since the last count, by any server."""
+        last, total = self._counted
+        query = "SELECT max(rowid), total(length(document) + ?) FROM links WHERE rowid > ?"
+        newest, added = database.execute(query, (ROW_BYTES, last)).fetchone()
+        if newest is not None and not database.total_changes:  # what this transaction wrote may yet be undone
+            self._counted = newest, total + int(added)
+        return total + int(added)
 
     def link(self, link_id: str) -> dict[str, Any] | None:
         return self._document("SELECT document FROM links WHERE id = ?", link_id)
@@ -69,10 +94,10 @@ class Store:
 
     def save_job(self, job_id: str, document: dict[str, Any]) -> None:
         self._outputs.mkdir(exist_ok=True)
-        insert = "INSERT INTO jobs (id, document) VALUES (?, ?)"
-        self._write(
-            f"{insert} ON CONFLICT (id) DO UPDATE SET document = excluded.document", job_id, json.dumps(document)
-        )
+        upsert = "INSERT INTO jobs (id, document) VALUES (?, ?)"
+        upsert += " ON CONFLICT (id) DO UPDATE SET document = excluded.document"
+        values = job_id, json.dumps(document)
+        self._write(lambda database: database.execute(upsert, values).rowcount)
 
     def job(self, job_id: str) -> dict[str, Any] | None:
         return self._document("SELECT document FROM jobs WHERE id = ?", job_id)
@@ -101,24 +126,24 @@ class Store:
             database.backup(copy)
         return Store(directory)
 
-    def _write(self, statement: str, key: str, text: str) -> None:
+    def _write(self, change: Callable[[sqlite3.Connection], Result]) -> Result:
         """A commit waits for the disk five times, so the writes that arrive meanwhile share the next, and its fate."""
-        mine: Future[None] = Future()
-        self._unwritten.append((statement, (key, text), mine))
+        mine: Future[Result] = Future()
+        self._unwritten.append((change, mine))
         with self._writing:
             if not mine.done():
                 batch = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
                 try:
                     with self._transaction() as database:
-                        for statement, values, _ in batch:
-                            database.execute(statement, values)
+                        database.execute("BEGIN IMMEDIATE")  # no other server may write after a change has read
+                        results = [change(database) for change, _ in batch]
                 except Exception as error:
-                    for *_, outcome in batch:
+                    for _, outcome in batch:
                         outcome.set_exception(error)
                 else:
-                    for *_, outcome in batch:
-                        outcome.set_result(None)
-        mine.result()
+                    for (_, outcome), result in zip(batch, results, strict=True):
+                        outcome.set_result(result)
+        return mine.result()
 
     def _document(self, query: str, key: str) -> dict[str, Any] | None:
         with self._transaction() as database:

@@ -22,7 +22,9 @@ from axiscope_web.store import Store
 KEPT_DAYS = 7  # an upload with no link may still be open in someone's page
 
 
-class UploadsFull(HTTPException):
+class NoRoom(HTTPException):
+    """Uploads or links have reached their quota."""
+
     code = 507
 
 
@@ -98,7 +100,7 @@ def _make_room(path: Path, size: int, store: Store, settings: Settings) -> None:
     linked, recent = store.linked_uploads(), time.time() - KEPT_DAYS * 86_400
     spare = [other for other, status in others.items() if other.name not in linked and status.st_mtime < recent]
     if sum(others[other].st_size for other in spare) < excess:
-        raise UploadsFull(
+        raise NoRoom(
             f"There is no room for this upload of {size:,} bytes. Uploads take {used:,} bytes, "
             f"and their limit is {settings.describe('max_upload_disk_bytes')}."
         )

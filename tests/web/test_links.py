@@ -118,3 +118,15 @@ def test_a_number_that_json_cannot_return_is_refused(client):
     body = '{"request": {"program": {"example": "mlp"}}, "view": {"zoom": 1e999}}'
     response = client.post("/api/v1/links", data=body, content_type="application/json")
     assert response.status_code in (400, 422)
+
+
+def test_past_the_quota_new_links_are_refused_and_old_ones_serve(open_client):
+    client = open_client(max_link_disk_bytes=50_000)
+    bodies = [{"request": MLP_REQUEST, "view": {"number": number, "text": "x" * 10_000}} for number in range(5)]
+    links = [client.post("/api/v1/links", json=body) for body in bodies]
+    assert [link.status_code for link in links] == [201] * 4 + [507]
+    assert "50,000 (AXISCOPE_MAX_LINK_DISK_BYTES)" in links[-1].json["detail"]
+    for server in (client, open_client(max_link_disk_bytes=1)):
+        assert server.post("/api/v1/links", json=bodies[-1]).status_code == 507
+        assert server.post("/api/v1/links", json=bodies[1]).json == links[1].json
+        assert [server.get(link.location).json["view"]["number"] for link in links[:-1]] == [0, 1, 2, 3]

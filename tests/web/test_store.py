@@ -21,7 +21,7 @@ import pytest
 
 from axiscope import AxiscopeError
 from axiscope_web.backup import back_up
-from axiscope_web.store import Store
+from axiscope_web.store import ROW_BYTES, Store
 from huggingface.hubs import running_hub
 from web.cases import TINY_LLAMA, mlp_inputs, mlp_output, problem
 
@@ -137,3 +137,18 @@ def test_a_backup_of_nothing_or_over_something_is_refused(old_folder, tmp_path):
         back_up(old_folder, old_folder / "uploads")
     assert not (tmp_path / "mistyped").exists()
     assert not (tmp_path / "backup").exists()
+
+
+def test_servers_that_write_at_once_fill_the_quota_exactly(tmp_path):
+    stores, quota = [Store(tmp_path), Store(tmp_path)], 25 * (len('{"n": 100}') + ROW_BYTES)
+    with ThreadPoolExecutor(16) as pool:
+        ids = list(pool.map(lambda number: stores[number % 2].add_link({"n": number}, quota), range(100, 160)))
+    with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as database:
+        stored = {link_id for (link_id,) in database.execute("SELECT id FROM links")}
+    assert len(stored) == 25 and stored == set(ids) - {None}
+
+
+def test_the_links_of_format_1_count_and_stay(old_folder, open_client):
+    client = open_client(max_link_disk_bytes=1000)
+    assert client.post("/api/v1/links", json={"request": {"program": {"source": ""}}}).status_code == 507
+    assert_links_open_and_plan(client)

@@ -17,8 +17,10 @@ def create_link(body: documents.LinkBody) -> tuple[Json, dict[str, str]]:
 
     An example is spelt out, and a hub model is pinned to its commit.
     The program need not plan: a link to an error is useful too.
+    Once links have reached their quota a new one is refused, and one that exists is given again.
     """
-    link_id = save_link(current_service().store, body.request, body.view)
+    service = current_service()
+    link_id = save_link(service.store, body.request, body.view, service.settings.limit("max_link_disk_bytes"))
     link = {"id": link_id, "url": url_for("pages.shared", link_id=link_id, _external=True)}
     return link, {"Location": url_for(".read_link", link_id=link_id)}
 

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
-from programs import plan, script
+from axiscope.frontends.builder import GraphBuilder
+from axiscope.frontends.huggingface import forms
+from axiscope.ir.types import TensorType
+from programs import plan, plan_graph, script
 
 
 def run_float16(call, shard, **arrays):
@@ -32,3 +35,47 @@ def test_one_outlier_does_not_overflow_float16_statistics(shard):
 def test_attention_scores_do_not_overflow_float16(shard):
     q = np.full((1, 2, 1, 64), 40, "float16")
     np.testing.assert_array_equal(run_float16("R.nn.attention(q, q, q)", shard, q=q), q)
+
+
+@pytest.mark.parametrize("target", ["llvm", "blas", "vulkan"])
+@pytest.mark.parametrize(
+    ("mesh", "shard"),
+    [
+        ({"a": 2}, {"x": "S[1]"}),
+        ({"a": 2}, {"x": "S[1]", "y": "S[0]"}),
+        ({"a": 2, "b": 2}, {"x": "S[1], S[1]", "y": "S[0], R"}),
+        ({"a": 2, "b": 2}, {"x": "S[1], R", "w": "S[0], R", "y": "R, S[1]"}),
+    ],
+    ids=["all_reduce", "reduce_scatter", "both", "sliced_first"],
+)
+def test_terms_may_pass_float16_where_their_total_does_not(mesh, shard, target):
+    x, w = np.full((4, 8), 300, "float16"), np.full((8, 4), 300, "float16")
+    w[4:], w[7] = -300, -299
+    source = script("y = R.matmul(x, w)\nreturn y", x=x.shape, w=w.shape).replace("float32", "float16")
+    with plan(source, mesh, shard, devices={"op:matmul": target}).build() as run:
+        np.testing.assert_array_equal(run({"x": x, "w": w})[0], np.full((4, 4), 300, "float16"), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "values", "total"),
+    [
+        ("R.sum(x)", [6e4, 6e4, -6e4, -5e4], 6e4 - np.float16(5e4)),
+        ("R.prod(x)", [512, 512, 2**-9, 2**-8], 2),
+        ("R.prod(x)", [512, 512, 0, 1], 0),
+        ("R.max(x)", [1, 2, 4, 3], 4),
+    ],
+)
+def test_the_terms_of_any_reduction_may(call, values, total):
+    assert run_float16(call, {"x": "S[0]"}, x=np.array(values, "float16")) == total
+
+
+def test_a_decoders_attention_kernel_scales_its_scores_before_any_rounding():
+    types = [TensorType((1, 8, 2, 64), "float16")] * 2
+    builder = GraphBuilder()
+    q, k, v = (builder.parameter(name, types[0], "input") for name in "qkv")
+    scores = builder.loop_nest(forms.scores(*types, 0.125), [q, k], "scores", "scores")
+    weights = builder.apply("nn.softmax", [scores], "weights", axis=3)
+    graph = builder.finish([builder.loop_nest(forms.context(weights.type, q.type), [weights, v], "y", "context")])
+    with plan_graph(graph).build() as run:
+        assert run.kernel_count == 1
+        np.testing.assert_array_equal(run(dict.fromkeys("qkv", np.full(q.type.shape, 40, "float16")))[0], 40)

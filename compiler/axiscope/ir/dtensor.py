@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from axiscope.ir.cut import Cut, Ranges, intersect, length
 from axiscope.ir.mesh import DeviceMesh
-from axiscope.ir.types import TensorType
+from axiscope.ir.types import TensorType, working_dtype
 
 
 class Shard(NamedTuple):
@@ -37,6 +37,10 @@ class DTensor(NamedTuple):
         )
 
     @property
+    def is_partial(self) -> bool:
+        return any(isinstance(entry, Partial) for entry in self.layout)
+
+    @property
     def shards(self) -> list[tuple[int, Shard]]:
         """The mesh axes that split the tensor, with how they do."""
         return [(position, entry) for position, entry in enumerate(self.layout) if isinstance(entry, Shard)]
@@ -51,6 +55,11 @@ class DTensor(NamedTuple):
 
     def local_type(self, coordinates: tuple[int, ...]) -> TensorType:
         return TensorType(tuple(map(length, self.ranges(coordinates))), self.type.dtype)
+
+    def buffer_type(self, coordinates: tuple[int, ...]) -> TensorType:
+        """What a run keeps. The terms of a sum can be far larger than their total, so they stay in float32."""
+        shape, dtype = self.local_type(coordinates)
+        return TensorType(shape, working_dtype(dtype) if self.is_partial else dtype)
 
 
 def held_ranges(size: int, cuts: Iterable[tuple[Cut, int]]) -> Ranges:

@@ -5,10 +5,10 @@ of their readers. Nothing fuses across an exchange, and so never across targets.
 Any grouping is correct; this one avoids repeated work.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from axiscope.ir.arithmetic import affine, const, flatten, rewrite, select, variable, within
+from axiscope.ir.arithmetic import affine, cast, const, flatten, rewrite, select, variable, within
 from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
@@ -172,6 +172,8 @@ def fused_form(group: Group, coordinates: tuple[int, ...]) -> tuple[Form, list[S
         numbers[step] = ~len(forms)
         forms.append(form)
     form, used = _compose(tuple(forms), tuple(wiring))
+    if (stored := group.root.tensor.buffer_type(coordinates).dtype) != form.body.dtype:
+        form = replace(form, body=cast(form.body, stored))
     return form, [operands[number] for number in used]
 
 

@@ -90,6 +90,11 @@ class _Task:
             Shared(name, TensorType((size * lanes,), self.dtype))
             for name, size in (("queries", self.depth.extent), ("scores", self.keys), ("sums", attention.column.extent))
         )
+        # The two sums, in their own types. A cast would round them, and a score can overflow before it is scaled.
+        self.dot, self.total = (
+            Register(attention.dot.dtype, "dot", lanes),
+            Register(attention.total.dtype, "total", lanes),
+        )
         names = itertools.chain(("largest", "before", "shift", "shrink", "weights"), (f"r{n}" for n in range(tile)))
         self.largest, self.before, self.shift, self.shrink, self.weights, *self.cells = (
             Register(self.dtype, name, lanes) for name in names
@@ -97,7 +102,7 @@ class _Task:
 
     def at(self, value: Expr, *pairs: tuple[Expr, Expr]) -> Expr:
         """`value` in this task, and in the working type unless it is the result."""
-        found = substituted(value, {**self.known, **{old: cast(new, old.dtype) for old, new in pairs}})
+        found = substituted(value, {**self.known, **dict(pairs)})
         return found if value is self.attention.body else cast(found, working_dtype(value.dtype))
 
     def read(self, buffer: Shared, line: Expr) -> Expr:
@@ -110,7 +115,12 @@ class _Task:
         attention, column, zero = self.attention, self.attention.column, const(0, self.dtype)
         full, rest = divmod(attention.key.extent, self.keys)
         block = variable("keys", full)
-        result = self.at(attention.body, (attention.total, multiply(self.read(self.sums, column), self.shrink)))
+        finish = (
+            Assign(self.total, multiply(self.read(self.sums, column), self.shrink)),
+            Store(
+                tuple(map(self.at, attention.place)), self.at(attention.body, (attention.total, self.total)), self.lanes
+            ),
+        )
         return (
             For(self.depth, (self.write(self.queries, self.depth, self.at(attention.query)),)),
             For(column, (self.write(self.sums, column, zero),)),
@@ -119,7 +129,7 @@ class _Task:
             For(block, self.block(multiply(block, self.keys), self.keys)),
             *(self.block(const(full * self.keys), rest) if rest else ()),
             Assign(self.shrink, divide(1, self.weights)),
-            For(column, (Store(tuple(map(self.at, attention.place)), result, self.lanes),)),
+            For(column, finish),
         )
 
     def block(self, first: Expr, count: int) -> Block:
@@ -152,7 +162,8 @@ class _Task:
 
         finish: Iterable[Block] = (
             (
-                Assign(cell, self.at(attention.score, at, (attention.dot, cell))),
+                Assign(self.dot, cell),
+                Assign(cell, self.at(attention.score, at, (attention.dot, self.dot))),
                 self.write(self.scores, key, cell),
                 # A NaN is passed over here, and spoils the sum instead.
                 Assign(self.largest, select(call("less", self.largest, cell), cell, self.largest)),

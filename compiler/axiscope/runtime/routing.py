@@ -8,7 +8,7 @@ import numpy as np
 
 from axiscope.ir.cut import Ranges, intersect, length
 from axiscope.ir.dtensor import DTensor, Partial
-from axiscope.ir.types import DTYPES, Array, working_dtype
+from axiscope.ir.types import DTYPES, Array
 from axiscope.sharding.local_view import indices_of
 from axiscope.sharding.redistribute import REDUCING, Exchange
 
@@ -73,10 +73,10 @@ def messages(exchange: Exchange) -> list[Message]:
 
 
 def combine(exchange: Exchange, terms: Sequence[Array], result: Array) -> None:
-    """Finish a partial result. 16-bit terms are combined in float32 and rounded once."""
+    """Finish a partial result. The terms of a 16-bit one are float32, and only their total is rounded."""
     partial = exchange.before.layout[exchange.mesh_axes[0]]
     assert isinstance(partial, Partial)
-    wide, total = DTYPES[working_dtype(exchange.before.type.dtype)], terms[0]
+    wide, total = terms[0].dtype, terms[0]
     scratch = result if result.dtype == wide else np.empty(result.shape, wide)
     with np.errstate(all="ignore"):
         for term in terms[1:]:

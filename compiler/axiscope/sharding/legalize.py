@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from axiscope.ir.dtensor import DTensor, Partial
+from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.verifier import require
 from axiscope.sharding.loops import Choice, choose_loops
@@ -76,7 +76,7 @@ def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedPr
         steps.append(step)
         placed[node] = step if step.tensor == tensor else redistribute(step, tensor, node)
         copies[node] = [placed[node]]
-        if step is not placed[node] and not any(isinstance(entry, Partial) for entry in step.tensor.layout):
+        if step is not placed[node] and not step.tensor.is_partial:
             copies[node].append(step)
     return ShardedProgram(tuple(steps), placed, tuple(placed[node] for node in structure.graph.outputs))
 
@@ -112,9 +112,8 @@ def verify_sharded(program: ShardedProgram) -> None:
         cuts = [(position, entry.cut) for position, entry in (*step.tensor.shards, *splits) if entry]
         require(all(cut.is_complete(shape[position]) for position, cut in cuts), step.node, "no device has part of it")
         for operand in step.operands:
-            is_partial = any(isinstance(entry, Partial) for entry in operand.tensor.layout)
             finishes = step.exchange and step.exchange.kind in (*REDUCING, "slice")
-            require(finishes or not is_partial, step.node, "it reads a partial result")
+            require(finishes or not operand.tensor.is_partial, step.node, "it reads a partial result")
         if step.exchange:
             sides = (step.operands[0].tensor, step.tensor)
             require(sides == (step.exchange.before, step.exchange.after), step.node, "its exchange has other layouts")

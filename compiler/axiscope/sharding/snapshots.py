@@ -67,8 +67,8 @@ def _name(step: Step, partition: Partition) -> str:
         return step.node.name
     if step.exchange.kind == "copy" if step.exchange else not step.choice:
         return f"{step.node.name}_on_{step.target}"
-    is_partial = any(isinstance(entry, Partial) for entry in step.tensor.layout)
-    return f"{step.node.name}_{'partial' if is_partial else step.exchange.kind if step.exchange else 'computed'}"
+    stage = "partial" if step.tensor.is_partial else step.exchange.kind if step.exchange else "computed"
+    return f"{step.node.name}_{stage}"
 
 
 def _mesh_axes(exchange: Exchange) -> list[str]:

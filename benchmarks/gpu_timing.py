@@ -14,7 +14,7 @@ from axiscope import AxiscopeError
 from axiscope.backends.cuda.kernels import GPU
 from axiscope.ir.types import DTYPES
 from axiscope.kernels.gpu_strategy import GpuSchedule, Tile, tiled_by
-from axiscope.runtime.checking import TOLERANCES, compare
+from axiscope.runtime.tolerances import TOLERANCES, compare
 from axiscope.targets.backend import Buffer, Call
 from cuda.forms import BACKEND, matmul_form, op_form, schedules
 

@@ -1,5 +1,6 @@
 """What a check reports: the first tensor that differs, and the timeline."""
 
+import itertools
 import json
 from collections import Counter
 
@@ -76,13 +77,33 @@ def test_a_prompt_is_followed_by_tokens_that_vary_and_that_it_cannot_see(tmp_pat
     assert (report.arrays["logits"][0, 2:] != padded[0, 2:]).any(axis=1).sum() > 3
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_model_that_differs_in_sixteen_bits_is_told_to_try_float32(tmp_path, monkeypatch, dtype):
-    write_gpt2(tmp_path / "model")
-    monkeypatch.setattr(communicator, "combine", lambda exchange, terms, result: np.copyto(result, terms[0]))
-    request = {"program": {"path": str(tmp_path / "model")}, "dims": {"seq": 5}, "dtype": dtype, "mesh": {"tp": 2}}
-    report = axiscope.plan(request | {"shard": {"*.c_fc.weight": "S[1]"}}).check().to_json()
-    assert not report["matches"] and ("set `dtype` to float32" in "".join(report["notes"])) == (dtype == "bfloat16")
+@pytest.mark.parametrize(("dtype", "times"), [("bfloat16", 0), ("bfloat16", 2), ("float16", 0), ("float16", 2)])
+def test_one_term_dropped_or_doubled_in_one_layer_of_a_sixteen_bit_model_fails(monkeypatch, dtype, times):
+    """One of 8 terms in one of 24 layers moves the logits by less than bfloat16's tolerance."""
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "vocab_size": 50}
+    config = {"model_type": "llama", "num_hidden_layers": 24, "dtype": dtype, **sizes}
+    request = {"program": {"config": config}, "dims": {"seq": 4}, "mesh": {"tp": 8}}
+    planned = axiscope.plan(request | {"shard": {"*.up_proj.weight": "S[0]"}})
+    combine, calls = communicator.combine, itertools.count()
+
+    def miscount_in_layer_20(exchange, terms, result):
+        combine(exchange, terms[1:] + terms[:1] * times if next(calls) % 24 == 20 else terms, result)
+
+    assert planned.check().to_json()["matches"]
+    monkeypatch.setattr(communicator, "combine", miscount_in_layer_20)
+    report = planned.check().to_json()
+    (logits,) = report["outputs"]
+    assert not report["matches"] and not logits["matches"]
+    assert report["first_difference"]["tensor"] == "model.layers.20.mlp.down_proj.output"
+    assert dtype == "float16" or logits["drift"] < logits["tolerance"]
+
+
+def test_a_row_of_huge_values_hides_no_fault_in_the_others(monkeypatch):
+    x, combine = np.ones((9, 8)), communicator.combine
+    x[0, :4] = 4000
+    monkeypatch.setattr(communicator, "combine", lambda exchange, terms, result: combine(exchange, terms[:1], result))
+    source = script("y = R.matmul(x, w)\nreturn y", x=(9, 8), w=(8, 9)).replace("float32", "bfloat16")
+    assert not plan(source, 2, {"w": "S[0]"}).check({"x": x, "w": np.ones((8, 9))}).to_json()["matches"]
 
 
 def shifted_and_back(by):
@@ -92,25 +113,25 @@ def shifted_and_back(by):
     return script(body, x=(9, 8), w=(8, 9)).replace("float32", "bfloat16")
 
 
-@pytest.mark.parametrize(("by", "matches", "tolerances"), [(1, True, 1), (64, True, 4), (4096, False, 4)])
-def test_sixteen_bits_are_allowed_the_references_own_rounding_up_to_a_limit(by, matches, tolerances):
-    planned = plan(shifted_and_back(by), 1)
+@pytest.mark.parametrize(("by", "drifts"), [(1, False), (64, True), (4096, True)])
+def test_the_references_own_rounding_is_told_and_never_widens_the_tolerance(by, drifts):
     x = np.linspace(-3, 3, 72).reshape(9, 8)
-    report = planned.check({"x": x, "w": np.eye(8, 9)}).to_json()
-    largest = 3 if by < 4096 else 0  # there the reference has lost everything
-    assert report["matches"] == matches
-    assert report["outputs"][0]["tolerance"] == pytest.approx(tolerances * 0.04 * (largest + 0.005))
+    report = plan(shifted_and_back(by), 1).check({"x": x, "w": np.eye(8, 9)}).to_json()
+    (output,) = report["outputs"]
+    assert report["matches"] and report["comparison"] == "steps"
+    assert output["max_error"] <= output["tolerance"] <= 0.04 * (3 + 0.005)
+    assert (output["drift"] > 0.04 * 3) == drifts == any("drifted" in note for note in report["notes"])
 
 
-def test_little_rounding_excuses_no_fault(monkeypatch):
+@pytest.mark.parametrize(("factor", "matches"), [(1.02, True), (1.06, False)])
+def test_the_verdict_turns_at_the_stated_tolerance_however_much_the_reference_rounds(monkeypatch, factor, matches):
     combine = communicator.combine
 
-    def add_a_tenth(exchange, terms, result):
-        combine(exchange, terms, result)
-        result *= result.dtype.type(1.1)
+    def scale(exchange, terms, result):
+        combine(exchange, [term * np.float32(factor) for term in terms], result)
 
-    monkeypatch.setattr(communicator, "combine", add_a_tenth)
-    assert not plan(shifted_and_back(1), 2, {"w": "S[0]"}).check().to_json()["matches"]
+    monkeypatch.setattr(communicator, "combine", scale)
+    assert plan(shifted_and_back(64), 2, {"w": "S[0]"}).check().to_json()["matches"] == matches
 
 
 def test_a_graph_unrounded_gives_the_float32_answer(tmp_path):
@@ -123,5 +144,5 @@ def test_a_graph_unrounded_gives_the_float32_answer(tmp_path):
         given = (node for node in graph.nodes if node.role in ("input", "weight"))
         return evaluate_graph(graph, {node: weights[node.name].astype(node.type.dtype) for node in given})[0]
 
-    np.testing.assert_allclose(logits(unrounded(narrow.graph)), logits(wide.graph), atol=1e-5, strict=True)
+    np.testing.assert_allclose(logits(unrounded(narrow.graph)[0]), logits(wide.graph), atol=1e-5, strict=True)
     assert np.abs(logits(narrow.graph) - logits(wide.graph)).max() > 1e-3

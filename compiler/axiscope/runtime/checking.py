@@ -9,25 +9,26 @@ from typing import Any
 import numpy as np
 
 from axiscope.errors import AxiscopeError
+from axiscope.ir.expression import Load
 from axiscope.ir.graph import Graph, Node, Program
-from axiscope.ir.types import DTYPES, FLOATS, Array
+from axiscope.ir.types import DTYPES, FLOATS, Array, working_dtype
 from axiscope.kernels.fusion import Group
 from axiscope.kernels.merging import kernel_groups
 from axiscope.ops.reference import evaluate_graph
 from axiscope.runtime.engine import Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
-from axiscope.runtime.rounding import unrounded
+from axiscope.runtime.rounding import follow
 from axiscope.runtime.timeline import chrome_trace
+from axiscope.runtime.tolerances import Distance, compare, compare_rows, tolerance_of
 from axiscope.sharding.hardware import available_cores
 from axiscope.sharding.legalize import ShardedProgram
 
-# Of the largest expected magnitude, by the coarsest float type in the program. Integers must be equal.
-TOLERANCES = {"bfloat16": 4e-2, "float16": 5e-3, "float32": 2e-4, "float64": 1e-10}
-# Through a deep model, 16-bit rounding can grow past that. An error may then be a few times the reference's own,
-# up to a limit beyond which a fault could hide.
-TIMES_THE_ROUNDING, MOST_TOLERANCES = 3, 4
 PREVIEW_VALUES = 6
 REPEATED_SECONDS = 1.0  # a shorter run is timed again, once its memory has been touched
+_DRIFTED = (
+    "Every step is within its tolerance, but 16-bit rounding grows through this program, and the outputs have drifted "
+    "further than that from a reference that does its own rounding. To compare them end to end, use float32."
+)
 Json = dict[str, Any]
 
 
@@ -44,25 +45,26 @@ class Report:
         return chrome_trace(self._summary["timeline"])
 
 
-def compare(got: Array, expected: Array, relative: float) -> tuple[float, float]:
-    """The largest error and the largest allowed. Infinities and NaN must be in the same places."""
-    if got.dtype.name not in FLOATS:
-        differences = np.maximum(got, expected).astype(np.uint64) - np.minimum(got, expected).astype(np.uint64)
-        return float(np.max(differences, initial=0)), 0.0
-    got, expected = got.astype(np.float64), expected.astype(np.float64)
-    finite = np.isfinite(expected)
-    allowed = relative * (float(np.abs(expected[finite]).max(initial=0)) + 5e-3)
-    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
-        return math.inf, allowed
-    return float(np.abs(got[finite] - expected[finite]).max(initial=0)), allowed
-
-
 def watching(sharded: ShardedProgram) -> ShardedProgram:
-    """The same kernels, with every tensor that they or the loader leave in memory as an output."""
+    """The same kernels, with every tensor that they or the loader leave in memory as an output.
+
+    A 16-bit program is watched in every check, so there the weights and their views are not copied out again.
+    """
     held = {item.root if isinstance(item, Group) else item for item in kernel_groups(sharded)}
-    steps = (step for step in sharded.placed.values() if step in held and step.node.op not in ("input", "constant"))
+    left_out = {node for node in sharded.placed if node.op in ("input", "constant")}
+    if _has_halves(sharded):
+        views: set[Node] = set()
+        for node in sharded.placed:
+            if node.op == "weight" or (node.form and isinstance(node.form.body, Load) and {*node.operands} <= views):
+                views.add(node)
+        left_out |= views
+    steps = (step for node, step in sharded.placed.items() if step in held and node not in left_out)
     whole = (step for step in steps if all(part.block for _, shard in step.tensor.shards for part in shard.cut.parts))
     return replace(sharded, outputs=tuple(dict.fromkeys((*whole, *sharded.outputs))))
+
+
+def _has_halves(sharded: ShardedProgram) -> bool:
+    return any(node.type.dtype != working_dtype(node.type.dtype) for node in sharded.placed)
 
 
 class _Parameters(dict[Node, Array]):
@@ -82,8 +84,7 @@ class Check:
 
     def __init__(self, program: Program, sharded: ShardedProgram, start: Callable[[bool, Progress], Run]) -> None:
         self._program, self._sharded, self._start = program, sharded, start
-        self._relative = max((TOLERANCES.get(node.type.dtype, 0.0) for node in program.graph.nodes), default=0.0)
-        self._has_halves = self._relative > TOLERANCES["float32"]
+        self._relative = tolerance_of(program.graph)
 
     def run(self, given: Mapping[str, Array], prompt: str | None, engine: str, progress: Progress) -> Report:
         graph, model, wanted = self._program.graph, self._program.model, parameters(self._program)
@@ -102,16 +103,20 @@ class Check:
                 if (run_seconds := time.perf_counter() - start) > REPEATED_SECONDS:
                     break
         progress(0.75, "Running the unsharded reference")
-        errors = self._errors(graph.outputs, results, arrays)
-        matches = all(error <= allowed for error, allowed in errors)
         notes = ["The weights are seeded random numbers."] if model and not model.has_weights else []
-        if model and not matches and self._has_halves:
-            notes.append("16-bit rounding alone can exceed the tolerance. To rule that out, set `dtype` to float32.")
+        drifts = self._distances(graph.outputs, results, arrays)
+        steps = self._steps(results, arrays, notes, progress) if _has_halves(self._sharded) else None
+        matches = all(each.matches for each in (steps.values() if steps else drifts))
+        errors = [steps[node] for node in graph.outputs] if steps and matches else drifts
+        if matches and not all(drift.matches for drift in drifts):
+            notes.append(_DRIFTED)
+        suspects = steps or ({} if matches or _has_halves(self._sharded) else self._watched(arrays, notes, progress))
         targets = list(dict.fromkeys(step.target for step in self._sharded.steps if step.choice)) or ["llvm"]
         summary = {
             "matches": matches,
+            "comparison": "steps" if steps else "outputs",
             "max_error": _finite(max((error for error, _ in errors), default=0.0)),
-            "first_difference": None if matches else self._first_difference(arrays, notes, progress),
+            "first_difference": _first_difference(suspects),
             "devices": len(self._sharded.devices),
             "engine": engine,
             "processes": len(run.processes),
@@ -122,7 +127,10 @@ class Check:
             "compile_seconds": compile_seconds,
             "run_seconds": run_seconds,
             "generated_inputs": [node.name for node in generated],
-            "outputs": [_output(*each) for each in zip(graph.outputs, results, errors, strict=True)],
+            "outputs": [
+                _output(*each, is_sound=matches or not steps)
+                for each in zip(graph.outputs, results, errors, drifts, strict=True)
+            ],
             "next_tokens": model.next_tokens(results[0][0, last]) if model and encoded else None,
             "notes": notes,
             "timeline": {"label": self._label(run, targets), "events": [event._asdict() for event in events]},
@@ -143,37 +151,49 @@ class Check:
             ids[:, last + 1 :] = generate_input(graph, graph.by_name[name], index_limits(graph))[:, last + 1 :]
         return encoded, last
 
-    def _errors(
+    def _distances(
         self, nodes: Sequence[Node], results: Sequence[Array], given: Mapping[Node, Array]
-    ) -> list[tuple[float, float]]:
-        """The largest error of each, and the largest allowed."""
-        graph, arrays = Graph(self._program.graph.nodes, tuple(nodes)), _Parameters(self._program, given)
-        reference = evaluate_graph(graph, arrays)
-        errors = [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
-        if not self._has_halves or all(error <= allowed for error, allowed in errors):
-            return errors
-        pairs = zip(reference, evaluate_graph(unrounded(graph), arrays), strict=True)
-        roundings = (_finite(compare(rounded, exact, 0)[0]) or 0 for rounded, exact in pairs)
-        return [
-            (error, min(max(allowed, TIMES_THE_ROUNDING * rounding), MOST_TOLERANCES * allowed))
-            for (error, allowed), rounding in zip(errors, roundings, strict=True)
-        ]
+    ) -> list[Distance]:
+        """From a reference that has computed everything by itself."""
+        reference = evaluate_graph(Graph(self._program.graph.nodes, tuple(nodes)), _Parameters(self._program, given))
+        return [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
 
-    def _first_difference(self, arrays: Mapping[Node, Array], notes: list[str], progress: Progress) -> Json | None:
-        progress(0.9, "Looking for the first tensor that differs")
-        nodes = [step.node for step in watching(self._sharded).outputs]
+    def _stored(self, arrays: Mapping[Node, Array]) -> dict[Node, Array]:
+        """What the kernels leave in memory, from a second run."""
+        with self._start(True, silent) as run:
+            results = run({node.name: array for node, array in arrays.items()})
+        return dict(zip((step.node for step in watching(self._sharded).outputs), results, strict=True))
+
+    def _steps(
+        self, results: Sequence[Array], arrays: Mapping[Node, Array], notes: list[str], progress: Progress
+    ) -> dict[Node, Distance]:
+        """Each stored tensor's distance from what the reference makes of those before it, in program order."""
+        progress(0.85, "Comparing each step")
         try:
-            with self._start(True, silent) as run:
-                results = run({node.name: array for node, array in arrays.items()})
+            stored = self._stored(arrays)
+        except AxiscopeError as error:
+            notes.append(f"Only the outputs were compared, and 16-bit rounding alone can move them. {error.message}")
+            return {}
+        graph, distances = self._program.graph, {}
+        first_run = dict(zip(graph.outputs, results, strict=True))
+
+        def judge(node: Node, expected: Array) -> None:
+            distances[node] = compare_rows(first_run.get(node, stored[node]), expected, self._relative)
+
+        follow(graph, _Parameters(self._program, arrays), stored, judge)
+        return distances
+
+    def _watched(self, arrays: Mapping[Node, Array], notes: list[str], progress: Progress) -> dict[Node, Distance]:
+        progress(0.9, "Looking for the first tensor that differs")
+        try:
+            stored = self._stored(arrays)
         except AxiscopeError as error:
             notes.append(f"The first tensor that differs could not be found. {error.message}")
-            return None
-        for node, (worst, allowed) in zip(nodes, self._errors(nodes, results, arrays), strict=True):
-            if worst > allowed:
-                place = {"tensor": node.name, "op": node.op, "line": node.span.line if node.span else None}
-                return place | {"max_error": _finite(worst), "tolerance": allowed}
-        notes.append("No tensor differed in a second run, in which no memory was reused.")
-        return None
+            return {}
+        distances = self._distances(list(stored), list(stored.values()), arrays)
+        if all(each.matches for each in distances):
+            notes.append("No tensor differed in a second run, in which no memory was reused.")
+        return dict(zip(stored, distances, strict=True))
 
     def _label(self, run: Run, targets: Sequence[str]) -> str:
         count, where = len(self._sharded.devices), " and ".join(targets)
@@ -188,14 +208,24 @@ class Check:
         )
 
 
-def _output(node: Node, result: Array, errors: tuple[float, float]) -> Json:
+def _first_difference(distances: Mapping[Node, Distance]) -> Json | None:
+    for node, distance in distances.items():
+        if not distance.matches:
+            place = {"tensor": node.name, "op": node.op, "line": node.span.line if node.span else None}
+            return place | {"max_error": _finite(distance.error), "tolerance": distance.allowed}
+    return None
+
+
+def _output(node: Node, result: Array, distance: Distance, drift: Distance, is_sound: bool) -> Json:
+    """After a wrong step no output counts as matching, however close it has come."""
     return {
         "name": node.name,
         "shape": list(node.type.shape),
         "dtype": node.type.dtype,
-        "matches": errors[0] <= errors[1],
-        "max_error": _finite(errors[0]),
-        "tolerance": errors[1],
+        "matches": is_sound and distance.matches,
+        "max_error": _finite(distance.error),
+        "tolerance": distance.allowed,
+        "drift": _finite(drift.error),
         "preview": [_shown(value) for value in result.flat[:PREVIEW_VALUES]],
         "all_finite": bool(np.isfinite(result).all()),
     }

@@ -1,27 +1,47 @@
-"""The same graph with no 16-bit rounding, to measure how far that rounding alone moves its results."""
+"""The reference of a 16-bit program, which follows a run step by step so that rounding errors never add up."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+
+import numpy as np
 
 from axiscope.ir.arithmetic import cast
 from axiscope.ir.graph import Graph, Node
-from axiscope.ir.types import TensorType, working_dtype
+from axiscope.ir.types import DTYPES, Array, TensorType, working_dtype
 from axiscope.ops import form_of
+from axiscope.ops.reference import evaluate_graph
 
 
-def unrounded(graph: Graph) -> Graph:
-    """For the NumPy reference only. It has the same parameters and constants, and widens each where it stands."""
+def follow(
+    graph: Graph, arrays: Mapping[Node, Array], stored: Mapping[Node, Array], judge: Callable[[Node, Array], None]
+) -> None:
+    """Give `judge` what each tensor that a run `stored` should be, if the stored tensors before it are right."""
+    wide, versions = unrounded(graph)
+    originals = {versions[node]: node for node in stored}
+
+    def carry_on(version: Node, expected: Array) -> Array:
+        if (node := originals.get(version)) is None:
+            return expected
+        with np.errstate(over="ignore"):
+            judge(node, expected.astype(DTYPES[node.type.dtype]))
+        return stored[node].astype(expected.dtype, copy=False)
+
+    evaluate_graph(wide, arrays, carry_on)
+
+
+def unrounded(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
+    """The graph as kernels compute it, in float32 and rounding only at a cast, and each tensor's version in that."""
     nodes: list[Node] = []
     wide: dict[Node, Node] = {}
     for node in graph.nodes:
         type = TensorType(node.type.shape, working_dtype(node.type.dtype))
-        if node.form:
-            attributes = {**node.attributes, "dtype": type.dtype} if "dtype" in node.attributes else node.attributes
-            operands = tuple(wide[operand] for operand in node.operands)
+        operands = tuple(wide[operand] for operand in node.operands)
+        if node.form and operands and node.op != "astype":
             form = replace(node.form, body=cast(node.form.body, type.dtype))
-            nodes.append(replace(node, type=type, operands=operands, attributes=attributes, form=form))
+            nodes.append(replace(node, type=type, operands=operands, form=form))
         else:
-            attributes = {"dtype": type.dtype}
+            narrow, attributes = replace(node, operands=operands) if operands else node, {"dtype": type.dtype}
             form = form_of("astype", (node.type,), attributes)
-            nodes += node, Node(node.name, type, "astype", (node,), attributes, form)
+            nodes += narrow, Node(node.name, type, "astype", (narrow,), attributes, form)
         wide[node] = nodes[-1]
-    return Graph(tuple(nodes), tuple(wide[node] for node in graph.outputs))
+    return Graph(tuple(nodes), tuple(wide[node] for node in graph.outputs)), wide

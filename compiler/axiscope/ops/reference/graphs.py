@@ -1,6 +1,6 @@
 """Evaluates a whole graph, unsharded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,8 +11,13 @@ from axiscope.ops.reference.forms import evaluate_form
 from axiscope.ops.reference.operations import evaluate_op
 
 
-def evaluate_graph(graph: Graph, arrays: Mapping[Node, Array]) -> list[Array]:
-    """The outputs of `graph`, given its inputs and weights. Each tensor is let go after its last reader."""
+def evaluate_graph(
+    graph: Graph, arrays: Mapping[Node, Array], carry_on: Callable[[Node, Array], Array] | None = None
+) -> list[Array]:
+    """The outputs of `graph`, given its inputs and weights. Each tensor is let go after its last reader.
+
+    `carry_on` sees each tensor as it is made, and gives the value that its readers get.
+    """
     outputs = set(graph.outputs)
     last_reader = {operand: node for node in graph.nodes for operand in (node, *node.operands)}
     live: dict[Node, Array] = {}
@@ -21,6 +26,8 @@ def evaluate_graph(graph: Graph, arrays: Mapping[Node, Array]) -> list[Array]:
             live[node] = _evaluate(node, [live[operand] for operand in node.operands], arrays)
         except AxiscopeError as error:
             raise AxiscopeError(f"`{node.name}` cannot be computed. {error.message}", *node.span or ()) from None
+        if carry_on:
+            live[node] = carry_on(node, live[node])
         for tensor in {node, *node.operands} - outputs:
             if last_reader[tensor] is node:
                 del live[tensor]

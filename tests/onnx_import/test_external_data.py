@@ -201,3 +201,29 @@ def test_a_damaged_archive_is_right_or_refused(model):
         except AxiscopeError:
             refused += 1
     assert refused > len(content) // 6
+
+
+@pytest.mark.parametrize("is_archive", [False, True])
+def test_the_tensors_of_attributes_may_lie_outside_too(save, agrees, tmp_path, is_archive):
+    """Optimum saves every large model so."""
+    table = ", ".join(map(str, range(100)))
+    text = f"""(float[2, 100] x) => (y) {{
+        shape = Constant<value = int64[2] {{2, 100}}>()  threes = ConstantOfShape<value = float[1] {{3}}>(shape)
+        table = Constant<value = float[100] {{{table}}}>()  a = Mul(x, table)  b = local.halve(a)  y = Add(b, threes)
+    }} function halve (p) => (q) {{ half = Constant<value = float {{0.5}}>()  q = Mul(p, half) }}"""
+    model, path = onnx.load(save(text)), tmp_path / "outside.onnx"
+    for node in (*model.graph.node, *model.functions[0].node):
+        for attribute in node.attribute:  # only raw data is moved
+            attribute.t.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(attribute.t)))
+    onnx.save(model, path, save_as_external_data=True, location="data", size_threshold=0, convert_attribute=True)
+    assert (tmp_path / "data").stat().st_size >= 424
+    if is_archive:
+        with zipfile.ZipFile(path := tmp_path / "both.zip", "w") as packed:
+            for name in ("outside.onnx", "data"):
+                packed.write(tmp_path / name, name)
+    planned, x = axiscope.plan({"program": {"path": str(path)}}), np.ones((2, 100), "float32")
+    assert len(planned.to_json()["weights"]) == is_archive  # planning unpacks no more than shapes
+    with planned.build() as run:
+        np.testing.assert_array_equal(run({"x": x})[0], x * np.arange(100) / 2 + 3)
+    (tmp_path / "again.onnx").write_bytes(planned.export("onnx"))
+    agrees(tmp_path / "again.onnx")

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+import axiscope
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx import read_onnx
 
@@ -101,3 +102,18 @@ def test_an_attribute_that_a_later_onnx_adds_is_not_ignored(save, monkeypatch):
     monkeypatch.setattr(onnx.checker, "check_node", lambda *arguments: None)
     with pytest.raises(AxiscopeError, match="the attribute `leak` is not supported"):
         read_onnx(save(graph("y = Relu<leak = 0.5>(x)")), {})
+
+
+@pytest.mark.parametrize("outputs", ["y", "y, inverse"])
+@pytest.mark.parametrize(("data", "scale"), [("float", "float32"), ("float16", "float32"), ("float", "float16")])
+def test_onnx_runtimes_own_norm_takes_mixed_types_and_gives_its_statistic(save, data, scale, outputs):
+    text = f"({data}[2, 3, 5] x) => ({outputs}) {{ {outputs} = SimplifiedLayerNormalization<epsilon = 0.1>(x, g) }}"
+    g, x = np.linspace(0.5, 2, 5).astype(scale), np.linspace(-300, 300, 30).reshape(2, 3, 5)
+    x = x.astype("float32" if data == "float" else data)
+    with axiscope.plan({"program": {"path": str(save(text, 14, g=g))}}).build() as run:
+        y, *statistics = run({"x": x})
+    inverse = (np.mean(x.astype("float64") ** 2, -1, keepdims=True) + 0.1) ** -0.5
+    np.testing.assert_allclose(y, (x * inverse * g).astype(scale), 1e-3 if scale == "float16" else 1e-5, strict=True)
+    assert len(statistics) == outputs.count(",")
+    for statistic in statistics:
+        np.testing.assert_allclose(statistic, inverse.astype("float32"), 1e-5, strict=True)

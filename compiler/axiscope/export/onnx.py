@@ -142,6 +142,8 @@ class _Annotator:
             return  # it is dead, or shape arithmetic that was folded away
         given = {name: self._by_name[name] for name in names_read(node) if name in self._by_name}
         read = self._as_read(list(made.values()), set(given.values()))
+        own = {self._subject.program.stored_as.get(tensor): tensor for tensor in read}
+        given = {name: own.get(tensor, tensor) for name, tensor in given.items()}
         configuration = node.device_configurations.add(configuration_id=CONFIGURATION)
         if len(self._subject.meshes) > 1:
             configuration.pipeline_stage = max(self._partition.stages[tensor] for tensor in made.values())

@@ -95,7 +95,7 @@ class LanguageModel(Protocol):
     def has_weights(self) -> bool:
         """False for a bare config, whose stored weights are seeded random numbers."""
 
-    def describe(self, mesh: DeviceMesh) -> dict[str, Any]:
+    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> dict[str, Any]:
         """The plan's `model`."""
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
@@ -118,6 +118,7 @@ class Program:
     # Readers of the weights that come with the program. Any other weight is given with the inputs.
     # A reader may give a memory map, in the file's own float type: its caller slices, converts, and lets go of it.
     stored: Mapping[Node, Callable[[], Array]] = field(default_factory=dict)
+    stored_as: Mapping[Node, Node] = field(default_factory=dict)  # for a weight that its file keeps as another one
     dimensions: Mapping[str, int] = field(default_factory=dict)
     axis_names: Mapping[tuple[Node, int], str] = field(default_factory=dict)
     diagnostics: tuple[Diagnostic, ...] = ()

@@ -132,15 +132,17 @@ class Propagation:
             return shard.cut if shard and shard.axis == link.axis else self._preferred((operand, link.axis), devices)
 
         start, end = through.ends(edge)
-        carried = cut if start is None else following_cut(axes, start, cut, devices, cut_of)
-        if carried is not None and end is not None:
-            carried = end.operand_cut(carried)
+        iterations = cut if start is None else following_cut(axes, start, cut, devices, cut_of)
+        carried = iterations and (end.operand_cut(iterations) if end else iterations)
         if carried is not None and all(part.block for part in carried.parts) and (end is None or carried.is_partition):
             return carried
         # The pieces do not line up. Along a major factor a fresh cut is still close, and little has to move.
         if any(link and link.is_minor for link in (start, end)) or edge.target[0].type.shape[edge.target[1]] < devices:
             return "the cut does not fall on its indices"
         if start is not None and any(following_cut(axes, link, cut, devices, cut_of) for link in _beside(axes, start)):
+            return "the cut falls on another of its axes"
+        # Where batch and heads are folded into one axis, a cut of the heads is strided, and says nothing of the batch.
+        if end and iterations and _is_strided(iterations) and _has_minor_factor(axes, end):
             return "the cut falls on another of its axes"
         fresh = self._preferred(edge.target, devices)
         needed = end.operand_cut(cut) if end and not start else None
@@ -154,6 +156,15 @@ class Propagation:
 
 def _beside(axes: OpAxes, link: Link) -> Sequence[Link]:
     return [other for other in axes.along(link.operand, link.axis) if other is not link]
+
+
+def _has_minor_factor(axes: OpAxes, link: Link) -> bool:
+    return any(other.is_minor and other.loop is link.loop and other.operand == link.operand for other in axes.links)
+
+
+def _is_strided(cut: Cut) -> bool:
+    """Whether the first device comes back for more, as it does for its heads of each sequence."""
+    return len(cut.parts) > 1 or any(part.period < part.size for part in cut.parts)
 
 
 def following_cut(axes: OpAxes, link: Link, cut: Cut, devices: int, cut_of: Callable[[Link], Cut | None]) -> Cut | None:

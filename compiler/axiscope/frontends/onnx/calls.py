@@ -74,6 +74,13 @@ class Call:
     def constant(self, value: Array) -> Node:
         return self._note(self._tensors.builder.constant("", value), "constant")
 
+    def stored(self, tensor: onnx.TensorProto) -> Node:
+        """The tensor of an attribute. It is a constant, unless reading it now would mean a download."""
+        return self._note(self._tensors.stored_tensor(tensor, is_initializer=False), "constant")
+
+    def read(self, tensor: onnx.TensorProto) -> Array:
+        return self._tensors.reader(tensor)()
+
     def apply(self, op: str, /, *operands: Node | float, **attributes: Any) -> Node:
         """Call one of our ops. A Python number takes the element type of the last tensor among the operands."""
         nodes = [operand for operand in operands if isinstance(operand, Node)]

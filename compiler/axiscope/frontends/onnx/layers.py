@@ -6,7 +6,7 @@ from typing import Any
 from axiscope.frontends.onnx.calls import Call, converts
 from axiscope.frontends.onnx.views import sliced
 from axiscope.ir.graph import Node
-from axiscope.ir.types import Shape, working_dtype
+from axiscope.ir.types import FLOATS, Shape, working_dtype
 from axiscope.ops.registry import expect, normalize_axis
 
 _REDUCTIONS = {f"Reduce{name}": name.lower() for name in ("Max", "Mean", "Min", "Prod", "Sum")}
@@ -148,22 +148,32 @@ def _softmax(call: Call) -> Node:
 
 @converts("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
 def _norm(call: Call) -> list[Node]:
-    x, scale, shift = *call.inputs[:2], call.optional(2)
+    """The data and the parameters may have different float types. The result then has that of the parameters."""
+    dtypes = {each.type.dtype for each in call.inputs}
+    expect(dtypes.issubset(FLOATS), "its inputs must be floating-point")
+    common = dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else "float32"
+    x, *given = (call.apply("astype", each, dtype=common) for each in call.inputs)
     axes = tuple(range(normalize_axis(call.attribute("axis", -1), x.type.rank), x.type.rank))
     row, epsilon = x.type.shape[axes[0] :], call.attribute("epsilon", 1e-5)
     call.choice("stash_type", 1)
-    op, count = ("nn.layer_norm", 2) if call.op_type == "LayerNormalization" else ("nn.rms_norm", 1)
+    is_centred = call.op_type == "LayerNormalization"
     # Our norms take parameters in the shape of a row. Any others are applied afterwards.
-    fits = all(parameter.type.shape == row for parameter in call.inputs[1:])
-    neutral = [call.apply("full", shape=row, fill_value=value, dtype=x.type.dtype) for value in (1, 0)]
-    parameters = [scale, shift or neutral[1]] if fits else neutral
-    result = call.apply(op, x, *parameters[:count], axes=axes, epsilon=epsilon)
-    for step, parameter in () if fits else zip(("multiply", "add"), call.inputs[1:], strict=False):
+    fits = all(parameter.type.shape == row for parameter in given)
+    neutral = [call.apply("full", shape=row, fill_value=value, dtype=common) for value in (1, 0)[: 1 + is_centred]]
+    parameters = [*given, *neutral[len(given) :]] if fits else neutral
+    result = call.apply("nn.layer_norm" if is_centred else "nn.rms_norm", x, *parameters, axes=axes, epsilon=epsilon)
+    for step, parameter in () if fits else zip(("multiply", "add"), given, strict=False):
         result = _onto(call, step, result, parameter)
+    results = [call.apply("astype", result, dtype=call.inputs[1].type.dtype)]
     if call.output_count == 1:
-        return [result]
-    mean, variance = _moments(call, call.apply("astype", x, dtype="float32"), axes)
-    return [result, mean, call.apply("rsqrt", call.apply("add", variance, epsilon))]
+        return results
+    wide = call.apply("astype", x, dtype="float32")
+    if is_centred:
+        mean, spread = _moments(call, wide, axes)
+        results.append(mean)
+    else:
+        spread = call.apply("mean", call.apply("square", wide), axis=axes, keepdims=True)
+    return [*results, call.apply("rsqrt", call.apply("add", spread, epsilon))]
 
 
 def _moments(call: Call, x: Node, axes: Shape) -> tuple[Node, Node]:

@@ -61,9 +61,8 @@ class NodeReader:
             return self._inline(node, branch, body)
         operands = {name: tensors.lookup(body.name(name)) for name in names_read(node)}
         for position, name in enumerate(node.input if op not in ("Shape", "Size") else ()):
-            if (operand := operands.get(name)) in tensors.stored and operand not in tensors.labels:
-                operand.scope = scope
-                tensors.labels[operand] = "bias" if is_bias(node, position, operand.type.rank) else "weight"
+            if (operand := operands.get(name)) and operand in tensors.stored:
+                tensors.note_use(operand, "bias" if is_bias(node, position, operand.type.rank) else "weight")
         if op in CONVERTERS:
             try:
                 return self._convert(node, operands, body)

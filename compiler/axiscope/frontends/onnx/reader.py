@@ -79,6 +79,7 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
         sharding.meshes,
         sharding.annotations,
         stored={weight: tensors.stored[weight] for weight in result.with_role("weight")},
+        stored_as=tensors.stored_as,
         dimensions=dimensions.bound,
         axis_names=axis_names,
         diagnostics=(*notes, *_opaque_warnings(result), *sharding.diagnostics),

@@ -41,16 +41,17 @@ def checked_schema(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema | Non
     op_type, version = node.op_type, opsets[domain] if domain else standard_opset(opsets)
     if not domain and op_type in _EARLY:
         op_type, version = _EARLY[op_type][0], max(version, _EARLY[op_type][1])
-    plain = NodeProto(op_type=op_type, domain=domain, input=node.input, output=node.output)
+    # The standard op lacks the second output of ONNX Runtime's.
+    outputs = node.output[:1] if op_type != node.op_type and len(node.output) == 2 else node.output
+    plain = NodeProto(op_type=op_type, domain=domain, input=node.input, output=outputs)
     for attribute in node.attribute:
-        stored = (attribute.t, *attribute.tensors, attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
-        is_own = all(tensor.data_location != TensorProto.EXTERNAL for tensor in stored)  # the checker would go looking
-        expect(
-            is_own and not attribute.ref_attr_name, f"the form in which `{attribute.name}` is stored is not supported"
-        )
+        expect(not attribute.ref_attr_name, f"`{attribute.name}` refers to an attribute of a function, outside any")
         if attribute.HasField("g") or attribute.graphs:  # the checker cannot see the tensors around it
             attribute = AttributeProto(name=attribute.name, type=attribute.type, g=GraphProto(name="body"))
         plain.attribute.append(attribute)
+        for tensor in _tensors_of(plain.attribute[-1]):
+            if tensor.data_location == TensorProto.EXTERNAL:  # the checker would go looking for the file
+                tensor.CopyFrom(TensorProto(data_type=tensor.data_type, dims=[0]))
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {domain: version}
     try:
@@ -58,6 +59,11 @@ def checked_schema(node: NodeProto, opsets: Mapping[str, int]) -> OpSchema | Non
         return onnx.defs.get_schema(op_type, version, domain)
     except (*_COMPLAINTS, onnx.defs.SchemaError) as error:
         raise AxiscopeError(f"it is not valid in opset {version}. {str(error).splitlines()[0]}") from None
+
+
+def _tensors_of(attribute: AttributeProto) -> tuple[TensorProto, ...]:
+    sparse = (attribute.sparse_tensor, *attribute.sparse_tensors)
+    return attribute.t, *attribute.tensors, *(part for each in sparse for part in (each.values, each.indices))
 
 
 def result_types(node: NodeProto, schema: OpSchema | None, tensors: Tensors, body: Body) -> dict[str, TensorType]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from onnx import TensorProto
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.onnx.files import ModelFile
-from axiscope.frontends.onnx.names import is_generated
+from axiscope.frontends.onnx.names import Scope, is_generated
 from axiscope.frontends.onnx.storage import DataFiles, type_of
 from axiscope.ir.graph import Graph, Node
 from axiscope.ir.names import Names
@@ -37,6 +38,8 @@ class Tensors:
         self.stored: dict[Node, Callable[[], Array]] = {}
         # For each tensor, the last part of the name that it gets from its scope.
         self.labels: dict[Node, str] = {}
+        self.stored_as: dict[Node, Node] = {}
+        self._uses: dict[Node, dict[Scope, str]] = {}  # a weight's label in each scope that reads it
         self._by_name: dict[str, Node] = {}
         self._file, self._data = file, data
         self._near: set[Node] = set()  # the weights that are quick to read
@@ -51,20 +54,36 @@ class Tensors:
         if name not in self._by_name:
             if name not in self.initializers:
                 raise AxiscopeError(f"nothing before it makes the tensor `{name}`")
-            tensor = self.initializers[name]
-            type, external = type_of(tensor), tensor.data_location == TensorProto.EXTERNAL
-            read = self._data.reader(tensor) if external else self._file.reader(tensor)
-            # A constant is read now, so it is no quantized weight, and is far away only if it could be a shape.
-            is_far = external and not self._data.is_cheap
-            limit = _SHAPE_ELEMENTS if is_far or type.dtype in ("int8", "uint8") else _MAX_CONSTANT_ELEMENTS
-            if type.size > (1 if type.dtype in FLOATS else limit):
-                self._by_name[name] = self.builder.parameter("", type, "weight")
-                self.stored[self._by_name[name]] = read
-                if not is_far:
-                    self._near.add(self._by_name[name])
-            else:
-                self._by_name[name] = self.builder.constant("", np.array(read()))
+            self._by_name[name] = self.stored_tensor(self.initializers[name], is_initializer=True)
         return self._by_name[name]
+
+    def stored_tensor(self, tensor: TensorProto, is_initializer: bool) -> Node:
+        """A weight or a constant. A constant is read now, so it is far away only if it could be a shape."""
+        type = type_of(tensor)
+        is_far = tensor.data_location == TensorProto.EXTERNAL and not self._data.is_cheap
+        if is_initializer and type.dtype in FLOATS:
+            limit = 1
+        elif is_far or (is_initializer and type.dtype in ("int8", "uint8")):  # 8 bits are a quantized weight
+            limit = _SHAPE_ELEMENTS
+        else:
+            limit = _MAX_CONSTANT_ELEMENTS if is_initializer else type.size
+        if type.size <= limit:
+            return self.builder.constant("", np.array(self.reader(tensor)()))
+        weight = self.builder.parameter("", type, "weight")
+        self.stored[weight] = self.reader(tensor)
+        if not is_far:
+            self._near.add(weight)
+        return weight
+
+    def reader(self, tensor: TensorProto) -> Callable[[], Array]:
+        """Any tensor of a model may lie in external data, that of an attribute too."""
+        return (self._data if tensor.data_location == TensorProto.EXTERNAL else self._file).reader(tensor)
+
+    def note_use(self, weight: Node, label: str) -> None:
+        """The first use of a weight gives it its scope and its label."""
+        if weight not in self._uses:
+            weight.scope, self.labels[weight] = self.builder.scope, label
+        self._uses.setdefault(weight, {}).setdefault(self.builder.scope, label)
 
     def small_value(self, node: Node) -> Array | None:
         """What a tensor holds, if it could decide a shape and is at hand. The scales of a `Resize` are a weight."""
@@ -109,9 +128,34 @@ class Tensors:
         for node in reversed(self.builder.nodes):
             if node in live or node.role == "input":
                 live.update((node, *node.operands))
-        nodes = [node for node in self.builder.nodes if node in live]
+        nodes = self._unmerged([node for node in self.builder.nodes if node in live])
         self._name(nodes, {node: name for name, node in outputs.items()})
         return Graph(tuple(nodes), tuple(outputs[name] for name in output_names))
+
+    def _unmerged(self, nodes: Sequence[Node]) -> list[Node]:
+        """`nodes`, with a vector of its own for each module that reads one.
+
+        PyTorch's dynamo exporter stores equal biases and norm weights once. As one tensor, such a vector would carry a
+        split between layers that have nothing in common. A matrix that two modules read is tied, and stays so.
+        """
+        readers: dict[Node, dict[Scope, list[Node]]] = defaultdict(dict)
+        for node in nodes:
+            for operand in node.operands:
+                if node.scope in self._uses.get(operand, ()) and node.scope and _is_vector(operand.type):
+                    readers[operand].setdefault(node.scope, []).append(node)
+        modules = {node: name.rpartition(".")[0] for name, node in self._by_name.items() if name in self.initializers}
+        before: dict[Node, list[Node]] = defaultdict(list)
+        for weight, by_scope in readers.items():
+            if len(by_scope) > 1:
+                weight.scope = min(by_scope, key=lambda scope: ".".join(scope) != modules.get(weight))
+                for scope in (scope for scope in by_scope if scope != weight.scope):
+                    copy = replace(weight, scope=scope)
+                    self.stored[copy], self.stored_as[copy] = self.stored[weight], weight
+                    self.labels[copy] = self._uses[weight][scope]
+                    before[by_scope[scope][0]].append(copy)
+                    for reader in by_scope[scope]:
+                        reader.operands = tuple(copy if operand is weight else operand for operand in reader.operands)
+        return [each for node in nodes for each in (*before.get(node, ()), node)]
 
     def by_file_name(self, graph: Graph) -> dict[str, Node]:
         """The tensors of the finished graph by their ONNX names. Some have several, and a step inside an op none."""
@@ -140,3 +184,7 @@ class Tensors:
         if node.role == "input" or (node.role == "weight" and not node.scope):
             return True
         return not is_generated(original) and (original in self.initializers or not node.scope)
+
+
+def _is_vector(type: TensorType) -> bool:
+    return type.dtype in FLOATS and type.size in type.shape

@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from axiscope.frontends.onnx.calls import Call, converts
-from axiscope.frontends.onnx.storage import decode
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, INTEGERS, TensorType
 from axiscope.ops.registry import broadcast_shapes, expect, normalize_axes, normalize_axis
@@ -31,7 +30,7 @@ def _constant(call: Call) -> Node:
     expect(len(call.unread) == 1, "it needs exactly one value")
     (name,) = call.unread
     if name == "value":
-        return call.constant(decode(call.attribute(name)))
+        return call.stored(call.attribute(name))
     expect(name.startswith(("value_int", "value_float")), f"`{name}` is not supported")
     return call.constant(np.array(call.attribute(name), "int64" if "int" in name else "float32"))
 
@@ -39,8 +38,8 @@ def _constant(call: Call) -> Node:
 @converts("ConstantOfShape")
 def _constant_of_shape(call: Call) -> Node:
     tensor = call.attribute("value")
-    value = np.zeros((), "float32") if tensor is None else decode(tensor)
-    expect(value.size == 1, "its `value` must be one number")
+    expect(tensor is None or math.prod(tensor.dims) == 1, "its `value` must be one number")
+    value = np.zeros((), "float32") if tensor is None else call.read(tensor)
     return call.apply("full", shape=call.integers(0, "shape"), fill_value=value.item(), dtype=value.dtype.name)
 
 

@@ -1,5 +1,8 @@
 """The TVMScript and Markdown exports."""
 
+import re
+from collections import Counter
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -44,6 +47,34 @@ def test_a_random_script_has_the_same_placements_and_only_what_tvm_reads(seed):
     ours = {name: placement for name, placement in placements(original).items() if name.isidentifier()}
     assert ours.items() <= theirs.items()
     assert "R.DTensor" not in text and "?" not in text and "import " not in text
+
+
+def moves_of(plan):
+    """By the tensor's own name, whether the script moves it before its call or after."""
+    shown = plan.to_json()
+    return Counter(
+        (re.sub("_(computed|placed)$", "", move["tensor"]), move["kind"].replace("_", "-"), *move_fields(move))
+        for move in shown["collectives"] + shown["transfers"]
+    )
+
+
+def move_fields(move):
+    return move["before"], move["after"], f"{move['sent_bytes']:,}"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_notes_of_a_script_list_exactly_the_collectives_that_differ(seed):
+    original = random_plan(seed)[0]
+    moves = moves_of(original)
+    for note in export_file(original, "tvmscript").notes:
+        pattern = r"(lacks the plan's|adds an?) (\S+) of (.*) from (.*) to (.*), which sends (\S+) bytes(?:, (\d+))?"
+        if told := re.search(pattern, note):
+            names = re.findall("`(.*?)`", told[3])
+            for name in names:
+                moves[name, told[2], *told.group(4, 5, 6)] += (
+                    (-1) ** ("lacks" in told[1]) * int(told[7] or 1) / len(names)
+                )
+    assert +moves == moves_of(read_back(original))
 
 
 def test_exporting_a_script_again_adds_no_calls_and_it_still_runs():

@@ -1,16 +1,19 @@
 """The program as a TVMScript module, in the form that TVM's PropagateSharding takes.
 
 Its tensors are plain, and each annotation is a call of `R.dist.annotate_sharding`. TVM has no `?` and no rules,
-so the calls carry the placements that were found. The script is read back, to see that it gives the same plan.
+so the calls carry the placements that were found. A call is a tensor of its own, so it can change the plan around it.
+The script is therefore read back, and the notes list each placement, cut and collective that differs.
 """
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from axiscope.errors import AxiscopeError
 from axiscope.export.blocks import blocks_of, counts_of, even_chunks, splitting
 from axiscope.export.subject import Export, Subject
-from axiscope.export.text import comments, listed
+from axiscope.export.text import comments, listed, pattern_of
 from axiscope.frontends.script import read_script
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.graph import Annotation, Graph, Node, Program
@@ -18,70 +21,121 @@ from axiscope.ir.names import Names
 from axiscope.ir.placement import Placement
 from axiscope.ir.printer import ScriptPrinter
 from axiscope.ops import form_of
+from axiscope.sharding.legalize import physical
 from axiscope.sharding.partition import Partition, Partitioner
 
 _MAX_CONSTANT_ELEMENTS = 4096
-_ATTEMPTS = 3
+_ROUNDS = 3
 
 
 def write_tvmscript(subject: Subject) -> Export:
-    partition, annotated = subject.partition, set(subject.partition.annotations)
-    for _ in range(_ATTEMPTS):
-        script = _Script(subject, annotated)
-        if annotated.issuperset(script.astray):
-            break
-        annotated.update(script.astray)
+    program, originals = _with_calls(subject, _choose_calls(subject))
+    printer = ScriptPrinter(program, _MAX_CONSTANT_ELEMENTS)
+    parameters = (node for node in program.graph.nodes if node.role in ("input", "weight"))
+    text = printer.script({node: node.name for node in parameters if printer.names[node] != node.name})
+    try:
+        read = read_script(text, {})
+    except AxiscopeError as error:  # its line is not one of the user's
+        raise AxiscopeError(f"The program cannot be written as a script. {error.message}") from None
+    named = {read.graph.by_name.get(printer.names[node]): original for node, original in originals.items()}
+    partition = subject.partition
     notes = [subject.layout_note, *subject.general_notes]
     if subject.program.stored:
         notes.append("The weights are parameters, and their values are not in the script.")
-    if script.left_out:
-        notes.append(f"Large or empty constants are parameters too, without their values: {listed(script.left_out)}.")
-    if '"checked_index"' in script.text:
+    if left_out := [printer.names[node] for node in printer.left_out]:
+        notes.append(f"Large or empty constants are parameters too, without their values: {listed(left_out)}.")
+    if '"checked_index"' in text:
         notes.append("To compile the script in TVM, supply `checked_index(index, size)`, which gives the index back.")
-    if script.astray:
-        notes.append(f"Read back, the script places {listed(node.name for node in script.astray)} differently.")
-    elif _collectives(script.partition) != _collectives(partition):
-        notes.append("Read back, the script has the plan's placements, but not quite its collectives.")
+    notes += _Differences(partition, read, {node: old for node, old in named.items() if node}).notes()
     if recut := [node.name for node, tensor in partition.tensors.items() if not _is_even(tensor)]:
         notes.append(
             f"A script says which axis is split, but not where. The plan's cut of {listed(recut)} is not into equal, "
             "contiguous blocks, and that is lost: TVM has no other cut, and Axiscope chooses its own again."
         )
     title = "A sharded program, from Axiscope. TVM 0.27 reads it with `tvm.script.from_source`, which takes no imports."
-    return Export("plan.relax", "text/plain", f"{comments(title, notes)}\n{script.text}", tuple(notes))
+    return Export("plan.relax", "text/plain", f"{comments(title, notes)}\n{text}", tuple(notes))
 
 
-class _Script:
-    """The text with calls for the `annotated` tensors, and what becomes of it when it is read back."""
+def _choose_calls(subject: Subject) -> set[Node]:
+    """The tensors that the plan annotates, and those that would otherwise be placed differently."""
+    annotated = set(subject.partition.annotations)
+    for _ in range(_ROUNDS):
+        astray = _Differences(subject.partition, *_with_calls(subject, annotated)).astray
+        if annotated.issuperset(astray):
+            break
+        annotated.update(astray)
+    return annotated
 
-    def __init__(self, subject: Subject, annotated: Collection[Node]) -> None:
-        program, copies = _with_calls(subject, annotated)
-        printer = ScriptPrinter(program, _MAX_CONSTANT_ELEMENTS)
-        parameters = (node for node in program.graph.nodes if node.role in ("input", "weight"))
-        self.text = printer.script({node: node.name for node in parameters if printer.names[node] != node.name})
-        self.left_out = [printer.names[node] for node in printer.left_out]
-        try:
-            read = read_script(self.text, {})
-        except AxiscopeError as error:  # its line is not one of the user's
-            raise AxiscopeError(f"The program cannot be written as a script. {error.message}") from None
-        self.partition = Partitioner(read, read.meshes).partition([])
+
+class _Move(NamedTuple):
+    tensor: str
+    kind: str
+    over: tuple[int, ...]
+    before: str
+    after: str
+    sent_bytes: int
+
+
+class _Differences:
+    """Between a plan and that of a script. `originals` says which of the plan's tensors each of the script's is."""
+
+    def __init__(self, plan: Partition, script: Program, originals: Mapping[Node, Node]) -> None:
+        self._plan, read = plan, Partitioner(script, script.meshes).partition([])
+        self._read = {old: read.tensors[node] for node, old in originals.items()}  # a call comes after its argument
+        stages = {old: read.stages[node] for node, old in originals.items()}
         self.astray = [
             node
-            for node, copy in copies.items()
-            if _annotation(subject.partition, node)
-            != _annotation(self.partition, read.graph.by_name[printer.names[copy]])
+            for node, tensor in self._read.items()
+            if (tensor.placement, stages[node]) != (plan.tensors[node].placement, plan.stages[node])
         ]
+        ours, theirs = _moves(plan, {}), _moves(read, originals)
+        self._lost, self._gained = ours - theirs, theirs - ours
+
+    def notes(self) -> list[str]:
+        plan, astray = self._plan, set(self.astray)
+        places = (
+            f"places `{node.name}` as {self._read[node].placement}, and the plan as {plan.tensors[node].placement}"
+            + f" on mesh[{plan.stages[node]}]" * (self._read[node].mesh.devices != plan.tensors[node].mesh.devices)
+            for node in self.astray
+        )
+        cuts = (
+            f"cuts `{node.name}` at other places than the plan does"
+            for node, tensor in self._read.items()
+            if node not in astray and physical(tensor).layout != physical(plan.tensors[node]).layout
+        )
+        lost = (f"lacks the plan's {text}" for text in _described(self._lost))
+        gained = (f"adds {'an' if text[0] == 'a' else 'a'} {text}" for text in _described(self._gained))
+        return [f"Read back, the script {clause}." for clause in (*places, *cuts, *lost, *gained)]
+
+
+def _moves(partition: Partition, originals: Mapping[Node, Node]) -> Counter[_Move]:
+    return Counter(
+        _Move(originals.get(step.node, step.node).name, kind, over, before.placement, after.placement, sent)
+        for step, (kind, before, after, over, sent) in partition.program.communication
+    )
+
+
+def _described(moves: Counter[_Move]) -> Iterator[str]:
+    """Equal layers share a description."""
+    alike: dict[_Move, list[str]] = {}
+    for move in moves.elements():
+        alike.setdefault(move._replace(tensor=pattern_of(move.tensor)), []).append(move.tensor)
+    for move, names in alike.items():
+        tensors = ", ".join(f"`{name}`" for name in dict.fromkeys(names))
+        times = f", {len(names)} in all" if names[1:] else ""
+        kind = move.kind.replace("_", "-")
+        yield f"{kind} of {tensors} from {move.before} to {move.after}, which sends {move.sent_bytes:,} bytes{times}"
 
 
 def _with_calls(subject: Subject, annotated: Collection[Node]) -> tuple[Program, dict[Node, Node]]:
-    """The program to print, and in it the tensor that has each old one's name."""
+    """The program to print, and for each of its tensors the old one that it stands for."""
     graph, partition = subject.program.graph, subject.partition
-    names, nodes, annotations = Names(graph.by_name), list[Node](), dict[Node, Annotation]()
-    copies: dict[Node, Node] = {}
+    names, annotations = Names(graph.by_name), dict[Node, Annotation]()
+    originals: dict[Node, Node] = {}
     read_as: dict[Node, Node] = {}
     for node in graph.nodes:
-        copy = copies[node] = read_as[node] = replace(node, operands=tuple(read_as[old] for old in node.operands))
-        nodes.append(copy)
+        copy = read_as[node] = replace(node, operands=tuple(read_as[old] for old in node.operands))
+        originals[copy] = node
         if node.op == "annotate_sharding":
             copy.attributes = {}  # whether it was a redistribute or a copy to a target
         elif _is_beyond_tvm(node):
@@ -95,14 +149,14 @@ def _with_calls(subject: Subject, annotated: Collection[Node]) -> tuple[Program,
         if node.op != "annotate_sharding":
             form = form_of("annotate_sharding", (node.type,), {})
             read_as[node] = call = Node(node.name, node.type, "annotate_sharding", (copy,), form=form)
-            nodes.append(call)
+            originals[call] = node
             if is_parameter:
                 call.name = names.claim(f"{node.name}_placed")
             else:
-                copy.name, copies[node] = names.claim(f"{node.name}_computed"), call
+                copy.name = names.claim(f"{node.name}_computed")
         annotations[read_as[node]] = annotation
     outputs = tuple(read_as[node] for node in graph.outputs)
-    return Program(Graph(tuple(nodes), outputs), subject.meshes, annotations), copies
+    return Program(Graph(tuple(originals), outputs), subject.meshes, annotations), originals
 
 
 def _is_beyond_tvm(node: Node) -> bool:
@@ -126,10 +180,6 @@ def _annotation(partition: Partition, node: Node) -> Annotation:
     layout = partition.tensors[node].layout
     placement = Placement(tuple(entry.axis if isinstance(entry, Shard) else "R" for entry in layout))
     return Annotation(placement, partition.stages[node])
-
-
-def _collectives(partition: Partition) -> list[tuple[str, int]]:
-    return sorted((exchange.kind, exchange.sent_bytes) for _, exchange in partition.program.communication)
 
 
 def _is_even(tensor: DTensor) -> bool:

@@ -129,6 +129,7 @@ class Plan(BaseModel):
     collectives: list[Json] = Field(description="In program order: kind, tensor, mesh_axes, sent_bytes, why and more")
     transfers: list[Json] = Field(description="Copies between meshes or targets")
     totals: dict[str, float]
+    unpriced: list[str] = Field(description="Ops of unknown cost. With any, `flops` and `seconds` are lower bounds")
     diagnostics: list[Json]
 
 

@@ -2,27 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from axiscope.ir.cut import length
-from axiscope.ir.dtensor import DTensor
+from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Diagnostic, Node
 from axiscope.ir.types import Array
 from axiscope.request import Request, pairs
 from axiscope.sharding.annotations import Rules, matching
-from axiscope.sharding.cost import device_costs, exchange_seconds, memory_curves, predicted_seconds, step_cost
+from axiscope.sharding.cost import (
+    busiest_sent_bytes,
+    device_costs,
+    exchange_seconds,
+    memory_curves,
+    predicted_seconds,
+    step_cost,
+    unpriced_ops,
+)
 from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
 from axiscope.sharding.hardware import Hardware
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loads import Loader, weight_load
 from axiscope.sharding.partition import Partition, Partitioner
-from axiscope.sharding.reasons import Reasons
+from axiscope.sharding.reasons import REDUCTIONS, Reasons, lower_bound
 from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.repetition import find_repetition
 from axiscope.sharding.structure import TensorAxis
 from axiscope.sharding.suggestions import Suggestion, suggest
-from axiscope.sharding.volume import fullest
-from axiscope.targets.assignment import Assignment, selected
+from axiscope.sharding.volume import fullest, held_bytes
+from axiscope.targets.assignment import Assignment, insert_copies, selected
 from axiscope.targets.registry import registered
 
 Json = dict[str, Any]
@@ -32,6 +41,16 @@ SHOWN_RANGES = 64
 
 def _kind(exchange: Exchange) -> str:
     return "transfer" if exchange.kind == "copy" else exchange.kind
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_uneven(tensor: DTensor) -> bool:
+    return bool(held_bytes(tensor).min() < fullest(tensor)[0])
+
+
+def _partial(tensor: DTensor) -> str | None:
+    """What the devices' terms are still to be combined into: a sum, product, maximum or minimum."""
+    return next((REDUCTIONS[entry.combiner] for entry in tensor.layout if isinstance(entry, Partial)), None)
 
 
 def _shards(tensor: DTensor) -> list[Json]:
@@ -78,14 +97,18 @@ class Documents:
 
     @cached_property
     def _suggestions(self) -> list[Suggestion]:
-        return suggest(self._partitioner, self._rules, self._partition)
+        @cache
+        def seconds(partition: Partition) -> float:
+            return predicted_seconds(insert_copies(partition.program, self._assignment), self._hardware)
+
+        return suggest(self._partitioner, self._rules, self._partition, seconds)
 
     def plan(self) -> Json:
-        graph, sharded = self._program.graph, self._sharded
+        graph, model, sharded = self._program.graph, self._program.model, self._sharded
         tensors = {node.name: self._tensor(node) for node in graph.nodes}
         moves = [self._exchange(*pair) for pair in sharded.communication]
         collectives = [move for move in moves if move["kind"] != "transfer"]
-        costs = device_costs(sharded)
+        costs, repetition, unpriced = device_costs(sharded), find_repetition(sharded), unpriced_ops(graph)
         device_rules = [
             {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
             for pattern, target in self._device_rules
@@ -93,7 +116,9 @@ class Documents:
         idle = (
             f"The `devices` rule `{rule['pattern']}` matches nothing." for rule in device_rules if not rule["matches"]
         )
-        notes = [*self._program.diagnostics, *self._reasons.conflicts(), *self._assignment.diagnostics]
+        notes = [*self._program.diagnostics, *self._reasons.conflicts(), *repetition.diagnostics]
+        notes += self._assignment.diagnostics
+        notes += [Diagnostic("warning", "unpriced", lower_bound(unpriced))] if unpriced else []
         notes += (Diagnostic("note", "devices", message) for message in idle)
         return {
             "inputs": [node.name for node in graph.with_role("input")],
@@ -112,7 +137,7 @@ class Documents:
             ],
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
-            "model": self._program.model and self._program.model.describe(self._partitioner.meshes[0]),
+            "model": model and model.describe(self._partitioner.meshes[0], self._hardware.devices_per_node),
             "rules": [
                 {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
                 for pattern, placement in self._rules
@@ -124,12 +149,14 @@ class Documents:
             "transfers": [move for move in moves if move["kind"] == "transfer"],
             "per_device": [dict(vars(cost)) for cost in costs],
             "totals": {
-                "sent_bytes": sum(collective["sent_bytes"] for collective in collectives),
+                "sent_bytes": busiest_sent_bytes(sharded),
                 "weight_bytes": max((cost.weight_bytes for cost in costs), default=0),
                 "peak_bytes": max((cost.peak_bytes for cost in costs), default=0),
                 "flops": max((cost.flops for cost in costs), default=0),
+                "repeated_flops": repetition.flops,
                 "seconds": predicted_seconds(sharded, self._hardware),
             },
+            "unpriced": unpriced,
             "hardware": self._hardware.model_dump(),
             "diagnostics": [asdict(note) for note in notes],
             "suggestions": [
@@ -137,8 +164,9 @@ class Documents:
                     "message": message,
                     "shard": [[name, str(placement)] for name, placement in rules],
                     "saved_bytes": saved,
+                    "saved_seconds": sooner,
                 }
-                for message, rules, saved in self._suggestions
+                for message, rules, saved, sooner in self._suggestions
             ],
         }
 
@@ -167,6 +195,7 @@ class Documents:
             "local_shape": list(local_shape),
             "bytes": node.type.bytes,
             "local_bytes": local_bytes,
+            "uneven": _is_uneven(tensor),
             "annotated": node in self._partition.annotations,
         }
 
@@ -222,6 +251,8 @@ class Documents:
             "why": self._reasons.collective(step, exchange),
             "before": exchange.before.placement,
             "after": exchange.after.placement,
+            "partial": _partial(exchange.before),
+            "mesh": stages[step.node if exchange.kind == "transfer" else step.reader],
             "op": step.reader.name,
             "on": "result" if step.reader is step.node else "operand",
             **(between if _kind(exchange) == "transfer" else {}),

@@ -21,7 +21,7 @@ from axiscope.ir.placement import Placement
 from axiscope.planning import Plan, plan
 from axiscope.request import parse_request
 from axiscope.sharding.annotations import Rules
-from axiscope.sharding.cost import device_costs, predicted_seconds
+from axiscope.sharding.cost import busiest_sent_bytes, device_costs, predicted_seconds, unpriced_ops
 
 MAX_SEARCH_SECONDS = 86_400
 SOLVING_SHARE = 0.8  # of the time for one plan; the rest is for shortening its rules
@@ -90,6 +90,7 @@ class _Search:
             _require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
             given |= {"mesh": None, "shard": {}}
         self._given = plan(given)
+        self._findings.unpriced = unpriced_ops(self._given._program.graph)
         self._shapes = mesh_shapes(int(devices), hardware.devices_per_node) if devices else []
         if devices and len(self._given._meshes) > 1:
             raise AxiscopeError("This program has several meshes. Search it on those, without `devices`.")
@@ -144,7 +145,7 @@ class _Search:
     def _starts(self, mesh: DeviceMesh) -> Iterator[Rules]:
         """A model's presets, and on two mesh axes the best plan on one."""
         model = self._given._program.model
-        for preset in model.describe(mesh)["presets"] if model else ():
+        for preset in model.describe(mesh, self._given._hardware.devices_per_node)["presets"] if model else ():
             if tuple(size for _, size in preset["mesh"]) == mesh.shape:
                 yield [(pattern, Placement.parse(text)) for pattern, text in preset["shard"]]
         for point in self._findings.points[:1]:
@@ -190,5 +191,5 @@ class _Search:
             "shard": [[pattern, str(placement)] for pattern, placement in rules],
             "seconds": predicted_seconds(program, given._hardware),
             "peak_bytes": max(cost.peak_bytes for cost in device_costs(program)),
-            "sent_bytes": sum(exchange.sent_bytes for _, exchange in program.communication if exchange.mesh_axes),
+            "sent_bytes": busiest_sent_bytes(program),
         }

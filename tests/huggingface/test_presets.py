@@ -52,10 +52,33 @@ def test_the_collectives_are_the_textbooks(family, dims):
     assert len(set(names)) == 9
 
 
-@pytest.mark.parametrize(("devices", "meshes"), [(1, {(8,), (2, 4)}), (3, {(3,)}), (36, {(36,), (6, 6)})])
+@pytest.mark.parametrize(("devices", "meshes"), [(1, {(8,), (2, 4)}), (3, {(3,)}), (36, {(36,), (6, 6), (9, 4)})])
 def test_presets_keep_the_number_of_devices(devices, meshes):
     presets = plan_of(CHECKPOINTS / "gpt2", mesh={"x": devices}).to_json()["model"]["presets"]
     assert {tuple(size for _, size in preset["mesh"]) for preset in presets} == meshes
+
+
+@pytest.mark.parametrize("hardware", ["h100", "tpu-v5e"])
+@pytest.mark.parametrize("devices", [6, 9, 12, 16, 24, 36, 128, 256, 4096])
+def test_a_mix_keeps_each_group_of_tp_in_one_node(devices, hardware):
+    shown = plan_of(CHECKPOINTS / "gpt2", mesh={"x": devices}, hardware=hardware).to_json()
+    per_node, meshes = shown["hardware"]["devices_per_node"], [dict(p["mesh"]) for p in shown["model"]["presets"]]
+    sizes = {mesh["tp"] for mesh in meshes if "tp" in mesh and len(mesh) == 2}
+    assert sizes or (devices, hardware) == (9, "h100")
+    assert all(first // per_node == (first + tp - 1) // per_node for tp in sizes for first in range(0, devices, tp))
+    assert devices != 256 or sizes == {8 if hardware == "h100" else 16}
+
+
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_every_preset_shares_all_the_work(family):
+    config = {"model_type": family, "num_hidden_layers": 1, "vocab_size": 4096}
+    request = {"program": {"config": config}, "dims": {"batch": 16, "seq": 64}}
+    whole = axiscope.plan(request).to_json()["totals"]["flops"]
+    for preset, planned in under_each_preset(request | {"mesh": {"x": 4}}):
+        shown = planned.to_json()
+        assert shown["totals"]["flops"] == pytest.approx(whole / 4, rel=0.01), preset["name"]
+        assert not shown["totals"]["repeated_flops"]
+        assert "repeated" not in [diagnostic["kind"] for diagnostic in shown["diagnostics"]]
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,7 @@ def test_sequence_parallelism_is_noted_and_left_alone():
 def test_a_suggestion_to_stop_splitting_says_what_that_costs():
     planned = plan(script("return R.nn.softmax(x @ w)", x=(2, 1), w=(1, 8)), 2, {"w": "S[1]"})
     (suggestion,) = planned.to_json()["suggestions"]
-    assert suggestion["message"].endswith("Each device sends 32 B less, and holds 16 B more of weights.")
+    assert "Each device sends 32 B less, and holds 16 B more of weights." in suggestion["message"]
 
 
 def test_a_group_runs_through_a_norm_and_through_a_merge_and_back():

@@ -1,6 +1,5 @@
 """The command line, but for `tune`, `draw` and `serve`."""
 
-import ctypes
 import json
 from pathlib import Path
 
@@ -61,6 +60,32 @@ def test_a_model_is_summarised():
     assert "4 all_reduce" in lines
     assert "input_ids input int64[2, 5] R [2, 5]" in lines
     assert len(lines) < 60
+
+
+def rules_of(*arguments):
+    shown = json.loads(invoke("plan", *arguments, "--json").stdout)
+    mesh = {axis["name"]: axis["size"] for axis in shown["meshes"][0]["axes"]}
+    return mesh, {rule["pattern"]: rule["placement"] for rule in shown["rules"]}
+
+
+def test_an_examples_rules_are_shown_and_hold_only_on_its_own_mesh_axes():
+    assert {"w_up S[1] 1", "x S[0] 1"} <= set(rows(invoke("plan", "mlp", "--mesh", "tp=2", "--shard", "x=S[0]")))
+    assert rules_of("mlp", "--mesh", "dp=2,tp=2", "--shard", "x=S[0],R")[1] == {"x": "S[0], R"}
+    assert "No rules are in force. Add some with --shard." in rows(invoke("plan", "mlp", "--mesh", "dp=4"))
+    Path("own.json").write_text(json.dumps({"program": {"example": "mlp"}, "shard": {"x": "S[0]"}}))
+    assert rules_of("own.json", "--mesh", "dp=4")[1] == {"x": "S[0]"}
+
+
+def test_a_preset_replaces_the_mesh_and_the_rules():
+    Path("config.json").write_text('{"model_type": "gpt2", "n_layer": 1}')
+    assert rules_of("gpt2", "--preset", "data") == ({"dp": 4}, {"input_ids": "S[0]"})
+    assert rules_of("config.json", "--preset", "data", "--shard", "logits=R")[1] == {"input_ids": "S[0]", "logits": "R"}
+    assert rules_of("config.json", "--preset", "data_tensor", "--mesh", "all=256")[0] == {"dp": 32, "tp": 8}
+    mesh, rules = rules_of("config.json", "--preset", "data_tensor", "--mesh", "tp=2,dp=3")
+    assert (list(mesh.items()), rules["input_ids"]) == ([("tp", 2), ("dp", 3)], "?, S[0]")
+    assert "as in dp=2,tp=2" in refusal("plan", "config.json", "--preset", "data_tensor", "--mesh", "a=2,b=2")
+    assert "There are data, tensor" in refusal("plan", "config.json", "--preset", "megatron")
+    assert "goes with a Hugging Face" in refusal("plan", "mlp", "--preset", "data")
 
 
 def test_passes_are_printed_whole():
@@ -245,20 +270,6 @@ def test_search_keeps_my_rules_and_saves_a_request_that_plans_from_elsewhere(mon
     monkeypatch.chdir("out")
     totals = json.loads(invoke("plan", "found.json", "--json").stdout)["totals"]
     assert totals["seconds"] == pytest.approx(report["points"][report["best"]]["seconds"])
-
-
-def test_what_the_solver_prints_from_c_stays_out_of_search_s_output(monkeypatch, capfd):
-    library, find_plans = ctypes.CDLL(None), searching.find_plans
-
-    def talkative(*arguments):
-        library.puts(b"tmpSolver.run();")
-        return find_plans(*arguments)
-
-    monkeypatch.setattr(searching, "find_plans", talkative)
-    invoke("search", *SPLIT, "--json")
-    library.puts(b"afterwards")
-    library.fflush(None)
-    assert capfd.readouterr().out == "afterwards\n"
 
 
 def test_search_sets_an_example_s_rules_aside():

@@ -20,7 +20,9 @@ def roofline_chart(plan: Json, profile: Json) -> Json:
         if step["kind"] == "op" and step["flops"] and step["bytes"] and step["seconds"]:
             equal[plan["tensors"][step["tensor"]]["op"], step["flops"], step["bytes"]].append(step)
     if not equal:
-        return figure([], {}, title=TITLE, summary="The program does no arithmetic.", rows=[])
+        return figure(
+            [], {}, title=TITLE, summary=f"The program does no {'known ' * bool(plan['unpriced'])}arithmetic.", rows=[]
+        )
     ranked = sorted(equal.values(), key=lambda steps: -_seconds(steps))
     points, hardware = ranked[:MAX_POINTS], plan["hardware"]
     peak, bandwidth = hardware["flops"], hardware["memory_bandwidth"]
@@ -69,6 +71,8 @@ def roofline_chart(plan: Json, profile: Json) -> Json:
         f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time, "
         f"and no op takes under {format_seconds(hardware['kernel_seconds'])}."
     )
+    if plan["unpriced"]:
+        summary += f" Ops of unknown cost are left out: {', '.join(plan['unpriced'][:8])}."
     if len(ranked) > len(points):
         summary += f" These are the {len(points):,} slowest of {len(ranked):,} different ops."
     rows = [

@@ -35,8 +35,7 @@ def traffic_chart(plan: Json) -> Json:
     for number, move in enumerate(moves):
         bar = bar_of[_place(plan, move)]
         heights[bar] += move["sent_bytes"]
-        name = "transfers" if move["kind"] == "transfer" else f"over {', '.join(move['mesh_axes'])}"
-        series[name][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
+        series[_series(move)][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
 
     size, unit = unit_for(max(heights), 1024, BYTE_UNITS)
     sideways = len(heights) <= SIDEWAYS_BARS
@@ -67,17 +66,38 @@ def traffic_chart(plan: Json) -> Json:
             "showgrid": False,
         },
     }
-    shares = {name: [move for piece in pieces.values() for move in piece] for name, pieces in series.items()}
-    summary = ", and ".join(
-        f"{format_bytes(_sent(share))} in "
-        + (count(len(share), "transfer") if name == "transfers" else f"{count(len(share), 'collective')} {name}")
-        for name, share in shares.items()
-    )
     rows = [
         _pick(move) | {"label": f"{move_title(move)} of {move['tensor']}", "value": format_bytes(move["sent_bytes"])}
         for move in sorted(moves, key=lambda move: -move["sent_bytes"])
     ]
-    return figure(traces, layout, title=TITLE, summary=f"The busiest device sends {summary}.", rows=rows)
+    return figure(traces, layout, title=TITLE, summary=_summary(plan, moves), rows=rows)
+
+
+def _series(move: Json) -> str:
+    return "transfers" if move["kind"] == "transfer" else f"over {', '.join(move['mesh_axes'])}"
+
+
+def _summary(plan: Json, moves: list[Json]) -> str:
+    """A device sends only what its own meshes do. A copy between its targets goes to no other device."""
+    copies = [move for move in moves if move["kind"] == "transfer" and move["from_device"] != move["to_device"]]
+    sent = [move for move in moves if move["kind"] != "transfer" or move["from_device"] == move["to_device"]]
+    meshes_of: dict[int, set[int]] = defaultdict(set)
+    for number, mesh in enumerate(plan["meshes"]):
+        for device in mesh["devices"]:
+            meshes_of[device].add(number)
+    kinds = dict.fromkeys(map(frozenset, meshes_of.values()))
+    shares: dict[str, list[Json]] = defaultdict(list)
+    for move in max(([move for move in sent if move["mesh"] in meshes] for meshes in kinds), key=_sent):
+        shares[_series(move)].append(move)
+    amounts = ", and ".join(
+        f"{format_bytes(_sent(share))} in "
+        + (count(len(share), "transfer") if name == "transfers" else f"{count(len(share), 'collective')} {name}")
+        for name, share in shares.items()
+    )
+    sentences = [f"The busiest device sends {amounts}."] if amounts else []
+    sentences += ["Each bar is for a device of its own stage."] if len({move["mesh"] for move in sent}) > 1 else []
+    sentences += [f"Transfers between targets copy {format_bytes(_sent(copies))}."] if copies else []
+    return " ".join(sentences)
 
 
 def _place(plan: Json, move: Json) -> str:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from axiscope import AxiscopeError
+from axiscope import AxiscopeError, plan
 from axiscope.examples import inline_example, list_examples
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
@@ -25,30 +25,55 @@ def build_request(
     mesh: str | None,
     shard: list[str] | None,
     dims: list[str] | None,
+    preset: str | None = None,
     devices: list[str] | None = None,
     example_rules: bool = True,
     **fields: str | None,
 ) -> dict[str, Any]:
     """The options replace the program's mesh and `fields`, and come after its own rules and dimensions.
 
-    Without `example_rules`, an example brings its mesh and sizes only.
+    An example's rules were written for its own mesh axes, so they hold only on those, and only with `example_rules`.
     """
-    request = _open_program(program)
-    if not example_rules and request.get("shard") is None:
-        request["shard"] = []
-    request = inline_example(request)
+    given = _open_program(program)
+    request: dict[str, Any] = inline_example(given) | {
+        name: value for name, value in fields.items() if value is not None
+    }
+    old_axes = [name for name, _ in pairs(request.get("mesh"))]
     if mesh is not None:
         request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
-    if shard:
-        rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in shard]
-        request["shard"] = pairs(request.get("shard")) + rules
+    is_new_mesh = [name for name, _ in pairs(request.get("mesh"))] != old_axes
+    if (is_new_mesh or not example_rules) and given.get("shard") is None and "shard" in request:
+        request["shard"] = []
     if dims:
         sizes = [_parse_size("--dim", item) for given in dims for item in given.split(",")]
         request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
+    if preset is not None:
+        request |= _preset(request, preset, keeps_mesh=mesh is not None)
+    if shard:
+        rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in shard]
+        request["shard"] = pairs(request.get("shard")) + rules
     if devices:
         rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in devices]
         request["devices"] = pairs(request.get("devices")) + rules
-    return request | {name: value for name, value in fields.items() if value is not None}
+    return request
+
+
+def _preset(request: dict[str, Any], name: str, keeps_mesh: bool) -> dict[str, Any]:
+    """A preset's mesh and rules, for the request's number of devices. `--mesh` may give the sizes of its axes."""
+    model = plan(request | {"shard": []}).to_json()["model"]
+    if model is None:
+        raise AxiscopeError("--preset goes with a Hugging Face checkpoint or config. Give other programs --shard.")
+    presets = {preset["name"]: preset for preset in model["presets"]}
+    if (chosen := presets.get(name.strip().lower().replace("-", "_"))) is None:
+        raise AxiscopeError(f"There is no preset `{name}` for this number of devices. There are {', '.join(presets)}.")
+    axes, given = [axis for axis, _ in chosen["mesh"]], pairs(request.get("mesh"))
+    if not keeps_mesh or (len(given) == 1 and given[0][1] > 1):
+        return {"mesh": chosen["mesh"], "shard": chosen["shard"]}
+    if sorted(axis for axis, _ in given) != sorted(axes):
+        example = ",".join(f"{axis}={size}" for axis, size in chosen["mesh"])
+        raise AxiscopeError(f"Give --mesh the axes of the preset `{name}`, as in {example}, or just one axis.")
+    rules = ((pattern, dict(zip(axes, text.split(", "), strict=True))) for pattern, text in chosen["shard"])
+    return {"shard": [(pattern, ", ".join(entries[axis] for axis, _ in given)) for pattern, entries in rules]}
 
 
 def check_output(path: Path | None, request: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from axiscope_web.cli.arguments import build_request
 from axiscope_web.cli.drawing import draw
 from axiscope_web.cli.errors import reporting_errors
 from axiscope_web.cli.exporting import export
-from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Hardware, Mesh, Program, Shard
+from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
 from axiscope_web.cli.running import run, write_shards
 from axiscope_web.cli.searching import search
 from axiscope_web.cli.terminal import open_console, print_json
@@ -33,6 +33,7 @@ def plan(
     program: Program,
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     hardware: Hardware = None,
     dtype: Dtype = None,
@@ -43,7 +44,7 @@ def plan(
     """Show placements, collectives and costs. Nothing is compiled or run."""
     with reporting_errors():
         request = build_request(
-            program, mesh=mesh, shard=shard, dims=dim, devices=device, hardware=hardware, dtype=dtype
+            program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, hardware=hardware, dtype=dtype
         )
     with reporting_errors(request):
         planned = axiscope.plan(request)

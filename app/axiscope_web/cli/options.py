@@ -11,6 +11,9 @@ Shard = Annotated[
     list[str] | None,
     typer.Option(metavar="GLOB=PLACEMENT", help="A rule, like '*.query.weight=S[1]'. Repeat it; the last match wins."),
 ]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A language model's mesh and rules, like tensor or data_tensor.")
+]
 Dim = Annotated[list[str] | None, typer.Option(metavar="NAME=N", help="The size of a symbolic dimension. Repeat it.")]
 Hardware = Annotated[str | None, typer.Option(metavar="NAME", help="Predict time on host, a100, h100 or tpu-v5e.")]
 Dtype = Annotated[str | None, typer.Option(metavar="TYPE", help="A checkpoint's float type, if not its own.")]

@@ -1,5 +1,6 @@
 """Plans, reports and devices as people read them. Each function takes the JSON that `--json` would print."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,25 +11,39 @@ from rich.text import Text
 
 from axiscope.sharding.reasons import byte_size
 from axiscope_web.cli.terminal import plain
-from axiscope_web.wording import count, every_layer
+from axiscope_web.wording import count, every_layer, format_share
 
 Json = dict[str, Any]
 
 ALL_TENSORS_UP_TO = 60
 
 
-def print_plan(console: Console, plan: Json) -> None:
+def print_request(console: Console, plan: Json) -> None:
+    """The mesh and the rules in force, wherever they came from."""
     for mesh in plan["meshes"]:
         axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in mesh["axes"])
         console.print(plain(f"{mesh['name']}: {axes} ({count(len(mesh['devices']), 'device')})", "bold"))
+    rows = [(rule["pattern"], rule["placement"], f"{rule['matches']:,}") for rule in plan["rules"]]
+    rows += [(rule["pattern"], rule["target"], f"{rule['matches']:,}") for rule in plan["device_rules"]]
+    if rows:
+        print_table(console, ("Rule", "Asks for", "Tensors"), rows)
+    elif not any(tensor["annotated"] for tensor in plan["tensors"].values()):
+        console.print(f"No rules are in force. Add some with --shard{' or --preset' if plan['model'] else ''}.")
+
+
+def print_plan(console: Console, plan: Json) -> None:
+    print_request(console, plan)
     _print_tensors(console, plan)
     _print_exchanges(console, plan["collectives"] + plan["transfers"])
-    totals = plan["totals"]
+    totals, time = plan["totals"], _format_seconds(plan["totals"]["seconds"])
+    repeated = totals["repeated_flops"] and f" Of its FLOPs, {format_share(totals['repeated_flops'] / totals['flops'])}"
     console.print(
         plain(
-            f"Per device: {byte_size(totals['sent_bytes'])} sent, "
-            f"{byte_size(totals['weight_bytes'])} of weights, {byte_size(totals['peak_bytes'])} at peak. "
-            f"Predicted on {plan['hardware']['name']}: {_format_seconds(totals['seconds'])}."
+            f"The busiest device: {byte_size(totals['sent_bytes'])} sent, "
+            f"{byte_size(totals['weight_bytes'])} of weights, {byte_size(totals['peak_bytes'])} at peak."
+            + (f"{repeated} repeat the work of others." if repeated else "")
+            + f" Predicted on {plan['hardware']['name']}: "
+            + (f"at least {time}, without {', '.join(plan['unpriced'])}." if plan["unpriced"] else f"{time}.")
         )
     )
     print_diagnostics(console, plan["diagnostics"])
@@ -61,6 +76,9 @@ def print_report(console: Console, report: Json) -> None:
         for output in report["outputs"]
     ]
     print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
+    if report["comparison"] == "steps":
+        drift = max(math.inf if output["drift"] is None else output["drift"] for output in report["outputs"])
+        console.print(f"This 16-bit program was compared step by step. End to end, its outputs differ by {drift:.3g}.")
     for output in report["outputs"]:
         if not output["all_finite"]:
             console.print(plain("warning: ", "bold yellow") + plain(f"`{output['name']}` holds NaN or infinity."))
@@ -133,7 +151,7 @@ def _print_tensors(console: Console, plan: Json) -> None:
         for tensor in [tensors[name]]
     ]
     shown = 6 if any(tensor["device"] != "llvm" for tensor in tensors.values()) else 5
-    headers = ("Tensor", "Op", "Type", "Placement", "On a device", "Target")
+    headers = ("Tensor", "Op", "Type", "Placement", "Largest share", "Target")
     print_table(console, headers[:shown], _folded([row[:shown] for row in rows], 0))
     if len(names) < len(tensors):
         console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")

@@ -71,7 +71,7 @@ def draw_axes(outline: Outline) -> bytes:
         if row.move:
             canvas.move(edges[0], _middle(number), bar, row.move, move_label(row.move))
     notes.insert(
-        0, "A line joins the axes of one group. It is thick where they are split, and dashed to a partial sum."
+        0, "A line joins the axes of one group. It is thick where they are split, and dashed to a partial result."
     )
     return canvas.finish("Axes", width, ROW_HEIGHT * len(rows) + 8, notes)
 

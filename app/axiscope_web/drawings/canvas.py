@@ -106,7 +106,9 @@ class Canvas:
         plan = self._plan
         meshes = " and ".join(", ".join(f"{a['name']}={a['size']}" for a in mesh["axes"]) for mesh in plan["meshes"])
         sent = format_bytes(plan["totals"]["sent_bytes"])
-        subtitle = f"Mesh {meshes} · {count(len(plan['collectives']), 'collective')} · {sent} sent per device"
+        subtitle = (
+            f"Mesh {meshes} · {count(len(plan['collectives']), 'collective')} · {sent} sent by the busiest device"
+        )
         self.text(0, -50, title, size=16, font_weight="600")
         self.text(0, -29, subtitle, MUTED)
         width = round(max(width, text_width(title, 16), text_width(subtitle, 11)))

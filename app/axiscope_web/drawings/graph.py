@@ -98,7 +98,13 @@ class _Graph:
         lines = [
             (relative_name(weight, tuple(tensor["scope"])), outline.tensors[weight]) for weight in outline.weights(name)
         ]
-        kind = "partial sum" if "P" in tensor["placement"] else "output" if name in outline.outputs else "result"
+        kind = (
+            f"partial {tensor['partial']}"
+            if tensor.get("partial")
+            else "output"
+            if name in outline.outputs
+            else "result"
+        )
         lines = [*lines[: MAX_LINES - 1], (kind, tensor)]
         note = "" if title.rsplit(".", 1)[-1].rstrip("_0123456789") == tensor["op"] else tensor["op"]
         box = _sized(Box(title=title, note=note, tooltip=name, lines=lines, carries=tensor))

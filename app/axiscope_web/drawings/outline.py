@@ -72,7 +72,7 @@ class Outline:
         entries = list(zip(self.plan["meshes"][tensor["mesh"]]["axes"], moves[0]["before"].split(", "), strict=True))
         axes = range(len(tensor["shape"]))
         split_on = [[mesh_axis["name"] for mesh_axis, entry in entries if entry == f"S[{axis}]"] for axis in axes]
-        return tensor | {"placement": moves[0]["before"], "split_on": split_on}
+        return tensor | {"placement": moves[0]["before"], "split_on": split_on, "partial": moves[0]["partial"]}
 
     def _drawn_scopes(self, ops: list[str]) -> dict[str, tuple[str, ...]]:
         """Exporters lose some ops' scopes. One in the middle of a layer is drawn in it, or it would cut the layer."""

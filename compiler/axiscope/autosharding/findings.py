@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from axiscope.sharding.reasons import byte_size
+from axiscope.sharding.reasons import byte_size, lower_bound
 
 Json = dict[str, Any]
 SAME_TIME = 1e-6
@@ -23,6 +23,7 @@ class Findings:
         self.points: list[Json] = []
         self.bounds: list[float] = []  # for each mesh, a time that no plan within the limit beats
         self.stopped_on_time = False
+        self.unpriced: list[str] = []
 
     def add(self, point: Json) -> None:
         if not any(all(point[key] == other[key] for key in ("mesh", "shard")) for other in self.points):
@@ -48,6 +49,7 @@ class Findings:
             "refusal": None if least is None else self._refusal(least),
             "least_memory_bytes": least,
             "stopped_on_time": self.stopped_on_time,
+            "unpriced": list(self.unpriced),
             "points": copy.deepcopy(self.points),
             "notes": self._notes(best) if is_finished and best else [],
         }
@@ -71,7 +73,7 @@ class Findings:
         )
 
     def _notes(self, best: Json) -> list[str]:
-        notes = []
+        notes = [lower_bound(self.unpriced)] if self.unpriced else []
         if self._chooses_mesh and self._request.get("shard"):
             notes.append("Your rules were set aside, since they are for one mesh.")
         if self.stopped_on_time:

@@ -83,7 +83,7 @@ MODELS = (
 
 
 def model_request(model: Model) -> dict[str, Any]:
-    presets = list_presets(read_architecture(model.config), model.devices, model.batch)
+    presets = list_presets(read_architecture(model.config), model.devices, model.batch, devices_per_node=model.devices)
     preset = next(preset for preset in presets if preset["name"] == model.preset)
     return {
         "program": {"config": dict(model.config)},

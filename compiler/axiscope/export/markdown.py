@@ -7,7 +7,7 @@ from typing import Any
 from axiscope.export.blocks import blocks_of, chunks, counts_of, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import pattern_of, printable
-from axiscope.sharding.reasons import byte_size
+from axiscope.sharding.reasons import byte_size, duration
 
 Json = dict[str, Any]
 _NOTE = "Times are predictions from the hardware's nominal figures, for the ops as written and with no overlap."
@@ -23,11 +23,6 @@ def _code(text: str) -> str:
 def _plain(text: str) -> str:
     """Brackets stay, for `S[0]`. They make no link once the parenthesis after them is escaped."""
     return re.sub(r"[\\`*<&~$@]|(?<=\])[(:]|:(?=//)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
-
-
-def _time(seconds: float) -> str:
-    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms")) if seconds >= pair[0]), (1e-6, "µs"))
-    return f"{seconds / scale:.4g} {unit}"
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -97,13 +92,16 @@ class _Report:
         plan, totals = self._plan, self._plan["totals"]
         moving = sum(move["seconds"] for move in plan["collectives"] + plan["transfers"])
         fits = "fits" if totals["peak_bytes"] <= plan["hardware"]["memory_bytes"] else "**does not fit**"
+        time, bound = duration(totals["seconds"]), "At least " if plan["unpriced"] else ""
+        without = f", without {', '.join(map(_code, plan['unpriced']))}" if bound else ""
+        repeated = f", of which {totals['repeated_flops']:.4g} is repeated work" if totals["repeated_flops"] else ""
         rows = [
-            ("Predicted time", f"{_time(totals['seconds'])}, of which {_time(moving)} is communication"),
+            ("Predicted time", f"{bound}{time}, of which {duration(moving)} is communication{without}"),
             ("Collectives", f"{len(plan['collectives']):,}"),
             ("Sent by the busiest device", byte_size(totals["sent_bytes"])),
             ("Weights on the fullest device", byte_size(totals["weight_bytes"])),
             ("Peak memory of the fullest device", f"{byte_size(totals['peak_bytes'])}, which {fits}"),
-            ("Operations of the busiest device", f"{totals['flops']:.4g} FLOP"),
+            ("Operations of the busiest device", f"{bound}{totals['flops']:.4g} FLOP{repeated}"),
         ]
         return _table(("Figure", "Value"), rows)
 
@@ -150,7 +148,7 @@ class _Report:
                 ", ".join(map(_code, move["mesh_axes"])),
                 f"{_code(move['before'])} to {_code(move['after'])}",
                 byte_size(move["sent_bytes"]),
-                _time(move["seconds"]),
+                duration(move["seconds"]),
                 self._sentence(move["why"]),
             )
             for name, count, move in _repeats(moves, "kind", "mesh_axes", "before", "after", "sent_bytes", "seconds")

@@ -44,16 +44,27 @@ def matching(graph: Graph, pattern: str) -> list[Node]:
     return found
 
 
+def annotated_by(program: Program, pattern: str) -> list[Node]:
+    """What a rule annotates. It reaches the calls that annotate a tensor only if that has no annotation of its own."""
+    nodes = matching(program.graph, pattern)
+    return nodes + [call for node in nodes if node not in program.annotations for call in calls_on(program, node)]
+
+
+def calls_on(program: Program, node: Node) -> list[Node]:
+    """The script's calls of `annotate_sharding` whose argument is `node`."""
+    readers = program.graph.consumers[node]
+    return [reader for reader in readers if reader.op == "annotate_sharding" and reader in program.annotations]
+
+
 def resolve_annotations(program: Program, meshes: Sequence[DeviceMesh], rules: Rules) -> dict[Node, Annotation]:
     """The annotation of each annotated tensor, in program order, with axes counted from the front."""
     graph = program.graph
     calls = {node: node.operands[0] for node in program.annotations if node.op == "annotate_sharding"}
     annotations = dict(program.annotations)
     for pattern, placement in rules:
-        for node in matching(graph, pattern):
-            for target in (node, *(call for call in graph.consumers[node] if call in calls)):
-                old = annotations.get(target)
-                annotations[target] = Annotation(placement, old.mesh if old else -1, None, pattern)
+        for node in annotated_by(program, pattern):
+            old = annotations.get(node)
+            annotations[node] = Annotation(placement, old.mesh if old else -1, None, pattern)
     for call, argument in calls.items():
         # An annotated parameter arrives that way. Nothing could be gained by starting it anywhere else.
         if argument.role in ("input", "weight"):

@@ -1,6 +1,7 @@
 """What a sharded program costs each device: memory, arithmetic, traffic and predicted time."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -11,6 +12,7 @@ import numpy as np
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.expression import INDEX
 from axiscope.ir.form import Form
+from axiscope.ir.graph import Graph
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array, TensorType
 from axiscope.sharding.hardware import Hardware
@@ -46,7 +48,7 @@ def is_alias(step: Step) -> bool:
     return same_bytes and fullest(step.tensor)[0] == fullest(step.operands[0].tensor)[0]
 
 
-def _by_device(devices: Sequence[int], mesh: DeviceMesh, values: Array) -> Array:
+def by_device(devices: Sequence[int], mesh: DeviceMesh, values: Array) -> Array:
     spread = np.zeros(len(devices), values.dtype)
     spread[np.searchsorted(devices, mesh.devices)] = np.broadcast_to(values, mesh.shape).ravel()
     return spread
@@ -80,8 +82,8 @@ def _live_bytes(program: ShardedProgram, held: Callable[[DTensor], Array]) -> It
 
 def device_costs(program: ShardedProgram) -> list[DeviceCost]:
     devices = program.devices
-    held = cache(lambda tensor: _by_device(devices, tensor.mesh, held_bytes(tensor)))
-    work = cache(lambda form, splits, mesh: _by_device(devices, mesh, _flops(form, splits, mesh)))
+    held = cache(lambda tensor: by_device(devices, tensor.mesh, held_bytes(tensor)))
+    work = cache(lambda form, splits, mesh: by_device(devices, mesh, local_flops(form, splits, mesh)))
     weights, peak, flops = np.zeros(len(devices), np.int64), np.zeros(len(devices), np.int64), np.zeros(len(devices))
     for step, live in zip(program.steps, _live_bytes(program, held), strict=False):
         np.maximum(peak, live, out=peak)
@@ -96,11 +98,25 @@ def memory_curves(program: ShardedProgram) -> list[tuple[list[int], Array]]:
     """Each set of devices that hold equal bytes throughout, and those bytes during each step."""
     devices = np.array(program.devices)
     tensors = {tensor: row for row, tensor in enumerate(dict.fromkeys(step.tensor for step in program.steps))}
-    table = np.stack([_by_device(program.devices, tensor.mesh, held_bytes(tensor)) for tensor in tensors])
+    table = np.stack([by_device(program.devices, tensor.mesh, held_bytes(tensor)) for tensor in tensors])
     distinct, sets = np.unique(table, axis=1, return_inverse=True)
     curves = np.stack([live.copy() for live in _live_bytes(program, lambda tensor: distinct[tensors[tensor]])])
     found = [(devices[sets == number].tolist(), curve) for number, curve in enumerate(curves.T)]
     return sorted(found, key=lambda pair: pair[0])
+
+
+def busiest_sent_bytes(program: ShardedProgram) -> int:
+    """A device takes part in the collectives of its own meshes, and in the transfers that leave them."""
+    by_mesh = Counter[DeviceMesh]()
+    for _, exchange in program.communication:
+        by_mesh[exchange.before.mesh] += 0 if exchange.kind == "copy" else exchange.sent_bytes
+    return int(np.max(sum(by_device(program.devices, mesh, np.array(sent)) for mesh, sent in by_mesh.items())))
+
+
+def unpriced_ops(graph: Graph) -> list[str]:
+    """The functions of opaque calls. They count for no time, so any prediction is a lower bound."""
+    calls = (node for node in graph.nodes if node.op == "call_packed")
+    return list(dict.fromkeys(node.attributes["function"].partition("[")[0] for node in calls))
 
 
 def _is_given(step: Step) -> bool:
@@ -108,7 +124,7 @@ def _is_given(step: Step) -> bool:
 
 
 @lru_cache(maxsize=1 << 12)
-def _flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
+def local_flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
     """Per device, as an array that broadcasts to the mesh's shape."""
     extents = {}
     for loop in {split.loop for split in splits if split}:
@@ -120,7 +136,7 @@ def _flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
 
 @lru_cache(maxsize=1 << 12)
 def op_cost(form: Form, choice: Choice, hardware: Hardware) -> StepCost:
-    flops = float(_flops(form, choice.splits, choice.result.mesh).max())
+    flops = float(local_flops(form, choice.splits, choice.result.mesh).max())
     result = fullest(choice.result)[0]
     reads = [fullest(operand)[0] for operand in choice.needed]
     if not form.reductions:

@@ -1,6 +1,6 @@
 """Says in plain sentences why an axis is split or whole, and why a collective is there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from axiscope.ir.dtensor import Partial, Shard
@@ -12,8 +12,9 @@ from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.structure import TensorAxis
 
-_REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
+REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
 _SHOWN_HOPS = 4
+_SHOWN_OPS = 8
 # Asking for the whole of one of these is how sequence parallelism and full sharding say where to gather.
 _GATHERING_POINTS = ("nn.layer_norm", "nn.rms_norm", "permute_dims")
 
@@ -23,6 +24,11 @@ def byte_size(count: int) -> str:
     return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
+def duration(seconds: float) -> str:
+    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= pair[0]), (1e-9, "ns"))
+    return f"{seconds / scale:,.0f} {unit}" if seconds >= 100 * scale else f"{seconds / scale:.3g} {unit}"
+
+
 def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
@@ -30,6 +36,13 @@ def _sentence(text: str) -> str:
 def _join(items: Iterable[str]) -> str:
     *rest, last = dict.fromkeys(items)
     return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def lower_bound(unpriced: Sequence[str]) -> str:
+    """The sentence that goes with any time or count of FLOPs that leaves out these ops."""
+    names = [f"`{name}`" for name in unpriced[:_SHOWN_OPS]]
+    names += [f"{len(unpriced) - _SHOWN_OPS} more ops"] if unpriced[_SHOWN_OPS:] else []
+    return f"The predicted time and the FLOPs are lower bounds: they leave out {_join(names)}, whose cost is not known."
 
 
 def _named(axis: TensorAxis) -> str:
@@ -99,7 +112,7 @@ class Reasons:
             assert isinstance(partial, Partial)
             along = [(op.operands[link.operand], link.axis) for link in axes.links if link.loop is split.loop]
             axis = next((axis for axis in along if self._propagation.graphs[position].query(axis)), along[0])
-            kind, name = _REDUCTIONS[partial.combiner], exchange.before.mesh.names[position]
+            kind, name = REDUCTIONS[partial.combiner], exchange.before.mesh.names[position]
             verb = "looks up along" if split.loop in axes.lookups else "sums over" if kind == "sum" else "reduces"
             clauses.append(f"{verb} {_named(axis)}, which is split on {name} by {self._cause(axis[0], position)}")
         holds = "only the entries found in its own shard" if verb == "looks up along" else f"a partial {kind}"

@@ -1,15 +1,15 @@
 """Looks for one change of annotation that removes an expensive collective. Each saving is found by planning it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.graph import Graph, Node
+from axiscope.ir.graph import Node, Program
 from axiscope.ir.placement import Entry, Placement
-from axiscope.sharding.annotations import Rules, describe, matching
+from axiscope.sharding.annotations import Rules, annotated_by, calls_on, describe
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.partition import Partition, Partitioner
-from axiscope.sharding.reasons import Reasons, byte_size
+from axiscope.sharding.reasons import Reasons, byte_size, duration
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.volume import fullest
 
@@ -23,30 +23,41 @@ class Suggestion(NamedTuple):
     message: str
     rules: Rules  # to append
     saved_bytes: int
+    saved_seconds: float  # negative if the change is slower
 
 
-def suggest(partitioner: Partitioner, rules: Rules, partition: Partition) -> list[Suggestion]:
+def suggest(
+    partitioner: Partitioner, rules: Rules, partition: Partition, seconds: Callable[[Partition], float]
+) -> list[Suggestion]:
     """The best change to each annotation that was tried, as rules to append. Those that keep a split come first."""
     found: list[tuple[bool, Suggestion]] = []
-    for rule, (node, entry) in _trials(partition).items():
-        appended = [rule, *_overriding(partition.structure.graph, rules, rule[0])]
+    for rule, (node, entry) in _trials(partitioner.program, partition).items():
+        appended = [rule, *_overriding(partitioner.program, rules, rule[0])]
         try:
             changed = partitioner.partition([*rules, *appended])
         except AxiscopeError:
             continue  # The pattern also matches a tensor without that axis.
         if (saved := partition.program.sent_bytes - changed.program.sent_bytes) > 0:
+            sooner = seconds(partition) - seconds(changed)
             growth = _weight_bytes(changed) - _weight_bytes(partition)
+            senders = "Each device sends" if len(partitioner.meshes) == 1 else "Summed over its stages, the plan sends"
             price = f", and holds {byte_size(growth)} more of weights" if growth > 0 else ""
             old = describe(node, partition.annotations[node])
-            message = f"Use `{rule[1]}` in place of {old}. Each device sends {byte_size(saved)} less{price}."
-            found.append((entry == "R", Suggestion(message, appended, saved)))
+            message = f"Use `{rule[1]}` in place of {old}. {senders} {byte_size(saved)} less{price}. {_timing(sooner)}"
+            found.append((entry == "R", Suggestion(message, appended, saved, sooner)))
     best: dict[str, Suggestion] = {}
     for _, suggestion in sorted(found, key=lambda item: (item[0], -item[1].saved_bytes)):
         best.setdefault(suggestion.rules[0][0], suggestion)
     return list(best.values())[:MAX_SUGGESTIONS]
 
 
-def _trials(partition: Partition) -> dict[tuple[str, Placement], tuple[Node, Entry]]:
+def _timing(sooner: float) -> str:
+    if abs(sooner) < 1e-12:
+        return "The predicted time stays the same."
+    return f"{'The predicted time falls' if sooner > 0 else 'But the predicted time rises'} by {duration(abs(sooner))}."
+
+
+def _trials(program: Program, partition: Partition) -> dict[tuple[str, Placement], tuple[Node, Entry]]:
     """As many changed rules as there is time for, each with its tensor and its new entry."""
     mesh_effort = max(len(partition.propagation.graphs) - 2, 1) ** 2
     most = max(TRIAL_TENSORS // (max(len(partition.tensors), TRIAL_TENSORS // MOST_TRIALS) * mesh_effort), 1)
@@ -55,17 +66,27 @@ def _trials(partition: Partition) -> dict[tuple[str, Placement], tuple[Node, Ent
         annotation = partition.annotations[node]
         entries = annotation.placement.entries
         changed = Placement((*entries[:position], entry, *entries[position + 1 :]))
-        trials.setdefault((annotation.rule or node.name, changed), (node, entry))
+        trials.setdefault((annotation.rule or _bearer(program, node).name, changed), (node, entry))
         if len(trials) == most:
             break
     return trials
 
 
-def _overriding(graph: Graph, rules: Rules, pattern: str) -> Rules:
+def _bearer(program: Program, node: Node) -> Node:
+    """The tensor whose rule changes just this annotation. A rule on a parameter would change all the calls on it."""
+    calls = [] if node in program.annotations else calls_on(program, node)
+    return calls[0] if calls[1:] else node
+
+
+def _overriding(program: Program, rules: Rules, pattern: str) -> Rules:
     """The rules that win over this one. They are repeated, so that a change acts as if it were made in place."""
     place = max((place for place, (other, _) in enumerate(rules) if other == pattern), default=len(rules))
-    matched = set(matching(graph, pattern))
-    return [other for other in rules[place + 1 :] if matched.intersection(matching(graph, other[0]))]
+    changed, repeated = set(annotated_by(program, pattern)), []
+    for other in rules[place + 1 :]:
+        if not changed.isdisjoint(annotated := annotated_by(program, other[0])):
+            changed.update(annotated)
+            repeated.append(other)
+    return repeated
 
 
 def _weight_bytes(partition: Partition) -> int:

@@ -37,22 +37,34 @@ _MIXES = (
 )
 
 
-def list_presets(architecture: Architecture, devices: int, batch: int) -> list[dict[str, Any]]:
-    """A mix needs a number of devices that is not prime. Its inner axis is the larger."""
+def list_presets(architecture: Architecture, devices: int, batch: int, devices_per_node: int) -> list[dict[str, Any]]:
+    """A mix is left out if the number of devices has no factor that suits its inner axis."""
     devices = DEFAULT_DEVICES if devices == 1 else devices
-    outer = max(size for size in range(1, math.isqrt(devices) + 1) if devices % size == 0)
     grids = [{name: devices} for name in _SCHEMES]
-    grids += [{first: outer, second: devices // outer} for first, second in _MIXES if outer > 1]
-    return [_preset(architecture, grid, batch) for grid in grids]
+    for outer, inner in _MIXES:
+        # Tensor parallelism waits for two all-reduces in every layer, so each of its groups has to lie in one node.
+        is_confined = _SCHEMES[inner].axis == "tp" and devices > devices_per_node
+        sizes = [size for size in range(2, devices) if devices % size == 0]
+        if sizes := [size for size in sizes if devices_per_node % size == 0 or not is_confined]:
+            size = next((size for size in sizes if size * size >= devices), sizes[-1])
+            grids.append({outer: devices // size, inner: size})
+    return [_preset(architecture, grid, batch, devices_per_node) for grid in grids]
 
 
-def _preset(architecture: Architecture, grid: dict[str, int], batch: int) -> dict[str, Any]:
+def _preset(architecture: Architecture, grid: dict[str, int], batch: int, devices_per_node: int) -> dict[str, Any]:
     columns = [_rules(architecture, name) for name in grid]
+    if "data" in grid and "fully_sharded" in grid:
+        # Two mesh axes share a tensor axis only where one rule names both.
+        columns[0] = _batch_rules(architecture)
     patterns = dict.fromkeys(pattern for column in columns for pattern in column)
     lessons = [f"On {_SCHEMES[name].axis}: " * (len(grid) > 1) + _SCHEMES[name].lesson for name in grid]
     sharers = math.prod(size for name, size in grid.items() if name in ("data", "fully_sharded"))
     if batch < sharers:
         lessons.append(f"A batch of {batch} is too small to split {sharers} ways: set `batch` to {sharers} or more.")
+    if any(_SCHEMES[name].axis == "tp" and size > devices_per_node for name, size in grid.items()):
+        lessons.append(
+            f"Here `tp` spans nodes of {devices_per_node} devices, which is slow. A mix keeps it within one."
+        )
     return {
         "name": "_".join(grid),
         "title": f"{' × '.join(_SCHEMES[name].title for name in grid)} parallel".capitalize(),
@@ -60,6 +72,11 @@ def _preset(architecture: Architecture, grid: dict[str, int], batch: int) -> dic
         "mesh": [[_SCHEMES[name].axis, size] for name, size in grid.items()],
         "shard": [[pattern, ", ".join(column.get(pattern, "?") for column in columns)] for pattern in patterns],
     }
+
+
+def _batch_rules(architecture: Architecture) -> dict[str, str]:
+    """The second keeps the batch split where the embedding is split too."""
+    return {"input_ids": "S[0]", f"*.{modules_of(architecture).embedding}.output": "S[0]"}
 
 
 def _rules(architecture: Architecture, scheme: str) -> dict[str, str]:
@@ -74,7 +91,7 @@ def _rules(architecture: Architecture, scheme: str) -> dict[str, str]:
     if scheme == "fully_sharded":
         # These are the axes that tensor parallelism leaves whole, so that the two mix.
         weights = dict.fromkeys(widening, inputs) | dict.fromkeys(narrowing, outputs) | dict.fromkeys(tables, "S[1]")
-        return {"input_ids": "S[0]"} | weights | {"*.matrix": "R", f"*.{modules.embedding}.output": "S[0]"}
+        return _batch_rules(architecture) | weights | {"*.matrix": "R"}
     weights = dict.fromkeys(widening, outputs) | dict.fromkeys(narrowing, inputs) | dict.fromkeys(tables, "S[0]")
     if scheme == "tensor":
         return weights

@@ -10,13 +10,13 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface import Model
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array
-from axiscope.request import Request
+from axiscope.request import Request, pairs
 from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.checking import Check, Report, watching
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.engine import Build, Engine, Progress, Run, silent, stretched
 from axiscope.runtime.executable import Executable
-from axiscope.runtime.loader import ShardFolder, write_shards
+from axiscope.runtime.loader import ShardFolder, question_digest, write_shards
 from axiscope.runtime.mpi.ranks import MpiRun
 from axiscope.sharding.legalize import ShardedProgram
 from axiscope.targets.assignment import Wishes
@@ -29,9 +29,10 @@ class Builder:
         self, program: Program, sharded: ShardedProgram, request: Request | None, wishes: Wishes, threads: int | None
     ) -> None:
         self._build = Build(program, sharded, threads=threads)
+        self._question = question_digest(request and [pairs(request.mesh), pairs(request.shard)])
         if request:
             shards = request.program.shards
-            folder = None if shards is None else ShardFolder(Path(shards), has_originals=request.program.hub is None)
+            folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
             self._build = replace(self._build, loader=request.loader, shard_folder=folder)
         self._request, self._wishes = request, wishes
 
@@ -92,4 +93,4 @@ class Builder:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise AxiscopeError(f"The folder {folder} cannot be made: {error.strerror}.") from None
-        return write_shards(program, self._build.sharded, folder, stretched(progress, 0.3, 1))
+        return write_shards(program, self._build.sharded, folder, self._question, stretched(progress, 0.3, 1))

@@ -116,7 +116,9 @@ def tune(
     from axiscope.tuning.tuner import Tuner
 
     planned = request if isinstance(request, Plan) else plan(request)
-    return Tuner(planned._builder().executable(), trials, progress or (lambda report: None)).run()
+    builder = planned._builder()
+    with builder.strategies():
+        return Tuner(builder.executable(), trials, progress or (lambda report: None)).run()
 
 
 def builder_for(plan: "Plan", threads: int | None = None) -> "Builder":

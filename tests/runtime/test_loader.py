@@ -1,6 +1,7 @@
 """The shard loader's two modes, and per-worker files."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +115,10 @@ def test_a_tied_embedding_is_held_once(request_, seq):
     packs = [launch for launch in planned._builder().executable().preparation if hasattr(launch, "call")]
     assert packs and not any(launch.name.startswith(planned.to_json()["outputs"][0]) for launch in packs)
     assert planned.check().to_json()["matches"]
+
+
+def test_the_releases_files_load_although_its_plan_cut_and_named_the_weights_otherwise():
+    """It kept this model's merged biases as one weight, and split the norms and the keys by mistake."""
+    folder = Path(__file__).parent / "shards-1"
+    request = {"program": {"path": str(folder / "model.onnx")}, "mesh": {"tp": 2}, "shard": {"*.q.weight": "S[1]"}}
+    assert axiscope.plan(from_files(request, folder)).check().to_json()["matches"]

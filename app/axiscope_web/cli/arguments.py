@@ -12,6 +12,7 @@ from axiscope.examples import inline_example, list_examples
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.request import pairs, parse_request
+from axiscope.storage import replacing
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BYTE_SIZE = re.compile(r"\s*(\d*\.?\d+(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE | re.ASCII)
@@ -93,7 +94,8 @@ def write_request(request: dict[str, Any], path: Path) -> None:
     for name in PATH_FIELDS:
         if program.get(name) is not None and not Path(program[name]).is_absolute():
             program[name] = os.path.relpath(program[name], path.parent.resolve())
-    path.write_text(json.dumps(request | {"program": program}, indent=2) + "\n", encoding="utf-8")
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(request | {"program": program}, indent=2) + "\n", encoding="utf-8")
 
 
 def parse_bytes(option: str, text: str) -> int:

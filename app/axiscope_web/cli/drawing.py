@@ -9,7 +9,7 @@ from axiscope.storage import replacing
 from axiscope_web import drawings
 from axiscope_web.cli.arguments import build_request, check_output
 from axiscope_web.cli.errors import reporting_errors
-from axiscope_web.cli.options import Device, Dim, Dtype, Mesh, Output, Program, Shard
+from axiscope_web.cli.options import Device, Dim, Dtype, Mesh, Output, Preset, Program, Shard
 
 
 def draw(
@@ -21,6 +21,7 @@ def draw(
     output: Output = None,
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     dtype: Dtype = None,
     device: Device = None,
@@ -29,7 +30,7 @@ def draw(
     with reporting_errors():
         if output is not None and output.suffix.lower() not in (".svg", ""):
             raise axiscope.AxiscopeError(f"A drawing is SVG, so name the file {output.with_suffix('.svg')}.")
-        request = build_request(program, mesh=mesh, shard=shard, dims=dim, devices=device, dtype=dtype)
+        request = build_request(program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, dtype=dtype)
         check_output(output, request)
     with reporting_errors(request):
         plan = axiscope.plan(request)

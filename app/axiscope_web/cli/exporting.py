@@ -11,7 +11,7 @@ from axiscope.planning import export_file
 from axiscope.storage import replacing
 from axiscope_web.cli.arguments import build_request, check_output
 from axiscope_web.cli.errors import reporting_errors
-from axiscope_web.cli.options import Device, Dim, Dtype, Hardware, Mesh, Output, Program, Shard
+from axiscope_web.cli.options import Device, Dim, Dtype, Hardware, Mesh, Output, Preset, Program, Shard
 from axiscope_web.cli.tables import note
 from axiscope_web.cli.terminal import open_console, plain
 
@@ -22,6 +22,7 @@ def export(
     output: Output = None,
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     hardware: Hardware = None,
     dtype: Dtype = None,
@@ -30,7 +31,7 @@ def export(
     """Write the plan for JAX, PyTorch, TVM or ONNX, or as a report. What is lost goes to standard error."""
     with reporting_errors():
         request = build_request(
-            program, mesh=mesh, shard=shard, dims=dim, devices=device, hardware=hardware, dtype=dtype
+            program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, hardware=hardware, dtype=dtype
         )
         check_output(output, request)
     with reporting_errors(request):

@@ -14,7 +14,7 @@ from axiscope_web.archives import read_arrays, write_arrays
 from axiscope_web.cli import tables
 from axiscope_web.cli.arguments import build_request, check_output
 from axiscope_web.cli.errors import EXIT_MISMATCH, reporting_errors
-from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Hardware, Mesh, Program, Shard
+from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
 from axiscope_web.cli.terminal import open_console, plain, print_json, progress_bar
 
 
@@ -22,6 +22,7 @@ def run(
     program: Program,
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     hardware: Hardware = None,
     dtype: Dtype = None,
@@ -40,7 +41,15 @@ def run(
     on_error, is_first = cluster and cluster.abort, cluster is None or cluster.WORLD.rank == 0
     with reporting_errors(on_error=on_error):
         request = build_request(
-            program, mesh=mesh, shard=shard, dims=dim, devices=device, hardware=hardware, dtype=dtype, engine=engine
+            program,
+            mesh=mesh,
+            shard=shard,
+            preset=preset,
+            dims=dim,
+            devices=device,
+            hardware=hardware,
+            dtype=dtype,
+            engine=engine,
         )
         arrays = read_arrays(inputs) if inputs and is_first else {}
         for path in (outputs, trace) if is_first else ():
@@ -60,7 +69,9 @@ def run(
     if as_json:
         print_json(document)
     else:
-        tables.print_diagnostics(open_console(), planned.to_json()["diagnostics"])
+        shown = planned.to_json()
+        tables.print_request(open_console(), shown)
+        tables.print_diagnostics(open_console(), shown["diagnostics"])
         tables.print_report(open_console(), document)
     if not document["matches"]:
         raise typer.Exit(EXIT_MISMATCH)
@@ -86,12 +97,13 @@ def write_shards(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the files.")],
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     dtype: Dtype = None,
 ) -> None:
     """Write each worker's slices of the weights to a file of its own, and a request that loads them."""
     with reporting_errors(), progress_bar() as progress:
-        request = build_request(program, mesh=mesh, shard=shard, dims=dim, dtype=dtype)
+        request = build_request(program, mesh=mesh, shard=shard, preset=preset, dims=dim, dtype=dtype)
         written = output / "request.json"
         if written.exists() and b'"shards"' not in written.read_bytes():
             raise AxiscopeError(f"{written} would be overwritten. Choose another folder.")

@@ -7,10 +7,9 @@ import typer
 from rich.console import Console
 
 from axiscope import AxiscopeError
-from axiscope.storage import replacing
 from axiscope_web.cli.arguments import build_request, check_output, parse_bytes, write_request
 from axiscope_web.cli.errors import EXIT_INTERRUPTED, reporting_errors
-from axiscope_web.cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Program, Shard
+from axiscope_web.cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
 from axiscope_web.cli.tables import Json, note, number_table, print_table
 from axiscope_web.cli.terminal import open_console, plain, print_json, progress_bar
 from axiscope_web.wording import format_bytes, format_decimal, format_seconds
@@ -28,6 +27,7 @@ def search(
     ] = None,
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     hardware: Hardware = None,
     dtype: Dtype = None,
@@ -35,13 +35,22 @@ def search(
 ) -> None:
     """Find the rules with the least predicted time that fit in memory. Your own rules are kept."""
     with reporting_errors():
-        if devices is not None and (mesh or shard):
-            raise AxiscopeError("--devices chooses the mesh and all its rules, so it goes without --mesh and --shard.")
+        if devices is not None and (mesh or shard or preset):
+            raise AxiscopeError(
+                "--devices chooses the mesh and all its rules, so it goes without --mesh, --shard and --preset."
+            )
         if output is not None and output.suffix.lower() != ".json":
             raise AxiscopeError(f"A request is JSON, so give {output} a name that ends in .json.")
         limit = None if memory_limit is None else parse_bytes("--memory-limit", memory_limit)
         request = build_request(
-            program, mesh=mesh, shard=shard, dims=dim, hardware=hardware, dtype=dtype, example_rules=False
+            program,
+            mesh=mesh,
+            shard=shard,
+            preset=preset,
+            dims=dim,
+            hardware=hardware,
+            dtype=dtype,
+            example_rules=False,
         )
         check_output(output, request)
     with reporting_errors(request):
@@ -53,8 +62,7 @@ def search(
         else:
             _print_report(open_console(), report)
         if output is not None and report.get("request"):
-            with replacing(output) as draft:
-                write_request(report["request"], draft)
+            write_request(report["request"], output)
             open_console(stderr=True).print(plain(f"Saved the plan as {output}."))
         if not report.get("finished"):
             raise typer.Exit(EXIT_INTERRUPTED)

@@ -14,7 +14,7 @@ from rich.text import Text
 from axiscope_web import tuning
 from axiscope_web.cli.arguments import build_request
 from axiscope_web.cli.errors import EXIT_INTERRUPTED, reporting_errors
-from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Mesh, Program, Shard
+from axiscope_web.cli.options import AsJson, Device, Dim, Dtype, Mesh, Preset, Program, Shard
 from axiscope_web.cli.tables import note, number_table
 from axiscope_web.cli.terminal import open_console, plain, print_json
 from axiscope_web.tuning import Json
@@ -32,6 +32,7 @@ def tune(
     ] = tuning.DEFAULT_TRIALS,
     mesh: Mesh = None,
     shard: Shard = None,
+    preset: Preset = None,
     dim: Dim = None,
     dtype: Dtype = None,
     device: Device = None,
@@ -39,7 +40,7 @@ def tune(
 ) -> None:
     """Search for faster schedules on this machine. Later runs use the winners, and Ctrl-C keeps them."""
     with reporting_errors():
-        request = build_request(program, mesh=mesh, shard=shard, dims=dim, devices=device, dtype=dtype)
+        request = build_request(program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, dtype=dtype)
     with reporting_errors(request):
         report = _watch(request, trials)
     if not report:

@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +19,11 @@ from axiscope.ir.graph import Program
 from axiscope.ir.types import DTYPES, Array
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Load
-from axiscope.runtime.routing import places, scatter
+from axiscope.runtime.routing import gather, places, scatter
+from axiscope.sharding.grain import Grain
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loads import Loader
+from axiscope.sharding.structure import Structure
 from axiscope.storage import replacing
 
 FORMAT = "axiscope-shards-1"
@@ -30,15 +34,21 @@ _AGAIN = "Run `axiscope shard` again with this request."
 class ShardFolder(NamedTuple):
     path: Path
     has_originals: bool  # whether the checkpoint may be at hand, with no download
+    question: str  # the `question_digest` of the request that reads them
 
 
 def _source_digest(program: Program) -> str:
     """Of a few elements of every weight. That tells one checkpoint from another, and touches few pages."""
     digest = hashlib.sha256()
-    for read in program.stored.values():
-        whole = read()
+    for node in (node for node in program.stored if node not in program.stored_as):
+        whole = program.stored[node]()
         digest.update(whole.flat[:: whole.size // SAMPLES + 1].tobytes())
     return digest.hexdigest()[:16]
+
+
+def question_digest(request: Any) -> str:
+    """Of what a user has asked for, as opposed to the cuts that one version of the planner makes of it."""
+    return hashlib.sha256(json.dumps(request).encode()).hexdigest()[:16]
 
 
 class ShardLoader:
@@ -84,8 +94,31 @@ class ShardLoader:
         """Only the slices that these devices hold."""
         if self._folder is None:
             return scatter(step.tensor, self._program.stored[step.node](), positions)
-        files = {position: worker_file(self._sharded, step.tensor.mesh.devices[position]) for position in positions}
-        return {position: _read(self._folder.path / name, step, position) for position, name in files.items()}
+        paths = [self._folder.path / worker_file(self._sharded, device) for device in step.tensor.mesh.devices]
+        try:
+            return {position: _read(paths[position], step.node.name, step.tensor, position) for position in positions}
+        except AxiscopeError:
+            if (whole := self._reassembled(step, paths, self._folder.question)) is None:
+                raise
+            return scatter(step.tensor, whole, positions)
+
+    def _reassembled(self, step: Step, paths: list[Path], question: str) -> Array | None:
+        """The whole weight, from the files of a version that cut it in another way for the same request."""
+        node, mesh = self._program.stored_as.get(step.node, step.node), step.tensor.mesh
+        with _opened(paths[0]) as file:
+            first = file.metadata() or {}
+        if first.get("question", question) != question:
+            return None
+        for axes in itertools.product([None, *range(node.type.rank)], repeat=mesh.rank):
+            old = DTensor(node.type, mesh, self._grain.shards(node, axes, mesh.shape))
+            if _cut_digest(old, 0) == first.get(f"cut:{node.name}"):
+                with contextlib.suppress(AxiscopeError):
+                    return gather(old, {at: _read(path, node.name, old, at) for at, path in enumerate(paths)})
+        return None
+
+    @cached_property
+    def _grain(self) -> Grain:
+        return Grain(Structure(self._program.graph))
 
 
 def worker_file(sharded: ShardedProgram, device: int) -> str:
@@ -108,21 +141,20 @@ def _opened(path: Path) -> Iterator[Any]:
         raise AxiscopeError(f"{path} is damaged or truncated: {error}") from None
 
 
-def _read(path: Path, step: Step, position: int) -> Array:
-    name = step.node.name
+def _read(path: Path, name: str, tensor: DTensor, position: int) -> Array:
     with _opened(path) as file:
         cuts = file.metadata() or {}
         if cuts.get("format") != FORMAT or f"cut:{name}" not in cuts:
             raise AxiscopeError(f"{path} has no shard of `{name}`. {_AGAIN}")
         shard: Array = file.get_tensor(name)
-    local = step.tensor.local_type(step.tensor.mesh.coordinates()[position])
-    if cuts[f"cut:{name}"] != _cut_digest(step.tensor, position) or (shard.shape, shard.dtype.name) != local:
+    local = tensor.local_type(tensor.mesh.coordinates()[position])
+    if cuts[f"cut:{name}"] != _cut_digest(tensor, position) or (shard.shape, shard.dtype.name) != local:
         raise AxiscopeError(f"{path} holds `{name}` in another cut or type than this plan's. {_AGAIN}")
     return np.require(shard, requirements=["C", "A"])
 
 
 def write_shards(
-    program: Program, sharded: ShardedProgram, folder: Path, progress: Callable[[float, str], None]
+    program: Program, sharded: ShardedProgram, folder: Path, question: str, progress: Callable[[float, str], None]
 ) -> list[Path]:
     """One safetensors file for each worker. Only one worker's share is read at a time.
 
@@ -136,7 +168,9 @@ def write_shards(
                 progress(number / len(paths), f"Writing the shards of worker {number}")
                 shards, cuts = _share_of(device, program, steps)
                 draft = drafts.enter_context(replacing(path))
-                safetensors.numpy.save_file(shards, draft, {"format": FORMAT, "source": source, **cuts})
+                safetensors.numpy.save_file(
+                    shards, draft, {"format": FORMAT, "source": source, "question": question, **cuts}
+                )
     except safetensors.SafetensorError as error:
         raise AxiscopeError(f"{path} cannot be written: {error}") from None
     except OSError as error:

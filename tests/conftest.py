@@ -23,3 +23,7 @@ def server(session_data_directory):
     """The base URL of a real `axiscope serve` on loopback."""
     with Server(session_data_directory) as running:
         yield running.url
+
+
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-golden", action="store_true", help="record the files of tests/golden again")

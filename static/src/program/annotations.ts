@@ -11,6 +11,7 @@ import {
 } from "@codemirror/state";
 import { Decoration, EditorView, GutterMarker, gutter, WidgetType } from "@codemirror/view";
 import type { Problem } from "../api/client";
+import type { Move } from "../api/documents";
 import { moveName } from "../format";
 import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
 
@@ -33,21 +34,17 @@ function markLayer<Input, Mark extends RangeValue>(
 
 const lineOf = (text: Text, line: number | null | undefined) => (line && line <= text.lines ? text.line(line) : null);
 
-function textElement(tag: string, className: string, text: string): HTMLElement {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
+function textElement(className: string, text: string): HTMLElement {
+  return Object.assign(document.createElement("span"), { className, textContent: text });
 }
 
-class TextWidget extends WidgetType {
-  constructor(
-    readonly tag: string,
-    readonly className: string,
-    readonly text: string,
-  ) {
+class MoveBadge extends WidgetType {
+  constructor(readonly move: Move) {
     super();
   }
 
   override toDOM(): HTMLElement {
-    return textElement(this.tag, this.className, this.text);
+    return textElement(`move-badge ${this.move.kind}`, moveName(this.move));
   }
 }
 
@@ -59,7 +56,7 @@ class PlacementMarker extends GutterMarker {
 
   override toDOM(): HTMLElement {
     const last = this.tensors.at(-1);
-    const element = textElement("span", "placement", last?.placement ?? "");
+    const element = textElement("placement", last?.placement ?? "");
     element.dataset.split = String(last !== undefined && isSplit(last));
     element.title = this.tensors.map(({ name, placement }) => `${name}: ${placement}`).join("\n");
     return element;
@@ -86,10 +83,9 @@ export const placementGutter = markLayer<Plan, GutterMarker>(
 export const moveBadges = markLayer<Plan, Decoration>(
   (plan, text) => {
     const badges = tensorsByLine(plan, text).flatMap(([line, tensors]) =>
-      tensors.flatMap(movesOf).map((move) => {
-        const widget = new TextWidget("span", `move-badge ${move.kind}`, moveName(move));
-        return Decoration.widget({ widget, side: 1 }).range(line.to);
-      }),
+      tensors
+        .flatMap(movesOf)
+        .map((move) => Decoration.widget({ widget: new MoveBadge(move), side: 1 }).range(line.to)),
     );
     return Decoration.set(badges, true);
   },
@@ -103,13 +99,10 @@ export const problemMarks = markLayer<Problem | null, Decoration>(
     const column = Math.max(0, Math.min((problem.column ?? 1) - 1, line.length - 1));
     const token = line.text.slice(column).match(/^\s*([\w.]+|.)/)?.[0];
     const from = line.from + column;
-    const message = Decoration.widget({
-      widget: new TextWidget("div", "inline-error", problem.message.replaceAll("`", "")),
-      block: true,
-      side: 1,
-    });
+    // The style sheet draws it. A block widget would take over the line's break, which typing beside it then deletes.
+    const message = Decoration.line({ attributes: { "data-error": problem.message.replaceAll("`", "") } });
     const underline = token ? [Decoration.mark({ class: "error-token" }).range(from, from + token.length)] : [];
-    return Decoration.set([...underline, message.range(line.to)], true);
+    return Decoration.set([...underline, message.range(line.from)], true);
   },
   (field) => EditorView.decorations.from(field),
 );

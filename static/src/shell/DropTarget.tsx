@@ -3,7 +3,8 @@ import { openFile, openText } from "../state/opening";
 
 /**
  * Makes the whole window take a dropped file, and a program pasted outside any field.
- * It captures drags, or the editor would paste the file's bytes.
+ * It hears both before the editor does, which would paste the file's bytes, and which redraws the line under a paste,
+ * so that the paste's target is no longer inside it.
  */
 export function DropTarget() {
   const [isOver, setOver] = useState(false);
@@ -23,9 +24,10 @@ export function DropTarget() {
       if (!isInField && /^\s*\{|\bdef \w+\(/.test(text)) openText(text);
     }
     const listeners = new AbortController();
-    document.addEventListener("paste", onPaste, { signal: listeners.signal });
+    const options = { capture: true, signal: listeners.signal };
+    document.addEventListener("paste", onPaste, options);
     for (const type of ["dragover", "dragleave", "drop"] as const) {
-      window.addEventListener(type, onDrag, { capture: true, signal: listeners.signal });
+      window.addEventListener(type, onDrag, options);
     }
     return () => listeners.abort();
   }, []);

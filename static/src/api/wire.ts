@@ -37,3 +37,10 @@ export function toWire({ program, dims, mesh, shard, devices, strategies, ...res
     ...rest,
   };
 }
+
+/** A text that is equal for two requests if they differ only in the `ignored` fields, and for equal `extras`. */
+export function subjectOf(request: PlanRequest | null, ignored: (keyof PlanRequest)[], ...extras: unknown[]): string {
+  const fields = Object.entries(request ? toWire(request) : {});
+  const kept = fields.filter(([name, value]) => value != null && !ignored.some((field) => field === name));
+  return JSON.stringify([kept.sort(([a], [b]) => (a < b ? -1 : 1)), ...extras]);
+}

@@ -3,23 +3,18 @@ import { Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { count, formatSizes } from "../format";
-import type { Plan } from "../plan/plan";
 import { useLoading } from "../state/loading";
-import { type Baseline, baseline, exchange, pinned, previous, withoutRules } from "./baseline";
+import { type Baseline, baseline, chosen, exchange, previous, variants } from "./baseline";
 
 const MAX_SHOWN_RULES = 3;
 
 /** The two plans, and the ways to choose the first. */
-export function BaselinePicker({ plan, request }: { plan: Plan; request: PlanRequest }) {
+export function BaselinePicker({ request }: { request: PlanRequest }) {
   const present = baseline.value;
-  const presets = plan.model?.presets.map(({ title, mesh, shard }) => ({
-    title,
-    request: { ...request, mesh, shard },
-  }));
-  const offered = [previous.value, withoutRules.value, ...(presets ?? [])].filter((it) => it !== null);
+  const offered = [...(previous.value ? [previous.value] : []), ...variants.value];
   const choices = offered.some(({ title }) => title === present?.title) || !present ? offered : [present, ...offered];
-  const choose = (chosen: Baseline | undefined) => {
-    pinned.value = chosen === previous.value ? null : (chosen ?? null);
+  const choose = (choice: Baseline | undefined) => {
+    chosen.value = choice === previous.value ? null : (choice ?? null);
   };
   return (
     <section class="card" aria-label="Plans">

@@ -10,7 +10,7 @@ import { MoveTable } from "../sharding/MoveTable";
 import { Placement } from "../sharding/tensorTables";
 import { plan, plannedRequest } from "../state/store";
 import { BaselinePicker } from "./BaselinePicker";
-import { comparison } from "./baseline";
+import { comparison, hasOtherConditions, matchConditions } from "./baseline";
 import { TotalsTable } from "./TotalsTable";
 
 type Change = Comparison["placements"][number];
@@ -33,7 +33,7 @@ export function CompareView() {
   if (!plan.value || !plannedRequest.value) return null;
   return (
     <div class="report cards compare-view">
-      <BaselinePicker plan={plan.value} request={plannedRequest.value} />
+      <BaselinePicker request={plannedRequest.value} />
       {compared ? (
         <Differences plan={plan.value} compared={compared} />
       ) : (
@@ -56,7 +56,16 @@ function Differences({ plan, compared }: { plan: Plan; compared: Comparison }) {
   );
   return (
     <>
-      {compared.notes.length > 0 && <p class="callout warning">{compared.notes.join(" ")}</p>}
+      {compared.notes.length > 0 && (
+        <div class="callout warning">
+          <p>{compared.notes.join(" ")}</p>
+          {hasOtherConditions.value && (
+            <button type="button" class="text-button" onClick={matchConditions}>
+              Give the baseline this plan's sizes and hardware
+            </button>
+          )}
+        </div>
+      )}
       <section class="card flush" aria-label="Totals">
         <TotalsTable plan={plan} comparison={compared} />
       </section>

@@ -3,13 +3,16 @@
 import { batch, computed, effect } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
+import { subjectOf } from "../api/wire";
 import { resource } from "../state/resource";
-import { detail, editRequest, plannedRequest, previousRequest, tab } from "../state/store";
+import { detail, editRequest, plan, plannedRequest, previousRequest, request, tab } from "../state/store";
 import { fieldsOf, isText } from "../state/view";
 
 export interface Baseline {
   title: string;
   request: PlanRequest;
+  /** Whether it is one of the `variants`, and so is made anew from each request. */
+  follows?: boolean;
 }
 
 const isPairs = (stored: unknown) =>
@@ -22,7 +25,7 @@ function isRequest(stored: unknown): boolean {
 }
 
 /** Null follows the edits. */
-export const pinned = detail<Baseline | null>(
+export const chosen = detail<Baseline | null>(
   "compare.baseline",
   null,
   (stored) => isText(fieldsOf(stored).title) && isRequest(fieldsOf(stored).request),
@@ -36,16 +39,44 @@ effect(() => {
 });
 
 export const previous = computed((): Baseline | null => {
-  const request = previousRequest.value ?? keptPrevious.value;
-  return request && { title: "Before the last edit", request };
+  const earlier = previousRequest.value ?? keptPrevious.value;
+  return earlier && { title: "Before the last edit", request: earlier };
 });
 
-export const withoutRules = computed(
-  (): Baseline | null =>
-    plannedRequest.value && { title: "Without rules", request: { ...plannedRequest.value, shard: [], devices: [] } },
-);
+/** The present request with other rules: none, or a preset's. They follow its sizes, its hardware and its program. */
+export const variants = computed((): Baseline[] => {
+  const planned = plannedRequest.value;
+  if (!planned) return [];
+  const presets = plan.value?.model?.presets ?? [];
+  return [
+    { title: "Without rules", request: { ...planned, shard: [], devices: [] }, follows: true },
+    ...presets.map(({ title, mesh, shard }) => ({ title, request: { ...planned, mesh, shard }, follows: true })),
+  ];
+});
 
-export const baseline = computed(() => pinned.value ?? previous.value ?? withoutRules.value);
+export const baseline = computed((): Baseline | null => {
+  const kept = chosen.value;
+  if (!kept) return previous.value ?? variants.value[0] ?? null;
+  const variant = variants.value.find(({ title }) => title === kept.title);
+  if (variant && (kept.follows || subjectOf(variant.request, []) === subjectOf(kept.request, []))) return variant;
+  // Older links hold a variant as it once was, and a preset may no longer be offered. Neither may pass for today's.
+  return variant || kept.follows ? { title: `${kept.title}, as it was`, request: kept.request } : kept;
+});
+
+/** The conditions that a plan is made under, as opposed to the plan. */
+const conditionsOf = ({ dims, hardware, dtype }: PlanRequest) => ({ dims, hardware, dtype });
+
+/** Whether a baseline that was chosen and then stood still is of other sizes, floats or hardware than the plan. */
+export const hasOtherConditions = computed(() => {
+  const [before, after] = [baseline.value?.request, plannedRequest.value];
+  if (!chosen.value || !before || !after) return false;
+  return subjectOf(before, []) !== subjectOf({ ...before, ...conditionsOf(after) }, []);
+});
+
+export function matchConditions(): void {
+  const [before, after] = [baseline.value, plannedRequest.value];
+  if (before && after) chosen.value = { title: "Pinned plan", request: { ...before.request, ...conditionsOf(after) } };
+}
 
 export const comparison = resource(
   computed(() =>
@@ -58,11 +89,11 @@ export const comparison = resource(
 
 /** Make the baseline the present plan, and the present plan the baseline. */
 export function exchange(): void {
-  const [present, other] = [plannedRequest.value, baseline.value];
+  const [present, other] = [request.value, baseline.value];
   if (!present || !other) return;
   const cleared = Object.fromEntries(Object.keys(present).map((field) => [field, undefined]));
   batch(() => {
-    if (other !== previous.value) pinned.value = { title: "Pinned plan", request: present };
+    if (other !== previous.value) chosen.value = { title: "Pinned plan", request: present };
     editRequest({ ...cleared, ...other.request });
   });
 }

@@ -9,7 +9,9 @@ import "./styles/index.css";
 
 const pageState = computed(() => {
   if (activity.value || isLoading.value) return "loading";
-  if (activityProblem.value || planning.problem.value || hasFailed.value) return "error";
+  // What waits for the token has not failed.
+  if ((activityProblem.value && !activityProblem.value.needsToken) || planning.problem.value || hasFailed.value)
+    return "error";
   return request.value ? "ready" : "loading";
 });
 

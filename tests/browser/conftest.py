@@ -20,12 +20,16 @@ def chromium():
 
 @pytest.fixture
 def new_explorer(chromium, server):
-    """Makes tabs that share no storage. Any console error or request to another host fails the test."""
+    """Makes tabs that share no storage, unless one is `beside` another.
+
+    Any console error or request to another host fails the test.
+    """
     explorers = []
 
-    def make(width=1440, height=900, server=server, **options):
+    def make(width=1440, height=900, server=server, beside=None, **options):
         # Painting the loading bar's frames would take a core from the server that the test waits for.
-        context = chromium.new_context(viewport={"width": width, "height": height}, reduced_motion="reduce", **options)
+        options |= {"viewport": {"width": width, "height": height}, "reduced_motion": "reduce"}
+        context = beside.page.context if beside else chromium.new_context(**options)
         explorers.append(Explorer(context.new_page(), server))
         return explorers[-1]
 

@@ -1,5 +1,6 @@
 """The page as its user drives it."""
 
+import json
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +11,8 @@ BERT = Path(__file__).parent.parent / "models" / "bert.onnx"
 PATIENCE_MS = 120_000
 # Only a test that fails waits this long. One that passes on a loaded machine may need most of it.
 STEP_MS = 45_000
+# The pause between a person's keys. It is longer than the page's own, so each key is planned.
+KEY_MS = 130
 expect.set_options(timeout=STEP_MS)
 
 MLP = """\
@@ -104,9 +107,7 @@ class Explorer:
 
     def open_example(self, title):
         self.menu("Open")
-        self.page.get_by_role("dialog").get_by_role("button").filter(
-            has=self.page.get_by_text(title, exact=True)
-        ).click()
+        self.page.locator(".gallery").get_by_text(title, exact=True).click()
         expect(self.page.get_by_role("heading", name=title, exact=True)).to_be_visible()
         self.wait()
 
@@ -148,6 +149,26 @@ class Explorer:
         self.editor.click()
         self.page.keyboard.press("ControlOrMeta+a")
         self.page.keyboard.insert_text(text)
+
+    def type(self, text):
+        self.page.keyboard.type(text, delay=KEY_MS)
+
+    def paste(self, text):
+        """The tab needs the permission `clipboard-write`."""
+        self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+        self.page.keyboard.press("ControlOrMeta+v")
+
+    def request(self):
+        return json.loads(self.save("Save JSON"))
+
+    def reload(self, state="ready"):
+        self.page.reload()
+        self.wait(state)
+
+    def recent_work(self):
+        """Open the menu, and return the buttons that open each piece of work."""
+        self.menu("Open")
+        return self.page.get_by_role("region", name="Recent work").locator(".option")
 
     def show(self, tab):
         self.page.get_by_role("tab", name=tab, exact=True).click()

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from browser.explorer import BERT, MLP
+from browser.explorer import BERT, KEY_MS, MLP, SPLIT_MLP
 
 BROKEN = MLP.replace("relu(up)", "relu(missing)")
 
@@ -35,7 +35,7 @@ def test_a_broken_script_keeps_the_picture_even_through_a_reload(mlp):
         mlp.wait("error")
         expect(mlp.alert).to_contain_text("Line 8")
         expect(mlp.page.locator(".error-token")).to_have_text("missing")
-        expect(mlp.page.locator(".inline-error")).to_contain_text("missing")
+        expect(mlp.page.locator("[data-error*=missing]")).to_contain_text("act = ")
         expect(mlp.tensor("act")).to_be_visible()
         expect(mlp.totals).to_contain_text("1 all-reduce")
         mlp.page.reload()
@@ -43,6 +43,32 @@ def test_a_broken_script_keeps_the_picture_even_through_a_reload(mlp):
     mlp.wait()
     expect(mlp.alert).to_have_count(0)
     expect(mlp.tensor("hidden")).to_be_visible()
+
+
+def test_typing_beside_an_error_and_pasting_change_only_that_text(new_explorer):
+    explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
+    keyboard, errors = explorer.page.keyboard, explorer.page.locator("[data-error]")
+    explorer.refusals_expected = True
+    explorer.visit_link(SPLIT_MLP, {"title": "mlp.py"})
+    explorer.editor.get_by_text("relu").click()
+    keyboard.press("End")
+    for _ in "up)":
+        keyboard.press("Backspace", delay=KEY_MS)
+    expect(errors).to_have_text("    act = R.nn.relu(")
+    explorer.type("up)")
+    expect(errors).to_have_count(0)
+    assert explorer.request()["program"]["source"] == MLP
+
+    # The editor redraws the element that this is pasted into.
+    explorer.editor.click()
+    keyboard.press("ControlOrMeta+a")
+    explorer.paste("def main(")
+    explorer.wait("error")
+    expect(explorer.editor).to_have_text("def main(")
+    assert explorer.rules() == [("w_up", "S[1]")]
+    while explorer.button("Undo").is_enabled():
+        explorer.button("Undo").click()
+    assert explorer.request() == SPLIT_MLP | {"mesh": [["tp", 4]], "shard": [["w_up", "S[1]"]]}
 
 
 def test_a_late_reply_does_not_replace_a_newer_one(mlp):
@@ -145,8 +171,8 @@ def test_a_dropped_windows_script_opens_and_the_work_before_it_can_be_restored(m
     )
     mlp.editor.dispatch_event("drop", {"dataTransfer": transfer})
     expect(mlp.tensor("dropped")).to_be_visible()
-    mlp.menu("Open")
-    mlp.page.get_by_role("button", name="Back to mlp.py").click()
+    mlp.recent_work().filter(has_text="mlp.py").click()
+    expect(mlp.tensor("act")).to_be_visible()
     expect(mlp.totals).to_contain_text("1 all-reduce")
 
 

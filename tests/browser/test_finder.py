@@ -1,5 +1,7 @@
 """Find a plan."""
 
+import re
+
 from playwright.sync_api import expect
 
 import axiscope
@@ -43,8 +45,27 @@ def test_my_rules_are_kept_and_a_refusal_offers_what_would_fit(new_explorer):
         expect(place).to_contain_text(format_bytes(totals["peak_bytes"]))
     expect(explorer.view.get_by_label("Keep my rule", exact=True)).to_be_checked()
 
-    explorer.page.get_by_label("Hardware").select_option("a100")
-    expect(explorer.view).to_contain_text("its figures no longer hold")
+    explorer.reload()
+    expect(result).to_contain_text("On screen")
+    expect(explorer.view.get_by_label("Keep my rule", exact=True)).to_be_checked()
+
+    def expect_withdrawn():
+        expect(explorer.view).to_contain_text("its figures no longer hold")
+        expect(explorer.view).not_to_contain_text(re.compile("on screen", re.IGNORECASE))
+        expect(result).to_have_count(0)
+
+    for edit in (
+        lambda: explorer.set_mesh("tp=2"),
+        lambda: explorer.add_rule("x", "R"),
+        lambda: explorer.page.get_by_label("Hardware").select_option("a100"),
+    ):
+        edit()
+        expect_withdrawn()
+        explorer.button("Undo").click()
+        expect(result).to_contain_text("On screen")
+    explorer.view.get_by_label("Memory per device").select_text()
+    explorer.type("9 GB")
+    expect_withdrawn()
 
 
 def test_a_mark_or_a_row_loads_its_plan_as_one_edit(new_explorer):

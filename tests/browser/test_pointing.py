@@ -84,6 +84,9 @@ def test_the_editor_completes_and_shares_one_history_with_the_rules(mlp):
         keyboard.press(key)
     expect(mlp.editor).to_contain_text("R.nn.si(up)")
     mlp.wait("error")
+    # A list that is open ignores clicks while Ctrl+Space refills it.
+    expect(mlp.page.get_by_role("listbox", name="Completions")).to_be_visible()
+    keyboard.press("Escape")
     keyboard.press("Control+Space")
     mlp.page.get_by_role("option", name="R.nn.silu").click()
     expect(mlp.view.get_by_text("nn.silu")).to_be_visible()

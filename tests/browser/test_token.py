@@ -1,18 +1,25 @@
 """A server that demands a token, and one that is busy."""
 
 import json
+import os
+import subprocess
 
 from playwright.sync_api import expect
 
 from browser.accessibility import findings
-from browser.explorer import SPLIT_MLP
+from browser.explorer import SPLIT_MLP, TINY_LLAMA
+from huggingface.hubs import running_hub
 from web.servers import Server
 
 TOKEN = "open sesame"
 
 
 def test_the_token_is_asked_for_only_when_needed_and_kept_until_forgotten(new_explorer, tmp_path):
-    with Server(tmp_path, AXISCOPE_TOKEN=TOKEN) as guarded:
+    variables = {"AXISCOPE_TOKEN": TOKEN, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
+    with (
+        running_hub(tmp_path / "hub") as hub,
+        Server(tmp_path, HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}", **variables) as guarded,
+    ):
         explorer = new_explorer(server=guarded.url)
         page, addresses = explorer.page, []
         page.on("request", lambda request: addresses.append(request.url))
@@ -46,7 +53,24 @@ def test_the_token_is_asked_for_only_when_needed_and_kept_until_forgotten(new_ex
         assert "sesame" not in json.dumps([stored, addresses, page.evaluate("[localStorage, sessionStorage]")])
         explorer.menu("Run")
         explorer.button("Not now").click()
-        expect(explorer.view).to_contain_text("This needs the server's token.")
+        expect(explorer.alert).to_contain_text("The run was not started. This needs the server's token.")
+        expect(explorer.button("Run this plan")).to_be_visible()
+        expect(page.locator("body")).not_to_contain_text("failed")
+        explorer.wait()
+
+        hub.push("org/tiny", {"config.json": json.dumps(TINY_LLAMA).encode()})
+        explorer.menu("Open")
+        page.get_by_label("Hub id").fill("org/tiny")
+        explorer.button("Fetch").click()
+        answer(TOKEN)
+        expect(page.get_by_text("llama · 6 layers")).to_be_visible()
+        explorer.menu("Export")
+        explorer.button("Copy as curl").click()
+        command = page.get_by_label("Copied text").input_value()
+        assert "sesame" not in command
+        shell = os.environ | {"no_proxy": "*", "AXISCOPE_TOKEN": TOKEN}
+        reply = subprocess.check_output("sh", input=command, env=shell, text=True, timeout=120)
+        assert json.loads(reply)["model"]["layers"] == 6
 
 
 def test_a_busy_server_is_asked_again_or_says_when_to(mlp):

@@ -2,7 +2,9 @@
 
 from playwright.sync_api import expect
 
-from browser.explorer import SPLIT_MLP, chain_script
+import axiscope
+from axiscope_web.wording import format_seconds
+from browser.explorer import SPLIT_MLP, TINY_LLAMA, chain_script
 
 
 def test_a_pass_is_shown_as_a_diff_of_the_scripts(mlp):
@@ -61,6 +63,43 @@ def test_a_plan_is_compared_with_the_last_edit_a_pinned_plan_and_a_link(mlp):
         mlp.button("Use link").click()
         expect(view.get_by_role("alert")).to_have_count(1 if text == "not a link" else 0)
     expect(sent).to_have_text(["", "3 KiB", "2 KiB", "−33.3%"])
+
+
+def test_a_preset_as_baseline_follows_the_sizes_and_the_hardware(new_explorer):
+    explorer = new_explorer()
+    view, request = explorer.view, {"program": {"config": TINY_LLAMA}, "mesh": {"tp": 2}, "dims": {"seq": 16}}
+    choice = view.get_by_label("Baseline", exact=True)
+    baseline_time = view.get_by_role("row", name="Predicted time").get_by_role("cell").nth(1)
+
+    def expect_time_of(title, request):
+        presets = axiscope.plan(request).to_json()["model"]["presets"]
+        preset = next((each for each in presets if each["title"] == title), {})
+        rules = {field: preset[field] for field in ("mesh", "shard") if field in preset}
+        expect(baseline_time).to_contain_text(
+            format_seconds(axiscope.plan(request | rules).to_json()["totals"]["seconds"])
+        )
+
+    # Links from earlier releases hold a preset's request as it was when it was chosen.
+    frozen = {"title": "Tensor parallel", "request": {"program": request["program"], "hardware": "host"}}
+    explorer.visit_link(request, {"tab": "compare", "details": {"compare.baseline": frozen}})
+    expect(choice).to_have_value("Tensor parallel, as it was")
+    expect_time_of(None, frozen["request"])
+    explorer.button("Give the baseline this plan's sizes and hardware").click()
+    expect_time_of(None, request | {"mesh": None})
+
+    choice.select_option("Tensor parallel")
+    expect_time_of("Tensor parallel", request)
+    explorer.menu("Dimensions")
+    explorer.page.get_by_role("spinbutton", name="seq").select_text()
+    explorer.type("512\n")
+    explorer.page.get_by_label("Hardware", exact=True).select_option("host")
+    request |= {"dims": {"seq": 512}, "hardware": "host"}
+    expect_time_of("Tensor parallel", request)
+    expect(view).not_to_contain_text("different hardware")
+
+    choice.select_option("Without rules")
+    explorer.page.get_by_label("Hardware", exact=True).select_option("a100")
+    expect_time_of(None, request | {"hardware": "a100"})
 
 
 def test_details_that_are_malformed_are_ignored(new_explorer):

@@ -50,6 +50,8 @@ export interface TunedKernel {
   before_seconds: number | null;
   after_seconds: number | null;
   trace: Trace | null;
+  /** The implementation that the request's `strategies` put before its winner. */
+  overridden_by?: string | null;
 }
 
 export interface TuningStage {
@@ -78,6 +80,8 @@ export interface RunOutput {
   matches: boolean;
   max_error: number | null;
   tolerance: number;
+  /** How far it is from the reference end to end, where `max_error` is that of its own step. */
+  drift: number | null;
   all_finite: boolean;
   preview: string[];
 }
@@ -85,6 +89,7 @@ export interface RunOutput {
 export interface RunReport {
   matches: boolean;
   max_error: number | null;
+  comparison: "outputs" | "steps";
   devices: number;
   threads: number;
   kernels: number;
@@ -123,11 +128,15 @@ export interface SearchReport {
   points: FoundPlan[];
   best: number | null;
   stopped_on_time: boolean;
+  /** Ops of unknown cost. With any, each time is a lower bound. */
+  unpriced: string[];
   refusal: string | null;
   least_memory_bytes: number | null;
   /** They give the gap of a search that stopped on time. */
   notes: string[];
 }
+
+export type JobKind = "run" | "time" | "tune" | "search";
 
 export interface Job<Result = unknown> {
   id: string;

@@ -2,7 +2,7 @@
 
 import { send } from "./client";
 import type { Example, Explanation, Pass, PlanDocument, PlanRequest } from "./documents";
-import type { Attached, Comparison, ExportPreview, Job, Kernel } from "./reports";
+import type { Attached, Comparison, ExportPreview, Job, JobKind, Kernel } from "./reports";
 import { parseWithRequests, toWire } from "./wire";
 
 const postText = (path: string, body: string, signal?: AbortSignal) =>
@@ -53,9 +53,9 @@ export const api = {
   link: (id: string) => getWithRequests<{ request: PlanRequest; view: unknown }>(`/links/${id}`),
 
   /** `fields` are those of the job's kind. */
-  startJob: <Result>(kind: "run" | "time" | "tune" | "search", request: PlanRequest, fields: object) =>
-    post<Job<Result>>("/jobs", { kind, request: toWire(request), ...fields }),
-  job: <Result>(id: string) => get<Job<Result>>(`/jobs/${id}`),
+  startJob: (kind: JobKind, request: PlanRequest, fields: object) =>
+    post<Job>("/jobs", { kind, request: toWire(request), ...fields }),
+  job: (id: string) => get<Job>(`/jobs/${id}`),
   cancelJob: (id: string) => send(`/jobs/${id}`, { method: "DELETE" }),
   jobChart: <Figure>(id: string, path: string, signal: AbortSignal) => get<Figure>(`/jobs/${id}/${path}`, signal),
   jobFile: async (id: string, kind: "outputs" | "trace") => (await send(`/jobs/${id}/${kind}`)).blob(),

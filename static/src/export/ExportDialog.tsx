@@ -72,7 +72,10 @@ function ExportedFile({ file, format, request }: { file: ExportPreview; format: 
       )}
       <footer>
         <code>{filename}</code>
-        <p class={typeof status === "string" ? "hint spacer" : "hint spacer bad message"} role="status">
+        <p
+          class={typeof status === "string" || status.needsToken ? "hint spacer" : "hint spacer bad message"}
+          role="status"
+        >
           {typeof status === "string" ? status : <Sentence isPlain text={status.message} />}
         </p>
         {text !== null && (

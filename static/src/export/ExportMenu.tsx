@@ -3,10 +3,10 @@ import { Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
 import { CLIPBOARD_CLOSED, copyText, saveFile } from "../parts/handover";
 import { Popover } from "../parts/Popover";
-import { request, tab, title } from "../state/store";
+import { planning, request, tab, title } from "../state/store";
 import { FORMATS, shownFormat } from "./formats";
 import { hasPicture, pictureOfView } from "./pictures";
-import { asCurl, asJson, asPython } from "./snippets";
+import { asCurl, asJson, asPython, readsToken } from "./snippets";
 import { toPng } from "./standalone";
 
 export function ExportMenu() {
@@ -70,12 +70,18 @@ function ExportPanel({ request, close }: { request: PlanRequest; close: () => vo
         {action("Save PNG", () => savePicture("png"), canDraw)}
       </div>
       {!canDraw && <p class="hint">Graph, Axes and Sharding have pictures.</p>}
+      {canDraw && planning.problem.value && <p class="hint">It is of the last plan that worked.</p>}
       <h2>The request, for scripts</h2>
       <div class="inline-form">
         {action("Copy as curl", () => copy(asCurl(request, location.origin)))}
         {action("Copy as Python", () => copy(asPython(request, title.value)))}
         {action("Save JSON", () => download(new Blob([asJson(request)]), "request.json"))}
       </div>
+      {readsToken(request) && (
+        <p class="hint">
+          If this server has a token, set <code>AXISCOPE_TOKEN</code> in the shell where you run curl.
+        </p>
+      )}
       {snippet && (
         <textarea aria-label="Copied text" readOnly value={snippet} onFocus={(event) => event.currentTarget.select()} />
       )}

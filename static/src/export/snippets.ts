@@ -53,10 +53,14 @@ function spell(value: unknown, spelling: Spelling, indent = ""): string {
 
 export const asJson = (request: PlanRequest) => `${spell(toWire(request), JSON_SPELLING)}\n`;
 
+/** A server with a token demands it for a hub model. The command reads it from the shell, and never holds it. */
+export const readsToken = ({ program }: PlanRequest) => Boolean(program.hub);
+
 /** The shell expands nothing in a quoted here-document, and no line of JSON can be its end mark. */
 export function asCurl(request: PlanRequest, origin: string): string {
   const url = `'${`${origin}${API}/plan`.replaceAll("'", "%27")}'`;
-  return `curl -sS ${url} -H 'Content-Type: application/json' --data-binary @- <<'REQUEST'\n${asJson(request)}REQUEST\n`;
+  const access = readsToken(request) ? ' -H "Authorization: Bearer $AXISCOPE_TOKEN"' : "";
+  return `curl -sS ${url}${access} -H 'Content-Type: application/json' --data-binary @- <<'REQUEST'\n${asJson(request)}REQUEST\n`;
 }
 
 /** An upload's id means something only to its server, so the script reads the file itself where its name is known. */

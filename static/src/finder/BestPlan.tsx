@@ -3,8 +3,8 @@ import type { FoundPlan, Job, SearchReport } from "../api/reports";
 import { count, formatBytes, formatCapacity, formatChange, formatSeconds, formatSizes } from "../format";
 import { Figures } from "../parts/Figures";
 import { Dotted, Sentence } from "../parts/Sentence";
-import { plan } from "../state/store";
-import { isStale, loadedIndex, loadFound, search } from "./state";
+import { planning } from "../state/store";
+import { isAnyMesh, keptRules, loadedIndex, loadFound } from "./state";
 
 interface Props {
   report: SearchReport;
@@ -38,7 +38,7 @@ export function BestPlan({ report, index, state }: Props) {
           <h2 aria-live="polite">{state === "done" ? "The fastest plan found" : "The fastest so far"}</h2>
           <p class="hint">
             {state === "cancelled" ? "Cancelled after" : "Searched for"} {formatSeconds(report.seconds)}.{" "}
-            {isLoaded ? "Undo brings back what you had." : !isStale.value && "Changes are against the plan on screen."}
+            {isLoaded ? "Undo brings back what you had." : "Changes are against the plan on screen."}
           </p>
         </div>
         <button
@@ -56,7 +56,7 @@ export function BestPlan({ report, index, state }: Props) {
           <Sentence text={note} />
         </p>
       ))}
-      <FoundRules found={best} isOpen={!search.value?.isAnyMesh} />
+      <FoundRules found={best} isOpen={!isAnyMesh.value} />
     </section>
   );
 }
@@ -67,10 +67,10 @@ interface ChangeProps {
   format: (amount: number) => string;
 }
 
-/** Against the plan on screen, unless that is of something else by now. */
+/** Against the plan on screen, once that has been planned. */
 export function Change({ found, field, format }: ChangeProps) {
-  const present = plan.value?.totals[field];
-  if (present === undefined || isStale.value) return null;
+  const present = planning.current.value?.totals[field];
+  if (present === undefined) return null;
   // Sums of the same times in another order differ in their last digits.
   const after = Math.abs(found[field] - present) <= 1e-9 * present ? present : found[field];
   return (
@@ -82,7 +82,7 @@ export function Change({ found, field, format }: ChangeProps) {
 
 /** Where there are meshes to compare, the rules start folded, so that the plot is in sight. */
 function FoundRules({ found: { shard }, isOpen }: { found: FoundPlan; isOpen: boolean }) {
-  const own = search.value?.keptRules.map((rule) => JSON.stringify(rule)) ?? [];
+  const own = keptRules.value.map((rule) => JSON.stringify(rule));
   if (shard.length === 0) return <p>It needs no rules.</p>;
   return (
     <details class="found-rules" open={isOpen}>

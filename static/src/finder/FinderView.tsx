@@ -6,18 +6,19 @@ import { plan } from "../state/store";
 import { BestPlan } from "./BestPlan";
 import { FoundTable } from "./FoundTable";
 import { Question } from "./Question";
-import { isStale, keepsRules, memoryLimit, search, startSearch } from "./state";
+import { isStale, keepsRules, keptRules, memoryLimit, search, startSearch } from "./state";
 
 export function FinderView() {
   if (!plan.value) return null;
-  const job = search.value?.job;
+  const job = search.value;
   const report = job?.result;
   return (
     <div class="report cards finder-view">
       <Question plan={plan.value} />
-      {report && isStale.value && (
+      {isStale.value && (
         <p class="callout warning">
-          The program, its sizes or the hardware changed after this search, so its figures no longer hold.
+          The request or the question changed after the last search, so its figures no longer hold. Search again, or
+          take the change back to see them.
         </p>
       )}
       {job && <Outcome job={job} />}
@@ -82,7 +83,7 @@ function NothingFits({ report, refusal }: { report: SearchReport; refusal: strin
             Search within {roomFor(least)}
           </button>
         )}
-        {Boolean(search.value?.keptRules.length) && (
+        {keptRules.value.length > 0 && (
           <button type="button" class="button" onClick={searchFreely}>
             Search without my rules
           </button>

@@ -1,5 +1,5 @@
 import { count, formatCapacity, formatSizes, HARDWARE_NAMES, parseBytes } from "../format";
-import { Progress } from "../parts/Progress";
+import { OtherJobs, Progress } from "../parts/Progress";
 import { Segmented } from "../parts/Segmented";
 import type { Plan } from "../plan/plan";
 import { meshAxes } from "../state/editing";
@@ -58,6 +58,7 @@ export function Question({ plan: { hardware } }: { plan: Plan }) {
         </div>
       </form>
       {job && <Progress job={job} />}
+      <OtherJobs besides={[job]} />
     </section>
   );
 }

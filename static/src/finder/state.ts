@@ -1,14 +1,13 @@
 /** The search for a plan: what is asked, what was found, and loading it. */
 
-import { batch, computed, signal } from "@preact/signals";
-import type { Pairs, PlanRequest } from "../api/documents";
-import type { Job, SearchReport } from "../api/reports";
-import { api } from "../api/routes";
-import { toWire } from "../api/wire";
+import { batch, computed } from "@preact/signals";
+import type { Pairs } from "../api/documents";
+import type { SearchReport } from "../api/reports";
+import { subjectOf } from "../api/wire";
 import { parseBytes } from "../format";
 import { deviceCount, isApplied, meshAxes, rules } from "../state/editing";
-import { follow, isActive } from "../state/jobs";
-import { detail, editRequest, opening, pane, request, tab } from "../state/store";
+import { answering, isActive, jobsOfKind, startJob } from "../state/jobs";
+import { detail, editRequest, pane, request, tab } from "../state/store";
 import { isText } from "../state/view";
 
 const USUAL_DEVICES = 8;
@@ -30,33 +29,35 @@ export const devices = computed(() => {
   return chosenDevices.value ?? (present > 1 ? present : USUAL_DEVICES);
 });
 
-interface Search {
-  opening: number;
-  subject: string;
-  keptRules: Pairs<string>;
-  isAnyMesh: boolean;
-  job: Job<SearchReport>;
-}
-
-/** All of a request that a found plan's figures depend on. */
-const subjectOf = (asked: PlanRequest) =>
-  JSON.stringify(toWire({ ...asked, mesh: [], shard: [], strategies: {}, engine: undefined }));
-
-const latest = signal<Search | null>(null);
-
-/** The last search for this program. */
-export const search = computed(() => (latest.value?.opening === opening.value ? latest.value : null));
-/** The job under way, which may be for a program that was open before. */
-export const activeJob = computed(() => (latest.value && isActive(latest.value.job) ? latest.value.job : null));
-export const isStale = computed(() => request.value !== null && search.value?.subject !== subjectOf(request.value));
-
-const points = computed(() => search.value?.job.result?.points ?? []);
-/** Which of the plans found is the one on screen, or -1. */
-export const loadedIndex = computed(() => points.value.findIndex(isApplied));
+const searches = jobsOfKind<SearchReport, { keptRules: Pairs<string> }>("search");
 
 /** For rules that a search wrote, the user's own behind them. Keeping all would leave the next search nothing to decide. */
-const rulesBehind = new WeakMap<Pairs<string>, Pairs<string>>();
-export const ownRules = computed(() => rulesBehind.get(rules.value) ?? rules.value);
+export const ownRules = computed(
+  () => searches.value.findLast(({ job }) => job.result?.points.some(isApplied))?.context.keptRules ?? rules.value,
+);
+export const keptRules = computed(() => (keepsRules.value && !isAnyMesh.value ? ownRules.value : []));
+
+/** Undefined for the hardware's memory, and null while the text is no size. */
+const limit = computed(() => (memoryLimit.value.trim() ? parseBytes(memoryLimit.value) : undefined));
+
+/** The whole question, but for the time allowed. Loading one of its answers leaves it as it is. */
+const subject = computed(() =>
+  subjectOf(
+    request.value && { ...request.value, mesh: isAnyMesh.value ? [] : meshAxes.value, shard: keptRules.value },
+    ["strategies", "engine"],
+    { devices: isAnyMesh.value && devices.value, limit: limit.value },
+  ),
+);
+
+/** The search for the question as it stands. */
+export const search = computed(() => answering(searches.value, subject.value)?.job ?? null);
+export const activeJob = computed(() => (search.value && isActive(search.value) ? search.value : null));
+/** Whether there are results for this program, but only to another question. */
+export const isStale = computed(() => !search.value && searches.value.some(({ job }) => job.result));
+
+const points = computed(() => search.value?.result?.points ?? []);
+/** Which of the plans found is the one on screen, or -1. */
+export const loadedIndex = computed(() => points.value.findIndex(isApplied));
 
 export function showFinder(): void {
   batch(() => {
@@ -67,27 +68,24 @@ export function showFinder(): void {
 
 export function startSearch(): void {
   const present = request.value;
-  const limit = memoryLimit.value.trim() ? parseBytes(memoryLimit.value) : undefined;
-  if (!present || activeJob.value || limit === null) return;
-  const keptRules = keepsRules.value && !isAnyMesh.value ? ownRules.value : [];
-  const started = { opening: opening.value, subject: subjectOf(present), keptRules, isAnyMesh: isAnyMesh.value };
-  const fields = {
-    memory_limit: limit,
-    devices: isAnyMesh.value ? devices.value : undefined,
-    time_limit: timeLimit.value,
-  };
-  follow<SearchReport>(
-    () => api.startJob("search", { ...present, shard: keptRules }, fields),
-    (job) => {
-      latest.value = { ...started, job };
+  if (!present || activeJob.value || limit.value === null) return;
+  // A plan that is loaded has more than one device, which must not turn the question to "This mesh".
+  if (isAnyMesh.value) chosenAnyMesh.value = true;
+  startJob({
+    kind: "search",
+    request: { ...present, shard: keptRules.value },
+    fields: {
+      memory_limit: limit.value,
+      devices: isAnyMesh.value ? devices.value : undefined,
+      time_limit: timeLimit.value,
     },
-  );
+    subject: subject.value,
+    context: { keptRules: keptRules.value },
+  });
 }
 
 /** Put a plan that was found on screen, as one edit. */
 export function loadFound(index: number): void {
   const found = points.value[index];
-  if (!found || isApplied(found)) return;
-  rulesBehind.set(found.shard, search.value?.keptRules ?? []);
-  editRequest({ mesh: found.mesh, shard: found.shard });
+  if (found && !isApplied(found)) editRequest({ mesh: found.mesh, shard: found.shard });
 }

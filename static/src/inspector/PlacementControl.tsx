@@ -1,16 +1,17 @@
-import { useState } from "preact/hooks";
-import { everyLayer } from "../format";
 import { Segmented } from "../parts/Segmented";
-import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
-import { boundEntries, rules, rulesWith } from "../state/editing";
+import { useEveryLayer } from "../parts/useEveryLayer";
+import { globMatches, twinsOf } from "../plan/patterns";
+import type { Plan, Tensor } from "../plan/plan";
+import { axesOf, boundEntries, plannedEntries, removeRule, ruleIndexOf, rules, rulesWith } from "../state/editing";
 import { editRequest } from "../state/store";
 
 /** The tensor's placement on each mesh axis. Choosing another writes a rule. */
 export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor }) {
-  const hasTwins = everyLayer(tensor.name) !== tensor.name;
-  const [inEveryLayer, setInEveryLayer] = useState(!rules.value.some(([pattern]) => pattern === tensor.name));
-  const entries = placementEntries(tensor.placement);
-  const bind = (bound: string[]) => editRequest({ shard: rulesWith(plan, tensor, bound, inEveryLayer) });
+  const hasTwins = twinsOf(plan, tensor).length > 1;
+  const [inEveryLayer, setInEveryLayer] = useEveryLayer(plan, tensor);
+  const [bound, planned] = [boundEntries(plan, tensor), plannedEntries(plan, tensor)];
+  const bind = (entry: string, meshAxis?: number) =>
+    editRequest({ shard: rulesWith(plan, tensor, { entry, meshAxis, inEveryLayer }) });
   const options = [
     { value: "R", label: "R", title: "Keep a full copy" },
     ...tensor.shape.map((size, axis) => ({
@@ -19,13 +20,14 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
       title: `Split axis ${axis}, of size ${size}`,
     })),
   ];
-  const isBound = boundEntries(tensor).some((entry) => entry !== "?");
+  const ruleIndex = ruleIndexOf(tensor);
+  const isBound = bound.some((entry) => entry !== "?");
   return (
     <section>
       <h3>
         Placement <span class="aside">{tensor.annotated ? "annotated" : "inferred"}</span>
       </h3>
-      {meshOf(plan, tensor)?.axes.map(({ name, size }, meshAxis) => (
+      {axesOf(plan, tensor).map(([name, size], meshAxis) => (
         <div key={name} class="placement-row">
           <code title={`Mesh axis ${name}`}>
             {name}={size}
@@ -34,12 +36,12 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
             label={`Placement on ${name}`}
             isCode
             options={options}
-            value={entries[meshAxis]}
-            onChoose={(option) => bind(boundEntries(tensor).with(meshAxis, option))}
+            value={bound[meshAxis] === "?" ? planned[meshAxis] : bound[meshAxis]}
+            onChoose={(option) => bind(option, meshAxis)}
           />
         </div>
       ))}
-      {(hasTwins || isBound) && (
+      {(hasTwins || isBound || ruleIndex >= 0) && (
         <div class="placement-options">
           {hasTwins && (
             <label>
@@ -47,13 +49,25 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
               In every layer
             </label>
           )}
-          {isBound && (
-            <button type="button" class="text-button" onClick={() => bind(entries.map(() => "?"))}>
-              Remove its rule
+          {ruleIndex >= 0 && <Removal plan={plan} index={ruleIndex} />}
+          {ruleIndex < 0 && isBound && (
+            <button type="button" class="text-button" title="Override its annotation" onClick={() => bind("?")}>
+              Free it
             </button>
           )}
         </div>
       )}
     </section>
+  );
+}
+
+/** It removes the one rule that binds the tensor, and says so where that binds others too. */
+function Removal({ plan, index }: { plan: Plan; index: number }) {
+  const pattern = rules.value[index]?.[0] ?? "";
+  const matches = [...plan.tensors.keys()].filter((name) => globMatches(pattern, name)).length;
+  return (
+    <button type="button" class="text-button" title={pattern} onClick={() => removeRule(index)}>
+      {matches > 1 ? `Remove the rule for all ${matches}` : "Remove its rule"}
+    </button>
   );
 }

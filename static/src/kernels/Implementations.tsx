@@ -1,18 +1,20 @@
 import type { Kernel, Timing } from "../api/reports";
 import { formatSeconds } from "../format";
 import { Bars } from "../parts/Bars";
-import { Progress } from "../parts/Progress";
+import { OtherJobs, Progress } from "../parts/Progress";
 import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
 import { removeStrategy } from "../state/editing";
 import { isActive } from "../state/jobs";
 import { request } from "../state/store";
-import { swap, time, timingOf } from "./state";
+import { retimingOf } from "./drafts";
+import { chosenStage, swap, time, timingOf } from "./state";
 
 /** Which implementation the kernel has, with the means to swap it and to time them all. */
 export function Implementations({ kernel }: { kernel: Kernel }) {
   const asked = request.value?.strategies?.[kernel.op]?.[kernel.key];
   const job = timingOf(kernel);
+  const retiming = chosenStage.value === "schedule" ? retimingOf(kernel) : null;
   const isTiming = job !== undefined && isActive(job);
   return (
     <>
@@ -43,6 +45,7 @@ export function Implementations({ kernel }: { kernel: Kernel }) {
         )}
       </p>
       {isTiming && <Progress job={job} />}
+      <OtherJobs besides={[job, retiming]} />
       {job?.error && (
         <p class="bad message" role="alert">
           <Sentence text={job.error} />

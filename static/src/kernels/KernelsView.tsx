@@ -9,7 +9,7 @@ import { Dotted } from "../parts/Sentence";
 import { useArrowKeys } from "../parts/useArrowKeys";
 import { formatRuns } from "../plan/families";
 import { hovered, plan, selection } from "../state/store";
-import { isTuning, isTuningShown, resumeTuning, tuningJob } from "../tuning/state";
+import { isTuning, isTuningShown, tuningJob } from "../tuning/state";
 import { TuningView } from "../tuning/TuningView";
 import { Implementations } from "./Implementations";
 import { KernelCode } from "./KernelCode";
@@ -23,7 +23,6 @@ const PARTS = [
 ];
 
 export function KernelsView() {
-  useLayoutEffect(resumeTuning, []);
   return (
     <div class="report kernels-frame">
       <div class="report-bar">

@@ -1,17 +1,22 @@
 /** The plan's kernels, which one is shown, and the times of its implementations. */
 
-import { computed, signal } from "@preact/signals";
-import type { PlanRequest } from "../api/documents";
+import { computed } from "@preact/signals";
 import type { Kernel, TimingJob, Timings } from "../api/reports";
 import { api } from "../api/routes";
+import { subjectOf } from "../api/wire";
 import { everyLayer } from "../format";
-import { follow } from "../state/jobs";
+import { answering, followed, isActive, jobsOfKind, startJob } from "../state/jobs";
 import { resource } from "../state/resource";
 import { detail, editRequest, opening, plannedRequest, request, selection, tab } from "../state/store";
 import { isText, type Selection } from "../state/view";
 
-/** Counts the tuning jobs that have ended, since each may have changed the kernels. */
-export const recordsVersion = signal(0);
+/**
+ * When a tuning job last ended, since each may have changed the kernels. They are not listed again while one runs:
+ * that compiles them, which would disturb its timings.
+ */
+const recordsVersion = computed(() =>
+  Math.max(0, ...followed.value.map(({ kind, endedAt = 0 }) => (kind === "tune" ? endedAt : 0))),
+);
 const wanted = computed(() => plannedRequest.value && { planned: plannedRequest.value, version: recordsVersion.value });
 
 export const kernels = resource(
@@ -65,23 +70,24 @@ export function swap({ op, key }: Kernel, implementation: string): void {
   editRequest({ strategies: { ...strategies, [op]: { ...strategies?.[op], [key]: implementation } } });
 }
 
-/** Every implementation is timed, so the times hold whichever one is chosen. */
-const timedPart = (planned: PlanRequest | null) => JSON.stringify({ ...planned, strategies: null, hardware: null });
-const presentPart = computed(() => timedPart(plannedRequest.value) + recordsVersion.value);
-const timings = signal(new Map<string, { part: string; job: TimingJob }>());
+const timings = jobsOfKind<Timings>("time");
 
-export function timingOf({ name }: Kernel): TimingJob | undefined {
-  const timing = timings.value.get(name);
-  return timing?.part === presentPart.value ? timing.job : undefined;
+/** Every implementation is timed, so the times hold whichever one is chosen. An edit is timed beside the chosen one. */
+const timedSubject = ({ name }: Kernel, schedule?: string) =>
+  subjectOf(plannedRequest.value, schedule === undefined ? ["strategies", "hardware"] : ["hardware"], [
+    name,
+    schedule,
+    recordsVersion.value,
+  ]);
+
+/** The job that times the kernel's implementations, or a `schedule` for it, if there is one. */
+export function timingOf(kernel: Kernel, schedule?: string): TimingJob | undefined {
+  return timings.value.length ? answering(timings.value, timedSubject(kernel, schedule))?.job : undefined;
 }
 
-export function time({ name }: Kernel): void {
-  const [planned, part] = [plannedRequest.value, presentPart.value];
-  if (!planned) return;
-  follow<Timings>(
-    () => api.startJob("time", planned, { kernel: name }),
-    (job) => {
-      timings.value = new Map(timings.value).set(name, { part, job });
-    },
-  );
+export function time(kernel: Kernel, schedule?: string): void {
+  const [request, running] = [plannedRequest.value, timingOf(kernel, schedule)];
+  if (!request || (running && isActive(running))) return;
+  const fields = { kernel: kernel.name, schedule };
+  startJob({ kind: "time", request, fields, subject: timedSubject(kernel, schedule), context: null });
 }

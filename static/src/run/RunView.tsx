@@ -1,5 +1,5 @@
 import type { RunJob } from "../api/reports";
-import { Progress } from "../parts/Progress";
+import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
 import { isRunning, isRunStale, runDetails } from "../state/running";
 import { run } from "../state/store";
@@ -8,10 +8,10 @@ import { Setup } from "./Setup";
 import { verdictOf } from "./verdict";
 
 export function RunView() {
-  const job = isRunning.value || !isRunStale.value ? run.value?.job : undefined;
+  const job = run.value?.job;
   const { text, tone } = job
     ? verdictOf(job)
-    : { text: run.value ? "Changed since the last run" : "Check this plan by running it", tone: undefined };
+    : { text: isRunStale.value ? "Changed since the last run" : "Check this plan by running it", tone: undefined };
   return (
     <div class="report cards run-view">
       <section class="card">
@@ -27,6 +27,7 @@ export function RunView() {
           </p>
         )}
         {job && isRunning.value ? <Progress job={job} /> : <Setup hasRun={Boolean(job)} />}
+        <OtherJobs besides={[job]} />
       </section>
       {job?.result?.next_tokens && <NextTokens tokens={job.result.next_tokens} />}
       {job?.result && <Timeline id={job.id} />}

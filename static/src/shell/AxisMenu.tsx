@@ -1,10 +1,11 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { PlanRequest } from "../api/documents";
 import { Name } from "../parts/Name";
 import { useDismissal } from "../parts/useDismissal";
+import { useEveryLayer } from "../parts/useEveryLayer";
 import { twinsOf } from "../plan/patterns";
-import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
-import { boundEntries, rules, rulesWith } from "../state/editing";
+import type { Plan, Tensor } from "../plan/plan";
+import { axesOf, boundEntries, plannedEntries, rulesWith } from "../state/editing";
 import { axisMenu, editRequest, plan } from "../state/store";
 
 /** Room beside the chip for the arcs that the Axes view draws there. */
@@ -31,17 +32,17 @@ interface Props {
 function Menu({ plan, tensor, axis, chip, place }: Props) {
   const root = useRef<HTMLDivElement>(null);
   const twins = twinsOf(plan, tensor).length;
-  const [inEveryLayer, setInEveryLayer] = useState(!rules.value.some(([pattern]) => pattern === tensor.name));
-  const meshAxes = meshOf(plan, tensor)?.axes ?? [];
-  const isOneDevice = meshAxes.length === 1 && meshAxes[0]?.size === 1;
+  const [inEveryLayer, setInEveryLayer] = useEveryLayer(plan, tensor);
+  const meshAxes = axesOf(plan, tensor);
+  const isOneDevice = meshAxes.length === 1 && meshAxes[0]?.[1] === 1 && tensor.mesh === 0;
 
   function close(returnsFocus: boolean) {
     axisMenu.value = null;
     if (returnsFocus) chip.focus({ preventScroll: true });
   }
 
-  function bind(entries: string[], others: Partial<PlanRequest> = {}) {
-    editRequest({ ...others, shard: rulesWith(plan, tensor, entries, inEveryLayer && twins > 1) });
+  function bind(entry: string, meshAxis: number, others: Partial<PlanRequest> = {}) {
+    editRequest({ ...others, shard: rulesWith(plan, tensor, { entry, meshAxis, inEveryLayer }) });
     close(true);
   }
 
@@ -64,14 +65,14 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
         <fieldset class="axis-choices">
           <span>Split over</span>
           {FIRST_MESHES.map((size) => (
-            <button key={size} type="button" onClick={() => bind([`S[${axis}]`], { mesh: [["tp", size]] })}>
+            <button key={size} type="button" onClick={() => bind(`S[${axis}]`, 0, { mesh: [["tp", size]] })}>
               {size} devices
             </button>
           ))}
         </fieldset>
       ) : (
-        meshAxes.map((meshAxis, index) => (
-          <Choices key={meshAxis.name} {...meshAxis} tensor={tensor} axis={axis} index={index} bind={bind} />
+        meshAxes.map(([name, size], index) => (
+          <Choices key={name} {...{ plan, tensor, axis, index, name, size, bind }} />
         ))
       )}
       {twins > 1 && (
@@ -85,19 +86,20 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
 }
 
 interface ChoicesProps {
+  plan: Plan;
   tensor: Tensor;
   axis: number;
   /** The mesh axis. */
   index: number;
   name: string;
   size: number;
-  bind: (entries: string[]) => void;
+  bind: (entry: string, meshAxis: number) => void;
 }
 
-function Choices({ tensor, axis, index, name, size, bind }: ChoicesProps) {
-  const bound = boundEntries(tensor);
+function Choices({ plan, tensor, axis, index, name, size, bind }: ChoicesProps) {
+  const bound = boundEntries(plan, tensor);
   const split = `S[${axis}]`;
-  const isInferredSplit = bound[index] === "?" && placementEntries(tensor.placement)[index] === split;
+  const isInferredSplit = bound[index] === "?" && plannedEntries(plan, tensor)[index] === split;
   const choices = [
     { entry: split, label: isInferredSplit ? "Pin split" : "Split", hint: `Split this axis over ${name}` },
     { entry: "R", label: "Pin whole", hint: `Keep a full copy of the tensor along ${name}` },
@@ -114,7 +116,7 @@ function Choices({ tensor, axis, index, name, size, bind }: ChoicesProps) {
           type="button"
           title={hint}
           aria-pressed={bound[index] === entry}
-          onClick={() => bind(bound.with(index, entry))}
+          onClick={() => bind(entry, index)}
         >
           {label}
         </button>

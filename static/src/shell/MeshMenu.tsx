@@ -1,7 +1,8 @@
 import type { Pairs } from "../api/documents";
 import { count, formatSizes } from "../format";
 import { Popover } from "../parts/Popover";
-import { deviceCount, meshAxes, setMesh } from "../state/editing";
+import { deviceCount, meshAxes } from "../state/editing";
+import { setMesh } from "../state/mesh";
 import { request } from "../state/store";
 import { MeshGlyph } from "./Gallery";
 import { parseSizes, SizesForm } from "./SizesForm";

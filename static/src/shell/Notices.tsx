@@ -1,10 +1,12 @@
+import { useState } from "preact/hooks";
 import type { Problem } from "../api/client";
 import { formatSizes } from "../format";
 import { scene } from "../graph/scene";
 import { Remedy } from "../parts/Awaited";
 import { Sentence } from "../parts/Sentence";
 import { RefusedModel, retryWithDimensions } from "../state/opening";
-import { activity, activityProblem, editRequest, plan, planning, request } from "../state/store";
+import { storageFailure } from "../state/recent";
+import { activity, activityProblem, editRemark, editRequest, plan, planning, request, undo } from "../state/store";
 import { SizesForm } from "./SizesForm";
 
 /** A server that is busy, or that wants its token, has not failed. */
@@ -25,6 +27,8 @@ export function Notices() {
         </div>
       )}
       {activityProblem.value && <ActivityFailure problem={activityProblem.value} />}
+      {storageFailure.value && <NotKept isFull={storageFailure.value === "full"} />}
+      {editRemark.value && <Remark text={editRemark.value} />}
       {problem && (
         <div class={noticeClass(problem)} role="alert">
           <p>
@@ -45,6 +49,43 @@ export function Notices() {
           <p>The graph could not be laid out: {scene.problem.value.message}</p>
         </div>
       )}
+    </div>
+  );
+}
+
+function Remark({ text }: { text: string }) {
+  function dismiss() {
+    editRemark.value = "";
+  }
+  return (
+    <div class="notice remark" aria-live="polite">
+      <p>
+        <Sentence isPlain text={text} />
+      </p>
+      <button type="button" class="button small" onClick={undo}>
+        Take it back
+      </button>
+      <button type="button" class="button small" onClick={dismiss}>
+        Dismiss
+      </button>
+    </div>
+  );
+}
+
+function NotKept({ isFull }: { isFull: boolean }) {
+  const [isDismissed, setDismissed] = useState(false);
+  if (isDismissed) return null;
+  return (
+    <div class="notice failure" role="alert">
+      <p>
+        <strong>Your latest work will be lost with this tab.</strong>{" "}
+        {isFull
+          ? "The browser's storage is full. Remove some recent work under Open, or keep this with Share or Export."
+          : "The browser refuses to store it. Keep it with Share, or with Save JSON under Export."}
+      </p>
+      <button type="button" class="button small" onClick={() => setDismissed(true)}>
+        Dismiss
+      </button>
     </div>
   );
 }

@@ -1,7 +1,8 @@
 import { useState } from "preact/hooks";
 import { Popover } from "../parts/Popover";
-import { openExample, openFile, openHubModel, openNewScript, openText, previousWork, reopen } from "../state/opening";
+import { openExample, openFile, openHubModel, openNewScript, openRecent, openText } from "../state/opening";
 import { Gallery } from "./Gallery";
+import { RecentWork } from "./RecentWork";
 
 /** The address of a model's page stands for its id. */
 const HUB_ADDRESS = /^https:\/\/huggingface\.co\/([^/?#]+(?:\/[^/?#]+)?)\/?$/;
@@ -14,7 +15,6 @@ export function OpenMenu() {
 function OpenPanel({ close }: { close: () => void }) {
   const [hub, setHub] = useState("");
   const [pasted, setPasted] = useState("");
-  const previous = previousWork.value;
 
   function choose<Choice>(openIt: (choice: Choice) => unknown, choice: Choice | undefined) {
     if (!choice) return;
@@ -30,12 +30,7 @@ function OpenPanel({ close }: { close: () => void }) {
     <div class="open-panel">
       <Gallery onChoose={(example) => choose(openExample, example)} />
       <section class="own-program">
-        {previous && (
-          <button type="button" class="option" onClick={() => choose(reopen, previous)}>
-            <strong>Back to {previous.view.title}</strong>
-            <span class="muted">As you left it, with your edits.</span>
-          </button>
-        )}
+        <RecentWork onChoose={(id) => (id ? choose(openRecent, id) : close())} />
         <h2>Your program</h2>
         <label class="file-picker">
           <strong>Choose a file</strong>

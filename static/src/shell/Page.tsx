@@ -42,12 +42,13 @@ export function Page() {
     return () => document.removeEventListener("keydown", onPageKey);
   }, []);
   const leftPane = plan.value?.source === null ? "modules" : "program";
+  const outdated = plan.value && !planning.current.value && (planning.problem.value ? "failed" : "pending");
 
   return (
     <>
       <TopBar />
       <TabList label="Panes" class="pane-tabs" tabs={["program", "view", "inspector"]} current={pane} />
-      <main data-pane={pane.value}>
+      <main data-pane={pane.value} data-outdated={outdated || undefined}>
         <ProgramPane key={opening.value} />
         <Splitter key={leftPane} pane={leftPane} direction={1} />
         <section class="pane view" aria-label="View">

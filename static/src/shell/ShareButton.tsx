@@ -39,7 +39,7 @@ function SharePanel() {
           </button>
         </div>
       )}
-      <p class={problem ? "hint bad message" : "hint"} aria-live="polite">
+      <p class={problem && !problem.needsToken ? "hint bad message" : "hint"} aria-live="polite">
         {problem?.message ??
           (url ? "Anyone who can reach this server can open it. Later edits do not change it." : "Saving…")}
       </p>

@@ -1,17 +1,21 @@
-/** Edits to the mesh, the rules and the choice of implementations. */
+/** Edits to the rules and the choice of implementations. */
 
 import { computed } from "@preact/signals";
 import type { Pairs, PlanRequest } from "../api/documents";
+import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
 import { everyLayerPatterns, globMatches, twinsOf } from "../plan/patterns";
-import { type Plan, placementEntries, type Tensor } from "../plan/plan";
-import { editRequest, plan, request } from "./store";
+import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
+import { ownMesh, writtenPlacements } from "../plan/written";
+import { editRequest, plan, plannedRequest, request } from "./store";
 
 export const rules = computed(() => request.value?.shard ?? []);
 
 /** The request's mesh, or else the program's own. */
 export const meshAxes = computed((): Pairs<number> => {
   if (request.value?.mesh?.length) return request.value.mesh;
-  return plan.value?.meshes[0]?.axes.map(({ name, size }) => [name, size]) ?? [];
+  // The last plan shows the program's own mesh only if its request had none either.
+  if (plannedRequest.value?.mesh?.length) return ownMesh(request.value?.program.source);
+  return sizesOf(plan.value?.meshes[0]);
 });
 
 export const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
@@ -27,26 +31,73 @@ export function addRules(added: Pairs<string>): void {
   editRequest({ shard: [...rules.value.filter(([pattern]) => !patterns.has(pattern)), ...added] });
 }
 
-/** What annotations bind on each mesh axis, with `?` where they leave it to propagation. */
-export function boundEntries(tensor: Tensor): string[] {
-  const entries = placementEntries(tensor.placement);
-  const written = placementEntries(rules.value.findLast(([pattern]) => globMatches(pattern, tensor.name))?.[1] ?? "");
-  // A rule may count axes from the end, so the plan spells what it binds.
-  const isFree = (index: number) => written.length === entries.length && written[index] === "?";
-  return entries.map((entry, index) => (tensor.annotated && !isFree(index) ? entry : "?"));
+// A choice may come before the last one has been planned. So what is bound is read from the request, not from the plan.
+
+const plannedAxes = (plan: Plan, tensor: Tensor) => sizesOf(meshOf(plan, tensor));
+
+/** The axes of the tensor's mesh, as the request has them. */
+export const axesOf = (plan: Plan, tensor: Tensor) => (tensor.mesh === 0 ? meshAxes.value : plannedAxes(plan, tensor));
+
+/** A placement of the last plan's, by default the tensor's own, on those axes. */
+export const plannedEntries = (plan: Plan, tensor: Tensor, placement = tensor.placement) =>
+  followAxes(entriesOf(placement, tensor), originsOf(plannedAxes(plan, tensor), axesOf(plan, tensor)));
+
+/** Entries as the plan spells them. A user may write small letters and spaces, and count axes from the end. */
+const entriesOf = (placement: string, { shape }: Tensor) =>
+  placementEntries(placement.toUpperCase().replace(/\s/g, "")).map((entry) =>
+    entry.replace(/-\d+/, (axis) => String(shape.length + Number(axis))),
+  );
+
+const lastMatch = (among: Pairs<string>, { name }: Tensor) => among.findLastIndex(([glob]) => globMatches(glob, name));
+
+/** The index of the rule that binds the tensor, or -1. */
+export const ruleIndexOf = (tensor: Tensor) => lastMatch(rules.value, tensor);
+
+const scriptPlacements = computed(() => writtenPlacements(plannedRequest.value?.program.source ?? ""));
+
+/** What the program itself binds the tensor to, if it does. Under a rule, only a script's text still shows that. */
+export function annotationEntries(plan: Plan, tensor: Tensor): string[] | null {
+  if (!tensor.annotated) return null;
+  const [written, another] = scriptPlacements.value.filter(({ line }) => line === tensor.line);
+  const wasRuled = lastMatch(plannedRequest.value?.shard ?? [], tensor) >= 0;
+  const isAlone = () => ![...plan.tensors.values()].some((it) => it !== tensor && it.line === tensor.line);
+  if (written && !another && (!wasRuled || isAlone())) return plannedEntries(plan, tensor, written.text);
+  return wasRuled ? null : plannedEntries(plan, tensor);
 }
 
-/** The rules after binding a tensor, or the same one in every layer, to `entries`. */
-export function rulesWith(plan: Plan, tensor: Tensor, entries: string[], inEveryLayer: boolean): Pairs<string> {
+/** What the tensor is bound to on each mesh axis, with `?` where that is left to propagation. */
+export function boundEntries(plan: Plan, tensor: Tensor): string[] {
+  const rule = rules.value[ruleIndexOf(tensor)];
+  const entries = rule ? entriesOf(rule[1], tensor) : annotationEntries(plan, tensor);
+  const axes = axesOf(plan, tensor);
+  return entries?.length === axes.length ? entries : axes.map(() => "?");
+}
+
+interface Choice {
+  entry: string;
+  /** Without it, the entry is for every mesh axis. */
+  meshAxis?: number;
+  inEveryLayer: boolean;
+}
+
+/** The rules after a choice for a tensor, or for the same one in every layer. Each keeps its other entries. */
+export function rulesWith(plan: Plan, tensor: Tensor, { entry, meshAxis, inEveryLayer }: Choice): Pairs<string> {
   const patterns = inEveryLayer ? everyLayerPatterns(plan, tensor) : [tensor.name];
-  const names = (inEveryLayer ? twinsOf(plan, tensor) : [tensor]).map(({ name }) => name);
-  const replaced = new Set([...patterns, ...names]);
+  const tensors = inEveryLayer ? twinsOf(plan, tensor) : [tensor];
+  const replaced = new Set([...patterns, ...tensors.map(({ name }) => name)]);
   const kept = rules.value.filter(([pattern]) => !replaced.has(pattern));
-  // To free a tensor it is enough to drop its own rule, unless a wider rule or the script binds it.
-  const isUnruled = !kept.some(([pattern]) => names.some((name) => globMatches(pattern, name)));
-  const isBoundByScript = tensor.annotated && kept.length === rules.value.length;
-  if (isUnruled && !isBoundByScript && entries.every((entry) => entry === "?")) return kept;
-  return [...kept, ...patterns.map((pattern) => [pattern, entries.join(", ")] as const)];
+  const wanted = tensors.map((each) => {
+    const entries = boundEntries(plan, each).map((bound, index) => ((meshAxis ?? index) === index ? entry : bound));
+    // To free a tensor it is enough to drop its own rule, unless a wider rule or the program binds it.
+    const isMoot = entries.every((it) => it === "?") && lastMatch(kept, each) < 0 && !annotationEntries(plan, each);
+    return { rule: [each.name, entries.join(", ")] as const, isMoot };
+  });
+  const needed = wanted.filter(({ isMoot }) => !isMoot).map(({ rule }) => rule);
+  const [glob] = patterns;
+  if (!glob || patterns.length === tensors.length || needed.length < wanted.length) return [...kept, ...needed];
+  const uses = (placement: string) => needed.filter(([, other]) => other === placement).length;
+  const [usual = ""] = [...new Set(needed.map(([, placement]) => placement))].sort((a, b) => uses(b) - uses(a));
+  return [...kept, [glob, usual], ...needed.filter(([, placement]) => placement !== usual)];
 }
 
 export function replaceRule(index: number, pattern: string, placement: string): void {
@@ -63,18 +114,4 @@ export function removeStrategy(op: string, key: string): void {
     return kept.length ? [[kind, Object.fromEntries(kept)]] : [];
   });
   editRequest({ strategies: Object.fromEntries(chosen) });
-}
-
-/** Set the mesh. Each rule's entries follow their mesh axes by name, and a new axis is left to propagation. */
-export function setMesh(mesh: Pairs<number>): void {
-  const oldNames = meshAxes.value.map(([name]) => name);
-  const origins = mesh.map(([name]) => oldNames.indexOf(name));
-  const isRenaming = mesh.length === oldNames.length && origins.includes(-1);
-  const canFollow = !isRenaming && origins.some((origin) => origin >= 0);
-  const shard = rules.value.map(([pattern, placement]) => {
-    const entries = placementEntries(placement);
-    const follows = canFollow && entries.length === oldNames.length;
-    return [pattern, follows ? origins.map((origin) => entries[origin] ?? "?").join(", ") : placement] as const;
-  });
-  editRequest({ mesh, shard });
 }

@@ -1,10 +1,13 @@
-/** Replacing the program: with an example, a file or a hub model. What fails to open replaces nothing. */
+/** Opening an example, a file, a hub model or recent work. Each has an entry of its own, so none overwrites another. */
 
-import { batch, signal } from "@preact/signals";
+import { batch } from "@preact/signals";
 import { Problem, withToken } from "../api/client";
 import type { Example, Pairs, PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { indexPlan, type Plan } from "../plan/plan";
+import type { Entry } from "./database";
+import { newEntry, takeUp } from "./entry";
+import { findUnedited, readWork } from "./recent";
 import * as store from "./store";
 import { fieldsOf, readView, type View } from "./view";
 
@@ -34,8 +37,13 @@ export class RefusedModel extends Problem {
   }
 }
 
-/** What was open before, so that opening something else never costs an edit. */
-export const previousWork = signal<Work | null>(null);
+interface Prepared extends Work {
+  planned?: { key: PlanRequest; value: Plan };
+  /** Where it is kept, if it has been open before. */
+  entry?: Entry;
+  /** Whether the Open menu offers it anyway, so that it need not be listed until it is edited. */
+  isStock?: boolean;
+}
 
 let attempts = 0;
 
@@ -52,24 +60,25 @@ export function currentWork(): Work | null {
 }
 
 /** Run `prepare` with a status message, then show its work, unless something else was opened meanwhile. */
-export async function open(
-  message: string,
-  prepare: () => Promise<Work & { planned?: { key: PlanRequest; value: Plan } }>,
-): Promise<void> {
+export async function open(message: string, prepare: () => Promise<Prepared>): Promise<void> {
   const attempt = ++attempts;
   store.activity.value = message;
   store.activityProblem.value = null;
   try {
-    const { request, view, planned } = await withToken(prepare);
+    const { request, view, planned, entry, isStock } = await withToken(prepare);
+    const title = view.title || request.program.hub || request.program.example || "Program";
+    const isListed = !isStock;
+    const alike = entry ? undefined : await findUnedited(title, request);
     if (attempt !== attempts) return;
     batch(() => {
-      previousWork.value = currentWork();
+      takeUp(entry ?? (alike ? { ...alike, isListed } : newEntry({ isListed })));
       store.planning.latest.value = planned ?? null;
       store.beforeEdit.value = null;
+      store.editRemark.value = "";
       store.edits.value = { undone: [], done: [] };
       store.details.value = view.details;
       store.request.value = request;
-      store.title.value = view.title || request.program.hub || request.program.example || "Program";
+      store.title.value = title;
       store.tab.value = view.tab;
       store.openGroups.value = view.open;
       store.select(view.selection);
@@ -83,7 +92,7 @@ export async function open(
   }
 }
 
-export async function planNow(request: PlanRequest): Promise<{ key: PlanRequest; value: Plan }> {
+async function planNow(request: PlanRequest): Promise<{ key: PlanRequest; value: Plan }> {
   return { key: request, value: indexPlan(await api.plan(request)) };
 }
 
@@ -106,16 +115,24 @@ export const retryWithDimensions = ({ work: { view, request } }: RefusedModel, d
   open(`Opening ${view.title}…`, () => plannedWork(view.title, { ...request, dims }));
 
 export const openExample = (example: Example) =>
-  open(`Opening ${example.title}…`, async () => freshWork(example.title, example.request));
+  open(`Opening ${example.title}…`, async () => ({ ...freshWork(example.title, example.request), isStock: true }));
 
 export const openNewScript = () =>
-  open("Starting a script…", async () =>
-    freshWork("New script", { program: { source: NEW_SCRIPT }, mesh: [["tp", 2]] }),
-  );
+  open("Starting a script…", async () => ({
+    ...freshWork("New script", { program: { source: NEW_SCRIPT }, mesh: [["tp", 2]] }),
+    isStock: true,
+  }));
 
 export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { program: { hub } }));
 
-export const reopen = (work: Work) => open(`Opening ${work.view.title}…`, async () => work);
+export const openRecent = (id: string) =>
+  open("Restoring your work…", async () => {
+    const kept = await readWork(id);
+    if (!kept) throw new Problem("This browser no longer has that work. It may have been removed in another tab.");
+    const { request, lastGood, view } = kept.work;
+    const planned = lastGood ? await planNow(lastGood).catch(() => undefined) : undefined;
+    return { request, view: readView(view), planned, entry: kept.heading };
+  });
 
 /** An example brings its own mesh and rules, and the page must have those to show and edit them. */
 function withExampleSpelt(request: PlanRequest): PlanRequest {

@@ -1,11 +1,11 @@
 /** The run of the present plan. */
 
-import { batch, computed, signal } from "@preact/signals";
+import { batch, computed, effect } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import type { RunReport } from "../api/reports";
-import { api } from "../api/routes";
-import { follow, isActive } from "./jobs";
-import { detail, pane, plan, request, run, tab } from "./store";
+import { subjectOf } from "../api/wire";
+import { answering, isActive, jobsOfKind, startJob } from "./jobs";
+import { detail, pane, plan, request, run, settledPlan, tab } from "./store";
 import { isText } from "./view";
 
 /** Above these numbers of parameters, Run offers the shrunken model first. */
@@ -14,16 +14,25 @@ const MOST_STORED_PARAMETERS = 1e9;
 
 export const prompt = detail("run.prompt", "", isText);
 
-/** What the last run had besides its request: its prompt, and the description of a shrunken model that stood in. */
-export const runDetails = signal<{ prompt?: string; shrunken?: string }>({});
+/** What a run had besides its request: its prompt, and the description of a shrunken model that stood in. */
+interface RunDetails {
+  prompt?: string;
+  shrunken?: string;
+}
 
-export const isRunning = computed(() => run.value !== null && isActive(run.value.job));
+const runs = jobsOfKind<RunReport, RunDetails>("run");
 
 /** A verdict holds only for the request that was run. The hardware profile changes predictions, not results. */
-export const isRunStale = computed(() => {
-  const [ran, present] = [run.value?.request, request.value].map((it) => JSON.stringify({ ...it, hardware: null }));
-  return ran !== present;
+const subject = computed(() => subjectOf(request.value, ["hardware"]));
+const present = computed(() => answering(runs.value, subject.value) ?? null);
+effect(() => {
+  run.value = present.value;
 });
+
+export const runDetails = computed(() => present.value?.context ?? {});
+export const isRunning = computed(() => present.value !== null && isActive(present.value.job));
+/** Whether this program has been run, but not as it stands. */
+export const isRunStale = computed(() => runs.value.length > 0 && !present.value);
 
 export const shouldShrink = computed(() => {
   const model = plan.value?.model;
@@ -42,7 +51,10 @@ export async function startRun(): Promise<void> {
     tab.value = "run";
     pane.value = "view";
   });
-  if (!shouldShrink.value) await runPlan({ isShrunken: false });
+  // Only its plan says how large a model is.
+  const asked = request.value;
+  await settledPlan();
+  if (request.value === asked && !shouldShrink.value) await runPlan({ isShrunken: false });
 }
 
 export async function runPlan({ isShrunken }: { isShrunken: boolean }): Promise<void> {
@@ -50,11 +62,11 @@ export async function runPlan({ isShrunken }: { isShrunken: boolean }): Promise<
   if (!started || isRunning.value) return;
   const model = plan.value?.model;
   const text = model?.takes_prompt && !isShrunken && prompt.value ? prompt.value : undefined;
-  runDetails.value = { prompt: text, shrunken: isShrunken ? model?.shrunken.message : undefined };
-  await follow<RunReport>(
-    () => api.startJob("run", isShrunken ? { ...started, ...shrinking() } : started, { prompt: text }),
-    (job) => {
-      run.value = { request: started, job };
-    },
-  );
+  await startJob<RunDetails>({
+    kind: "run",
+    request: isShrunken ? { ...started, ...shrinking() } : started,
+    fields: { prompt: text },
+    subject: subject.value,
+    context: { prompt: text, shrunken: isShrunken ? model?.shrunken.message : undefined },
+  });
 }

@@ -1,42 +1,39 @@
 /** Where work comes from when the page loads, and where it is kept: links and the browser's own storage. */
 
-import { effect } from "@preact/signals";
+import { effect, untracked } from "@preact/signals";
 import { Problem, withToken } from "../api/client";
-import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
-import { currentWork, open, openExample, planNow, type Work } from "./opening";
-import { recall, remember } from "./storage";
-import { activityProblem, examples, plannedRequest, reportProblem, request } from "./store";
+import type { Entry, SavedWork } from "./database";
+import { entry, lastEntryId } from "./entry";
+import { resumeJobs } from "./jobs";
+import { currentWork, open, openExample, openRecent, type Work } from "./opening";
+import { adoptEarlierWork, hasUnsavedWork, isKept, keepWork, pruneUnlisted, recentWork, refreshRecent } from "./recent";
+import { activityProblem, examples, opening, plannedRequest, reportProblem, request } from "./store";
 import { readView, writeView } from "./view";
 
 const SAVE_PAUSE_MS = 400;
-
-interface SavedWork {
-  request: PlanRequest;
-  /** The last request that planned, where the present one does not. */
-  lastGood?: PlanRequest | null;
-  view: unknown;
-}
+/** The details that a user writes, as opposed to those that say what is being looked at. */
+const WRITTEN_DETAILS = ["kernels.drafts", "run.prompt", "compare.baseline"];
 
 const linkInAddress = () => location.pathname.match(/^\/s\/([^/]+)/)?.[1];
 
-/** Open the link in the address, else the saved work, else the first example. Then keep saving. */
+/** Open the link in the address, else the last work, else the first example. Then keep saving. */
 export async function startSession(): Promise<void> {
   const listing = api.examples().then((listed) => {
     examples.value = listed;
   }, reportProblem);
+  const [adopted] = await Promise.all([adoptEarlierWork(), refreshRecent(), resumeJobs()]);
   const link = linkInAddress();
-  const saved = recall<SavedWork>("work");
   if (link) await open("Opening the link…", () => loadLink(link));
-  else if (saved?.request?.program) await open("Restoring your work…", () => loadSaved(saved));
 
-  if (!request.value) {
-    await listing;
-    const problem = activityProblem.value;
-    if (examples.value[0]) await openExample(examples.value[0]);
-    activityProblem.value = problem;
-  }
-  keepSaving(link ? request.value : null);
+  const problem = activityProblem.value;
+  const last = [adopted, lastEntryId(), recentWork.value[0]?.id].find((id) => id && isKept(id));
+  if (!request.value && last) await openRecent(last);
+  if (!request.value) await listing;
+  if (!request.value && examples.value[0]) await openExample(examples.value[0]);
+  activityProblem.value ??= problem;
+  keepSaving();
+  pruneUnlisted();
 }
 
 async function loadLink(id: string): Promise<Work> {
@@ -44,29 +41,37 @@ async function loadLink(id: string): Promise<Work> {
   return { request, view: readView(view) };
 }
 
-async function loadSaved({ request, lastGood, view }: SavedWork) {
-  const planned = lastGood ? await planNow(lastGood).catch(() => undefined) : undefined;
-  return { request, view: readView(view), planned };
-}
+const writtenParts = ({ request, view }: Work) => [request, ...WRITTEN_DETAILS.map((key) => view.details[key])];
 
-/** Reading a link leaves saved work alone. The first edit leaves the link's address, so that a reload keeps the edit. */
-function keepSaving(linked: PlanRequest | null): void {
-  let unsaved: SavedWork | null = null;
-  let savedRequest: PlanRequest | null = null;
+/** The first edit, or opening anything else, leaves a link's address, so that a reload shows what is on screen. */
+function keepSaving(): void {
+  let waiting: [Entry, SavedWork] | null = null;
+  let last: { opening: number; written: unknown[] } | null = null;
   const save = () => {
-    if (unsaved) remember("work", unsaved);
-    unsaved = null;
+    if (waiting) keepWork(...waiting);
+    waiting = null;
   };
   addEventListener("pagehide", save);
+  addEventListener("beforeunload", (event) => {
+    if (hasUnsavedWork.peek()) event.preventDefault();
+    save();
+  });
   effect(() => {
-    const work = currentWork();
-    if (!work || (work.request === linked && linkInAddress())) return;
-    if (linkInAddress()) history.replaceState(null, "", "/");
+    const [work, place] = [currentWork(), entry.value];
+    if (!work || !place) return;
+    const written = writtenParts(work);
+    const isOpened = opening.value !== last?.opening;
+    const isEdited = !isOpened && written.some((part, index) => part !== last?.written[index]);
+    if (last && (isOpened || isEdited) && linkInAddress()) history.replaceState(null, "", "/");
+    last = { opening: opening.value, written };
+    const marked = isEdited && !place.isEdited ? { ...place, isEdited, isListed: true } : place;
+    entry.value = marked;
+
+    if (waiting?.[0].id !== place.id) untracked(save);
     const lastGood = plannedRequest.value === work.request ? null : plannedRequest.value;
-    unsaved = { request: work.request, lastGood, view: writeView(work.view) };
+    waiting = [marked, { request: work.request, lastGood, view: writeView(work.view) }];
     // An edit is saved at once. The view changes with every frame of a pan, so it can wait.
-    if (work.request !== savedRequest) save();
-    savedRequest = work.request;
+    if (isOpened || isEdited) untracked(save);
     const timer = setTimeout(save, SAVE_PAUSE_MS);
     return () => clearTimeout(timer);
   });

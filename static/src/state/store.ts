@@ -1,6 +1,6 @@
 /** The page's one store: what the user asked for, what the server said, and what is being looked at. */
 
-import { batch, computed, signal } from "@preact/signals";
+import { batch, computed, effect, signal } from "@preact/signals";
 import { Problem, pause } from "../api/client";
 import type { Example, Move, PlanRequest } from "../api/documents";
 import type { RunJob } from "../api/reports";
@@ -21,6 +21,8 @@ export const title = signal("");
 export const opening = signal(0);
 /** The requests that Undo and Redo lead to, nearest last. */
 export const edits = signal<{ done: PlanRequest[]; undone: PlanRequest[] }>({ done: [], undone: [] });
+/** What the last edit did besides what was asked, in words. */
+export const editRemark = signal("");
 export const examples = signal<Example[]>([]);
 
 // What is being looked at.
@@ -67,7 +69,8 @@ export function reportProblem(error: unknown): void {
   activityProblem.value = Problem.from(error);
 }
 
-export const run = signal<{ request: PlanRequest; job: RunJob } | null>(null);
+/** The run of the request as it stands. */
+export const run = signal<{ job: RunJob } | null>(null);
 
 /** When the request was last changed by typing. Any other change resets it. */
 let lastTypedAt = -Infinity;
@@ -80,6 +83,18 @@ export const planning: Resource<PlanRequest, Plan> = resource(request, async (wa
 /** The last plan that worked, and its request. */
 export const plan = computed(() => planning.latest.value?.value ?? null);
 export const plannedRequest = computed(() => planning.latest.value?.key ?? null);
+
+/** The plan, once the request has been planned or has failed to be. Null if another program is opened meanwhile. */
+export function settledPlan(): Promise<Plan | null> {
+  const asked = opening.peek();
+  return new Promise((resolve) => {
+    effect(function () {
+      if (planning.pending.value) return;
+      resolve(opening.peek() === asked ? plan.peek() : null);
+      this.dispose();
+    });
+  });
+}
 
 /** What was planned before the last edit, which totals are compared with. */
 export const beforeEdit = signal<{ key: PlanRequest; value: Plan } | null>(null);
@@ -159,6 +174,7 @@ function moveTo(next: PlanRequest, history: typeof edits.value, isTyping = false
   batch(() => {
     beforeEdit.value = planning.latest.value;
     activityProblem.value = null;
+    editRemark.value = "";
     edits.value = history;
     request.value = next;
   });

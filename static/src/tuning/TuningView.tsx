@@ -2,7 +2,7 @@ import type { TuningJob, TuningReport } from "../api/reports";
 import { JobChart } from "../charts/Chart";
 import { count, formatSeconds } from "../format";
 import { Figures } from "../parts/Figures";
-import { Progress } from "../parts/Progress";
+import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
 import { Funnel } from "./Funnel";
 import { isTrials, isTuning, isTuningStale, startTuning, trials, tuningJob } from "./state";
@@ -15,13 +15,17 @@ export function TuningView() {
     <div class="cards tuning-view">
       <section class="card" aria-label="Tuning">
         <Controls job={job} />
+        <OtherJobs besides={[job]} />
         {job?.error && (
           <p class="callout failure message" role="alert">
             <Sentence text={job.error} />
           </p>
         )}
-        {report && isTuningStale.value && (
-          <p class="callout warning">This is of an earlier plan. Its winners hold wherever a kernel is unchanged.</p>
+        {isTuningStale.value && (
+          <p class="callout warning">
+            The last tuning was of another plan, so its times no longer hold. Its winners do, wherever a kernel is
+            unchanged.
+          </p>
         )}
         {report && <Gains report={report} />}
         <p class="hint" role="status">
@@ -105,8 +109,11 @@ function statusOf(job: TuningJob | null): string {
   if (isTuning.value) return "Each winner is stored as it is confirmed, so cancelling keeps it.";
   const ending = job.state === "done" ? "Finished." : job.state === "cancelled" ? "Cancelled." : "Stopped.";
   if (!job.result?.before_seconds) return `${ending} Nothing was measured.`;
-  const winners = job.result.kernels.filter(({ trace }) => trace).length;
-  return winners
-    ? `${ending} Later runs use the stored winner of ${count(winners, "kernel")}. Times are sums over those below.`
-    : `${ending} No candidate was confirmed faster than its default schedule.`;
+  const winners = job.result.kernels.filter(({ trace }) => trace);
+  if (winners.length === 0) return `${ending} No candidate was confirmed faster than its default schedule.`;
+  const used = winners.filter(({ overridden_by }) => !overridden_by).length;
+  const use = used
+    ? `use the stored winner of ${count(used, "kernel")}`
+    : "use no winner, since you chose other implementations";
+  return `${ending} Later runs of this plan ${use}. Times are sums over those below.`;
 }

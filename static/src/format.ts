@@ -90,3 +90,10 @@ export function opNote({ name, op }: { name: string; op: string }): string {
   if (op === "annotate_sharding") return "annotation";
   return ending === kind ? "" : op;
 }
+
+/** A time or a count of FLOPs, marked as a lower bound if the plan has ops of unknown cost. */
+export const atLeast = (plan: { unpriced: readonly string[] } | null | undefined, text: string) =>
+  plan?.unpriced.length ? `≥ ${text}` : text;
+
+/** What a tensor's `local_bytes` is. */
+export const shareName = ({ uneven }: { uneven: boolean }) => (uneven ? "on the fullest device" : "per device");

@@ -49,7 +49,7 @@ def test_a_collective_shows_before_and_after(show):
     expect(row).to_contain_text("so each device has a partial sum")
     row.click()
     expect(pieces(explorer)).to_have_text(
-        ["partial sums on devices 0–3: [0:16, 0:32]", "copies on devices 0–3: [0:16, 0:32]"]
+        ["terms of a sum on devices 0–3: [0:16, 0:32]", "copies on devices 0–3: [0:16, 0:32]"]
     )
     expect(explorer.view.locator("pattern rect")).to_have_count(4)
     expect(explorer.inspector.get_by_role("heading", name="Collective")).to_be_visible()

@@ -48,6 +48,8 @@ export interface TensorDocument {
   local_shape: number[];
   bytes: number;
   local_bytes: number;
+  /** Whether some devices hold less than `local_shape` and `local_bytes`, which are those of the largest shard. */
+  uneven: boolean;
   annotated: boolean;
   /** The target, such as `llvm` or `cuda:0`. */
   device: string;
@@ -80,6 +82,8 @@ export interface Move {
   why: string;
   before: string;
   after: string;
+  /** What the terms in `before` are combined into: "sum", "maximum" and so on. */
+  partial: string | null;
   op: string;
   on: "result" | "operand";
   /** Only a transfer has these. */
@@ -122,6 +126,8 @@ export interface Totals {
   sent_bytes: number;
   weight_bytes: number;
   peak_bytes: number;
+  flops: number;
+  repeated_flops: number;
   seconds: number;
 }
 
@@ -153,6 +159,8 @@ export interface PlanDocument {
   collectives: Move[];
   transfers: Move[];
   totals: Totals;
+  /** Ops of unknown cost. With any, times and FLOPs are lower bounds. */
+  unpriced: string[];
   hardware: { name: string; memory_bytes: number };
   diagnostics: Diagnostic[];
   suggestions: Suggestion[];

@@ -11,6 +11,7 @@ export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { pl
     after: totals.after[field],
     format,
   });
+  const bound = plan.unpriced.length ? ", at least" : "";
   const figures = [
     {
       label: "Collectives",
@@ -21,14 +22,17 @@ export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { pl
     figure("Sent", "sent_bytes", formatBytes),
     figure("Weights", "weight_bytes", formatBytes),
     figure("Peak memory", "peak_bytes", formatBytes),
-    figure("Arithmetic", "flops", formatFlops),
-    figure("Predicted time", "seconds", formatSeconds),
+    figure(`Arithmetic${bound}`, "flops", formatFlops),
+    ...(totals.before.repeated_flops + totals.after.repeated_flops > 0
+      ? [figure("Repeated arithmetic", "repeated_flops", formatFlops)]
+      : []),
+    figure(`Predicted time${bound}`, "seconds", formatSeconds),
   ];
   return (
     <table class="data-table compared-totals" aria-label="Totals">
       <thead>
         <tr>
-          <th scope="col">Per device</th>
+          <th scope="col">Busiest device</th>
           <td class="name-cell extra" />
           {["Baseline", "This plan", "Change"].map((title) => (
             <th key={title} scope="col" class="number">

@@ -1,5 +1,5 @@
 import type { DeviceCost } from "../api/reports";
-import { formatBytes, formatCapacity, formatFlops } from "../format";
+import { atLeast, formatBytes, formatCapacity, formatFlops } from "../format";
 import { formatRuns } from "../plan/families";
 import type { Plan } from "../plan/plan";
 
@@ -47,7 +47,7 @@ export function DeviceTotals({ plan }: { plan: Plan & { per_device?: DeviceCost[
               </td>
               <td class={peak_bytes > capacity ? "number bad" : "number"}>{formatBytes(peak_bytes)}</td>
               <td class="number">{formatBytes(weight_bytes)}</td>
-              <td class="number">{formatFlops(flops)}</td>
+              <td class="number">{atLeast(plan, formatFlops(flops))}</td>
             </tr>
           ))}
         </tbody>

@@ -1,6 +1,6 @@
 import type { Totals } from "../api/documents";
 import type { FoundPlan, Job, SearchReport } from "../api/reports";
-import { count, formatBytes, formatCapacity, formatChange, formatSeconds, formatSizes } from "../format";
+import { atLeast, count, formatBytes, formatCapacity, formatChange, formatSeconds, formatSizes } from "../format";
 import { Figures } from "../parts/Figures";
 import { Dotted, Sentence } from "../parts/Sentence";
 import { planning } from "../state/store";
@@ -21,7 +21,7 @@ export function BestPlan({ report, index, state }: Props) {
     [
       label,
       <>
-        {format(best[field])}
+        {field === "seconds" ? atLeast(report, format(best[field])) : format(best[field])}
         {!isLoaded && <Change found={best} field={field} format={format} />}
       </>,
     ] as const;

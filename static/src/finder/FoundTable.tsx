@@ -1,6 +1,6 @@
 import type { SearchReport } from "../api/reports";
 import { searchMarker } from "../charts/Chart";
-import { formatBytes, formatSeconds, formatSizes } from "../format";
+import { atLeast, formatBytes, formatSeconds, formatSizes } from "../format";
 import { useArrowKeys } from "../parts/useArrowKeys";
 import { Change } from "./BestPlan";
 import { loadedIndex, loadFound } from "./state";
@@ -29,7 +29,7 @@ export function FoundTable({ report }: { report: SearchReport }) {
       {rows.map(([index, found]) => {
         const [isLoaded, marker] = [index === loadedIndex.value, searchMarker(index)];
         const mesh = formatSizes(found.mesh) || "1 device";
-        const [time, memory] = [formatSeconds(found.seconds), formatBytes(found.peak_bytes)];
+        const [time, memory] = [atLeast(report, formatSeconds(found.seconds)), formatBytes(found.peak_bytes)];
         const remark = index === report.best ? "fastest that fits" : found.fits ? "" : "over the limit";
         return (
           // biome-ignore lint/a11y/useKeyWithClickEvents: the clicks of the row's button arrive here too

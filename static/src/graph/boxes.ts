@@ -125,7 +125,8 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
   const rows = operands.slice(0, MAX_OPERAND_ROWS);
   const produced = asProduced(plan, tensor);
   const label = rows.length ? `result ${produced.placement}` : produced.placement;
-  rows.push({ kind: "result", label: produced.placement === "P" ? "partial sum" : label, tensor: produced });
+  const partial = `partial ${tensor.movesAfter[0]?.partial ?? "result"}`;
+  rows.push({ kind: "result", label: produced.placement === "P" ? partial : label, tensor: produced });
 
   const title = relativeName(tensor.name, parent.path);
 

@@ -1,7 +1,7 @@
 import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
-import { isPartial, type Plan, type Tensor } from "../plan/plan";
+import type { Plan, Tensor } from "../plan/plan";
 import { tab } from "../state/store";
 import { Shards } from "./Shards";
 
@@ -18,11 +18,11 @@ export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; te
           <dd>{formatShape(tensor.shape)}</dd>
           <dt>Before</dt>
           <dd>
-            {move.before} {isPartial(move.before) && "(partial sum)"}
+            {move.before} {move.partial && `(partial ${move.partial})`}
           </dd>
           <dt>After</dt>
           <dd>{move.after}</dd>
-          <dt>Sent per device</dt>
+          <dt>Busiest device sends</dt>
           <dd>{formatBytes(move.sent_bytes)}</dd>
           <dt>Predicted time</dt>
           <dd>{formatSeconds(move.seconds)}</dd>

@@ -2,6 +2,7 @@ import { count } from "../format";
 import { Sentence } from "../parts/Sentence";
 import { isSplit, type Plan } from "../plan/plan";
 import { addRules } from "../state/editing";
+import { planning } from "../state/store";
 import { MoveList } from "./MoveList";
 
 /** What the inspector shows while nothing is selected. */
@@ -26,7 +27,12 @@ export function PlanSummary({ plan }: { plan: Plan }) {
               <p>
                 <Sentence text={message} />
               </p>
-              <button type="button" class="button small" onClick={() => addRules(shard)}>
+              <button
+                type="button"
+                class="button small"
+                disabled={!planning.current.value}
+                onClick={() => addRules(shard)}
+              >
                 Apply
               </button>
             </div>
@@ -67,7 +73,7 @@ function Legend() {
         <dt>
           <span class="placement">P</span>
         </dt>
-        <dd>A partial sum, until its collective.</dd>
+        <dd>A partial result, such as one term of a sum, until its collective.</dd>
       </dl>
     </section>
   );

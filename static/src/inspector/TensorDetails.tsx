@@ -38,9 +38,9 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
         <h3>What each device holds</h3>
         {tab.value !== "sharding" && <Shards plan={plan} tensor={tensor} />}
         <dl class="facts">
-          <dt>Local shape</dt>
+          <dt>{tensor.uneven ? "Largest shape" : "Local shape"}</dt>
           <dd>{formatShape(tensor.local_shape)}</dd>
-          <dt>Per device</dt>
+          <dt>{tensor.uneven ? "Fullest device" : "Per device"}</dt>
           <dd>
             {formatBytes(tensor.local_bytes)} of {formatBytes(tensor.bytes)}
           </dd>

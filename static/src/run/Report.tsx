@@ -28,6 +28,8 @@ export function Findings({ report }: { report: RunReport }) {
       <p class="muted">
         The sharded program ran on the server, on <code>{report.targets.join(", ")}</code>, and was compared with an
         unsharded NumPy reference.
+        {report.comparison === "steps" &&
+          " Since 16-bit rounding adds up, every step was compared by itself, on the operands that the run gave it."}
       </p>
       {difference && (
         <p class="callout failure">
@@ -109,15 +111,18 @@ function RunFile({ id, kind, ...names }: { id: string; kind: "outputs" | "trace"
 
 function Output({ output }: { output: RunOutput }) {
   const hasMore = output.shape.reduce((product, size) => product * size, 1) > output.preview.length;
+  const isClose = output.max_error !== null && output.max_error <= output.tolerance;
+  const verdict = output.matches ? "✓ matches" : isClose ? "✗ follows a wrong step" : "✗ differs";
   return (
     <div class="output">
       <h4>
         <TensorLink name={output.name} isFull />
-        <span class={output.matches ? "good" : "bad"}>{output.matches ? "✓ matches" : "✗ differs"}</span>
+        <span class={output.matches ? "good" : "bad"}>{verdict}</span>
       </h4>
       <p class="muted">
         {output.dtype} {formatShape(output.shape)} · largest error {formatError(output.max_error)}, tolerance{" "}
         {formatError(output.tolerance)}
+        {output.drift !== output.max_error && ` in its own step · ${formatError(output.drift)} apart end to end`}
       </p>
       {!output.all_finite && <p class="bad">This output holds NaN or infinity, so the comparison says less.</p>}
       <code class="preview">{[...output.preview, ...(hasMore ? ["…"] : [])].join("  ")}</code>

@@ -50,7 +50,7 @@ function Tables({ plan }: { plan: Plan }) {
             shardingTable.value = name;
           }}
         />
-        {table === "collectives" && <span class="hint extra">Per device, over all layers</span>}
+        {table === "collectives" && <span class="hint extra">Sent by the busiest device of each, over all layers</span>}
       </div>
       <div class="table-scroller" key={table}>
         {table === "tensors" && <TensorTable plan={plan} />}

@@ -1,5 +1,5 @@
 import { useMemo, useRef } from "preact/hooks";
-import { formatBytes, formatShape, moveName, moveTitle } from "../format";
+import { formatBytes, formatShape, moveName, moveTitle, shareName } from "../format";
 import { Segmented } from "../parts/Segmented";
 import { useSize } from "../parts/useSize";
 import type { Plan, Tensor } from "../plan/plan";
@@ -35,7 +35,7 @@ export function Stage({ height }: { height: number }) {
     : [
         `${tensor.dtype} ${formatShape(tensor.shape)}`,
         tensor.placement,
-        `${formatBytes(tensor.local_bytes)} per device`,
+        `${formatBytes(tensor.local_bytes)} ${shareName(tensor)}`,
       ];
   return (
     <section class="stage" aria-label="Shards">

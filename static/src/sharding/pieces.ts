@@ -10,6 +10,8 @@ const MOST_STRIPES = 96;
 export interface Side {
   title: string;
   placement: string;
+  /** What its terms are combined into, if it is a partial result. */
+  partial?: string | null;
   mesh: Mesh;
   shards: Shard[];
 }

@@ -20,11 +20,13 @@ export function sidesOf(plan: Plan, tensor: Tensor, explained: Explanation | nul
   return [
     {
       ...before,
+      partial: move.partial,
       title: changesTarget ? `On ${move.from_device}` : "Before",
       mesh: holding(move.from_mesh, before.shards[0]?.device),
     },
     {
       ...after,
+      partial: move.partial,
       title: changesTarget ? `On ${move.to_device}` : "After",
       mesh: holding(move.to_mesh, after.shards[0]?.device),
     },

@@ -33,7 +33,7 @@ const TENSOR_COLUMNS: Column<Tensor>[] = [
     cell: ({ first }) => <Placement text={first.placement} />,
   },
   {
-    title: "Per device",
+    title: "Largest shard",
     class: "number",
     sortBy: ({ first }) => first.local_bytes,
     cell: ({ first }) => formatBytes(first.local_bytes),

@@ -1,4 +1,5 @@
-import { count, countMoves, formatBytes, formatCapacity, formatSeconds, HARDWARE_NAMES } from "../format";
+import { useMemo } from "preact/hooks";
+import { atLeast, count, countMoves, formatBytes, formatCapacity, formatSeconds, HARDWARE_NAMES } from "../format";
 import type { Plan } from "../plan/plan";
 import { verdictOf } from "../run/verdict";
 import { isRunStale } from "../state/running";
@@ -20,6 +21,11 @@ function Totals({ plan, before }: { plan: Plan; before: Plan }) {
   const { totals, hardware, collectives, transfers } = plan;
   const kinds = new Set(collectives.map(({ kind }) => kind)).size;
   const overflows = totals.peak_bytes > hardware.memory_bytes;
+  const isEven = useMemo(
+    () => plan.meshes.length === 1 && ![...plan.tensors.values()].some(({ uneven }) => uneven),
+    [plan],
+  );
+  const repeated = totals.repeated_flops / totals.flops;
   const figure = (field: keyof Plan["totals"], format: (value: number) => string) => ({
     text: format(totals[field]),
     change: totals[field] - before.totals[field],
@@ -41,19 +47,38 @@ function Totals({ plan, before }: { plan: Plan; before: Plan }) {
           format={String}
         />
       )}
-      <Total label="sent per device" {...figure("sent_bytes", formatBytes)} />
-      <Total label="weights per device" {...figure("weight_bytes", formatBytes)} />
+      <Total label={isEven ? "sent per device" : "sent, busiest device"} {...figure("sent_bytes", formatBytes)} />
+      <Total
+        label={isEven ? "weights per device" : "weights, fullest device"}
+        {...figure("weight_bytes", formatBytes)}
+      />
       <Total
         label={`peak memory, ${overflows ? "more than" : "of"} ${formatCapacity(hardware.memory_bytes)}`}
         isBad={overflows}
         {...figure("peak_bytes", formatBytes)}
       />
       <Total
-        label={`predicted on ${HARDWARE_NAMES.get(hardware.name) ?? hardware.name}`}
+        label={`predicted on ${HARDWARE_NAMES.get(hardware.name) ?? hardware.name}${withoutUnpriced(plan)}`}
         {...figure("seconds", formatSeconds)}
+        text={atLeast(plan, formatSeconds(totals.seconds))}
       />
+      {totals.repeated_flops > 0 && (
+        <Total
+          label="of the work is repeated"
+          text={repeated < 0.01 ? "under 1%" : percent(repeated)}
+          change={0}
+          format={percent}
+          isBad={repeated >= 0.1}
+        />
+      )}
     </>
   );
+}
+
+const percent = (share: number) => `${Math.min(99, Math.round(100 * share))}%`;
+
+function withoutUnpriced({ unpriced: [first, ...others] }: Plan): string {
+  return first ? `, without ${first}${others.length ? ` and ${others.length} more` : ""}` : "";
 }
 
 interface TotalProps {

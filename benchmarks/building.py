@@ -19,8 +19,8 @@ def measure(side, path):
         start = time.perf_counter()
         onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     else:
+        import axiscope.api.building
         import axiscope.backends.llvm.device
-        import axiscope.building
         import axiscope.frontends.onnx
 
         start = time.perf_counter()

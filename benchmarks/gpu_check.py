@@ -15,12 +15,12 @@ import time
 from gpu_timing import time_kernels
 
 import axiscope
+from axiscope.api.request import parse_request
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
-from axiscope.request import parse_request
-from axiscope.sharding.hardware import available_cores
+from axiscope.system.machine import available_cores
 from axiscope.targets.backend import Workload
 from cuda.forms import BACKEND, LARGER_OPS, larger_operands
 from op_cases import CASES, Case, assert_matches

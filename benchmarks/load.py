@@ -22,7 +22,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from axiscope_web.memory import family, held_bytes
+from axiscope_web.workers.memory import family, held_bytes
 
 TOKEN = os.urandom(16).hex()
 PAUSE_SECONDS = 0.5  # between one client's actions, on average
@@ -42,7 +42,7 @@ class Server:
         settings = {name: value for name, value in os.environ.items() if not name.startswith("AXISCOPE_")}
         settings |= {"AXISCOPE_DATA_DIR": str(folder / "data"), "AXISCOPE_TOKEN": TOKEN, "TMPDIR": str(folder)}
         settings["AXISCOPE_MAX_REQUESTS_PER_MINUTE"] = "1000000"  # all the clients have one address
-        command = [sys.executable, "-m", "axiscope_web", "serve", "--port", "0"]
+        command = [sys.executable, "-m", "axiscope_cli", "serve", "--port", "0"]
         with (folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 command, env=settings, stdout=subprocess.PIPE, stderr=log, start_new_session=True

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from timing import race
 
 import axiscope
-from axiscope.sharding.hardware import available_cores
+from axiscope.system.machine import available_cores
 
 SHAPES = {
     "MiniLM query": (128, 384, 384),

@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from timing import race
 
 import axiscope
-from axiscope.sharding.hardware import available_cores
+from axiscope.system.machine import available_cores
 
 TOKENS = 128
 MINILM_RULES = {"*.query.weight": "S[1]", "*.intermediate.dense.weight": "S[1]"}

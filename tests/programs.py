@@ -6,7 +6,7 @@ import numpy as np
 
 import axiscope
 from axiscope.examples import list_examples
-from axiscope.frontends.builder import GraphBuilder
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement

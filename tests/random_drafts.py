@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.builder import GraphBuilder
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.types import FLOATS, TensorType
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_form, evaluate_op

@@ -1,1 +1,1 @@
-"""Axiscope's service and command line. Their public faces are HTTP and `axiscope`; no Python name here is public."""
+"""Axiscope's service. Its public faces are HTTP and `python -m axiscope_web.backup`; no Python name here is public."""

@@ -6,10 +6,11 @@ from typing import Any
 from apiflask import APIFlask
 from werkzeug.middleware.proxy_fix import ProxyFix
 
-from axiscope_web import bodies, problems, security
-from axiscope_web.pages import VERSION, pages
-from axiscope_web.rates import RateLimit
-from axiscope_web.routes import api
+from axiscope_web.access import bodies, security
+from axiscope_web.access.rates import RateLimit
+from axiscope_web.routes import exports, jobs, links, listings, plans, problems, uploads  # noqa: F401  (each adds its routes)
+from axiscope_web.routes.blueprint import api
+from axiscope_web.routes.pages import VERSION, pages
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
 

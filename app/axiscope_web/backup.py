@@ -8,9 +8,9 @@ from pathlib import Path
 import typer
 
 from axiscope import AxiscopeError
-from axiscope.storage import data_directory
-from axiscope_web.store import DATABASE, Store
-from axiscope_web.uploads import flush, is_intact
+from axiscope.system.storage import data_directory
+from axiscope_web.storage.store import DATABASE, Store
+from axiscope_web.storage.uploads import flush, is_intact
 
 
 def back_up(source: Path, destination: Path) -> list[str]:

@@ -17,15 +17,16 @@ from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import ThreadWorker
 
 from axiscope import AxiscopeError
-from axiscope.storage import data_directory
-from axiscope_web import logs, request_log
+from axiscope.system.storage import data_directory
+from axiscope_web import logs
+from axiscope_web.access.security import is_loopback, token_for
 from axiscope_web.app import create_app
-from axiscope_web.caches import keep_trimming
-from axiscope_web.memory import give_freed_memory_back
-from axiscope_web.security import is_loopback, token_for
+from axiscope_web.routes import request_log
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
-from axiscope_web.uploads import delete_partial_uploads
+from axiscope_web.storage.caches import keep_trimming
+from axiscope_web.storage.uploads import delete_partial_uploads
+from axiscope_web.workers.memory import give_freed_memory_back
 
 SPARE_THREADS = 44  # so that links open while other requests wait for planners, kernels or their own bodies
 GRACE_SECONDS = 20  # for the requests in flight at SIGTERM

@@ -2,12 +2,12 @@
 
 from flask import current_app
 
-from axiscope.storage import data_directory
-from axiscope_web.jobs import JobQueue
-from axiscope_web.listings import Listings
-from axiscope_web.planners import Planners
+from axiscope.system.storage import data_directory
 from axiscope_web.settings import Settings
-from axiscope_web.store import Store
+from axiscope_web.storage.store import Store
+from axiscope_web.workers.jobs import JobQueue
+from axiscope_web.workers.listings import Listings
+from axiscope_web.workers.planners import Planners
 
 
 class Service:

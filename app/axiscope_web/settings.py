@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import PydanticCustomError
 
 from axiscope import AxiscopeError
-from axiscope_web.memory import machine_bytes
+from axiscope_web.workers.memory import machine_bytes
 
 MEBIBYTE = 1 << 20
 GIBIBYTE = 1 << 30

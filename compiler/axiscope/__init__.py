@@ -1,8 +1,8 @@
 """Axiscope: plan, explain, compile and run sharded tensor programs."""
 
+from axiscope.api.planning import Plan, annotate_device_placement, plan, tune
+from axiscope.api.searching import search
 from axiscope.errors import AxiscopeError
-from axiscope.planning import Plan, annotate_device_placement, plan, tune
-from axiscope.searching import search
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.targets.generic import generic_func
 from axiscope.targets.strategies import TempOpStrategy, op_strategy

@@ -11,7 +11,7 @@ import onnx
 from playwright.sync_api import expect
 
 import axiscope
-from axiscope.planning import export_file
+from axiscope.api.planning import export_file
 from browser.accessibility import findings
 from browser.explorer import MLP, SPLIT_MLP, chain_script, model_bytes
 

@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 import axiscope
-from axiscope_web.wording import format_bytes, format_seconds
+from axiscope.system.wording import format_bytes, format_seconds
 from browser.accessibility import findings
 from browser.explorer import MLP
 

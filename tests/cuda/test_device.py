@@ -18,7 +18,7 @@ from axiscope.kernels.gpu_strategy import Tile, tiled_by
 from axiscope.ops import form_of
 from axiscope.targets.backend import Buffer, Call, IndexFault, process_is_spent
 from axiscope_web.settings import Settings
-from axiscope_web.worker import Bounds, Worker
+from axiscope_web.workers.worker import Bounds, Worker
 from cuda.forms import BACKEND, matmul_form, matmul_reference, op_form, schedules, whole_numbers
 from cuda.worker_task import fail_on_a_stand_in
 from programs import assert_right, plan, script

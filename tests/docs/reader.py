@@ -32,7 +32,7 @@ class Reader:
             if path := shutil.which(name):
                 (tools / name).symlink_to(path)
         refusal = """[ "$1" = serve ] && { echo 'Mark this block "not run".' >&2; exit 1; }"""
-        self._add_tool("axiscope", f'{refusal}\nexec {shlex.quote(sys.executable)} -m axiscope_web "$@"')
+        self._add_tool("axiscope", f'{refusal}\nexec {shlex.quote(sys.executable)} -m axiscope_cli "$@"')
 
     def follow(self, block):
         code = block.code

@@ -7,9 +7,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import axiscope
-from axiscope.frontends.builder import GraphBuilder
+from axiscope.api.planning import export_file
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.types import TensorType
-from axiscope.planning import export_file
 from export.plans import BERT, ODD_NAMES, REQUESTS, planned
 from programs import assert_right, kinds, placements, plan, plan_graph, script
 from random_placements import random_plan

@@ -10,9 +10,9 @@ import pytest
 from onnx import numpy_helper, parser
 
 import axiscope
+from axiscope.api.planning import export_file
 from axiscope.export import onnx as onnx_export
 from axiscope.export.onnx_specs import spec_of
-from axiscope.planning import export_file
 from export.plans import BERT, ODD_NAMES, indices, planned
 from programs import assert_right, kinds, placements
 from random_placements import random_plan

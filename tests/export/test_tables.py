@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import axiscope
+from axiscope.api.planning import export_file
 from axiscope.export import FORMATS
-from axiscope.planning import export_file
 from export.plans import GPT2, LLAMA, ODD_NAMES, PHI3, REQUESTS, assert_padded, planned, preset, shares
 from programs import plan, script
 from random_placements import random_plan

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import axiscope
-from axiscope.loading import load_program
-from axiscope.request import ProgramSource
-from axiscope.storage import upload_path
+from axiscope.api.loading import load_program
+from axiscope.api.request import ProgramSource
+from axiscope.system.storage import upload_path
 
 CHECKPOINTS = Path(__file__).with_name("checkpoints")
 EXPECTED = json.loads((CHECKPOINTS / "expected.json").read_text())

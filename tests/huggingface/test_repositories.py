@@ -9,10 +9,10 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
+from axiscope.api.loading import needs_download
+from axiscope.api.request import ProgramSource
 from axiscope.frontends import hub as hub_module
 from axiscope.frontends.hub import FetchError, resolve_commit
-from axiscope.loading import needs_download
-from axiscope.request import ProgramSource
 from huggingface.cases import CHECKPOINTS, DIMS, assert_logits, config_of, program_of
 from huggingface.hubs import TOKEN, running_hub
 

@@ -7,7 +7,7 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.storage import upload_path
+from axiscope.system.storage import upload_path
 from huggingface.cases import CHECKPOINTS, copy_of, program_of, uploaded
 from huggingface.hubs import running_hub
 

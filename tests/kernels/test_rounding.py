@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.huggingface import forms
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.types import TensorType
 from programs import plan, plan_graph, script
 

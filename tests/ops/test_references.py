@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.builder import GraphBuilder
 from axiscope.ir.arithmetic import add, cast, multiply, reduce, subtract, variable
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.expression import Load
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.graph import Span

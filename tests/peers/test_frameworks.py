@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import axiscope
-from axiscope.planning import export_file
+from axiscope.api.planning import export_file
 from export.plans import LLAMA, REQUESTS, assert_padded, planned, preset, shares
 from peers.cases import assert_close, predicted, write_case
 

@@ -24,7 +24,7 @@ from runtime.checkpoints import IDS, write_gpt2
 
 LOOKUP = script("y = R.take(table, ids, axis=0)\nreturn y", ids=(4,), table=(8, 4))
 TABLE = np.arange(32, dtype="float32").reshape(8, 4)
-AXISCOPE = [sys.executable, "-m", "axiscope_web"]
+AXISCOPE = [sys.executable, "-m", "axiscope_cli"]
 
 
 def is_running(pid):

@@ -8,8 +8,8 @@ import pytest
 import axiscope
 from axiscope import AxiscopeError
 from axiscope.errors import did_you_mean
-from axiscope.frontends import builder
 from axiscope.frontends.script import MAX_CHARACTERS, emitter, read_script, source
+from axiscope.ir import builder
 from script.scripts import floats, function, nest, refusal
 
 X = floats(4, 6)

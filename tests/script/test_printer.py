@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.onnx.reader import read_onnx
 from axiscope.frontends.script import read_script
 from axiscope.ir.arithmetic import add, cast, checked, multiply, subtract
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.expression import Load
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.graph import Annotation, Program

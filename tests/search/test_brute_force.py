@@ -6,7 +6,7 @@ import pytest
 
 import axiscope
 from axiscope.ir.placement import Placement
-from axiscope.sharding.cost import device_costs, predicted_seconds
+from axiscope.prediction.cost import device_costs, predicted_seconds
 from programs import script
 
 # No floor under a kernel's time, so that every choice shows, and links at which splitting is a close call.

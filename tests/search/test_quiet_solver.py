@@ -6,8 +6,8 @@ import threading
 
 import numpy as np
 
-from axiscope.autosharding.integer_program import Goal, IntegerProgram
-from axiscope.autosharding.quiet import quiet_solver
+from axiscope.search.integer_program import Goal, IntegerProgram
+from axiscope.search.quiet import quiet_solver
 
 C = ctypes.CDLL(None)
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import axiscope
-from axiscope.autosharding.folding import fold
-from axiscope.autosharding.meshes import mesh_shapes
-from axiscope.searching import find_plans
+from axiscope.api.searching import find_plans
+from axiscope.search.meshes import mesh_shapes
+from axiscope.search.shortening import fold
 from programs import assert_right, placements, script
 
 MLP = {"program": {"example": "mlp"}, "dims": {"tokens": 4096, "model": 4096, "ffn": 16384}, "mesh": {"tp": 4}}

@@ -3,7 +3,7 @@
 import pytest
 
 import axiscope
-from axiscope_web.charts.traffic import traffic_chart
+from axiscope_web.pictures.charts.traffic import traffic_chart
 from programs import plan, script
 
 MATMUL = script("y = R.matmul(x, w)\nreturn y", x=(8, 16), w=(16, 32))

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from axiscope.backends.vulkan import VulkanBackend
-from axiscope.frontends.builder import GraphBuilder
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.types import DTYPES, TensorType
 from axiscope.targets.backend import Buffer, Call, Workload
 

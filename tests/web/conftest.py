@@ -1,10 +1,10 @@
 import pytest
 
-from axiscope_web import answers, planners
 from axiscope_web.app import create_app
-from axiscope_web.recent import Recent
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
+from axiscope_web.workers import answers, planners
+from axiscope_web.workers.recent import Recent
 from web.workers import WorkerInProcess
 
 

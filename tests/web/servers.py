@@ -10,7 +10,7 @@ import time
 import urllib.error
 import urllib.request
 
-COMMAND = [sys.executable, "-m", "axiscope_web"]
+COMMAND = [sys.executable, "-m", "axiscope_cli"]
 WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

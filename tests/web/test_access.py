@@ -9,7 +9,7 @@ import huggingface_hub.constants
 import pytest
 
 from axiscope import AxiscopeError
-from axiscope_web import security
+from axiscope_web.access import security
 from axiscope_web.settings import Settings
 from web.cases import MLP, MLP_REQUEST, TINY_LLAMA, problem
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from axiscope import AxiscopeError
-from axiscope_web.archives import read_arrays, write_arrays
+from axiscope.api.archives import read_arrays, write_arrays
 from web.cases import npz_bytes
 
 

@@ -9,11 +9,11 @@ import pytest
 from typer.testing import CliRunner
 
 import axiscope
-from axiscope import searching
+from axiscope.api import searching
+from axiscope.api.planning import export_file
 from axiscope.examples import list_examples
-from axiscope.planning import export_file
-from axiscope_web.cli.arguments import build_request, parse_bytes
-from axiscope_web.cli.commands import commands
+from axiscope_cli.arguments import build_request, parse_bytes
+from axiscope_cli.commands import commands
 from runtime.checkpoints import write_gpt2
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, mlp_inputs, mlp_output
 

@@ -11,10 +11,10 @@ import typer
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from axiscope_web import documents
-from axiscope_web.cli.commands import commands
-from axiscope_web.memory import machine_bytes
+from axiscope_cli.commands import commands
+from axiscope_web.routes import documents
 from axiscope_web.settings import Settings, variable_name
+from axiscope_web.workers.memory import machine_bytes
 from web.cases import MLP_REQUEST
 
 ROOT = Path(__file__).parent.parent.parent

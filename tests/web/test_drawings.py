@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from axiscope_web import drawings
-from axiscope_web.cli.commands import commands
-from axiscope_web.drawings.layout import Frame, Node, lay_out
+from axiscope_cli.commands import commands
+from axiscope_web.pictures import drawings
+from axiscope_web.pictures.drawings.layout import Frame, Node, lay_out
 from random_placements import random_plan
 from web.cases import (
     BERT,

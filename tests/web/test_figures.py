@@ -7,7 +7,7 @@ import re
 import plotly.io
 import pytest
 
-from axiscope_web.charts import search, timeline_chart, traffic_chart
+from axiscope_web.pictures.charts import search, timeline_chart, traffic_chart
 from web.cases import LLAMA_REQUEST, MARKUP, MLP_REQUEST, marked_up_request, upload
 
 KINDS = ["memory", "traffic", "roofline"]

@@ -12,8 +12,8 @@ import onnxruntime
 import pytest
 
 import axiscope
-from axiscope_web import tasks
 from axiscope_web.settings import Settings
+from axiscope_web.workers import tasks
 from web.cases import (
     BERT,
     BERT_RULES,

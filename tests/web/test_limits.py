@@ -13,9 +13,10 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope_web import bodies, memory, rates, tasks
+from axiscope_web.access import bodies, rates
 from axiscope_web.settings import MEBIBYTE, Settings
-from axiscope_web.worker import Bounds, LimitError, Worker
+from axiscope_web.workers import memory, tasks
+from axiscope_web.workers.worker import Bounds, LimitError, Worker
 from huggingface.cases import CHECKPOINTS
 from huggingface.hubs import running_hub
 from huggingface.test_repositories import onnx_files

@@ -7,7 +7,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import axiscope
-from axiscope_web import listings
+from axiscope_web.workers import listings
 from web.cases import BROKEN, MLP_REQUEST, problem
 
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 
 import axiscope
-from axiscope_web import memory, planners
 from axiscope_web.settings import MEBIBYTE
+from axiscope_web.workers import memory, planners
 from web.cases import MLP, MLP_REQUEST, problem
 from web.servers import wait_for
 

@@ -8,9 +8,9 @@ import onnx
 import pytest
 
 import axiscope
+from axiscope.api.planning import export_file
 from axiscope.export import FORMATS
-from axiscope.planning import export_file
-from axiscope_web.recent import Recent
+from axiscope_web.workers.recent import Recent
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, ORDERED_REQUEST, TINY_LLAMA, problem, upload
 
 

@@ -4,7 +4,7 @@ import fcntl
 
 import huggingface_hub.constants
 
-from axiscope_web import listings, tasks
+from axiscope_web.workers import listings, tasks
 from web.workers import WorkerInProcess
 
 

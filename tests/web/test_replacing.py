@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import pytest
 from typer.testing import CliRunner
 
-from axiscope.storage import replacing
-from axiscope_web.cli.commands import commands
+from axiscope.system.storage import replacing
+from axiscope_cli.commands import commands
 from huggingface.cases import CHECKPOINTS
 from programs import script
 

@@ -21,7 +21,7 @@ import pytest
 
 from axiscope import AxiscopeError
 from axiscope_web.backup import back_up
-from axiscope_web.store import ROW_BYTES, Store
+from axiscope_web.storage.store import ROW_BYTES, Store
 from huggingface.hubs import running_hub
 from web.cases import TINY_LLAMA, mlp_inputs, mlp_output, problem
 

@@ -14,12 +14,13 @@ import pytest
 from typer.testing import CliRunner
 
 import axiscope
+from axiscope.api import tuning
 from axiscope.runtime.listing import distinct_kernels
 from axiscope.targets.records import save_record
 from axiscope.tuning import tuner
-from axiscope_web import charts, tuning
-from axiscope_web.cli.commands import commands
-from axiscope_web.store import Store
+from axiscope_cli.commands import commands
+from axiscope_web.pictures import charts
+from axiscope_web.storage.store import Store
 from web.cases import BROKEN, MARKUP, MLP, problem
 from web.servers import COMMAND, wait_for
 from web.test_jobs import ended, submit

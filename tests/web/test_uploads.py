@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from axiscope_web.caches import trim_caches
+from axiscope_web.storage.caches import trim_caches
 from web.cases import MLP, problem, upload
 
 

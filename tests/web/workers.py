@@ -2,7 +2,7 @@
 
 import pickle
 
-from axiscope_web.worker_loop import attempt
+from axiscope_web.workers.worker_loop import attempt
 
 
 class WorkerInProcess:

@@ -8,10 +8,11 @@ from apiflask import FileSchema
 from flask import Response, send_file
 
 from axiscope.export import FORMATS
-from axiscope_web import answers, documents
+from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
 from axiscope_web.routes.plans import ask_planner
 from axiscope_web.service import current_service
+from axiscope_web.workers import answers
 
 
 @api.post("/exports/<format>")

@@ -6,11 +6,13 @@ from pathlib import Path
 from apiflask import FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
+from axiscope.api import tuning
 from axiscope.runtime.timeline import chrome_trace
-from axiscope.sharding.hardware import available_cores
-from axiscope_web import charts, documents, tuning
-from axiscope_web.documents import Json
+from axiscope.system.machine import available_cores
+from axiscope_web.pictures import charts
+from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
+from axiscope_web.routes.documents import Json
 from axiscope_web.service import current_service
 
 

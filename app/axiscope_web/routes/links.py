@@ -2,11 +2,11 @@
 
 from flask import abort, url_for
 
-from axiscope_web import documents
-from axiscope_web.documents import Json
-from axiscope_web.links import save_link
+from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
+from axiscope_web.routes.documents import Json
 from axiscope_web.service import current_service
+from axiscope_web.storage.links import save_link
 
 
 @api.post("/links")

@@ -3,9 +3,9 @@
 from flask import Response
 
 from axiscope.examples import list_examples
-from axiscope_web import documents
-from axiscope_web.documents import Json
+from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
+from axiscope_web.routes.documents import Json
 from axiscope_web.service import current_service
 
 

@@ -6,10 +6,13 @@ from functools import partial
 from apiflask import FileSchema
 from flask import Response
 
-from axiscope_web import answers, documents, drawings, security
-from axiscope_web.documents import Json
+from axiscope_web.access import security
+from axiscope_web.pictures import drawings
+from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
+from axiscope_web.routes.documents import Json
 from axiscope_web.service import current_service
+from axiscope_web.workers import answers
 
 SVG = "image/svg+xml"
 

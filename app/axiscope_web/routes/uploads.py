@@ -1,10 +1,10 @@
 """The route that stores a file."""
 
-from axiscope_web import documents
-from axiscope_web.documents import Json
+from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
+from axiscope_web.routes.documents import Json
 from axiscope_web.service import current_service
-from axiscope_web.uploads import find_upload, save_upload
+from axiscope_web.storage.uploads import find_upload, save_upload
 
 
 @api.post("/uploads")

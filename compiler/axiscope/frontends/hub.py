@@ -2,7 +2,7 @@
 
 Only a 404 means that a file does not exist. Any other failure is a `FetchError`.
 
-To pin a link, see `resolve_commit`. Whether a request downloads anything is `axiscope.loading.needs_download`.
+To pin a link, see `resolve_commit`. Whether a request downloads anything is `axiscope.api.loading.needs_download`.
 """
 
 import re

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from axiscope.errors import AxiscopeError
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node, Program
-from axiscope.kernels.fusion import Group, fused_form
-from axiscope.kernels.merging import kernel_groups
+from axiscope.passes.fusion import Group, fused_form
+from axiscope.passes.merging import kernel_groups
 from axiscope.runtime.executable import HELPER, Communicate, Executable, Launch, Load, Shards, Site
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.targets.backend import Backend, Buffer, Call, Kernel, Workload

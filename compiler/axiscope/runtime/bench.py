@@ -13,7 +13,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Const, checks_in
 from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
 from axiscope.kernels.attention import OnlineSchedule, recognise, useful_flops
-from axiscope.kernels.fusion import Group
+from axiscope.passes.fusion import Group
 from axiscope.runtime.assembly import launches
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, Site
@@ -21,8 +21,8 @@ from axiscope.runtime.executor import Executor
 from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
 from axiscope.runtime.tolerances import TOLERANCES, compare
-from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.sharding.reasons import byte_size
+from axiscope.system.machine import HOST_MEMORY, available_cores
 from axiscope.targets.backend import Buffer, Workload
 from axiscope.targets.target import Target
 

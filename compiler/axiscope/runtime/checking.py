@@ -12,16 +12,16 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Load
 from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.types import DTYPES, FLOATS, Array, working_dtype
-from axiscope.kernels.fusion import Group
-from axiscope.kernels.merging import kernel_groups
 from axiscope.ops.reference import evaluate_graph
+from axiscope.passes.fusion import Group
+from axiscope.passes.merging import kernel_groups
 from axiscope.runtime.engine import Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
 from axiscope.runtime.rounding import follow
 from axiscope.runtime.timeline import chrome_trace
 from axiscope.runtime.tolerances import Distance, compare, compare_rows, tolerance_of
-from axiscope.sharding.hardware import available_cores
 from axiscope.sharding.legalize import ShardedProgram
+from axiscope.system.machine import available_cores
 
 PREVIEW_VALUES = 6
 REPEATED_SECONDS = 1.0  # a shorter run is timed again, once its memory has been touched

@@ -7,8 +7,8 @@ from typing import TypeVar
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.types import Array
 from axiscope.runtime.routing import combine, gather, messages, scatter
-from axiscope.sharding.hardware import available_cores
 from axiscope.sharding.redistribute import REDUCING, Exchange
+from axiscope.system.machine import available_cores
 
 Item = TypeVar("Item")
 

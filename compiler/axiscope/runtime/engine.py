@@ -12,6 +12,7 @@ import numpy as np
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.types import DTYPES, Array, Shape
+from axiscope.prediction.cost import device_costs
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, writes
@@ -20,11 +21,10 @@ from axiscope.runtime.inputs import bind_inputs, parameters
 from axiscope.runtime.loader import ShardFolder, ShardLoader
 from axiscope.runtime.processors import Processors
 from axiscope.runtime.timeline import Event
-from axiscope.sharding.cost import device_costs
-from axiscope.sharding.hardware import HOST_MEMORY, available_cores
 from axiscope.sharding.legalize import ShardedProgram, verify_sharded
 from axiscope.sharding.loads import Loader
 from axiscope.sharding.reasons import byte_size
+from axiscope.system.machine import HOST_MEMORY, available_cores
 from axiscope.targets.backend import Buffer
 
 MAX_THREADS = 1024

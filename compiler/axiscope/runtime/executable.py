@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from axiscope.ir.types import TensorType
-from axiscope.kernels.fusion import Group
+from axiscope.passes.fusion import Group
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.redistribute import Exchange
 from axiscope.targets.backend import Buffer, Call, Workload

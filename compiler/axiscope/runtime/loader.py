@@ -24,7 +24,7 @@ from axiscope.sharding.grain import Grain
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loads import Loader
 from axiscope.sharding.structure import Structure
-from axiscope.storage import replacing
+from axiscope.system.storage import replacing
 
 FORMAT = "axiscope-shards-1"
 SAMPLES = 8

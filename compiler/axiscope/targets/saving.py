@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from axiscope.storage import replacing
+from axiscope.system.storage import replacing
 
 
 def save_whole(path: Path, content: bytes) -> None:

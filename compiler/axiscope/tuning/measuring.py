@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from axiscope.collector import paused_collector
 from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import ceil_divide
 from axiscope.runtime.assembly import schedules
 from axiscope.runtime.bench import Bench, Timed, duel, race
-from axiscope.runtime.children import child_environment, forward_commands
-from axiscope.sharding.hardware import available_cores
+from axiscope.system.children import child_environment, forward_commands
+from axiscope.system.collector import paused_collector
+from axiscope.system.machine import available_cores
 from axiscope.targets.backend import Workload, process_is_spent
 from axiscope.targets.space import Trace
 from axiscope.targets.target import Target

@@ -13,8 +13,8 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import axiscope
-from axiscope.loading import load_program
-from axiscope.request import ProgramSource
+from axiscope.api.loading import load_program
+from axiscope.api.request import ProgramSource
 
 CORPUS = ["The capital of France is Paris.", "a cat sat on the mat", "def main():\n    return 1234"]
 

@@ -24,7 +24,7 @@ from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
 from axiscope.kernels.spaces import cpu_space
 from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled, row_by_row
-from axiscope.sharding.hardware import HOST_MEMORY, available_cores
+from axiscope.system.machine import HOST_MEMORY, available_cores
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Trace
 

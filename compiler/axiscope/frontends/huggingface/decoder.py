@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.huggingface import forms
 from axiscope.frontends.huggingface.architecture import Architecture
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Shape, TensorType

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TypeProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.builder import MAX_NODES
 from axiscope.frontends.onnx.names import Scope, scopes_of
+from axiscope.ir.builder import MAX_NODES
 from axiscope.ir.names import Names
 from axiscope.ops.registry import expect
 

@@ -9,10 +9,10 @@ import numpy as np
 from onnx import TensorProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.onnx.files import ModelFile
 from axiscope.frontends.onnx.names import Scope, is_generated
 from axiscope.frontends.onnx.storage import DataFiles, type_of
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Graph, Node
 from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, Array, TensorType

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.builder import GraphBuilder
 from axiscope.frontends.script.signatures import convert, describe
+from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Annotation, Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import IO
 
 from axiscope.errors import AxiscopeError
-from axiscope.runtime.children import child_environment
 from axiscope.runtime.mpi.pmi import PmiServer
-from axiscope.sharding.hardware import available_cores
-from axiscope.storage import data_directory
+from axiscope.system.children import child_environment
+from axiscope.system.machine import available_cores
+from axiscope.system.storage import data_directory
 
 _INSTALL = "Install both, for example with `pip install mpi4py mpich`."
 _PMIX_ONLY = (

@@ -65,7 +65,7 @@ class _Job:
         self.ranks: list[tuple[subprocess.Popen[bytes], Connection]] = []
         try:
             self.ranks += launch(
-                [sys.executable, "-P", "-m", "axiscope.ranks", str(outputs)], count, self._log, outputs
+                [sys.executable, "-P", "-m", "axiscope.api.ranks", str(outputs)], count, self._log, outputs
             )
         except BaseException:
             self.kill()

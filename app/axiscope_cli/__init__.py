@@ -1,0 +1,1 @@
+"""The `axiscope` command. No Python name here is public."""

@@ -1,0 +1,5 @@
+"""`python -m axiscope_cli` is the `axiscope` command."""
+
+from axiscope_cli.commands import main
+
+main()

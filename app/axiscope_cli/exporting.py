@@ -1,0 +1,51 @@
+"""`axiscope export`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import axiscope
+from axiscope.api.planning import export_file
+from axiscope.export import FORMATS
+from axiscope.system.storage import replacing
+from axiscope_cli.arguments import build_request, check_output
+from axiscope_cli.errors import reporting_errors
+from axiscope_cli.options import Device, Dim, Dtype, Hardware, Mesh, Output, Preset, Program, Shard
+from axiscope_cli.tables import note
+from axiscope_cli.terminal import open_console, plain
+
+
+def export(
+    program: Program,
+    format: Annotated[str, typer.Option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.")],
+    output: Output = None,
+    mesh: Mesh = None,
+    shard: Shard = None,
+    preset: Preset = None,
+    dim: Dim = None,
+    hardware: Hardware = None,
+    dtype: Dtype = None,
+    device: Device = None,
+) -> None:
+    """Write the plan for JAX, PyTorch, TVM or ONNX, or as a report. What is lost goes to standard error."""
+    with reporting_errors():
+        request = build_request(
+            program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, hardware=hardware, dtype=dtype
+        )
+        check_output(output, request)
+    with reporting_errors(request):
+        exported = export_file(axiscope.plan(request), format.strip().lower())
+        content = exported.content
+        data = content.encode() if isinstance(content, str) else content
+        if output is not None:
+            with replacing(output) as draft:
+                draft.write_bytes(data)
+        elif not sys.stdout.isatty():
+            typer.echo(data, nl=False)
+        elif isinstance(content, str):
+            open_console().print(plain(content), soft_wrap=True, end="")
+        else:
+            raise axiscope.AxiscopeError(f"This export is not text. Save it with -o {exported.filename}.")
+    for text in exported.notes:
+        open_console(stderr=True).print(note(text), soft_wrap=True)

@@ -1,0 +1,122 @@
+"""`axiscope search`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from axiscope import AxiscopeError
+from axiscope.system.wording import format_bytes, format_decimal, format_seconds
+from axiscope_cli.arguments import build_request, check_output, parse_bytes, write_request
+from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
+from axiscope_cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
+from axiscope_cli.tables import Json, note, number_table, print_table
+from axiscope_cli.terminal import open_console, plain, print_json, progress_bar
+
+
+def search(
+    program: Program,
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="For each device, like 80GB. By default the hardware's.")
+    ] = None,
+    devices: Annotated[int | None, typer.Option(metavar="N", help="Try every mesh of N devices.")] = None,
+    time_limit: Annotated[float, typer.Option(metavar="SECONDS", help="When to settle for the best so far.")] = 60,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.json", help="Save the plan found, as a request.")
+    ] = None,
+    mesh: Mesh = None,
+    shard: Shard = None,
+    preset: Preset = None,
+    dim: Dim = None,
+    hardware: Hardware = None,
+    dtype: Dtype = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the rules with the least predicted time that fit in memory. Your own rules are kept."""
+    with reporting_errors():
+        if devices is not None and (mesh or shard or preset):
+            raise AxiscopeError(
+                "--devices chooses the mesh and all its rules, so it goes without --mesh, --shard and --preset."
+            )
+        if output is not None and output.suffix.lower() != ".json":
+            raise AxiscopeError(f"A request is JSON, so give {output} a name that ends in .json.")
+        limit = None if memory_limit is None else parse_bytes("--memory-limit", memory_limit)
+        request = build_request(
+            program,
+            mesh=mesh,
+            shard=shard,
+            preset=preset,
+            dims=dim,
+            hardware=hardware,
+            dtype=dtype,
+            example_rules=False,
+        )
+        check_output(output, request)
+    with reporting_errors(request):
+        report = _watch(request, limit, devices, time_limit)
+        if not report:
+            open_console(stderr=True).print("Stopped before any plan was found.")
+        elif as_json:
+            print_json(report)
+        else:
+            _print_report(open_console(), report)
+        if output is not None and report.get("request"):
+            write_request(report["request"], output)
+            open_console(stderr=True).print(plain(f"Saved the plan as {output}."))
+        if not report.get("finished"):
+            raise typer.Exit(EXIT_INTERRUPTED)
+        if report["refusal"]:
+            raise AxiscopeError(report["refusal"])
+
+
+def _watch(request: Json, memory_limit: int | None, devices: int | None, time_limit: float) -> Json:
+    """The last report, which after Ctrl-C is unfinished or even empty."""
+    from axiscope.api.searching import find_plans  # here, so that the other commands do without the solver
+
+    latest: Json = {}
+    with progress_bar() as show:
+
+        def keep(report: Json) -> None:
+            latest.update(report)
+            show(report["progress"], report["stage"])
+
+        try:
+            return find_plans(request, memory_limit, devices, time_limit, keep)
+        except KeyboardInterrupt:
+            return latest
+
+
+def _print_report(console: Console, report: Json) -> None:
+    points = sorted(report["points"], key=lambda point: point["seconds"])
+    best = None if report["best"] is None else report["points"][report["best"]]
+    rows = [
+        (
+            _mesh_name(point),
+            format_seconds(point["seconds"]),
+            format_bytes(point["peak_bytes"]),
+            format_bytes(point["sent_bytes"]),
+            str(len(point["shard"])),
+            "best" if point is best else "yes" if point["fits"] else "no",
+        )
+        for point in points
+    ]
+    if rows:
+        console.print(number_table(("Mesh", "Time", "Peak memory", "Sent", "Rules", "Fits"), rows))
+    if best:
+        limit = f"{format_bytes(report['memory_limit'])} ({format_decimal(report['memory_limit'], 'B')})"
+        if best["shard"]:
+            print_table(console, ("Rule", "Placement"), best["shard"])
+        console.print(
+            plain(
+                f"The fastest plan found within {limit} is on {_mesh_name(best)}: "
+                f"{format_seconds(best['seconds'])} predicted, and {format_bytes(best['peak_bytes'])} at peak.",
+                "bold green",
+            )
+        )
+    for text in report["notes"]:
+        console.print(note(text))
+
+
+def _mesh_name(point: Json) -> str:
+    return ", ".join(f"{name}={size}" for name, size in point["mesh"]) or "1 device"

@@ -1,0 +1,203 @@
+"""Plans, reports and devices as people read them. Each function takes the JSON that `--json` would print."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from axiscope.sharding.reasons import byte_size
+from axiscope.system.wording import count, every_layer, format_share
+from axiscope_cli.terminal import plain
+
+Json = dict[str, Any]
+
+ALL_TENSORS_UP_TO = 60
+
+
+def print_request(console: Console, plan: Json) -> None:
+    """The mesh and the rules in force, wherever they came from."""
+    for mesh in plan["meshes"]:
+        axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in mesh["axes"])
+        console.print(plain(f"{mesh['name']}: {axes} ({count(len(mesh['devices']), 'device')})", "bold"))
+    rows = [(rule["pattern"], rule["placement"], f"{rule['matches']:,}") for rule in plan["rules"]]
+    rows += [(rule["pattern"], rule["target"], f"{rule['matches']:,}") for rule in plan["device_rules"]]
+    if rows:
+        print_table(console, ("Rule", "Asks for", "Tensors"), rows)
+    elif not any(tensor["annotated"] for tensor in plan["tensors"].values()):
+        console.print(f"No rules are in force. Add some with --shard{' or --preset' if plan['model'] else ''}.")
+
+
+def print_plan(console: Console, plan: Json) -> None:
+    print_request(console, plan)
+    _print_tensors(console, plan)
+    _print_exchanges(console, plan["collectives"] + plan["transfers"])
+    totals, time = plan["totals"], _format_seconds(plan["totals"]["seconds"])
+    repeated = totals["repeated_flops"] and f" Of its FLOPs, {format_share(totals['repeated_flops'] / totals['flops'])}"
+    console.print(
+        plain(
+            f"The busiest device: {byte_size(totals['sent_bytes'])} sent, "
+            f"{byte_size(totals['weight_bytes'])} of weights, {byte_size(totals['peak_bytes'])} at peak."
+            + (f"{repeated} repeat the work of others." if repeated else "")
+            + f" Predicted on {plan['hardware']['name']}: "
+            + (f"at least {time}, without {', '.join(plan['unpriced'])}." if plan["unpriced"] else f"{time}.")
+        )
+    )
+    print_diagnostics(console, plan["diagnostics"])
+    for suggestion in plan["suggestions"]:
+        console.print(plain("suggestion: ", "bold green") + plain(suggestion["message"]))
+
+
+def print_diagnostics(console: Console, diagnostics: list[Json]) -> None:
+    for diagnostic in diagnostics:
+        style = "bold yellow" if diagnostic["severity"] == "warning" else "bold cyan"
+        place = f"line {diagnostic['line']}: " if diagnostic["line"] else ""
+        console.print(plain(f"{diagnostic['severity']}: ", style) + plain(place + diagnostic["message"]))
+
+
+def print_passes(console: Console, passes: list[Json]) -> None:
+    for snapshot in passes:
+        console.print(plain(f"# {snapshot['name']}", "bold"))
+        console.print(plain(snapshot["script"]), soft_wrap=True)
+
+
+def print_report(console: Console, report: Json) -> None:
+    rows = [
+        (
+            output["name"],
+            _format_type(output),
+            _format_error(output["max_error"]),
+            _format_error(output["tolerance"]),
+            "yes" if output["matches"] else "NO",
+        )
+        for output in report["outputs"]
+    ]
+    print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
+    if report["comparison"] == "steps":
+        drift = max(math.inf if output["drift"] is None else output["drift"] for output in report["outputs"])
+        console.print(f"This 16-bit program was compared step by step. End to end, its outputs differ by {drift:.3g}.")
+    for output in report["outputs"]:
+        if not output["all_finite"]:
+            console.print(plain("warning: ", "bold yellow") + plain(f"`{output['name']}` holds NaN or infinity."))
+    if generated := report["generated_inputs"]:
+        console.print(plain(f"Generated: {', '.join(generated[:8])}{', ...' if len(generated) > 8 else ''}"))
+    for text in report["notes"]:
+        console.print(note(text))
+    if tokens := report["next_tokens"]:
+        print_table(
+            console, ("Next token", "Probability"), [(repr(t["token"]), f"{t['probability']:.1%}") for t in tokens]
+        )
+    where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])
+    where += f" in {count(report['processes'], 'MPI rank')}, each" if report["engine"] == "mpi" else ""
+    console.print(
+        f"Built {count(report['kernels'], 'kernel')} in {_format_seconds(report['compile_seconds'])}. "
+        f"Ran {count(report['devices'], 'mesh device')} on {where} with {count(report['threads'], 'thread')} "
+        f"in {_format_seconds(report['run_seconds'])}."
+    )
+    if report["matches"]:
+        console.print("The sharded program matches the unsharded reference.", style="bold green")
+    else:
+        console.print("The sharded program does NOT match the unsharded reference.", style="bold red")
+    if first := report["first_difference"]:
+        line = f" (line {first['line']})" if first["line"] else ""
+        console.print(
+            plain(
+                f"The first tensor that differs is `{first['tensor']}`{line}, by {_format_error(first['max_error'])}."
+            )
+        )
+
+
+def print_devices(console: Console, found: Json) -> None:
+    rows = [
+        (
+            each["target"],
+            each["name"],
+            each["architecture"],
+            str(each["cores"] or ""),
+            byte_size(memory) if memory else "",
+        )
+        for each in found["devices"]
+        for memory in [each["memory_bytes"]]
+    ]
+    print_table(console, ("Target", "Name", "Architecture", "Cores", "Memory"), rows)
+    for each in found["unavailable"]:
+        console.print(plain(f"{each['target']}: ", "bold") + plain(each["reason"]))
+
+
+def note(text: str) -> Text:
+    return plain("note: ", "bold cyan") + plain(text)
+
+
+def number_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """Each row is a name and then numbers."""
+    numbers = (Column(header, justify="right", no_wrap=True) for header in headers[1:])
+    table = Table(Column(headers[0], overflow="fold"), *numbers, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def _print_tensors(console: Console, plan: Json) -> None:
+    tensors, names = plan["tensors"], plan["order"]
+    if len(names) > ALL_TENSORS_UP_TO:
+        split_weights = [name for name in plan["weights"] if any(tensors[name]["split_on"])]
+        names = list(dict.fromkeys([*plan["inputs"], *split_weights, *plan["outputs"]]))
+    rows = [
+        (name, tensor["op"], _format_type(tensor), tensor["placement"], str(tensor["local_shape"]), tensor["device"])
+        for name in names
+        for tensor in [tensors[name]]
+    ]
+    shown = 6 if any(tensor["device"] != "llvm" for tensor in tensors.values()) else 5
+    headers = ("Tensor", "Op", "Type", "Placement", "Largest share", "Target")
+    print_table(console, headers[:shown], _folded([row[:shown] for row in rows], 0))
+    if len(names) < len(tensors):
+        console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
+
+
+def _print_exchanges(console: Console, exchanges: list[Json]) -> None:
+    if not exchanges:
+        console.print("No collectives.", style="bold")
+        return
+    kinds = Counter(exchange["kind"] for exchange in exchanges)
+    console.print(", ".join(f"{amount} {kind}" for kind, amount in kinds.items()), style="bold")
+    rows = [
+        (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
+        for each in exchanges
+    ]
+    print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), _folded(rows, 1))
+
+
+def _folded(rows: Iterable[tuple[str, ...]], column: int) -> list[tuple[str, ...]]:
+    """One row for those that differ only in their layer. `column` has the tensor's name, and the last may have more."""
+    alike: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
+    for row in rows:
+        general = tuple(every_layer(cell) if at in (column, len(row) - 1) else cell for at, cell in enumerate(row))
+        alike.setdefault(general, []).append(row)
+    return [
+        (*general[:column], f"{general[column]} ×{len(same)}", *general[column + 1 :]) if same[1:] else same[0]
+        for general, same in alike.items()
+    ]
+
+
+def print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console.print()
+    console.print(table)
+    console.print()
+
+
+def _format_type(tensor: Json) -> str:
+    return f"{tensor['dtype']}{tensor['shape']}"
+
+
+def _format_error(error: float | None) -> str:
+    return "not finite" if error is None else f"{error:.3g}"
+
+
+def _format_seconds(seconds: float) -> str:
+    return f"{seconds:,.2f} s" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"

@@ -1,0 +1,1 @@
+"""Charts, and the views as SVG files."""

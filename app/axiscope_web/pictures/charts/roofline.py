@@ -1,0 +1,115 @@
+"""Each op's predicted speed against its arithmetic per byte, under the hardware's roof."""
+
+import math
+from collections import defaultdict
+
+from plotly import graph_objects
+
+from axiscope.system.wording import format_bytes, format_decimal, format_seconds, format_share, hardware_name
+from axiscope_web.pictures.charts.figures import BLUE, GREY, ORANGE, Json, escape, figure, hover_text, pick
+
+TITLE = "Roofline"
+SERIES = {True: ("contractions", BLUE, "diamond"), False: ("other ops", ORANGE, "circle")}
+MAX_POINTS = 1000
+
+
+def roofline_chart(plan: Json, profile: Json) -> Json:
+    """Ops of one kind with equal work share a point, whose area follows their time."""
+    equal: dict[tuple[str, float, float], list[Json]] = defaultdict(list)
+    for step in profile["steps"]:
+        if step["kind"] == "op" and step["flops"] and step["bytes"] and step["seconds"]:
+            equal[plan["tensors"][step["tensor"]]["op"], step["flops"], step["bytes"]].append(step)
+    if not equal:
+        return figure(
+            [], {}, title=TITLE, summary=f"The program does no {'known ' * bool(plan['unpriced'])}arithmetic.", rows=[]
+        )
+    ranked = sorted(equal.values(), key=lambda steps: -_seconds(steps))
+    points, hardware = ranked[:MAX_POINTS], plan["hardware"]
+    peak, bandwidth = hardware["flops"], hardware["memory_bandwidth"]
+    ridge = peak / bandwidth
+    intensities = [_intensity(steps) for steps in points]
+    roof = [min(*intensities, ridge) / 3, ridge, max(*intensities, ridge) * 4]
+    roof_name = f"{hardware_name(plan)}: {format_decimal(bandwidth, 'B/s')}, {format_decimal(peak, 'FLOP/s')}"
+    traces = [
+        graph_objects.Scatter(
+            x=roof,
+            y=[min(peak, intensity * bandwidth) for intensity in roof],
+            name=escape(roof_name),
+            mode="lines",
+            line={"color": GREY, "width": 2},
+            hoverinfo="skip",
+        )
+    ]
+    for contraction, (name, colour, symbol) in SERIES.items():
+        if members := [steps for steps in points if plan["tensors"][steps[0]["tensor"]]["contraction"] == contraction]:
+            sizes = [7 + 13 * math.sqrt(_seconds(steps) / _seconds(points[0])) for steps in members]
+            traces.append(
+                graph_objects.Scatter(
+                    x=[_intensity(steps) for steps in members],
+                    y=[_speed(steps) for steps in members],
+                    name=name,
+                    mode="markers",
+                    marker={"color": colour, "symbol": symbol, "size": sizes, "opacity": 0.85},
+                    customdata=[
+                        pick(steps[0]["tensor"]) | {"tensors": [step["tensor"] for step in steps]} for steps in members
+                    ],
+                    hoverinfo="text",
+                    hovertext=[_describe(steps) for steps in members],
+                )
+            )
+    slowest = min(roof[0] * bandwidth, *map(_speed, points))
+    layout = {
+        "height": 300,
+        "legend": {"itemsizing": "constant"},
+        "xaxis": log_axis("FLOP per byte of memory traffic", roof[0], roof[-1], ""),
+        "yaxis": log_axis("FLOP/s, predicted", slowest / 2, peak * 2.5, "SI"),
+    }
+    total = sum(map(_seconds, ranked))
+    left = sum(_seconds(steps) for steps in ranked if _intensity(steps) < ridge) / total
+    summary = (
+        f"Of the {format_seconds(total)} predicted for arithmetic, {format_share(left)} goes to ops with under "
+        f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time, "
+        f"and no op takes under {format_seconds(hardware['kernel_seconds'])}."
+    )
+    if plan["unpriced"]:
+        summary += f" Ops of unknown cost are left out: {', '.join(plan['unpriced'][:8])}."
+    if len(ranked) > len(points):
+        summary += f" These are the {len(points):,} slowest of {len(ranked):,} different ops."
+    rows = [
+        pick(steps[0]["tensor"]) | {"label": _label(steps), "value": format_seconds(_seconds(steps))}
+        for steps in points
+    ]
+    return figure(traces, layout, title=TITLE, summary=summary, rows=rows)
+
+
+def log_axis(title: str, low: float, high: float, prefixes: str) -> Json:
+    powers = range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)
+    ticks = [10.0**power for power in powers]
+    labels = [format_decimal(tick, "") if prefixes else f"{tick:,.10g}" for tick in ticks]
+    span = [math.log10(low), math.log10(high)]
+    return {"type": "log", "title": {"text": title}, "range": span, "tickvals": ticks, "ticktext": labels}
+
+
+def _seconds(steps: list[Json]) -> float:
+    return float(sum(step["seconds"] for step in steps))
+
+
+def _intensity(steps: list[Json]) -> float:
+    return float(steps[0]["flops"] / steps[0]["bytes"])
+
+
+def _speed(steps: list[Json]) -> float:
+    return float(steps[0]["flops"] / steps[0]["seconds"])
+
+
+def _label(steps: list[Json]) -> str:
+    return str(steps[0]["tensor"]) + (f" and {len(steps) - 1:,} like it" if steps[1:] else "")
+
+
+def _describe(steps: list[Json]) -> str:
+    step = steps[0]
+    work = f"{format_decimal(step['flops'], 'FLOP')} on {format_bytes(step['bytes'])}"
+    speed = (
+        f"{format_seconds(step['seconds'])}{' each' if steps[1:] else ''}, at {format_decimal(_speed(steps), 'FLOP/s')}"
+    )
+    return hover_text(step["tensor"], f"and {len(steps) - 1:,} like it" if steps[1:] else "", work, speed)

@@ -1,0 +1,139 @@
+"""What each device did in a run, as measured."""
+
+from collections import defaultdict
+
+from plotly import graph_objects
+
+from axiscope.system.wording import TIME_UNITS, count, format_seconds, unit_for
+from axiscope_web.pictures.charts.figures import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PURPLE,
+    SKY,
+    Json,
+    escape,
+    figure,
+    hover_text,
+    pick,
+)
+
+TITLE = "Timeline"
+MAX_BARS = 3000  # a browser draws more only slowly
+FEW_BARS = 200  # with more, seams and marks would hide the bars
+KERNEL_COLOURS = (BLUE, SKY, GREEN)
+MOVE_COLOURS = {"collective": PURPLE, "transfer": ORANGE}
+
+
+def timeline_chart(timeline: Json) -> Json:
+    events = timeline["events"]
+    if not events:
+        return figure([], {}, title=TITLE, summary="The run had no kernel and no exchange.", rows=[])
+    end = max(event["start"] + event["seconds"] for event in events) or 1e-9
+    size, unit = unit_for(end * 1e9, 1000, TIME_UNITS)
+    scale = 1e9 / size
+    row_of = {device: row for row, device in enumerate(sorted({event["device"] for event in events}))}
+    bars = _merge(events, end)
+    series: dict[str, list[list[Json]]] = defaultdict(list)
+    for bar in bars:
+        series[_series(bar[0])].append(bar)
+    targets = sorted(name for name in series if series[name][0][0]["kind"] == "kernel")
+    colours = {name: KERNEL_COLOURS[index % len(KERNEL_COLOURS)] for index, name in enumerate(targets)}
+    colours |= {f"{kind}s": colour for kind, colour in MOVE_COLOURS.items() if f"{kind}s" in series}
+    traces = [
+        graph_objects.Bar(
+            orientation="h",
+            y=[row_of[bar[0]["device"]] for bar in series[name]],
+            base=[min(event["start"] for event in bar) * scale for bar in series[name]],
+            x=[_seconds(bar) * scale for bar in series[name]],
+            name=escape(name),
+            legendgroup=name,
+            marker={"color": colour, "line": {"width": 0.5 if len(bars) <= FEW_BARS else 0}},
+            customdata=[_pick(_longest(bar)) for bar in series[name]],
+            hoverinfo="text",
+            hovertext=[_describe(bar) for bar in series[name]],
+        )
+        for name, colour in colours.items()
+    ]
+    # An exchange often takes less than a pixel, so each also has a mark that can be seen and clicked.
+    traces += [
+        graph_objects.Scatter(
+            x=[start + length / 2 for start, length in zip(trace.base, trace.x, strict=True)],
+            y=trace.y,
+            mode="markers",
+            marker={"color": trace.marker.color, "symbol": "diamond-tall", "size": 7},
+            legendgroup=trace.legendgroup,
+            showlegend=False,
+            customdata=trace.customdata,
+            hoverinfo="text",
+            hovertext=trace.hovertext,
+        )
+        for trace in traces[len(targets) :]
+        if len(trace.x) <= FEW_BARS
+    ]
+    labelled = list(row_of)[:: -(-len(row_of) // 16)]
+    layout = {
+        "barmode": "overlay",
+        "bargap": 0.3,
+        "hoverdistance": 4,
+        "height": 100 + 28 * min(len(row_of), 16),
+        "xaxis": {"range": [0, 1.01 * end * scale], "title": {"text": f"{unit} since the run began"}},
+        "yaxis": {
+            "range": [len(row_of) - 0.5, -0.5],
+            "tickvals": [row_of[device] for device in labelled],
+            "ticktext": [f"device {device}" for device in labelled],
+            "showgrid": False,
+            "fixedrange": True,
+        },
+    }
+    summary = timeline["label"]
+    if len(bars) < len(events):
+        summary += (
+            f" Of the {count(len(events), 'event')}, short neighbours share a bar; the Chrome trace has them all."
+        )
+    rows = [
+        _pick(event)
+        | {"label": f"{_label(event)}, device {event['device']}", "value": format_seconds(event["seconds"])}
+        for event in sorted(events, key=lambda event: -event["seconds"])[:100]
+    ]
+    return figure(traces, layout, title=TITLE, summary=summary, rows=rows)
+
+
+def _merge(events: list[Json], end: float) -> list[list[Json]]:
+    """A bar for each event. With too many, like events that start in one slot of time share a bar of their total."""
+    bars, slots = [[event] for event in events], MAX_BARS
+    while len(bars) > MAX_BARS and slots:
+        merged: dict[tuple[int, str, int], list[Json]] = defaultdict(list)
+        for event in events:
+            merged[event["device"], _series(event), int(event["start"] / end * slots)].append(event)
+        bars, slots = list(merged.values()), slots // 2
+    return bars
+
+
+def _series(event: Json) -> str:
+    return f"{event['target']} kernels" if event["kind"] == "kernel" else f"{event['kind']}s"
+
+
+def _seconds(bar: list[Json]) -> float:
+    return float(sum(event["seconds"] for event in bar))
+
+
+def _longest(bar: list[Json]) -> Json:
+    return max(bar, key=lambda event: event["seconds"])
+
+
+def _pick(event: Json) -> Json:
+    return pick(event["tensor"], event["kind"])
+
+
+def _label(event: Json) -> str:
+    return (
+        str(event["tensor"]) if event["kind"] == "kernel" else f"{event['name'].replace('_', '-')} of {event['tensor']}"
+    )
+
+
+def _describe(bar: list[Json]) -> str:
+    event = _longest(bar)
+    others = f"and {len(bar) - 1:,} shorter" if bar[1:] else ""
+    kind = "" if event["kind"] == "kernel" else event["name"].replace("_", "-")
+    return hover_text(event["tensor"], kind, others, f"{format_seconds(_seconds(bar))} on device {event['device']}")

@@ -1,0 +1,125 @@
+"""Bytes sent, by layer and by mesh axis."""
+
+from collections import defaultdict
+
+from plotly import graph_objects
+
+from axiscope.system.wording import (
+    BYTE_UNITS,
+    count,
+    format_bytes,
+    format_seconds,
+    layer_path,
+    move_title,
+    shorten,
+    unit_for,
+)
+from axiscope_web.pictures.charts.figures import OKABE_ITO, Json, escape, figure, hover_text, pick, place_ticks
+
+TITLE = "Traffic by layer and mesh axis"
+MAX_BARS = 160  # past this, neighbours share a bar
+MAX_PIECES = 1000  # past this, a bar has one piece for each colour, not for each collective
+SIDEWAYS_BARS = 14
+
+
+def traffic_chart(plan: Json) -> Json:
+    position = {name: index for index, name in enumerate(plan["order"])}
+    moves = sorted(plan["collectives"] + plan["transfers"], key=lambda move: position[move["op"]])
+    if not moves:
+        return figure([], {}, title=TITLE, summary="Nothing is sent between devices in this plan.", rows=[])
+    places = list(dict.fromkeys(_place(plan, move) for move in moves))
+    per_bar = -(-len(places) // MAX_BARS)
+    bar_of = {place: index // per_bar for index, place in enumerate(places)}
+    heights = [0] * (bar_of[places[-1]] + 1)
+    series: dict[str, dict[tuple[int, int], list[Json]]] = defaultdict(lambda: defaultdict(list))
+    for number, move in enumerate(moves):
+        bar = bar_of[_place(plan, move)]
+        heights[bar] += move["sent_bytes"]
+        series[_series(move)][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
+
+    size, unit = unit_for(max(heights), 1024, BYTE_UNITS)
+    sideways = len(heights) <= SIDEWAYS_BARS
+    along, across = "yx" if sideways else "xy"
+    traces = [
+        graph_objects.Bar(
+            {along: [bar for bar, _ in pieces], across: [_sent(piece) / size for piece in pieces.values()]},
+            name=escape(name),
+            orientation="h" if sideways else "v",
+            marker={"color": OKABE_ITO[index % len(OKABE_ITO)], "line": {"width": 1 if len(heights) <= 40 else 0}},
+            opacity=0.99,  # Plotly rounds opaque bars to whole pixels, and thin ones then look uneven
+            customdata=[_pick(_largest(piece)) for piece in pieces.values()],
+            hoverinfo="text",
+            hovertext=[_describe(piece) for piece in pieces.values()],
+        )
+        for index, (name, pieces) in enumerate(series.items())
+    ]
+    names = places[::per_bar]
+    every_name = {"tickvals": list(range(len(names))), "ticktext": [escape(shorten(name, 18)) for name in names]}
+    layout = {
+        "barmode": "stack",
+        "bargap": 0.35 if sideways else 0.15,
+        "height": 96 + 28 * len(heights) if sideways else 260,
+        f"{across}axis": {"title": {"text": f"{unit} sent"}},
+        f"{along}axis": {
+            **(every_name if sideways else place_ticks(list(enumerate(names)))),
+            "range": [len(heights) - 0.5, -0.5] if sideways else [-0.6, len(heights) - 0.4],
+            "showgrid": False,
+        },
+    }
+    rows = [
+        _pick(move) | {"label": f"{move_title(move)} of {move['tensor']}", "value": format_bytes(move["sent_bytes"])}
+        for move in sorted(moves, key=lambda move: -move["sent_bytes"])
+    ]
+    return figure(traces, layout, title=TITLE, summary=_summary(plan, moves), rows=rows)
+
+
+def _series(move: Json) -> str:
+    return "transfers" if move["kind"] == "transfer" else f"over {', '.join(move['mesh_axes'])}"
+
+
+def _summary(plan: Json, moves: list[Json]) -> str:
+    """A device sends only what its own meshes do. A copy between its targets goes to no other device."""
+    copies = [move for move in moves if move["kind"] == "transfer" and move["from_device"] != move["to_device"]]
+    sent = [move for move in moves if move["kind"] != "transfer" or move["from_device"] == move["to_device"]]
+    meshes_of: dict[int, set[int]] = defaultdict(set)
+    for number, mesh in enumerate(plan["meshes"]):
+        for device in mesh["devices"]:
+            meshes_of[device].add(number)
+    kinds = dict.fromkeys(map(frozenset, meshes_of.values()))
+    shares: dict[str, list[Json]] = defaultdict(list)
+    for move in max(([move for move in sent if move["mesh"] in meshes] for meshes in kinds), key=_sent):
+        shares[_series(move)].append(move)
+    amounts = ", and ".join(
+        f"{format_bytes(_sent(share))} in "
+        + (count(len(share), "transfer") if name == "transfers" else f"{count(len(share), 'collective')} {name}")
+        for name, share in shares.items()
+    )
+    sentences = [f"The busiest device sends {amounts}."] if amounts else []
+    sentences += ["Each bar is for a device of its own stage."] if len({move["mesh"] for move in sent}) > 1 else []
+    sentences += [f"Transfers between targets copy {format_bytes(_sent(copies))}."] if copies else []
+    return " ".join(sentences)
+
+
+def _place(plan: Json, move: Json) -> str:
+    """The layer of the op that needs a move; outside layers its scope, and with no scope the op."""
+    scope = plan["tensors"][move["op"]]["scope"]
+    return ".".join(layer_path(scope) or scope[:2]) or move["op"]
+
+
+def _sent(moves: list[Json]) -> int:
+    return sum(move["sent_bytes"] for move in moves)
+
+
+def _largest(moves: list[Json]) -> Json:
+    return max(moves, key=lambda move: move["sent_bytes"])
+
+
+def _pick(move: Json) -> Json:
+    return pick(move["tensor"], move["kind"], move["op"])
+
+
+def _describe(piece: list[Json]) -> str:
+    move = _largest(piece)
+    others = f" and {len(piece) - 1:,} more" if piece[1:] else ""
+    cost = f"{format_bytes(_sent(piece))} in a predicted {format_seconds(sum(each['seconds'] for each in piece))}"
+    return hover_text(move_title(move) + others, move["tensor"], cost)

@@ -1,0 +1,247 @@
+"""The JSON documents of the REST API. They validate bodies and make up the OpenAPI description."""
+
+from typing import Annotated, Any, Literal, Self
+
+from apiflask.fields import UploadFile
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, RootModel, model_validator
+from werkzeug.datastructures import FileStorage
+
+from axiscope import AxiscopeError
+from axiscope.api.request import Request, parse_request
+from axiscope.api.tuning import DEFAULT_TRIALS, MAX_TRIALS
+from axiscope.ir.mesh import MAX_DEVICES
+from axiscope.targets.space import Trace as Steps
+from axiscope.targets.space import read_trace
+
+Json = dict[str, Any]
+JobKind = Literal["run", "time", "tune", "search"]
+
+FIELDS_OF_KIND: dict[JobKind, set[str]] = {
+    "run": {"inputs", "prompt"},
+    "time": {"kernel", "schedule"},
+    "tune": {"trials"},
+    "search": {"memory_limit", "devices", "time_limit"},
+}
+
+
+def _accept_request(document: Any) -> Any:
+    """Validate a request from the network, but hand on the document as it came, so that its key order holds."""
+    program = document.get("program") if isinstance(document, dict) else None
+    if isinstance(program, dict) and program.get("path") is not None:
+        raise AxiscopeError(
+            "program.path is refused over HTTP, because it names a file on the server. "
+            "Send the file to /api/v1/uploads and use program.upload."
+        )
+    if isinstance(program, dict) and program.get("shards") is not None:
+        raise AxiscopeError(
+            "program.shards is refused over HTTP, because it names a folder on the server. "
+            "Leave it out, and each worker reads its slices from the checkpoint."
+        )
+    parse_request(document)
+    return document
+
+
+RequestDocument = Annotated[Json, PlainValidator(_accept_request, json_schema_input_type=Request)]
+Schedule = Annotated[Steps, PlainValidator(read_trace, json_schema_input_type=str | list[list[str | int]])]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class PlanBody(RootModel[RequestDocument]):
+    """A request: what to explore."""
+
+
+class ExplainBody(Body):
+    request: RequestDocument
+    tensor: str = Field(description="The name of a tensor in the request's plan")
+
+
+class JobBody(Body):
+    kind: JobKind
+    request: RequestDocument
+    inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
+    prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
+    kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
+    schedule: Schedule | None = Field(default=None, description="For kind `time`: a trace of your own, as text or JSON")
+    trials: int | None = Field(
+        default=None, strict=True, ge=1, le=MAX_TRIALS, description=f"For kind `tune`: {DEFAULT_TRIALS} by default"
+    )
+    memory_limit: float | None = Field(
+        default=None, strict=True, ge=1, le=1e30, description="For kind `search`: bytes a device, or the hardware's"
+    )
+    devices: int | None = Field(
+        default=None, strict=True, ge=1, le=MAX_DEVICES, description="For kind `search`: try the meshes of so many"
+    )
+    time_limit: float | None = Field(
+        default=None, strict=True, gt=0, le=1e9, description="For kind `search`: seconds to spend"
+    )
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        if (self.kind == "time") != (self.kernel is not None):
+            raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
+        for kind, names in FIELDS_OF_KIND.items():
+            if kind != self.kind and (given := [name for name in sorted(names) if getattr(self, name) is not None]):
+                raise AxiscopeError(f'Only a job of kind "{kind}" takes `{given[0]}`.')
+        return self
+
+
+class CompareBody(Body):
+    before: RequestDocument
+    after: RequestDocument
+
+
+class DrawingBody(Body):
+    request: RequestDocument
+    tensor: str | None = Field(default=None, description="The tensor to mark, or whose shards to draw")
+    open: list[list[str]] | None = Field(default=None, description="For the graph: the scopes to open, as paths")
+
+
+class LinkBody(Body):
+    request: RequestDocument
+    view: Json = Field(default_factory=dict, description="The page's own state, stored as given")
+
+
+class UploadBody(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    file: UploadFile
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_file(cls, form: Json) -> Json:
+        if not isinstance(form.get("file"), FileStorage):
+            raise AxiscopeError("Send a named file in the multipart field `file`, as `curl -F file=@model.onnx` does.")
+        return form
+
+
+class Plan(BaseModel):
+    """Where every tensor lies, and what it costs to keep them there."""
+
+    model_config = ConfigDict(extra="allow")
+
+    inputs: list[str]
+    weights: list[str]
+    outputs: list[str]
+    tensors: dict[str, Json] = Field(description="By name: shape, dtype, placement, device and more")
+    collectives: list[Json] = Field(description="In program order: kind, tensor, mesh_axes, sent_bytes, why and more")
+    transfers: list[Json] = Field(description="Copies between meshes or targets")
+    totals: dict[str, float]
+    unpriced: list[str] = Field(description="Ops of unknown cost. With any, `flops` and `seconds` are lower bounds")
+    diagnostics: list[Json]
+
+
+class Explanation(BaseModel):
+    """Which device holds which part of one tensor, and why."""
+
+    model_config = ConfigDict(extra="allow")
+
+    tensor: str
+    shards: list[Json]
+    axes: list[Json]
+
+
+class Snapshot(BaseModel):
+    name: str
+    script: str
+
+
+class Passes(BaseModel):
+    passes: list[Snapshot]
+
+
+class Kernels(BaseModel):
+    kernels: list[Json] = Field(description="Each distinct kernel: name, target, ops, implementation, code and more")
+
+
+class Comparison(BaseModel):
+    placements: list[Json] = Field(description="The tensor, before and after, wherever a split changed")
+    gained: list[Json] = Field(description="The collectives and transfers that only `after` has")
+    lost: list[Json] = Field(description="The collectives and transfers that only `before` has")
+    totals: dict[str, dict[str, float]] = Field(description="The totals of `before` and of `after`")
+    notes: list[str] = Field(description="What else differs: the program, its sizes or the hardware")
+
+
+class Figure(BaseModel):
+    """A Plotly figure. `layout.meta` has its title and summary as plain text."""
+
+    data: list[Json]
+    layout: Json
+
+
+class Trace(BaseModel):
+    """A run in Chrome's trace event format, which Perfetto opens."""
+
+    model_config = ConfigDict(extra="allow")
+
+    traceEvents: list[Json]
+
+
+class Job(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    kind: JobKind
+    state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
+    progress: float = Field(default=0, description="From 0 to 1")
+    stage: str = "Waiting for the worker"
+    result: Json | None = Field(default=None, description="A run's report, `timings`, or a report so far")
+    error: str | None = Field(default=None, description="Why the job failed")
+
+
+class ExportPreview(BaseModel):
+    filename: str
+    text: str | None = Field(description="The file, or null where it is not text")
+    notes: list[str] = Field(description="What the format reorders or cannot say")
+
+
+class Upload(BaseModel):
+    id: str = Field(description="The file's SHA-256, in hex")
+    name: str
+    bytes: int
+
+
+class Link(BaseModel):
+    id: str
+    url: str
+
+
+class StoredLink(BaseModel):
+    request: Json
+    view: Json
+
+
+class Example(BaseModel):
+    name: str
+    title: str
+    lesson: str
+    request: Json
+
+
+class Examples(BaseModel):
+    examples: list[Example]
+
+
+class Device(BaseModel):
+    target: str
+    name: str
+    architecture: str
+    cores: int = Field(description="The cores that runs may use, or 0 if unknown")
+    memory_bytes: int = Field(description="0 if unknown")
+
+
+class UnavailableTarget(BaseModel):
+    target: str
+    reason: str
+
+
+class Devices(BaseModel):
+    devices: list[Device]
+    unavailable: list[UnavailableTarget]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    version: str

@@ -1,0 +1,1 @@
+"""What the server keeps on disk: links, jobs, uploads and caches."""

@@ -1,0 +1,1 @@
+"""The processes that read users' programs, and what they are asked."""

@@ -1,0 +1,96 @@
+"""Builds a plan with the engine, the loader and the strategies that its request names."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from axiscope.api.request import Request, pairs
+from axiscope.errors import AxiscopeError
+from axiscope.frontends.huggingface import Model
+from axiscope.ir.graph import Program
+from axiscope.ir.types import Array
+from axiscope.runtime.assembly import make_executable
+from axiscope.runtime.checking import Check, Report, watching
+from axiscope.runtime.communicator import Communicator
+from axiscope.runtime.engine import Build, Engine, Progress, Run, silent, stretched
+from axiscope.runtime.executable import Executable
+from axiscope.runtime.loader import ShardFolder, question_digest, write_shards
+from axiscope.runtime.mpi.ranks import MpiRun
+from axiscope.sharding.legalize import ShardedProgram
+from axiscope.targets.assignment import Wishes
+
+
+class Builder:
+    """Without a request, it builds for the local engine with no overrides."""
+
+    def __init__(
+        self, program: Program, sharded: ShardedProgram, request: Request | None, wishes: Wishes, threads: int | None
+    ) -> None:
+        self._build = Build(program, sharded, threads=threads)
+        self._question = question_digest(request and [pairs(request.mesh), pairs(request.shard)])
+        if request:
+            shards = request.program.shards
+            folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
+            self._build = replace(self._build, loader=request.loader, shard_folder=folder)
+        self._request, self._wishes = request, wishes
+
+    def build(self, watch: bool = False) -> Build:
+        return replace(self._build, sharded=watching(self._build.sharded)) if watch else self._build
+
+    @contextmanager
+    def strategies(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for override in self._request.overrides() if self._request else ():
+                stack.enter_context(override)
+            yield
+
+    def executable(self) -> Executable:
+        with self.strategies():
+            return make_executable(self._build.program, self._build.sharded)
+
+    def start(self, watch: bool = False, progress: Progress = silent) -> Run:
+        run = self._start(watch, progress)
+        self._warn()
+        return run
+
+    def _start(self, watch: bool, progress: Progress) -> Run:
+        build = self.build(watch)
+        with self.strategies():
+            if self._request is None or self._request.engine == "local":
+                return Engine(build, Communicator(build.sharded.devices), progress)
+            wishes = {node.name: str(target) for node, target in self._wishes.items()}
+            return MpiRun(build, (self._request.model_dump(), wishes, watch), progress)
+
+    def check(self, inputs: Mapping[str, Array], prompt: str | None, progress: Progress | None) -> Report:
+        check = Check(self._build.program, self._build.sharded, self._start)
+        engine = self._request.engine if self._request else "local"
+        return self.with_notes(check.run(inputs, prompt, engine, progress or silent))
+
+    def with_notes(self, report: Report) -> Report:
+        """Adds what reading the weights has shown."""
+        summary = report.to_json()
+        return Report(report.arrays, summary | {"notes": [*self._notes(), *summary["notes"]]})
+
+    def _notes(self) -> list[str]:
+        model = self._build.program.model
+        return model.notes if isinstance(model, Model) else []
+
+    def _warn(self) -> None:
+        """For a caller that gets no report."""
+        for note in self._notes():
+            warnings.warn(note, stacklevel=4)
+
+    def write_shards(self, folder: Path, progress: Progress | None) -> list[Path]:
+        program, progress = self._build.program, progress or silent
+        if not program.stored or (program.model and not program.model.has_weights):
+            raise AxiscopeError("This program has no weights of its own. Give a checkpoint or an ONNX model.")
+        if program.model:
+            program.model.fetch(stretched(progress, 0, 0.3))
+            self._warn()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise AxiscopeError(f"The folder {folder} cannot be made: {error.strerror}.") from None
+        return write_shards(program, self._build.sharded, folder, self._question, stretched(progress, 0.3, 1))

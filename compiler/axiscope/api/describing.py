@@ -1,0 +1,300 @@
+"""The JSON documents that describe a plan and one of its tensors."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from axiscope.api.request import Request, pairs
+from axiscope.ir.cut import length
+from axiscope.ir.dtensor import DTensor, Partial
+from axiscope.ir.graph import Diagnostic, Node
+from axiscope.ir.types import Array
+from axiscope.prediction.cost import (
+    busiest_sent_bytes,
+    device_costs,
+    exchange_seconds,
+    memory_curves,
+    predicted_seconds,
+    step_cost,
+    unpriced_ops,
+)
+from axiscope.prediction.hardware import Hardware
+from axiscope.prediction.repetition import find_repetition
+from axiscope.sharding.annotations import Rules, matching
+from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.loads import Loader, weight_load
+from axiscope.sharding.partition import Partition, Partitioner
+from axiscope.sharding.reasons import REDUCTIONS, Reasons, lower_bound
+from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.structure import TensorAxis
+from axiscope.sharding.suggestions import Suggestion, suggest
+from axiscope.sharding.volume import fullest, held_bytes
+from axiscope.targets.assignment import Assignment, insert_copies, selected
+from axiscope.targets.registry import registered
+
+Json = dict[str, Any]
+SHOWN_DEVICES = 64
+SHOWN_RANGES = 64
+
+
+def _kind(exchange: Exchange) -> str:
+    return "transfer" if exchange.kind == "copy" else exchange.kind
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_uneven(tensor: DTensor) -> bool:
+    return bool(held_bytes(tensor).min() < fullest(tensor)[0])
+
+
+def _partial(tensor: DTensor) -> str | None:
+    """What the devices' terms are still to be combined into: a sum, product, maximum or minimum."""
+    return next((REDUCTIONS[entry.combiner] for entry in tensor.layout if isinstance(entry, Partial)), None)
+
+
+def _shards(tensor: DTensor) -> list[Json]:
+    shown = list(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))[:SHOWN_DEVICES]
+    held = [(device, coordinates, tensor.ranges(coordinates)) for device, coordinates in shown]
+    return [
+        {
+            "device": device,
+            "coordinates": list(coordinates),
+            "ranges": [[list(pair) for pair in ranges[:SHOWN_RANGES]] for ranges in axes],
+            "local_shape": list(map(length, axes)),
+        }
+        for device, coordinates, axes in held
+    ]
+
+
+class Decisions(NamedTuple):
+    """All that planning settled."""
+
+    partitioner: Partitioner
+    rules: Rules
+    partition: Partition
+    assignment: Assignment
+    sharded: ShardedProgram  # the partition's program, with the copies between targets
+
+
+class Documents:
+    """Each call gives a new document, which its caller may change."""
+
+    def __init__(self, decisions: Decisions, hardware: Hardware, request: Request | None) -> None:
+        self._partitioner, self._rules, self._partition, self._assignment, self._sharded = decisions
+        self._program, self._reasons, self._hardware = self._partitioner.program, Reasons(self._partition), hardware
+        self._device_rules = pairs(request.devices if request else None)
+        self.loader: Loader = request.loader if request else "load_sharded_params"
+
+    @cached_property
+    def _groups(self) -> list[AxisGroup]:
+        structure = self._partition.structure
+        return axis_groups(structure, dimension_names(structure, self._program.axis_names))
+
+    @cached_property
+    def _group_of(self) -> dict[TensorAxis, int]:
+        return {axis: number for number, group in enumerate(self._groups) for axis in group.members}
+
+    @cached_property
+    def _suggestions(self) -> list[Suggestion]:
+        @cache
+        def seconds(partition: Partition) -> float:
+            return predicted_seconds(insert_copies(partition.program, self._assignment), self._hardware)
+
+        return suggest(self._partitioner, self._rules, self._partition, seconds)
+
+    def plan(self) -> Json:
+        graph, model, sharded = self._program.graph, self._program.model, self._sharded
+        tensors = {node.name: self._tensor(node) for node in graph.nodes}
+        moves = [self._exchange(*pair) for pair in sharded.communication]
+        collectives = [move for move in moves if move["kind"] != "transfer"]
+        costs, repetition, unpriced = device_costs(sharded), find_repetition(sharded), unpriced_ops(graph)
+        device_rules = [
+            {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
+            for pattern, target in self._device_rules
+        ]
+        idle = (
+            f"The `devices` rule `{rule['pattern']}` matches nothing." for rule in device_rules if not rule["matches"]
+        )
+        notes = [*self._program.diagnostics, *self._reasons.conflicts(), *repetition.diagnostics]
+        notes += self._assignment.diagnostics
+        notes += [Diagnostic("warning", "unpriced", lower_bound(unpriced))] if unpriced else []
+        notes += (Diagnostic("note", "devices", message) for message in idle)
+        return {
+            "inputs": [node.name for node in graph.with_role("input")],
+            "weights": [node.name for node in graph.with_role("weight")],
+            "outputs": [node.name for node in graph.outputs],
+            "order": list(tensors),
+            "tensors": tensors,
+            "groups": [self._group(group, tensors) for group in self._groups],
+            "meshes": [
+                {
+                    "name": f"mesh[{number}]",
+                    "axes": [{"name": name, "size": size} for name, size in zip(mesh.names, mesh.shape, strict=True)],
+                    "devices": list(mesh.devices),
+                }
+                for number, mesh in enumerate(self._partitioner.meshes)
+            ],
+            "dims": dict(self._program.dimensions),
+            "source": self._program.source,
+            "model": model and model.describe(self._partitioner.meshes[0], self._hardware.devices_per_node),
+            "rules": [
+                {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
+                for pattern, placement in self._rules
+            ],
+            "device_rules": device_rules,
+            "targets": list(registered()),
+            "loads": [self._load(step) for step in sharded.steps if step.node.op == "weight" and not step.exchange],
+            "collectives": collectives,
+            "transfers": [move for move in moves if move["kind"] == "transfer"],
+            "per_device": [dict(vars(cost)) for cost in costs],
+            "totals": {
+                "sent_bytes": busiest_sent_bytes(sharded),
+                "weight_bytes": max((cost.weight_bytes for cost in costs), default=0),
+                "peak_bytes": max((cost.peak_bytes for cost in costs), default=0),
+                "flops": max((cost.flops for cost in costs), default=0),
+                "repeated_flops": repetition.flops,
+                "seconds": predicted_seconds(sharded, self._hardware),
+            },
+            "unpriced": unpriced,
+            "hardware": self._hardware.model_dump(),
+            "diagnostics": [asdict(note) for note in notes],
+            "suggestions": [
+                {
+                    "message": message,
+                    "shard": [[name, str(placement)] for name, placement in rules],
+                    "saved_bytes": saved,
+                    "saved_seconds": sooner,
+                }
+                for message, rules, saved, sooner in self._suggestions
+            ],
+        }
+
+    def _tensor(self, node: Node) -> Json:
+        tensor = self._partition.tensors[node]
+        local_bytes, local_shape = fullest(tensor)
+        split_on: list[list[str]] = [[] for _ in node.type.shape]
+        for position, shard in tensor.shards:
+            split_on[shard.axis].append(tensor.mesh.names[position])
+        return {
+            "shape": list(node.type.shape),
+            "dtype": node.type.dtype,
+            "placement": tensor.placement,
+            "device": self._assignment.target(node),
+            "device_rule": node in self._assignment.wishes,
+            "region": self._assignment.regions[node],
+            "mesh": self._partition.stages[node],
+            "role": node.role,
+            "op": node.op,
+            "operands": [operand.name for operand in node.operands],
+            "contraction": node.form is not None and node.form.is_contraction,
+            "scope": list(node.scope),
+            "line": node.span.line if node.span else None,
+            "groups": [self._group_of.get((node, axis)) for axis in range(len(split_on))],
+            "split_on": split_on,
+            "local_shape": list(local_shape),
+            "bytes": node.type.bytes,
+            "local_bytes": local_bytes,
+            "uneven": _is_uneven(tensor),
+            "annotated": node in self._partition.annotations,
+        }
+
+    def _load(self, step: Step) -> Json:
+        calls, read, sent = weight_load(self._program, step, self.loader, self._sharded.devices[0])
+        return {
+            "tensor": step.node.name,
+            "device": step.target,
+            "calls": list(calls),
+            "read_bytes": read,
+            "sent_bytes": sent,
+        }
+
+    @cached_property
+    def _profile(self) -> tuple[list[Json], list[tuple[list[int], Array]]]:
+        steps = {
+            number: {
+                "tensor": step.node.name,
+                "kind": _kind(step.exchange) if step.exchange else "op",
+                **step_cost(step, self._hardware)._asdict(),
+            }
+            for number, step in enumerate(self._sharded.steps)
+            if step.choice or (step.exchange and step.exchange.kind != "slice")
+        }
+        return list(steps.values()), [(devices, curve[list(steps)]) for devices, curve in memory_curves(self._sharded)]
+
+    def profile(self) -> Json:
+        steps, curves = self._profile
+        return {
+            "steps": list(map(dict, steps)),
+            "memory": [{"devices": list(devices), "bytes": curve.tolist()} for devices, curve in curves],
+        }
+
+    def _group(self, group: AxisGroup, tensors: Json) -> Json:
+        split_on = dict.fromkeys(name for node, axis in group.members for name in tensors[node.name]["split_on"][axis])
+        return {"name": group.name, "size": group.size, "axes": len(group.members), "split_on": list(split_on)}
+
+    def _exchange(self, step: Step, exchange: Exchange) -> Json:
+        assert step.reader is not None
+        stages = self._partition.stages
+        between = {
+            "from_mesh": stages[step.node if exchange.kind == "transfer" else step.reader],
+            "to_mesh": stages[step.reader],
+            "from_device": step.operands[0].target,
+            "to_device": step.target,
+        }
+        return {
+            "kind": _kind(exchange),
+            "tensor": step.node.name,
+            "mesh_axes": [exchange.before.mesh.names[position] for position in exchange.mesh_axes],
+            "sent_bytes": exchange.sent_bytes,
+            "seconds": exchange_seconds(exchange, self._hardware),
+            "why": self._reasons.collective(step, exchange),
+            "before": exchange.before.placement,
+            "after": exchange.after.placement,
+            "partial": _partial(exchange.before),
+            "mesh": stages[step.node if exchange.kind == "transfer" else step.reader],
+            "op": step.reader.name,
+            "on": "result" if step.reader is step.node else "operand",
+            **(between if _kind(exchange) == "transfer" else {}),
+        }
+
+    def explanation(self, node: Node) -> Json:
+        tensor = self._partition.tensors[node]
+        return {
+            "tensor": node.name,
+            "shards": _shards(tensor),
+            "exchanges": [
+                {
+                    "kind": _kind(exchange),
+                    "op": step.reader and step.reader.name,
+                    "before": {"placement": exchange.before.placement, "shards": _shards(exchange.before)},
+                    "after": {"placement": exchange.after.placement, "shards": _shards(exchange.after)},
+                }
+                for step, exchange in self._sharded.communication
+                if step.node is node
+            ],
+            "axes": [self._axis((node, axis), tensor.mesh.names) for axis in range(node.type.rank)],
+        }
+
+    def _axis(self, axis: TensorAxis, mesh_names: Sequence[str]) -> Json:
+        def place(end: TensorAxis, op: Node | None) -> Json:
+            return {"tensor": end[0].name, "axis": end[1], "op": op and op.name}
+
+        splitting = self._reasons.splitting(axis)
+        route = []
+        for position in splitting:
+            edges = self._reasons.route(axis, position)
+            route.append(place(edges[0].source if edges else axis, None) | {"edge": "annotation"})
+            route.extend(place(edge.target, edge.label.op) | {"edge": edge.kind} for edge in edges)
+        neighbours = self._partition.structure.axis_graph.edges(axis)
+        distinct = dict.fromkeys((edge.target, edge.label.op, edge.kind) for edge in neighbours)
+        return {
+            "axis": axis[1],
+            "size": axis[0].type.shape[axis[1]],
+            "group": self._group_of.get(axis),
+            "split_on": [mesh_names[position] for position in splitting],
+            "why": self._reasons.axis(axis),
+            "route": route,
+            "edges": [place(target, op) | {"kind": kind} for target, op, kind in distinct],
+            "stops": [{"op": edge.label.op.name, "reason": reason} for edge, reason in self._reasons.stops(axis)],
+        }

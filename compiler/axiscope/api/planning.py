@@ -1,0 +1,240 @@
+"""Plans: a request, partitioned and placed on targets. Planning reads no weights and never loads LLVM."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from axiscope.api.describing import Decisions, Documents
+from axiscope.api.loading import load_program
+from axiscope.api.request import Request, pairs, parse_request
+from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.examples import inline_example
+from axiscope.export import Export, Subject, write
+from axiscope.ir.graph import Diagnostic, Node, Program
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.placement import Placement
+from axiscope.ir.types import Array
+from axiscope.prediction.hardware import PROFILES, Hardware
+from axiscope.sharding.annotations import matching
+from axiscope.sharding.axis_graph import AxisGroupGraph
+from axiscope.sharding.partition import Partitioner
+from axiscope.system.collector import paused_collector
+from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
+from axiscope.targets.space import read_trace
+from axiscope.targets.target import Target
+
+if TYPE_CHECKING:
+    from axiscope.api.building import Builder
+    from axiscope.runtime.checking import Report
+    from axiscope.runtime.engine import Run
+
+
+@paused_collector()
+def plan(request: Mapping[str, Any]) -> "Plan":
+    """Partition the program of a request. Anything refused raises `AxiscopeError`."""
+    parsed = parse_request(request)
+    if parsed.program.example is not None:
+        parsed = parse_request(inline_example(request))
+    rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
+    program = load_program(parsed.program, parsed.dims, parsed.dtype)
+    if parsed.program.shards is not None and not program.stored:
+        raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
+    meshes = _meshes(parsed, program)
+    if program.source is None and program.meshes and program.meshes[0].rank != meshes[0].rank:
+        program, meshes = _without_annotations(program), meshes[:1]
+    return Plan(program, meshes, rules, parsed.profile, request=_anchored(parsed))
+
+
+def _placement(pattern: str, text: str) -> Placement:
+    try:
+        return Placement.parse(text)
+    except AxiscopeError as error:
+        raise AxiscopeError(f"In the rule `{pattern}`: {error.message}") from None
+
+
+def _meshes(request: Request, program: Program) -> tuple[DeviceMesh, ...]:
+    if not request.mesh:
+        return program.meshes or (DeviceMesh.create((1,), ("device",)),)
+    names, shape = zip(*pairs(request.mesh), strict=True)
+    return DeviceMesh.create(shape, names), *program.meshes[1:]
+
+
+def _without_annotations(program: Program) -> Program:
+    """A script's annotations can be edited to suit another mesh. Those in a model's file cannot, so they give way."""
+    message = (
+        f"The file's sharding annotations are left out: their mesh ({program.meshes[0]}) has another number of axes."
+    )
+    diagnostics = (*program.diagnostics, Diagnostic("note", "annotations", message))
+    return replace(program, meshes=(), annotations={}, diagnostics=diagnostics)
+
+
+def _anchored(request: Request) -> Request:
+    """With absolute paths, since the working folder may have changed by the time of a build."""
+    paths = {
+        name: str(Path(value).absolute()) for name, value in request.program if value and name in ("path", "shards")
+    }
+    return request.model_copy(update={"program": request.program.model_copy(update=paths)}, deep=True)
+
+
+class Op(NamedTuple):
+    """What the callback of `annotate_device_placement` is told about an op."""
+
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    dtype: str
+    scope: tuple[str, ...]
+    operands: tuple[str, ...]
+    device: str
+
+
+def annotate_device_placement(
+    plan_or_request: "Plan | Mapping[str, Any]", callback: Callable[[Op], "str | Target | None"]
+) -> "Plan":
+    """A new plan, with each op on the target that `callback` names for it. None leaves the op as it was asked for."""
+    given = plan_or_request if isinstance(plan_or_request, Plan) else plan(plan_or_request)
+    wishes = dict(given._assignment.wishes)
+    for node in given._program.graph.with_role("activation"):
+        operands = tuple(operand.name for operand in node.operands)
+        answer = callback(Op(node.name, node.op, *node.type, node.scope, operands, given._assignment.target(node)))
+        if answer is not None:
+            wishes[node] = Target(answer)
+    annotated = copy.copy(given)
+    annotated._place(wishes)
+    return annotated
+
+
+def tune(
+    request: "Plan | Mapping[str, Any]", trials: int = 64, progress: Callable[[dict[str, Any]], None] | None = None
+) -> dict[str, Any]:
+    """Search for faster schedules of a plan's kernels on this machine, and report. Later builds use the winners.
+
+    `progress` is given the report so far. Whatever ends the search early, the winners up to then are kept.
+    """
+    from axiscope.tuning.tuner import Tuner
+
+    planned = request if isinstance(request, Plan) else plan(request)
+    builder = planned._builder()
+    with builder.strategies():
+        return Tuner(builder.executable(), trials, progress or (lambda report: None)).run()
+
+
+def builder_for(plan: "Plan", threads: int | None = None) -> "Builder":
+    """For a process that starts engines of its own, as an MPI rank does. It loads LLVM."""
+    return plan._builder(threads)
+
+
+def export_file(plan: "Plan", format: str, preview: bool = False) -> Export:
+    """`Plan.export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
+    subject = Subject(plan._program, plan._meshes, plan._partition, bool(plan._assignment.targets), plan.to_json)
+    with paused_collector():
+        return write(subject, format, preview)
+
+
+class Plan:
+    """Made by `axiscope.plan`. It never changes, so threads may share it."""
+
+    def __init__(
+        self,
+        program: Program,
+        meshes: tuple[DeviceMesh, ...],
+        rules: list[tuple[str, Placement]],
+        hardware: Hardware = PROFILES["h100"],
+        *,
+        request: Request | None = None,
+    ) -> None:
+        self._partitioner = Partitioner(program, meshes)
+        self._program, self._meshes, self._rules, self._hardware = program, meshes, rules, hardware
+        self._request, self._partition = request, self._partitioner.partition(rules)
+        self._place(resolve_wishes(program, pairs(request.devices if request else None)))
+
+    def _place(self, wishes: Wishes) -> None:
+        self._assignment = assign(self._program.graph, wishes)
+        self._sharded = insert_copies(self._partition.program, self._assignment)
+        decisions = Decisions(self._partitioner, self._rules, self._partition, self._assignment, self._sharded)
+        self._documents = Documents(decisions, self._hardware, self._request)
+
+    @paused_collector()
+    def to_json(self) -> dict[str, Any]:
+        """Every tensor's placement, the collectives with their causes, and the totals."""
+        return self._documents.plan()
+
+    def explain(self, name: str) -> dict[str, Any]:
+        """What devices hold of a tensor, and for each axis the route of its split or what stopped one."""
+        return self._documents.explanation(self._node(name))
+
+    def profile(self) -> dict[str, Any]:
+        """The predicted cost of each step, and each device's memory during it."""
+        return self._documents.profile()
+
+    def shards(self, name: str) -> list[list[list[tuple[int, int]]]]:
+        """`[device][axis]` gives the `(start, stop)` ranges that the device holds, in local order."""
+        tensor = self._partition.tensors[self._node(name)]
+        return [list(map(list, tensor.ranges(coordinates))) for coordinates in tensor.mesh.coordinates()]
+
+    def axis_graph(self) -> AxisGroupGraph[tuple[str, int], Any]:
+        """The program's axis-group graph over `(tensor name, axis)`, with no facts. Edges are labelled by op."""
+        structure = self._partition.structure
+        graph: AxisGroupGraph[tuple[str, int], Any] = AxisGroupGraph()
+        for node, axis in structure.tensor_axes():
+            for edge in structure.axis_graph.edges((node, axis)):
+                if edge.label.ends(edge)[0] is edge.label.first:
+                    graph.join((node.name, axis), (edge.target[0].name, edge.target[1]), edge.kind, edge.label.op.name)
+        return graph
+
+    def passes(self) -> list[dict[str, str]]:
+        """The program after each pass, as a script."""
+        from axiscope.sharding.snapshots import snapshots
+
+        on_targets = replace(self._partition, program=self._sharded)
+        made = snapshots(self._program, self._meshes, self._partition, on_targets, self._documents.loader)
+        return [{"name": name, "script": text} for name, text in made]
+
+    def export(self, format: str) -> str | bytes:
+        """The plan as `jax`, `dtensor`, `tvmscript` or `markdown` text, or as the bytes of an `onnx` model."""
+        return export_file(self, format).content
+
+    def kernels(self) -> list[dict[str, Any]]:
+        """Each distinct kernel with its implementation, loops, schedule and code. No GPU is needed."""
+        from axiscope.runtime.listing import list_kernels
+
+        return list_kernels(self._builder().executable())
+
+    def time_kernel(
+        self, name: str, schedule: str | Sequence[Sequence[str | int]] | None = None
+    ) -> list[dict[str, Any]]:
+        """Time each implementation that suits one of `kernels`, or else the chosen one beside a trace of your own."""
+        from axiscope.runtime.listing import time_kernel
+
+        return time_kernel(self._builder().executable(), name, None if schedule is None else read_trace(schedule))
+
+    def build(self, threads: int | None = None) -> "Run":
+        """Compile for this machine and load the weights. Kernels use `threads` cores, by default all of them."""
+        return self._builder(threads).start()
+
+    def check(
+        self,
+        inputs: Mapping[str, Array] | None = None,
+        progress: Callable[[float, str], None] | None = None,
+        prompt: str | None = None,
+    ) -> "Report":
+        """Build, run, and compare with the unsharded NumPy reference. Inputs that are not given are generated."""
+        return self._builder().check(inputs or {}, prompt, progress)
+
+    def write_shards(self, folder: str | Path, progress: Callable[[float, str], None] | None = None) -> list[Path]:
+        """Write one file of weights for each worker. A request's `program.shards` loads them."""
+        return self._builder().write_shards(Path(folder), progress)
+
+    def _builder(self, threads: int | None = None) -> "Builder":
+        from axiscope.api.building import Builder
+
+        return Builder(self._program, self._sharded, self._request, self._assignment.wishes, threads)
+
+    def _node(self, name: str) -> Node:
+        graph = self._program.graph
+        known = name in graph.by_name or any(name in node.aliases for node in graph.nodes)
+        if not known:
+            raise AxiscopeError(f"There is no tensor `{name}`.{did_you_mean(name, graph.by_name)}")
+        return graph.by_name.get(name) or matching(graph, name)[0]

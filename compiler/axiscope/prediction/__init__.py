@@ -1,0 +1,1 @@
+"""What a plan costs on some hardware: time, memory, traffic and repeated work."""

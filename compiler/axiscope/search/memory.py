@@ -1,0 +1,92 @@
+"""Bounds the peak of memory from below: by what is live as each op fetches, computes, and redistributes its result.
+
+Only the first device of each mesh is counted. It is nearly always the fullest, and the planner has the last word.
+"""
+
+from collections.abc import Hashable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from axiscope.ir.dtensor import DTensor
+from axiscope.ir.graph import Node
+from axiscope.prediction.cost import ALIASING
+from axiscope.search.integer_program import IntegerProgram, Terms, each
+from axiscope.search.shortening import Folding
+from axiscope.sharding.volume import held_bytes
+
+Holding = list[tuple[int, DTensor]]  # what is in memory if a variable is 1
+
+
+class Fetch(NamedTuple):
+    passing: Holding  # beside the tensor, on the way
+    read: Holding
+    added: Holding  # as much of that as is a new copy
+
+
+class Holdings(NamedTuple):
+    """By family, but for `fetches`, which go by reader and operand."""
+
+    placed: Mapping[Node, Holding]
+    computed: Mapping[Node, Holding]
+    finishing: Mapping[Node, Holding]
+    fetches: Mapping[tuple[Node, int], Fetch]
+
+
+def bound_peak(program: IntegerProgram, peak: int, unit: float, folding: Folding, holdings: Holdings) -> None:
+    for device in sorted({tensor.mesh.devices[0] for held in holdings.placed.values() for _, tensor in held}):
+        _Device(program, unit, device).bound(peak, folding, holdings)
+
+
+class _Device:
+    def __init__(self, program: IntegerProgram, unit: float, device: int) -> None:
+        @cache
+        def size(tensor: DTensor) -> float:
+            mesh = tensor.mesh
+            sizes = np.broadcast_to(held_bytes(tensor), mesh.shape)
+            return float(sizes.flat[mesh.devices.index(device)] / unit) if device in mesh.devices else 0.0
+
+        self._program, self._size = program, size
+
+    def _terms(self, holding: Holding) -> Terms:
+        return [(variable, self._size(tensor)) for variable, tensor in holding]
+
+    def _at_least(self, *sums: Terms) -> int:
+        total = self._program.variable()
+        for terms in sums:
+            self._program.require([*terms, (total, -1)], low=0 if len(sums) == 1 else -np.inf)
+        return total
+
+    def bound(self, peak: int, folding: Folding, holdings: Holdings) -> None:
+        graph, count = folding.program.graph, folding.count
+        totals = {family: self._at_least(self._terms(placed)) for family, placed in holdings.placed.items()}
+        held = {node: totals[family] for node, family in folding.family.items()}
+        stored = self._at_least([(held[node], count[node]) for node in held if node.role in ("weight", "constant")])
+        # The dropped layers' inputs give way to their outputs, as a KV cache does.
+        ends = (graph.with_role("input"), graph.outputs)
+        dropped = self._at_least(*([(held[node], count[node] - 1.0) for node in nodes] for nodes in ends))
+        for row in self._moments(folding, holdings, held).values():
+            self._program.require([*row, (stored, 1), (dropped, 1), (peak, -1)])
+
+    def _moments(self, folding: Folding, holdings: Holdings, held: Mapping[Node, int]) -> dict[Hashable, Terms]:
+        """Equal layers give equal keys."""
+        graph, outputs = folding.program.graph, set(folding.program.graph.outputs)
+        rows: dict[Hashable, Terms] = {None: each(held[node] for node in graph.with_role("input"))}
+        live = [node for node in graph.with_role("input") if graph.consumers[node] or node in outputs]
+        for node in graph.with_role("activation"):
+            family, before = folding.family[node], each(held[other] for other in live)
+            dying = {other for other in live if other not in outputs and graph.consumers[other][-1] is node}
+            live = [other for other in live if other not in dying]
+            after = each(held[other] for other in live)
+            during = [] if node.op in ALIASING else self._terms(holdings.computed[family])
+            for number, operand in enumerate(node.operands):
+                if operand not in node.operands[:number]:
+                    fetch = holdings.fetches[node, number]
+                    rows[family, number, *before] = before + self._terms(fetch.passing)
+                    during += self._terms(fetch.read if operand in dying else fetch.added)
+            rows[family, "op", *before, None, *after] = after + during
+            if node.op not in ALIASING or node.operands[0] in dying:  # or else it is, as a rule, its operand's memory
+                rows[family, "result", *after] = after + self._terms(holdings.finishing[family])
+                live += [node] if graph.consumers[node] or node in outputs else []
+        return rows

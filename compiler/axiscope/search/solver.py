@@ -1,0 +1,196 @@
+"""Searches one mesh. The integer program proposes, and the planner has the last word on time and memory."""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from axiscope.errors import AxiscopeError
+from axiscope.ir.graph import Program
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.placement import Placement
+from axiscope.prediction.cost import ALIASING, device_costs, step_cost
+from axiscope.prediction.hardware import Hardware
+from axiscope.search.formulation import Formulation
+from axiscope.search.integer_program import Goal
+from axiscope.search.options import Options, Turn
+from axiscope.search.rules import Groups, Wording
+from axiscope.search.shortening import Folding
+from axiscope.sharding.annotations import Rules, glob_matches
+from axiscope.sharding.partition import Partition, Partitioner
+from axiscope.sharding.volume import fullest
+
+MOST_PAIRS = 150_000  # with more, mesh axes are solved one at a time
+SMALL = 3000  # variables; such a program is solved exactly
+EXACT, CLOSE = 1e-7, 1e-2  # the gaps at which a small and a large program stop
+TIE_BREAK = 1e-6
+MOST_PATIENCE = 200  # rounds of ruling out one plan at a time, which only a tiny program gets
+ROUNDS = 20  # after those
+
+
+class Trial(NamedTuple):
+    """Rules to follow the user's, as planned on the short program."""
+
+    rules: Groups
+    partition: Partition
+    seconds: float
+    peak_bytes: int
+
+
+class Found(NamedTuple):
+    trial: Trial
+    bound: float  # no plan is better
+    stopped_on_time: bool
+
+
+class Solver:
+    def __init__(
+        self, folding: Folding, wording: Wording, meshes: tuple[DeviceMesh, ...], rules: Rules, hardware: Hardware
+    ) -> None:
+        self._folding, self._wording, self._rules, self._hardware = folding, wording, rules, hardware
+        self.meshes, self._partitioner = meshes, Partitioner(folding.program, meshes, folding.count)
+        self._given = self._try([])
+        self._known = [self._given]
+        self._whole: Formulation | None = None
+        nodes, rank = folding.members, sum(size > 1 for size in meshes[0].shape)
+        pairs = sum((1 + len(node.operands)) * (1 + node.type.rank) ** (2 * rank) for node in nodes)
+        self._turns = list(range(meshes[0].rank))[::-1] * 2 if rank > 1 and pairs > MOST_PAIRS else []
+
+    def rules(self, groups: Groups) -> Rules:
+        """The user's, and then these. Of rules with one pattern only the last counts."""
+        last_first: dict[str, Placement] = {}
+        for pattern, placement in reversed([*self._rules, *(rule for group in groups for rule in group)]):
+            last_first.setdefault(pattern, placement)
+        return list(reversed(last_first.items()))
+
+    def _try(self, groups: Groups) -> Trial:
+        count, rules = self._folding.count, self.rules(groups)
+        partition = self._partitioner.partition([rule for rule in rules if _applies(self._folding.program, rule[0])])
+        program = partition.program
+        seconds = sum(count[step.node] * step_cost(step, self._hardware).seconds for step in program.steps)
+        graph = self._folding.program.graph
+        weights, constants, inputs, outputs = (
+            sum((count[node] - 1) * fullest(program.placed[node].tensor)[0] for node in nodes)
+            for nodes in (
+                graph.with_role("weight"),
+                graph.with_role("constant"),
+                graph.with_role("input"),
+                graph.outputs,
+            )
+        )
+        dropped = weights + constants + max(inputs, outputs)
+        return Trial(groups, partition, seconds, max(cost.peak_bytes for cost in device_costs(program)) + dropped)
+
+    def _try_if_allowed(self, groups: Groups) -> Trial | None:
+        """None if the rules do not plan, or would undo one of the user's."""
+        try:
+            trial = self._try(groups)
+        except AxiscopeError:
+            return None
+        for node, annotation in self._given.partition.annotations.items():
+            pairs = zip(annotation.placement.entries, trial.partition.annotations[node].placement.entries, strict=True)
+            if any(asked not in ("?", entry) for asked, entry in pairs):
+                return None
+        return trial
+
+    def consider(self, starts: Iterable[Rules]) -> None:
+        """Known plans. No answer is worse than they are, and they narrow the search."""
+        self._known += filter(None, (self._try_if_allowed([[rule] for rule in rules]) for rules in starts))
+
+    def fastest(self, limit: float, deadline: float, to_beat: float = math.inf) -> Found:
+        """If nothing fits, it gives the plan that needs the least memory."""
+        found = self._search(limit, deadline, to_beat)
+        found = found._replace(bound=max(found.bound, self.ideal_seconds()))
+        if found.trial.peak_bytes > limit and to_beat == math.inf:
+            lean = self.leanest(deadline)
+            is_fit = lean.trial.peak_bytes <= limit
+            return Found(lean.trial, found.bound, lean.stopped_on_time or (is_fit and found.stopped_on_time))
+        return found
+
+    def ideal_seconds(self) -> float:
+        """If every op were shared evenly, and nothing sent."""
+        total = 0.0
+        for step in self._given.partition.program.steps:
+            if step.choice and step.node.op not in ALIASING and (seconds := step_cost(step, self._hardware).seconds):
+                share = seconds / step.tensor.mesh.size
+                total += self._folding.count[step.node] * max(share, self._hardware.kernel_seconds)
+        return total
+
+    def leanest(self, deadline: float) -> Found:
+        return self._search(None, deadline, math.inf)
+
+    def _best(self, limit: float | None) -> Trial:
+        return min(self._known, key=lambda trial: (max(trial.peak_bytes, limit or 0), trial.seconds))
+
+    def _search(self, limit: float | None, deadline: float, to_beat: float) -> Found:
+        """The least time within `limit`, or with none the least memory."""
+        if not self._turns and time.monotonic() < deadline:
+            return self._solve(None, limit, deadline, to_beat)
+        for position in self._turns:
+            if time.monotonic() < deadline:
+                only = position, self._best(limit).partition
+                if self._solve(only, limit, deadline, math.inf).trial.peak_bytes > (limit or math.inf):
+                    self._solve(only, None, deadline, math.inf)
+        return Found(self._best(limit), 0.0, time.monotonic() >= deadline)
+
+    def _formulate(self, only: Turn) -> Formulation:
+        options = Options(self._partitioner, [trial.partition for trial in self._known], only)
+        model = Formulation(self._folding, options, self._hardware, max(self._best(None).peak_bytes, 1))
+        self._whole = None if only else model
+        return model
+
+    def _solve(self, only: Turn, limit: float | None, deadline: float, to_beat: float) -> Found:
+        model, seconds = self._whole or self._formulate(only), self._best(limit).seconds or 1
+        size, unit = len(model.program), model.memory_unit
+        gap, patience = EXACT if size < SMALL else CLOSE, min(2 * (SMALL // size) ** 2 + 1, MOST_PATIENCE)
+        # Most choices do not move the peak. Time settles those, or the planner would disagree with nearly all.
+        per_byte, per_second = (0, 1) if limit else (1, TIE_BREAK * unit / seconds)
+
+        def price(trial: Trial) -> float:
+            fits = limit is None or trial.peak_bytes <= limit
+            return per_second * trial.seconds + per_byte * trial.peak_bytes if fits else math.inf
+
+        bound, allowed = 0.0, limit or math.inf
+        for turn in range(patience + ROUNDS):
+            is_peak = np.arange(len(model.program)) == model.peak
+            costs = per_second * model.seconds + per_byte * model.memory_unit * is_peak
+            most = np.where(is_peak, allowed / model.memory_unit * (1 + 1e-9), math.inf)
+            goal = Goal(seconds if limit else unit, min(price(self._best(limit)), to_beat), gap, deadline)
+            solution = model.program.solve(costs, most, goal)
+            if allowed == (limit or math.inf):
+                bound = max(bound, solution.bound)
+            if solution.values is None:
+                break
+            trial = self._try(self._wording.rules(model.placements(solution.values)))
+            self._known.append(trial)
+            if not solution.is_proven or price(trial) <= costs @ solution.values * (1 + gap):
+                break
+            if model.has_loops_of(trial.partition):
+                model.learn(solution.values, trial.partition)
+            else:
+                model = self._formulate(only)
+            # The program counts a little less memory than the planner. In the end, make room for that.
+            if limit and trial.peak_bytes > limit and turn >= patience:
+                allowed -= trial.peak_bytes - limit
+        return Found(self._best(limit), float(min(bound, price(self._best(limit)))), not solution.is_proven)
+
+    def shortened(self, trial: Trial, limit: float, deadline: float) -> Rules:
+        """Fewer rules for a plan that is as fast, and still within `limit`."""
+
+        def is_as_good(groups: Groups) -> bool:
+            other = self._try_if_allowed(groups) if time.monotonic() < deadline else None
+            if other is None or other.seconds > trial.seconds * (1 + 1e-12) or other.peak_bytes > limit:
+                return False
+            # Where the kept layers come out unlike each other, they say nothing of those that were dropped.
+            tensors = other.partition.tensors
+            return all(tensors[node] == tensors[family] for node, family in self._folding.family.items())
+
+        return self.rules(self._wording.shortened(trial.rules, is_as_good))
+
+
+def _applies(program: Program, pattern: str) -> bool:
+    """A rule may name only tensors of a layer that was dropped."""
+    names = (name for node in program.graph.nodes for name in (node.name, *node.aliases))
+    return pattern in program.graph.by_name or any(glob_matches(pattern, name) for name in names)

@@ -1,0 +1,1 @@
+"""What every layer needs of the machine: its size, files, child processes, and numbers as people read them."""

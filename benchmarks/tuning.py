@@ -29,7 +29,7 @@ def matmul(size, dtype):
 
 def candidate_seconds():
     """For each stage, its time for one sampled tensor-core candidate, and the share of them that it refuses."""
-    launch = axiscope.plan(matmul(1024, "float16") | {"devices": {"*": "cuda"}})._builder().executable().launches[-1]
+    launch = axiscope.plan(matmul(1024, "float16") | {"devices": {"*": "cuda"}}).builder().executable().launches[-1]
     knobs, schedule, checks = launch.site.target.backend.design_space(launch.workload)
     funnel = Funnel([SAMPLE, *(check.name for check in checks)])
     search = Evolution(DesignSpace(knobs, schedule, checks), funnel, seed=0)

@@ -47,7 +47,7 @@ def check_seed(seed):
     """Gives the kinds of exchange that the plan used."""
     plan, graph, arrays, annotations = random_plan(seed)
     verify_graph(graph)
-    verify_sharded(plan._partition.program)
+    verify_sharded(plan.partition.program)
     shown = plan.to_json()
     for node, annotation in annotations.items():
         placed = shown["tensors"][node.name]["placement"].split(", ")

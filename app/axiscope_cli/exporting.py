@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 import axiscope
-from axiscope.api.planning import export_file
 from axiscope.export import FORMATS
 from axiscope.system.storage import replacing
 from axiscope_cli.arguments import build_request, check_output
@@ -35,7 +34,7 @@ def export(
         )
         check_output(output, request)
     with reporting_errors(request):
-        exported = export_file(axiscope.plan(request), format.strip().lower())
+        exported = axiscope.plan(request).export_file(format.strip().lower())
         content = exported.content
         data = content.encode() if isinstance(content, str) else content
         if output is not None:

@@ -9,7 +9,7 @@ import typer
 
 from axiscope import AxiscopeError
 from axiscope.system.storage import data_directory
-from axiscope_web.storage.store import DATABASE, Store
+from axiscope_web.storage.store import DATABASE, Database
 from axiscope_web.storage.uploads import flush, is_intact
 
 
@@ -36,7 +36,7 @@ def back_up(source: Path, destination: Path) -> list[str]:
 def _copy(source: Path, draft: Path) -> list[str]:
     (draft / "uploads").mkdir(parents=True)
     # The store goes first. The uploads of its links were there by then, and are never deleted.
-    uploads = [Path("uploads", name) for name in sorted(Store(source).copy_to(draft).linked_uploads())]
+    uploads = [Path("uploads", name) for name in sorted(Database(source).copy_to(draft).linked_uploads())]
     records = [path.relative_to(source) for path in source.glob("tuning/*/*.json")]
     for name in (*uploads, *records):
         if (source / name).is_file():

@@ -4,7 +4,7 @@ from flask import current_app
 
 from axiscope.system.storage import data_directory
 from axiscope_web.settings import Settings
-from axiscope_web.storage.store import Store
+from axiscope_web.storage.store import Database
 from axiscope_web.workers.jobs import JobQueue
 from axiscope_web.workers.listings import Listings
 from axiscope_web.workers.planners import Planners
@@ -15,7 +15,7 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.store = Store(data_directory())
+        self.store = Database(data_directory())
         self.planners = Planners(settings)
         self.jobs = JobQueue(self.store, settings)
         self.listings = Listings(settings)

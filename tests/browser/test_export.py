@@ -11,7 +11,6 @@ import onnx
 from playwright.sync_api import expect
 
 import axiscope
-from axiscope.api.planning import export_file
 from browser.accessibility import findings
 from browser.explorer import MLP, SPLIT_MLP, chain_script, model_bytes
 
@@ -73,7 +72,7 @@ def test_names_stay_text_in_pictures(explorer):
 def test_an_export_is_previewed_with_its_notes_copied_and_saved(new_explorer):
     explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
     explorer.visit_link(SPLIT_MLP, {})
-    expected = export_file(axiscope.plan(SPLIT_MLP), "jax")
+    expected = axiscope.plan(SPLIT_MLP).export_file("jax")
     explorer.menu("Export")
     explorer.page.get_by_role("button", name="JAX").click()
     dialog = explorer.page.get_by_role("dialog", name="Export the plan")

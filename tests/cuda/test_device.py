@@ -77,7 +77,7 @@ def test_a_sharded_language_model_keeps_its_weights_on_the_gpu(stand_in):
 def test_implementations_are_swapped_and_timed(stand_in):
     stand_in()
     planned = plan(script("return R.matmul(x, w)", x=(4, 16), w=(16, 8)), 1, **ON_GPU)
-    timings = planned.time_kernel(planned._builder().executable().launches[0].name)
+    timings = planned.time_kernel(planned.builder().executable().launches[0].name)
     assert [timing["implementation"] for timing in timings] == ["tiled", "team", "coalesced", "naive"]
     assert all(timing["seconds"] > 0 for timing in timings)
 

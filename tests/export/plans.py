@@ -90,7 +90,7 @@ def indices(ranges):
 
 def shares(plan, name, array, notes=()):
     """What `plan.shards` says that each device holds of an array, by its id. An export's `notes` may sort the ids."""
-    devices = plan._partition.tensors[plan._node(name)].mesh.devices
+    devices = plan.partition.tensors[plan.node(name)].mesh.devices
     devices = sorted(devices) if any("ids are sorted" in note for note in notes) else devices
     held = ([np.array(indices(ranges), int) for ranges in axes] for axes in plan.shards(name))
     return {device: array[np.ix_(*axes)] for device, axes in zip(devices, held, strict=True)}

@@ -7,7 +7,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 import axiscope
-from axiscope.api.planning import export_file
 from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.types import TensorType
 from export.plans import BERT, ODD_NAMES, REQUESTS, planned
@@ -37,7 +36,7 @@ def test_a_script_reads_back_to_the_same_plan(name):
     assert {name: again.shards(name) for name in shards} == shards
     assert again.to_json()["meshes"] == original.to_json()["meshes"]
     assert kinds(again) == kinds(original)
-    assert not any("Read back" in note for note in export_file(original, "tvmscript").notes)
+    assert not any("Read back" in note for note in original.export_file("tvmscript").notes)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -66,7 +65,7 @@ def move_fields(move):
 def test_the_notes_of_a_script_list_exactly_the_collectives_that_differ(seed):
     original = random_plan(seed)[0]
     moves = moves_of(original)
-    for note in export_file(original, "tvmscript").notes:
+    for note in original.export_file("tvmscript").notes:
         pattern = r"(lacks the plan's|adds an?) (\S+) of (.*) from (.*) to (.*), which sends (\S+) bytes(?:, (\d+))?"
         if told := re.search(pattern, note):
             names = re.findall("`(.*?)`", told[3])
@@ -85,7 +84,7 @@ def test_exporting_a_script_again_adds_no_calls_and_it_still_runs():
 
 def test_a_script_says_what_it_leaves_out():
     source = script(f"c = R.const({[0.5] * 5000})\ny = R.add(x, c)\nreturn y", x=(5000,))
-    exported = export_file(plan(source, 3, {"x": "S[0]"}, devices={"*": "cuda"}), "tvmscript")
+    exported = plan(source, 3, {"x": "S[0]"}, devices={"*": "cuda"}).export_file("tvmscript")
     for words in ("Targets", "without their values: `c", "not into equal"):
         assert any(words in note for note in exported.notes)
     assert '"cuda' not in exported.content

@@ -10,7 +10,6 @@ import pytest
 from onnx import numpy_helper, parser
 
 import axiscope
-from axiscope.api.planning import export_file
 from axiscope.export import onnx as onnx_export
 from axiscope.export.onnx_specs import spec_of
 from export.plans import BERT, ODD_NAMES, indices, planned
@@ -77,7 +76,7 @@ def assert_specs_are_the_shards(plan):
     stored = {value.name for value in (*model.graph.initializer, *model.graph.input)}
     for node in model.graph.node:
         for spec in (spec for configuration in node.device_configurations for spec in configuration.sharding_spec):
-            tensor = plan._node(spec.tensor_name)
+            tensor = plan.node(spec.tensor_name)
             if spec.tensor_name in node.output or (spec.tensor_name in stored and tensor.role != "constant"):
                 expected = [list(map(indices, axes)) for axes in plan.shards(tensor.name)]
                 assert holdings(spec, tensor.type.shape) == dict(enumerate(expected)), spec.tensor_name
@@ -124,13 +123,13 @@ def test_equal_fused_parts_are_factors_of_the_axis_and_unequal_ones_are_said_to_
 
     assert fused(8, 8).shards("fused")[0][1] == [(0, 4), (8, 12)]
     assert_specs_are_the_shards(fused(8, 8))
-    assert not any("lost" in note for note in export_file(fused(8, 8), "onnx").notes)
-    assert any("`fused`" in note and "lost" in note for note in export_file(fused(12, 4), "onnx").notes)
+    assert not any("lost" in note for note in fused(8, 8).export_file("onnx").notes)
+    assert any("`fused`" in note and "lost" in note for note in fused(12, 4).export_file("onnx").notes)
 
 
 def test_a_shared_head_goes_to_a_group_of_devices():
-    tensor = planned("shared_heads")._partition.tensors[
-        planned("shared_heads")._node("model.layers.0.self_attn.k_proj.weight")
+    tensor = planned("shared_heads").partition.tensors[
+        planned("shared_heads").node("model.layers.0.self_attn.k_proj.weight")
     ]
     spec, remarks = spec_of(tensor)
     assert [list(entry.value) for entry in spec.index_to_device_group_map] == [[0, 1], [2, 3], [4, 5], [6, 7]]
@@ -140,7 +139,7 @@ def test_a_shared_head_goes_to_a_group_of_devices():
 @pytest.mark.parametrize("seed", range(20))
 def test_the_spec_of_any_tensor_is_its_shards_unless_it_is_said_to_be_lost(seed):
     plan = random_plan(seed)[0]
-    for node, tensor in plan._partition.tensors.items():
+    for node, tensor in plan.partition.tensors.items():
         spec, remarks = spec_of(tensor)
         expected = [list(map(indices, axes)) for axes in plan.shards(node.name)]
         is_exact = holdings(spec, node.type.shape) == dict(zip(tensor.mesh.devices, expected, strict=True))
@@ -168,11 +167,11 @@ def test_external_data_is_brought_in_if_small_and_named_if_not(tmp_path, monkeyp
         plan = axiscope.plan({"program": {"path": str(tmp_path / name)}})
         assert exported(plan).graph.initializer == mlp().graph.initializer
     monkeypatch.setattr(onnx_export, "MAX_EMBEDDED_BYTES", 100)
-    file = export_file(plan, "onnx")
+    file = plan.export_file("onnx")
     assert "beside the original's `m.data`" in file.notes[-1]
     (tmp_path / file.filename).write_bytes(file.content)
     assert onnx.load(tmp_path / file.filename).graph.initializer[0].raw_data == mlp().graph.initializer[0].raw_data
-    assert export_file(plan, "onnx", preview=True) == file._replace(content=b"")
+    assert plan.export_file("onnx", preview=True) == file._replace(content=b"")
 
 
 def test_a_request_changes_what_the_file_says(planning):

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import axiscope
-from axiscope.api.planning import export_file
 from axiscope.export import FORMATS
 from export.plans import GPT2, LLAMA, ODD_NAMES, PHI3, REQUESTS, assert_padded, planned, preset, shares
 from programs import plan, script
@@ -48,8 +47,8 @@ def cut_by_torch(array, placements, shape, names, place):
 
 
 def check_shares(planned, format):
-    exported, cut = export_file(planned, format), {"jax": cut_by_jax, "dtensor": cut_by_torch}[format]
-    made, graph = tables(exported.content), planned._program.graph
+    exported, cut = planned.export_file(format), {"jax": cut_by_jax, "dtensor": cut_by_torch}[format]
+    made, graph = tables(exported.content), planned.program.graph
     for node in (*graph.with_role("input"), *graph.with_role("weight")):
         array = reordered = 1 + np.arange(node.type.size).reshape(node.type.shape)
         ids, shape, names = made.MESHES[made.find(made.STAGES, node.name, 0)]
@@ -91,13 +90,13 @@ def test_random_plans(seed):
 )
 def test_the_notes_name_the_kind_of_cut(name, in_jax, in_dtensor):
     for format, words in (("jax", in_jax), ("dtensor", in_dtensor)):
-        notes = [note for note in export_file(planned(name), format).notes if "cannot say" in note]
+        notes = [note for note in planned(name).export_file(format).notes if "cannot say" in note]
         assert any(words in note for note in notes) if words else not notes
 
 
 def test_a_cut_too_fine_to_list_is_said_to_be_lost_and_is_never_applied():
     source = script("y = R.reshape(x, (20000,))\nz = R.add(y, w)\nreturn z", x=(10000, 2), w=(20000,))
-    exported = export_file(plan(source, 2, {"x": "S[1]"}), "jax")
+    exported = plan(source, 2, {"x": "S[1]"}).export_file("jax")
     made = tables(exported.content)
     assert any("`w`" in note and "is lost" in note for note in exported.notes)
     with pytest.raises(ValueError, match="no cut"):
@@ -135,7 +134,7 @@ def test_odd_mesh_names_stay_data_and_jax_gets_plain_ones():
 
 @pytest.mark.parametrize("format", ["jax", "dtensor", "tvmscript"])
 def test_the_notes_stand_in_the_file(format):
-    exported = export_file(planned("gpt2"), format)
+    exported = planned("gpt2").export_file(format)
     assert all(note in exported.content.replace("\n#   ", " ") for note in exported.notes)
     assert "[in, out]" in exported.notes[0]
 
@@ -175,6 +174,6 @@ def test_a_whole_block_overrides_the_models_default_styles():
 )
 def test_any_other_plan_gets_a_reason_and_no_tp_plan(config, name, devices, rules, reason):
     request = preset(config, name, devices)
-    exported = export_file(axiscope.plan(request | {"shard": request["shard"] + rules}), "dtensor")
+    exported = axiscope.plan(request | {"shard": request["shard"] + rules}).export_file("dtensor")
     assert "TP_PLAN" not in exported.content
     assert exported.notes[-1].startswith("No transformers") and reason in exported.notes[-1]

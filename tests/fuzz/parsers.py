@@ -133,7 +133,7 @@ def scheduled():
     found = []
     for name, target in (("mlp", "llvm"), ("attention", "llvm"), ("mlp", "cuda")):
         planned = axiscope.plan({"program": {"example": name}, "mesh": {"tp": 1}, "devices": {"*": target}})
-        for launch in planned._builder().executable().launches:
+        for launch in planned.builder().executable().launches:
             if launch.offered:
                 default = implementations(launch.site.target, launch.workload)[launch.implementation]
                 found.append((launch.site.target.backend, launch.workload, default.trace))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from axiscope.ir.expression import Call, walk
+from axiscope.ir.expression import Apply, walk
 from axiscope.ir.types import FLOATS
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops import OPS
@@ -22,7 +22,7 @@ def test_one_round_of_seeds_covers_every_op(programs):
 def test_loop_nests_cover_the_hard_accesses():
     graphs = [random_program(FEATURES.index(loop_nest) + turn * len(FEATURES))[0] for turn in range(100)]
     forms = [node.form for graph in graphs for node in graph.nodes if node.op == "call_tir"]
-    functions = {part.function for form in forms for part in walk(form.body) if isinstance(part, Call)}
+    functions = {part.function for form in forms for part in walk(form.body) if isinstance(part, Apply)}
     assert functions >= {"floor_divide", "floor_mod", "checked", "select", "cast"}
     assert {len(form.reductions) for form in forms} == {0, 1, 2}
 

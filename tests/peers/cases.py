@@ -12,7 +12,7 @@ from axiscope.runtime.inputs import generate_input, index_limits
 
 def values_of(plan):
     """Every tensor, from the unsharded NumPy reference."""
-    graph, stored = plan._program.graph, plan._program.stored
+    graph, stored = plan.program.graph, plan.program.stored
     parameters = [*graph.with_role("input"), *graph.with_role("weight")]
     limits = index_limits(graph)
     given = {node: stored[node]() if node in stored else generate_input(graph, node, limits) for node in parameters}
@@ -24,7 +24,7 @@ def write_case(folder, plan, format):
     """Gives the reference's values. The driver gets only the parameters, and what does not depend on them."""
     folder.mkdir()
     (folder / "exported.py").write_text(plan.export(format), encoding="utf-8")
-    graph, values = plan._program.graph, values_of(plan)
+    graph, values = plan.program.graph, values_of(plan)
     nodes, variable = [], set()
     for node in graph.nodes:
         if node.role in ("input", "weight"):

@@ -9,7 +9,6 @@ import pytest
 from safetensors.numpy import save_file
 
 import axiscope
-from axiscope.api.planning import export_file
 from export.plans import LLAMA, REQUESTS, assert_padded, planned, preset, shares
 from peers.cases import assert_close, predicted, write_case
 
@@ -79,7 +78,7 @@ def test_whole_tensor_code_gives_the_unsharded_numbers(outcomes, case, format):
         pytest.skip("DTensor does not move tensors between meshes, as the export says")
     if "refusal" in outcome.collectives:
         assert case == "shared_heads", outcome.collectives["refusal"]
-        assert any("may refuse a view" in note for note in export_file(planned(case), format).notes)
+        assert any("may refuse a view" in note for note in planned(case).export_file(format).notes)
     else:
         assert_close(outcome.saved["result"], outcome.values[planned(case).to_json()["outputs"][0]])
 
@@ -88,7 +87,7 @@ def test_whole_tensor_code_gives_the_unsharded_numbers(outcomes, case, format):
 @pytest.mark.parametrize("case", REQUESTS)
 def test_each_device_holds_the_plans_share_or_the_notes_say_otherwise(outcomes, case, format):
     plan, outcome = planned(case), outcomes[format][case]
-    document, notes, is_exact = plan.to_json(), export_file(plan, format).notes, True
+    document, notes, is_exact = plan.to_json(), plan.export_file(format).notes, True
     for name in document["inputs"] + document["weights"]:
         expected, reordered = shares(plan, name, outcome.values[name], notes), held(outcome, "place_reordered", name)
         assert reordered.keys() == expected.keys()

@@ -40,7 +40,7 @@ folder, *seeds = sys.argv[1:-1]
 for number, seed in enumerate(seeds):
     MPI.COMM_WORLD, messages.MOST_BYTES = (Narrow(WORLD), FEW_BYTES) if number % 2 else (WORLD, USUAL_BYTES)
     plan, _, arrays, _ = random_plan(int(seed))
-    build = plan._builder(threads=1).build()
+    build = plan.builder(threads=1).build()
     with Engine(build, MpiCommunicator(build.sharded)) as engine:
         if MPI.COMM_WORLD.rank:
             engine.follow(timed=False)

@@ -159,13 +159,13 @@ def test_a_hit_counts_as_a_use(data, compiles):
 def record_for(target):
     """Stores the default schedule as if the tuner had found it."""
     planned = plan(MATMUL, 1, devices={"*": target})
-    launch = planned._builder().executable().launches[-1]
+    launch = planned.builder().executable().launches[-1]
     schedule = Target(target).backend.implementations["tiled"](launch.workload)
     save_record(Target(target), launch.workload, schedule.trace, 1.0, 2.0)
 
 
 def is_tuned(target):
-    return plan(MATMUL, 1, devices={"*": target})._builder().executable().launches[-1].implementation == "tuned"
+    return plan(MATMUL, 1, devices={"*": target}).builder().executable().launches[-1].implementation == "tuned"
 
 
 @pytest.mark.parametrize("target", ["llvm", "cuda", "vulkan"])

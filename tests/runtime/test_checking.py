@@ -137,7 +137,7 @@ def test_the_verdict_turns_at_the_stated_tolerance_however_much_the_reference_ro
 def test_a_graph_unrounded_gives_the_float32_answer(tmp_path):
     write_gpt2(tmp_path / "model")
     request = {"program": {"path": str(tmp_path / "model")}, "dims": {"seq": 5}}
-    narrow, wide = (axiscope.plan(request | {"dtype": dtype})._program for dtype in ("bfloat16", "float32"))
+    narrow, wide = (axiscope.plan(request | {"dtype": dtype}).program for dtype in ("bfloat16", "float32"))
     weights = {node.name: read().astype("bfloat16") for node, read in narrow.stored.items()} | {"input_ids": IDS}
 
     def logits(graph):

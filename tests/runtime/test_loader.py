@@ -112,7 +112,7 @@ def test_the_loader_is_in_the_plan_and_in_the_program(request_):
 @pytest.mark.parametrize("seq", [1, 5])
 def test_a_tied_embedding_is_held_once(request_, seq):
     planned = axiscope.plan(request_ | {"dims": {"seq": seq}})
-    packs = [launch for launch in planned._builder().executable().preparation if hasattr(launch, "call")]
+    packs = [launch for launch in planned.builder().executable().preparation if hasattr(launch, "call")]
     assert packs and not any(launch.name.startswith(planned.to_json()["outputs"][0]) for launch in packs)
     assert planned.check().to_json()["matches"]
 

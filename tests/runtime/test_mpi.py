@@ -45,7 +45,7 @@ def plans_on_four_devices():
     for seed in itertools.count():
         if random_mesh(random.Random(seed)).size <= 4:  # the first mesh, with no need to plan
             planned, _, arrays, _ = random_plan(seed)
-            if len(planned._partition.program.devices) == 4:
+            if len(planned.partition.program.devices) == 4:
                 yield seed, planned, {node.name: array for node, array in arrays.items() if node.role != "constant"}
 
 

@@ -59,12 +59,12 @@ CASES = {
 
 def every_plan(request):
     planned = axiscope.plan(request)
-    nodes, rank = planned._program.graph.nodes, len(request["mesh"])
+    nodes, rank = planned.program.graph.nodes, len(request["mesh"])
     options = [list(itertools.product(["R", *range(node.type.rank)], repeat=rank)) for node in nodes]
     for chosen in itertools.product(*options):
         rules = [(node.name, Placement(entries)) for node, entries in zip(nodes, chosen, strict=True)]
-        program = planned._partitioner.partition(rules).program
-        yield predicted_seconds(program, planned._hardware), max(cost.peak_bytes for cost in device_costs(program))
+        program = planned.partitioner.partition(rules).program
+        yield predicted_seconds(program, planned.hardware), max(cost.peak_bytes for cost in device_costs(program))
 
 
 @pytest.mark.parametrize("hardware", [SLOW_LINKS, FAST_LINKS, NEAR_LINKS], ids=["slow", "fast", "near"])

@@ -47,7 +47,7 @@ def test_llama_is_no_slower_than_any_preset_that_fits(batch, limit):
 
 
 def test_layers_are_solved_once():
-    program = axiscope.plan({"program": {"config": TINY_LLAMA | {"num_hidden_layers": 20}}})._program
+    program = axiscope.plan({"program": {"config": TINY_LLAMA | {"num_hidden_layers": 20}}}).program
     folding = fold(program, dict.fromkeys(program.graph.nodes))
     layers = {node.name.split(".")[2]: count for node, count in folding.count.items() if ".layers." in node.name}
     assert layers == {"0": 1, "1": 18, "19": 1}
@@ -111,7 +111,7 @@ def test_open_entries_are_filled_in_and_pairs_stay_pairs():
 def test_a_script_keeps_its_annotations(example):
     request = {"program": {"example": example}, "shard": {}, "hardware": SLOW}
     given, found = axiscope.plan(request), axiscope.plan(axiscope.search(request))
-    assert all(placements(found)[node.name] == placements(given)[node.name] for node in given._partition.annotations)
+    assert all(placements(found)[node.name] == placements(given)[node.name] for node in given.partition.annotations)
     assert found.to_json()["totals"]["seconds"] <= given.to_json()["totals"]["seconds"]
     assert_right(found)
 

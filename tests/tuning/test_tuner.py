@@ -42,7 +42,7 @@ def main_kernel(planned):
 
 
 def workload_of(planned):
-    return planned._builder().executable().launches[-1].workload
+    return planned.builder().executable().launches[-1].workload
 
 
 def pretend(monkeypatch, answer):
@@ -264,7 +264,7 @@ def test_a_record_of_format_1_still_applies(data):
 def test_a_workloads_digest_is_the_same_in_any_process():
     code = (
         "import axiscope; from axiscope.targets.records import workload_digest\n"
-        "made = axiscope.plan({'program': {'example': 'attention'}})._builder().executable()\n"
+        "made = axiscope.plan({'program': {'example': 'attention'}}).builder().executable()\n"
         "print([workload_digest(launch.workload) for launch in made.launches])"
     )
     environments = (os.environ | {"PYTHONHASHSEED": seed} for seed in "12")

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 import axiscope
 from axiscope.api import searching
-from axiscope.api.planning import export_file
 from axiscope.examples import list_examples
 from axiscope_cli.arguments import build_request, parse_bytes
 from axiscope_cli.commands import commands
@@ -323,7 +322,7 @@ def test_search_and_export_name_what_they_refuse(arguments, message):
 
 
 def test_export_prints_only_the_file_and_puts_its_notes_on_standard_error():
-    expected = export_file(axiscope.plan(MLP_REQUEST), "jax")
+    expected = axiscope.plan(MLP_REQUEST).export_file("jax")
     result = invoke("export", *SPLIT, "--format", "JAX")
     assert result.stdout == expected.content
     assert expected.notes

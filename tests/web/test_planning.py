@@ -8,7 +8,6 @@ import onnx
 import pytest
 
 import axiscope
-from axiscope.api.planning import export_file
 from axiscope.export import FORMATS
 from axiscope_web.workers.recent import Recent
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, ORDERED_REQUEST, TINY_LLAMA, problem, upload
@@ -104,7 +103,7 @@ def test_an_export_and_its_preview_are_the_python_api_s(client, format_):
     if format_ == "onnx":
         program = {"upload": upload(client, BERT.read_bytes())}
         request = {"program": program, "dims": {"seq": 16}, "mesh": {"tp": 2}, "shard": BERT_RULES}
-    name, media_type, content, notes = export_file(axiscope.plan(request), format_)
+    name, media_type, content, notes = axiscope.plan(request).export_file(format_)
     with client.post(f"/api/v1/exports/{format_}", json=request) as response:
         assert (response.status_code, response.mimetype) == (200, media_type)
         assert response.headers["Content-Disposition"] == f"attachment; filename={name}"

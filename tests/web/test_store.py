@@ -21,7 +21,7 @@ import pytest
 
 from axiscope import AxiscopeError
 from axiscope_web.backup import back_up
-from axiscope_web.storage.store import ROW_BYTES, Store
+from axiscope_web.storage.store import ROW_BYTES, Database
 from huggingface.hubs import running_hub
 from web.cases import TINY_LLAMA, mlp_inputs, mlp_output, problem
 
@@ -73,19 +73,19 @@ def test_a_newer_store_is_refused_and_left_alone(tmp_path):
         database.execute("PRAGMA user_version = 99")
     before = (tmp_path / "store.sqlite3").read_bytes()
     with pytest.raises(AxiscopeError, match=r"has format 99.*Upgrade Axiscope"):
-        Store(tmp_path)
+        Database(tmp_path)
     assert (tmp_path / "store.sqlite3").read_bytes() == before
 
 
 def test_a_damaged_store_is_refused_and_left_alone(tmp_path):
     (tmp_path / "store.sqlite3").write_text("not a database " * 100)
     with pytest.raises(AxiscopeError, match=r"store\.sqlite3.*not a database"):
-        Store(tmp_path)
+        Database(tmp_path)
     assert (tmp_path / "store.sqlite3").read_text() == "not a database " * 100
 
 
 def test_writes_that_share_a_commit_are_acknowledged_only_if_stored(tmp_path):
-    store = Store(tmp_path)
+    store = Database(tmp_path)
     with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as database:
         database.execute(
             "CREATE TRIGGER fault BEFORE INSERT ON links WHEN NEW.document LIKE '%: 40}' "
@@ -140,7 +140,7 @@ def test_a_backup_of_nothing_or_over_something_is_refused(old_folder, tmp_path):
 
 
 def test_servers_that_write_at_once_fill_the_quota_exactly(tmp_path):
-    stores, quota = [Store(tmp_path), Store(tmp_path)], 25 * (len('{"n": 100}') + ROW_BYTES)
+    stores, quota = [Database(tmp_path), Database(tmp_path)], 25 * (len('{"n": 100}') + ROW_BYTES)
     with ThreadPoolExecutor(16) as pool:
         ids = list(pool.map(lambda number: stores[number % 2].add_link({"n": number}, quota), range(100, 160)))
     with closing(sqlite3.connect(tmp_path / "store.sqlite3")) as database:

@@ -20,7 +20,7 @@ from axiscope.targets.records import save_record
 from axiscope.tuning import tuner
 from axiscope_cli.commands import commands
 from axiscope_web.pictures import charts
-from axiscope_web.storage.store import Store
+from axiscope_web.storage.store import Database
 from web.cases import BROKEN, MARKUP, MLP, problem
 from web.servers import COMMAND, wait_for
 from web.test_jobs import ended, submit
@@ -172,7 +172,7 @@ def test_a_remembered_listing_hides_no_record_of_another_process(client, data_di
         return kernel["implementation"], kernel["trace"]
 
     default = listed()
-    (launch,) = distinct_kernels(axiscope.plan(REQUEST)._builder().executable())["y"]
+    (launch,) = distinct_kernels(axiscope.plan(REQUEST).builder().executable())["y"]
     for factor in (2, 4):
         save_record(launch.site.target, launch.workload, (("split", "i0", factor),), 1, 2)
         assert listed() == ("tuned", [["split", "i0", factor]])
@@ -184,7 +184,7 @@ def test_a_remembered_listing_hides_no_record_of_another_process(client, data_di
 def test_jobs_stored_before_tuning_existed_still_open(client, data_directory):
     job = {"id": "a", "kind": "time", "state": "done", "progress": 1, "stage": "Done", "error": None}
     job["result"] = {"timings": [{"implementation": "naive", "seconds": 0.1, "error": None}]}
-    Store(data_directory).save_job("a", job)
+    Database(data_directory).save_job("a", job)
     assert client.get("/api/v1/jobs/a").json == job
 
 

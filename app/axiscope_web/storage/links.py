@@ -7,11 +7,11 @@ from axiscope import AxiscopeError
 from axiscope.examples import inline_example
 from axiscope.frontends.hub import resolve_commit
 from axiscope_web.settings import Limit
-from axiscope_web.storage.store import Store
+from axiscope_web.storage.store import Database
 from axiscope_web.storage.uploads import NoRoom, holding_upload
 
 
-def save_link(store: Store, request: dict[str, Any], view: dict[str, Any], quota: Limit) -> str:
+def save_link(store: Database, request: dict[str, Any], view: dict[str, Any], quota: Limit) -> str:
     """Store a valid request and return the link's id. Raises AxiscopeError if its upload is missing."""
     request = pin_commit(inline_example(request))  # examples change between releases, and branches move
     upload_id = request["program"].get("upload")

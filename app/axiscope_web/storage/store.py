@@ -38,7 +38,7 @@ def new_id() -> str:
     return secrets.token_hex(16)
 
 
-class Store:
+class Database:
     """Each operation opens its own connection, so threads and processes may share a store."""
 
     def __init__(self, directory: Path) -> None:
@@ -120,11 +120,11 @@ class Store:
             for (job_id,) in old:
                 self.delete_files(job_id)
 
-    def copy_to(self, directory: Path) -> "Store":
+    def copy_to(self, directory: Path) -> "Database":
         """A new store with what this one holds at one instant, whoever is writing to it."""
         with self._transaction() as database, closing(sqlite3.connect(directory / DATABASE)) as copy:
             database.backup(copy)
-        return Store(directory)
+        return Database(directory)
 
     def _write(self, change: Callable[[sqlite3.Connection], Result]) -> Result:
         """A commit waits for the disk five times, so the writes that arrive meanwhile share the next, and its fate."""

@@ -17,7 +17,7 @@ from axiscope import AxiscopeError
 from axiscope.system.storage import data_directory, upload_path
 from axiscope_web.settings import Settings
 from axiscope_web.storage.caches import stored_bytes
-from axiscope_web.storage.store import Store
+from axiscope_web.storage.store import Database
 
 KEPT_DAYS = 7  # an upload with no link may still be open in someone's page
 
@@ -28,7 +28,7 @@ class NoRoom(HTTPException):
     code = 507
 
 
-def save_upload(stream: IO[bytes], store: Store, settings: Settings) -> str:
+def save_upload(stream: IO[bytes], store: Database, settings: Settings) -> str:
     """Store a seekable stream and return its id. The file is whole and on disk by then, and absent until then."""
     upload_id, size = _digest(stream), stream.tell()
     stream.seek(0)
@@ -88,7 +88,7 @@ def _digest(stream: IO[bytes]) -> str:
     return digest.hexdigest()
 
 
-def _make_room(path: Path, size: int, store: Store, settings: Settings) -> None:
+def _make_room(path: Path, size: int, store: Database, settings: Settings) -> None:
     """Delete old uploads that no link needs, oldest first, until `size` more bytes fit. If they cannot, delete none."""
     if stored_bytes(path.parent) + size <= settings.max_upload_disk_bytes:
         return  # as a rule, and with no list of all uploads in memory

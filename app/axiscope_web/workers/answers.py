@@ -15,7 +15,6 @@ from pydantic_core import to_json
 import axiscope
 from axiscope.api.comparison import compare_plans
 from axiscope.api.loading import needs_download
-from axiscope.api.planning import export_file
 from axiscope.api.request import parse_request
 from axiscope.frontends.hub import FetchError
 from axiscope_web.pictures import charts, drawings
@@ -135,13 +134,13 @@ def drawing(planned: Planned, *, view: drawings.View, tensor: str | None, opened
 
 
 def export_preview(planned: Planned, *, format: str) -> bytes:
-    export = export_file(planned.plan, format, preview=True)
+    export = planned.plan.export_file(format, preview=True)
     text = export.content if isinstance(export.content, str) else None
     return to_json({"filename": export.filename, "text": text, "notes": export.notes})
 
 
 def export(planned: Planned, *, format: str, path: Path) -> tuple[str, str]:
     """Write the file, which may have gigabytes of weights, and give its name and media type."""
-    export = export_file(planned.plan, format)
+    export = planned.plan.export_file(format)
     path.write_bytes(export.content.encode() if isinstance(export.content, str) else export.content)
     return export.filename, export.media_type

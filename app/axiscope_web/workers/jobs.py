@@ -16,7 +16,7 @@ from axiscope.api.tuning import DEFAULT_TRIALS
 from axiscope.system.storage import data_directory
 from axiscope_web.routes.documents import FIELDS_OF_KIND, Job, JobBody, Json
 from axiscope_web.settings import Settings
-from axiscope_web.storage.store import Store, new_id
+from axiscope_web.storage.store import Database, new_id
 from axiscope_web.storage.uploads import find_upload
 from axiscope_web.workers import tasks
 from axiscope_web.workers.worker import POLL_SECONDS, Bounds, Worker
@@ -41,7 +41,7 @@ class JobQueue:
     stops, no job is left running, and nothing has to be repaired at the next start.
     """
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Database, settings: Settings) -> None:
         self._store = store
         self._settings = settings
         self._open: dict[str, _OpenJob] = {}

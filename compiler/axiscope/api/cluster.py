@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from mpi4py import MPI
 
-from axiscope.api.planning import Plan, builder_for
+from axiscope.api.planning import Plan
 from axiscope.api.ranks import describe_failure
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node
@@ -47,7 +47,7 @@ def abort(error: BaseException) -> NoReturn:
 
 def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Report | None:
     """The report on rank 0, and None on the others. After an exception the caller must `abort`."""
-    builder = builder_for(planned)
+    builder = planned.builder()
     whole = builder.build()
     if len(set(WORLD.allgather(outline(whole)))) > 1:
         raise AxiscopeError("The ranks have different plans. Give every machine the same request and files.")

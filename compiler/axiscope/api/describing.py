@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache, cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from axiscope.api.request import Request, pairs
+from axiscope.api.request import pairs
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Diagnostic, Node
@@ -19,20 +19,22 @@ from axiscope.prediction.cost import (
     step_cost,
     unpriced_ops,
 )
-from axiscope.prediction.hardware import Hardware
 from axiscope.prediction.repetition import find_repetition
-from axiscope.sharding.annotations import Rules, matching
+from axiscope.sharding.annotations import matching
 from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
-from axiscope.sharding.legalize import ShardedProgram, Step
-from axiscope.sharding.loads import Loader, weight_load
-from axiscope.sharding.partition import Partition, Partitioner
+from axiscope.sharding.legalize import Step
+from axiscope.sharding.loads import weight_load
+from axiscope.sharding.partition import Partition
 from axiscope.sharding.reasons import REDUCTIONS, Reasons, lower_bound
 from axiscope.sharding.redistribute import Exchange
 from axiscope.sharding.structure import TensorAxis
 from axiscope.sharding.suggestions import Suggestion, suggest
 from axiscope.sharding.volume import fullest, held_bytes
-from axiscope.targets.assignment import Assignment, insert_copies, selected
+from axiscope.targets.assignment import insert_copies, selected
 from axiscope.targets.registry import registered
+
+if TYPE_CHECKING:
+    from axiscope.api.planning import Plan
 
 Json = dict[str, Any]
 SHOWN_DEVICES = 64
@@ -67,24 +69,15 @@ def _shards(tensor: DTensor) -> list[Json]:
     ]
 
 
-class Decisions(NamedTuple):
-    """All that planning settled."""
-
-    partitioner: Partitioner
-    rules: Rules
-    partition: Partition
-    assignment: Assignment
-    sharded: ShardedProgram  # the partition's program, with the copies between targets
-
-
-class Documents:
+class Describer:
     """Each call gives a new document, which its caller may change."""
 
-    def __init__(self, decisions: Decisions, hardware: Hardware, request: Request | None) -> None:
-        self._partitioner, self._rules, self._partition, self._assignment, self._sharded = decisions
-        self._program, self._reasons, self._hardware = self._partitioner.program, Reasons(self._partition), hardware
-        self._device_rules = pairs(request.devices if request else None)
-        self.loader: Loader = request.loader if request else "load_sharded_params"
+    def __init__(self, plan: "Plan") -> None:
+        # Not the plan itself, which would then be part of a cycle and stay in memory until the collector runs.
+        self._partitioner, self._rules, self._partition = plan.partitioner, plan.rules, plan.partition
+        self._assignment, self._sharded, self._loader = plan.assignment, plan.sharded, plan.loader
+        self._program, self._reasons, self._hardware = plan.program, Reasons(plan.partition), plan.hardware
+        self._device_rules = pairs(plan.request.devices if plan.request else None)
 
     @cached_property
     def _groups(self) -> list[AxisGroup]:
@@ -200,7 +193,7 @@ class Documents:
         }
 
     def _load(self, step: Step) -> Json:
-        calls, read, sent = weight_load(self._program, step, self.loader, self._sharded.devices[0])
+        calls, read, sent = weight_load(self._program, step, self._loader, self._sharded.devices[0])
         return {
             "tensor": step.node.name,
             "device": step.target,

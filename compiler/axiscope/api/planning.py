@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from axiscope.api.describing import Decisions, Documents
+from axiscope.api.describing import Describer
 from axiscope.api.loading import load_program
 from axiscope.api.request import Request, pairs, parse_request
 from axiscope.errors import AxiscopeError, did_you_mean
@@ -19,6 +19,7 @@ from axiscope.ir.types import Array
 from axiscope.prediction.hardware import PROFILES, Hardware
 from axiscope.sharding.annotations import matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
+from axiscope.sharding.loads import Loader
 from axiscope.sharding.partition import Partitioner
 from axiscope.system.collector import paused_collector
 from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
@@ -95,10 +96,10 @@ def annotate_device_placement(
 ) -> "Plan":
     """A new plan, with each op on the target that `callback` names for it. None leaves the op as it was asked for."""
     given = plan_or_request if isinstance(plan_or_request, Plan) else plan(plan_or_request)
-    wishes = dict(given._assignment.wishes)
-    for node in given._program.graph.with_role("activation"):
+    wishes = dict(given.assignment.wishes)
+    for node in given.program.graph.with_role("activation"):
         operands = tuple(operand.name for operand in node.operands)
-        answer = callback(Op(node.name, node.op, *node.type, node.scope, operands, given._assignment.target(node)))
+        answer = callback(Op(node.name, node.op, *node.type, node.scope, operands, given.assignment.target(node)))
         if answer is not None:
             wishes[node] = Target(answer)
     annotated = copy.copy(given)
@@ -116,25 +117,17 @@ def tune(
     from axiscope.tuning.tuner import Tuner
 
     planned = request if isinstance(request, Plan) else plan(request)
-    builder = planned._builder()
+    builder = planned.builder()
     with builder.strategies():
         return Tuner(builder.executable(), trials, progress or (lambda report: None)).run()
 
 
-def builder_for(plan: "Plan", threads: int | None = None) -> "Builder":
-    """For a process that starts engines of its own, as an MPI rank does. It loads LLVM."""
-    return plan._builder(threads)
-
-
-def export_file(plan: "Plan", format: str, preview: bool = False) -> Export:
-    """`Plan.export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
-    subject = Subject(plan._program, plan._meshes, plan._partition, bool(plan._assignment.targets), plan.to_json)
-    with paused_collector():
-        return write(subject, format, preview)
-
-
 class Plan:
-    """Made by `axiscope.plan`. It never changes, so threads may share it."""
+    """Made by `axiscope.plan`. It never changes, so threads may share it.
+
+    Its stages are attributes, each made from those before: the `program` as read, its `partition` over the `meshes` by
+    the `rules`, the `assignment` of ops to targets, and the `sharded` program with the copies between those.
+    """
 
     def __init__(
         self,
@@ -145,38 +138,38 @@ class Plan:
         *,
         request: Request | None = None,
     ) -> None:
-        self._partitioner = Partitioner(program, meshes)
-        self._program, self._meshes, self._rules, self._hardware = program, meshes, rules, hardware
-        self._request, self._partition = request, self._partitioner.partition(rules)
+        self.partitioner = Partitioner(program, meshes)
+        self.program, self.meshes, self.rules, self.hardware = program, meshes, rules, hardware
+        self.request, self.partition = request, self.partitioner.partition(rules)
+        self.loader: Loader = request.loader if request else "load_sharded_params"
         self._place(resolve_wishes(program, pairs(request.devices if request else None)))
 
     def _place(self, wishes: Wishes) -> None:
-        self._assignment = assign(self._program.graph, wishes)
-        self._sharded = insert_copies(self._partition.program, self._assignment)
-        decisions = Decisions(self._partitioner, self._rules, self._partition, self._assignment, self._sharded)
-        self._documents = Documents(decisions, self._hardware, self._request)
+        self.assignment = assign(self.program.graph, wishes)
+        self.sharded = insert_copies(self.partition.program, self.assignment)
+        self._describer = Describer(self)
 
     @paused_collector()
     def to_json(self) -> dict[str, Any]:
         """Every tensor's placement, the collectives with their causes, and the totals."""
-        return self._documents.plan()
+        return self._describer.plan()
 
     def explain(self, name: str) -> dict[str, Any]:
         """What devices hold of a tensor, and for each axis the route of its split or what stopped one."""
-        return self._documents.explanation(self._node(name))
+        return self._describer.explanation(self.node(name))
 
     def profile(self) -> dict[str, Any]:
         """The predicted cost of each step, and each device's memory during it."""
-        return self._documents.profile()
+        return self._describer.profile()
 
     def shards(self, name: str) -> list[list[list[tuple[int, int]]]]:
         """`[device][axis]` gives the `(start, stop)` ranges that the device holds, in local order."""
-        tensor = self._partition.tensors[self._node(name)]
+        tensor = self.partition.tensors[self.node(name)]
         return [list(map(list, tensor.ranges(coordinates))) for coordinates in tensor.mesh.coordinates()]
 
     def axis_graph(self) -> AxisGroupGraph[tuple[str, int], Any]:
         """The program's axis-group graph over `(tensor name, axis)`, with no facts. Edges are labelled by op."""
-        structure = self._partition.structure
+        structure = self.partition.structure
         graph: AxisGroupGraph[tuple[str, int], Any] = AxisGroupGraph()
         for node, axis in structure.tensor_axes():
             for edge in structure.axis_graph.edges((node, axis)):
@@ -188,19 +181,25 @@ class Plan:
         """The program after each pass, as a script."""
         from axiscope.sharding.snapshots import snapshots
 
-        on_targets = replace(self._partition, program=self._sharded)
-        made = snapshots(self._program, self._meshes, self._partition, on_targets, self._documents.loader)
+        on_targets = replace(self.partition, program=self.sharded)
+        made = snapshots(self.program, self.meshes, self.partition, on_targets, self.loader)
         return [{"name": name, "script": text} for name, text in made]
 
     def export(self, format: str) -> str | bytes:
         """The plan as `jax`, `dtensor`, `tvmscript` or `markdown` text, or as the bytes of an `onnx` model."""
-        return export_file(self, format).content
+        return self.export_file(format).content
+
+    @paused_collector()
+    def export_file(self, format: str, preview: bool = False) -> Export:
+        """`export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
+        subject = Subject(self.program, self.meshes, self.partition, bool(self.assignment.targets), self.to_json)
+        return write(subject, format, preview)
 
     def kernels(self) -> list[dict[str, Any]]:
         """Each distinct kernel with its implementation, loops, schedule and code. No GPU is needed."""
         from axiscope.runtime.listing import list_kernels
 
-        return list_kernels(self._builder().executable())
+        return list_kernels(self.builder().executable())
 
     def time_kernel(
         self, name: str, schedule: str | Sequence[Sequence[str | int]] | None = None
@@ -208,11 +207,11 @@ class Plan:
         """Time each implementation that suits one of `kernels`, or else the chosen one beside a trace of your own."""
         from axiscope.runtime.listing import time_kernel
 
-        return time_kernel(self._builder().executable(), name, None if schedule is None else read_trace(schedule))
+        return time_kernel(self.builder().executable(), name, None if schedule is None else read_trace(schedule))
 
     def build(self, threads: int | None = None) -> "Run":
         """Compile for this machine and load the weights. Kernels use `threads` cores, by default all of them."""
-        return self._builder(threads).start()
+        return self.builder(threads).start()
 
     def check(
         self,
@@ -221,19 +220,19 @@ class Plan:
         prompt: str | None = None,
     ) -> "Report":
         """Build, run, and compare with the unsharded NumPy reference. Inputs that are not given are generated."""
-        return self._builder().check(inputs or {}, prompt, progress)
+        return self.builder().check(inputs or {}, prompt, progress)
 
     def write_shards(self, folder: str | Path, progress: Callable[[float, str], None] | None = None) -> list[Path]:
         """Write one file of weights for each worker. A request's `program.shards` loads them."""
-        return self._builder().write_shards(Path(folder), progress)
+        return self.builder().write_shards(Path(folder), progress)
 
-    def _builder(self, threads: int | None = None) -> "Builder":
+    def builder(self, threads: int | None = None) -> "Builder":
         from axiscope.api.building import Builder
 
-        return Builder(self._program, self._sharded, self._request, self._assignment.wishes, threads)
+        return Builder(self.program, self.sharded, self.request, self.assignment.wishes, threads)
 
-    def _node(self, name: str) -> Node:
-        graph = self._program.graph
+    def node(self, name: str) -> Node:
+        graph = self.program.graph
         known = name in graph.by_name or any(name in node.aliases for node in graph.nodes)
         if not known:
             raise AxiscopeError(f"There is no tensor `{name}`.{did_you_mean(name, graph.by_name)}")

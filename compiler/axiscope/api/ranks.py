@@ -7,7 +7,7 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any
 
-from axiscope.api.planning import annotate_device_placement, builder_for
+from axiscope.api.planning import annotate_device_placement
 from axiscope.errors import AxiscopeError
 from axiscope.ir.types import Array
 from axiscope.runtime.engine import Engine, Progress, silent
@@ -38,7 +38,7 @@ def _build(file: int, recipe: Any, expected: str, choices: Any, threads: int | N
 
     request, wishes, watch = recipe
     planned = annotate_device_placement(request, lambda op: wishes.get(op.name))
-    build = builder_for(planned, threads).build(watch)
+    build = planned.builder(threads).build(watch)
     if outline(build) != expected:
         raise AxiscopeError("The program has changed since it was planned. Plan it again.")
     rank = _Rank(build, MpiCommunicator(build.sharded), progress, choices)

@@ -90,22 +90,22 @@ class _Search:
             _require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
             given |= {"mesh": None, "shard": {}}
         self._given = plan(given)
-        self._findings.unpriced = unpriced_ops(self._given._program.graph)
+        self._findings.unpriced = unpriced_ops(self._given.program.graph)
         self._shapes = mesh_shapes(int(devices), hardware.devices_per_node) if devices else []
-        if devices and len(self._given._meshes) > 1:
+        if devices and len(self._given.meshes) > 1:
             raise AxiscopeError("This program has several meshes. Search it on those, without `devices`.")
-        partition = self._given._partition
+        partition = self._given.partition
         asked = {} if devices else {node: annotation.placement for node, annotation in partition.annotations.items()}
         self._folding = fold(
-            self._given._program, {node: (asked.get(node), at) for node, at in partition.stages.items()}
+            self._given.program, {node: (asked.get(node), at) for node, at in partition.stages.items()}
         )
-        self._wording = Wording(self._given._program.graph, self._folding)
+        self._wording = Wording(self._given.program.graph, self._folding)
 
     def _meshes(self) -> Iterator[tuple[tuple[DeviceMesh, ...], Rules]]:
         if not self._shapes:
-            yield self._given._meshes, self._given._rules
+            yield self._given.meshes, self._given.rules
         for shape in self._shapes:
-            released = [("*", Placement.parse(",".join("?" * len(shape))))] if self._given._program.annotations else []
+            released = [("*", Placement.parse(",".join("?" * len(shape))))] if self._given.program.annotations else []
             yield (DeviceMesh.create(shape),), released
 
     @paused_collector()
@@ -118,7 +118,7 @@ class _Search:
                 findings.bounds.append(searched[0][0].ideal_seconds())
                 break
             self._tell(number / steps, f"Searching the mesh {' × '.join(map(str, meshes[0].shape))}")
-            solver = Solver(self._folding, self._wording, meshes, rules, self._given._hardware)
+            solver = Solver(self._folding, self._wording, meshes, rules, self._given.hardware)
             solver.consider(self._starts(meshes[0]))
             best = findings.best()
             to_beat = best["seconds"] * (1 - SAME_TIME) if best and not with_trade_offs else math.inf
@@ -144,8 +144,8 @@ class _Search:
 
     def _starts(self, mesh: DeviceMesh) -> Iterator[Rules]:
         """A model's presets, and on two mesh axes the best plan on one."""
-        model = self._given._program.model
-        for preset in model.describe(mesh, self._given._hardware.devices_per_node)["presets"] if model else ():
+        model = self._given.program.model
+        for preset in model.describe(mesh, self._given.hardware.devices_per_node)["presets"] if model else ():
             if tuple(size for _, size in preset["mesh"]) == mesh.shape:
                 yield [(pattern, Placement.parse(text)) for pattern, text in preset["shard"]]
         for point in self._findings.points[:1]:
@@ -184,12 +184,12 @@ class _Search:
 
     def _measure(self, solver: Solver, rules: Rules) -> Json:
         given, mesh = self._given, solver.meshes[0]
-        planned = Plan(given._program, solver.meshes, list(rules), given._hardware, request=given._request)
-        names, program = axis_names(planned._partition, mesh) if self._shapes else mesh.names, planned._sharded
+        planned = Plan(given.program, solver.meshes, list(rules), given.hardware, request=given.request)
+        names, program = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.sharded
         return {
             "mesh": [list(pair) for pair in zip(names, mesh.shape, strict=True)],
             "shard": [[pattern, str(placement)] for pattern, placement in rules],
-            "seconds": predicted_seconds(program, given._hardware),
+            "seconds": predicted_seconds(program, given.hardware),
             "peak_bytes": max(cost.peak_bytes for cost in device_costs(program)),
             "sent_bytes": busiest_sent_bytes(program),
         }

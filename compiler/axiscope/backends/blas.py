@@ -76,7 +76,7 @@ def _product(form: Form, arrays: Sequence[Array]) -> Array:
 def _factor(form: Form, factor: Expr, loops: list[Var], arrays: Sequence[Array]) -> tuple[Array, list[Var]]:
     """One side of the product, and the loops along its axes. It is copied only if the device reads part of it."""
     match factor:
-        case expression.Call(function="cast", arguments=(Load() as load,)) | (Load() as load):
+        case expression.Apply(function="cast", arguments=(Load() as load,)) | (Load() as load):
             axes = [index for index in load.indices if isinstance(index, Var) and index.extent > 1]
             array = arrays[load.operand].squeeze()
             if array.shape == tuple(axis.extent for axis in axes) and set(axes) == load.variables:

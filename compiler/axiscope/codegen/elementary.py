@@ -11,7 +11,7 @@ import numpy as np
 
 from axiscope.codegen.approximations import clamp, polynomial
 from axiscope.ir.arithmetic import add, call, cast, const, divide, floor_divide, multiply, select, subtract
-from axiscope.ir.expression import Call, Expr
+from axiscope.ir.expression import Apply, Expr
 
 _OTHER_KIND = {"float32": "int32", "int32": "float32", "float64": "int64", "int64": "float64"}
 # ln 2 in two pieces, the first short enough that its product with an exponent is exact.
@@ -20,7 +20,7 @@ _TURNS_PER_RADIAN = "28be60db9391054a7f09d5f47d4d377036d8a5664f10e4107"  # the h
 
 
 def _reinterpret(x: Expr) -> Expr:
-    return Call(_OTHER_KIND[x.dtype], "reinterpret", (x,))
+    return Apply(_OTHER_KIND[x.dtype], "reinterpret", (x,))
 
 
 def _unless(value: Expr, *exceptions: tuple[Expr, Expr | float]) -> Expr:

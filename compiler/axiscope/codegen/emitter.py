@@ -4,7 +4,7 @@ from axiscope.codegen import scalars
 from axiscope.codegen.approximations import APPROXIMATIONS
 from axiscope.codegen.builder import Builder, Value, literal, sequence, vector_type
 from axiscope.ir.arithmetic import affine, bounds, flatten, terms_of, within
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import TensorType
 from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Statement, Store, Tiles
 
@@ -98,10 +98,10 @@ class Emitter:
                 return total
             case Load():
                 return self.from_memory(self.load(expression), expression.dtype)
-        assert isinstance(expression, Call)
+        assert isinstance(expression, Apply)
         return self.call(expression)
 
-    def call(self, call: Call) -> Value:
+    def call(self, call: Apply) -> Value:
         builder, function, first = self.builder, call.function, call.arguments[0]
         if function in APPROXIMATIONS and call.dtype != "float64":
             return self.value(APPROXIMATIONS[function](first))

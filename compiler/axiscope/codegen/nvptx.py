@@ -13,7 +13,7 @@ from axiscope.codegen.emitter import ENTRY, Emitter
 from axiscope.ir.arithmetic import affine, bounds, cast, flatten, is_within, terms_of, within
 from axiscope.ir.conditions import TRUE, both
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import INDEX, Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import FLOATS, TensorType, working_dtype
 from axiscope.kernels import loop_ir
 from axiscope.kernels.accesses import pieces
@@ -70,9 +70,9 @@ def _is_narrow(index: Expr) -> bool:
     match index:
         case Var() | Affine():
             return _fits(index)
-        case Call(function="floor_divide" | "floor_mod", arguments=(dividend, Const() as divisor)):
+        case Apply(function="floor_divide" | "floor_mod", arguments=(dividend, Const() as divisor)):
             return _fits(dividend, least=0) and _fits(divisor, least=1)
-        case Call(function="minimum" | "less" | "less_equal"):
+        case Apply(function="minimum" | "less" | "less_equal"):
             return _fits(*index.arguments)
     return False
 
@@ -80,7 +80,7 @@ def _is_narrow(index: Expr) -> bool:
 def _is_approximate(value: Expr) -> bool:
     """Whether it is a polynomial, or the 1 + e^x of a sigmoid, so that nobody can count on its last bit."""
     match value:
-        case Call(function="multiply_add") | Call(function="add", arguments=(Const(), Call(function="exp"))):
+        case Apply(function="multiply_add") | Apply(function="add", arguments=(Const(), Apply(function="exp"))):
             return True
     return False
 
@@ -220,13 +220,13 @@ class _NvptxEmitter(Emitter):
             case Affine():
                 terms = [builder.binary("mul", self._narrow(atom), factor) for atom, factor in index.terms]
                 return reduce(partial(builder.binary, "add"), [*terms, literal(index.offset, "i32")])
-            case Call(function="floor_divide" | "floor_mod", arguments=(dividend, divisor)) if _is_narrow(index):
+            case Apply(function="floor_divide" | "floor_mod", arguments=(dividend, divisor)) if _is_narrow(index):
                 left, number = self._narrow(dividend), bounds(divisor)[0]
                 quotient = self._quotient(left, bounds(dividend)[1], number)
                 if index.function == "floor_divide":
                     return quotient
                 return builder.binary("sub", left, builder.binary("mul", quotient, number))
-            case Call(function=function, arguments=arguments) if function == "xor" or _is_narrow(index):
+            case Apply(function=function, arguments=arguments) if function == "xor" or _is_narrow(index):
                 left, right = map(self._narrow, arguments)
                 if function == "minimum":
                     return builder.intrinsic("smin", left, right)
@@ -241,7 +241,7 @@ class _NvptxEmitter(Emitter):
             return self.builder.binary("lshr", self.builder.binary("mul", dividend, factor), shift)
         return self.builder.binary("udiv", dividend, divisor)
 
-    def call(self, call: Call) -> Value:
+    def call(self, call: Apply) -> Value:
         first = call.arguments[0]
         if function := ELEMENTARY.get(working_dtype(first.dtype), {}).get(call.function):
             return self.value(function(*(cast(argument, working_dtype(first.dtype)) for argument in call.arguments)))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from axiscope.ir.expression import INDEX, Affine, Call, Const, Expr, Load, Reduce, Var, walk
+from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Reduce, Var, walk
 from axiscope.ir.types import FLOATS, Shape, integer_range, strides_of
 
 # Arguments share one type. On integers `divide` and `remainder` truncate, a zero divisor gives zero, and
@@ -58,7 +58,7 @@ def affine(terms: Iterable[tuple[Expr, int]], offset: int = 0) -> Expr:
     kept = {atom: factor for atom, factor in total.items() if factor and bounds(atom) != (0, 0)}
     for atom, factor in kept.items():
         match atom:
-            case Call(function="floor_mod", arguments=(dividend, Const(value=int(divisor)))) if divisor > 0:
+            case Apply(function="floor_mod", arguments=(dividend, Const(value=int(divisor)))) if divisor > 0:
                 quotient = _divide(dividend, divisor)
                 if kept.get(quotient) == factor * divisor:
                     rest = [term for term in kept.items() if term[0] not in (atom, quotient)]
@@ -97,9 +97,9 @@ def _divide(index: Expr, divisor: int) -> Expr:
     if common := _common_factor(rest, divisor):
         return affine([(whole, 1), (_divide(common[1], divisor // common[0]), 1)])
     match rest:
-        case Call(function="floor_divide", arguments=(inner, Const(value=int(first)))) if first > 0:
+        case Apply(function="floor_divide", arguments=(inner, Const(value=int(first)))) if first > 0:
             return affine([(whole, 1), (_divide(inner, first * divisor), 1)])
-    return affine([(whole, 1), (Call(INDEX, "floor_divide", (rest, const(divisor))), 1)])
+    return affine([(whole, 1), (Apply(INDEX, "floor_divide", (rest, const(divisor))), 1)])
 
 
 def _modulo(index: Expr, divisor: int) -> Expr:
@@ -110,7 +110,7 @@ def _modulo(index: Expr, divisor: int) -> Expr:
     if common := _common_factor(rest, divisor):
         factor, whole, small = common
         return affine([(_modulo(whole, divisor // factor), factor), (small, 1)])
-    return Call(INDEX, "floor_mod", (rest, const(divisor)))
+    return Apply(INDEX, "floor_mod", (rest, const(divisor)))
 
 
 def _simplify_index(function: str, left: Expr, right: Expr) -> Expr | None:
@@ -144,7 +144,7 @@ def call(function: str, *operands: Operand) -> Expr:
         for known, other in (arguments, arguments[::-1]):
             if isinstance(known, Const):
                 return other if known.value else known
-    return Call("bool" if function in COMPARISONS else dtype, function, arguments)
+    return Apply("bool" if function in COMPARISONS else dtype, function, arguments)
 
 
 def add(left: Operand, right: Operand) -> Expr:
@@ -176,7 +176,7 @@ def select(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
     assert chosen.dtype == otherwise.dtype
     if isinstance(condition, Const):
         return chosen if condition.value else otherwise
-    return Call(chosen.dtype, "select", (condition, chosen, otherwise))
+    return Apply(chosen.dtype, "select", (condition, chosen, otherwise))
 
 
 def cast(value: Expr, dtype: str) -> Expr:
@@ -185,12 +185,12 @@ def cast(value: Expr, dtype: str) -> Expr:
         return value
     if isinstance(value, Const) and value.dtype not in FLOATS and dtype not in FLOATS:
         return const(value.value, dtype)
-    return Call(dtype, "cast", (value,))
+    return Apply(dtype, "cast", (value,))
 
 
 def checked(index: Expr, size: int) -> Expr:
     """`index`, which comes from data. The run fails if it is ever outside `range(size)`, in a `select` arm too."""
-    return index if is_within(index, size) else Call(INDEX, "checked", (index, const(size)))
+    return index if is_within(index, size) else Apply(INDEX, "checked", (index, const(size)))
 
 
 def identity_of(combiner: str, dtype: str) -> Const:
@@ -224,16 +224,16 @@ def _unwrapped_bounds(value: Expr) -> tuple[int, int] | None:
         case Affine():
             ends = [sorted(end * factor for end in bounds(atom)) for atom, factor in value.terms]
             return value.offset + sum(end[0] for end in ends), value.offset + sum(end[1] for end in ends)
-        case Call(function="cast", arguments=(inner,)) if inner.dtype not in FLOATS:
+        case Apply(function="cast", arguments=(inner,)) if inner.dtype not in FLOATS:
             return bounds(inner)
-        case Call(function="select", arguments=(_, chosen, otherwise)):
+        case Apply(function="select", arguments=(_, chosen, otherwise)):
             both = bounds(chosen) + bounds(otherwise)
             return min(both), max(both)
-        case Call(function="abs", arguments=(inner,)):
+        case Apply(function="abs", arguments=(inner,)):
             return 0, max(map(abs, bounds(inner)))
-        case Call(function="floor_mod", arguments=(_, divisor)) if bounds(divisor)[0] > 0:
+        case Apply(function="floor_mod", arguments=(_, divisor)) if bounds(divisor)[0] > 0:
             return 0, bounds(divisor)[1] - 1
-        case Call(function=function, arguments=(left, right)) if function in _MONOTONE:
+        case Apply(function=function, arguments=(left, right)) if function in _MONOTONE:
             if function == "floor_divide" and bounds(right)[0] <= 0:
                 return None
             corners = [_MONOTONE[function](a, b) for a in bounds(left) for b in bounds(right)]
@@ -300,10 +300,10 @@ def rewrite(
 
 
 def with_children(parent: Expr, children: Sequence[Expr]) -> Expr:
-    """An `Affine` or a `Call` again, over other children."""
+    """An `Affine` or an `Apply` again, over other children."""
     if isinstance(parent, Affine):
         return affine(zip(children, (factor for _, factor in parent.terms), strict=True), parent.offset)
-    assert isinstance(parent, Call)
+    assert isinstance(parent, Apply)
     match parent.function:
         case "select":
             return select(*children)

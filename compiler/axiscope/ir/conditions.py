@@ -1,7 +1,7 @@
 """Cheap reasoning about conditions on loop variables, shared by the printer and the script reader."""
 
 from axiscope.ir.arithmetic import affine, bounds, call, const
-from axiscope.ir.expression import INDEX, Call, Const, Expr
+from axiscope.ir.expression import INDEX, Apply, Const, Expr
 
 TRUE, FALSE = const(True, "bool"), const(False, "bool")
 
@@ -17,11 +17,11 @@ def negation(condition: Expr) -> Expr:
     match condition:
         case Const():
             return const(not condition.value, "bool")
-        case Call(function="not", arguments=(inner,)):
+        case Apply(function="not", arguments=(inner,)):
             return inner
-        case Call(function="or", arguments=arguments):
+        case Apply(function="or", arguments=arguments):
             return both(*map(negation, arguments))
-        case Call(function="less" | "less_equal", arguments=(left, right)) if left.dtype == INDEX:
+        case Apply(function="less" | "less_equal", arguments=(left, right)) if left.dtype == INDEX:
             return call("less_equal" if condition.function == "less" else "less", right, left)
     return call("not", condition)
 
@@ -37,13 +37,13 @@ def conjuncts(condition: Expr) -> list[Expr]:
 
 
 def _is_and(part: Expr) -> bool:
-    return isinstance(part, Call) and part.function == "and"
+    return isinstance(part, Apply) and part.function == "and"
 
 
 def margin(condition: Expr) -> Expr | None:
     """For a comparison of indices, an index that is negative exactly where the comparison fails."""
     match condition:
-        case Call(function="less" | "less_equal", arguments=(left, right)) if left.dtype == INDEX:
+        case Apply(function="less" | "less_equal", arguments=(left, right)) if left.dtype == INDEX:
             # Nearer the limits of int64 a difference could wrap around.
             if max(map(abs, bounds(left) + bounds(right))) < 2**60:
                 return affine([(right, 1), (left, -1)], -(condition.function == "less"))
@@ -64,4 +64,4 @@ def evidently_implies(guard: Expr, goal: Expr) -> bool:
 
 def is_checked(index: Expr, size: int) -> bool:
     """Whether a run-time check keeps `index` in `range(size)`."""
-    return isinstance(index, Call) and index.function == "checked" and bounds(index.arguments[1])[0] <= size
+    return isinstance(index, Apply) and index.function == "checked" and bounds(index.arguments[1])[0] <= size

@@ -6,7 +6,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from axiscope.ir.expression import Expr, Var, walk
+from axiscope.ir.expression import Apply, Expr, Var, walk
 from axiscope.ir.form import Form
 
 
@@ -23,6 +23,7 @@ def form_digest(form: Form) -> str:
 
     parts = []
     for part in walk(form.body):
-        parts.append([type(part).__name__, *(spelt(getattr(part, field.name)) for field in dataclasses.fields(part))])
+        kind = "Call" if isinstance(part, Apply) else type(part).__name__  # as stored records spell it
+        parts.append([kind, *(spelt(getattr(part, field.name)) for field in dataclasses.fields(part))])
         numbers[part] = len(numbers)
     return hashlib.sha256(json.dumps([form.operands, form.shape, parts]).encode()).hexdigest()

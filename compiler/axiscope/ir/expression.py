@@ -76,7 +76,7 @@ class Affine(Expr):
 
 
 @dataclass(frozen=True, eq=False)
-class Call(Expr):
+class Apply(Expr):
     """One of the scalar functions listed in `arithmetic`."""
 
     function: str
@@ -139,5 +139,5 @@ def reductions_in(root: Expr) -> list[Reduce]:
     return [part for part in walk(root) if isinstance(part, Reduce)]
 
 
-def checks_in(root: Expr) -> list[Call]:
-    return [part for part in walk(root) if isinstance(part, Call) and part.function == "checked"]
+def checks_in(root: Expr) -> list[Apply]:
+    return [part for part in walk(root) if isinstance(part, Apply) and part.function == "checked"]

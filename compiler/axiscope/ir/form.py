@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from axiscope.ir.arithmetic import variable
-from axiscope.ir.expression import Call, Const, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
+from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.types import FLOATS, Shape, TensorType
 
 
@@ -47,7 +47,7 @@ class Form:
         match self.body:
             case Reduce():
                 return self.body
-            case Call(function="divide" | "multiply", arguments=(Reduce(combiner="add") as total, Const())):
+            case Apply(function="divide" | "multiply", arguments=(Reduce(combiner="add") as total, Const())):
                 return total if total.dtype in FLOATS else None
         return self.biased_sum
 
@@ -55,7 +55,7 @@ class Form:
     def biased_sum(self) -> Reduce | None:
         """The sum in `bias + sum`. Of the devices that share it, only one adds the bias."""
         match self.body, self.reductions:
-            case Call(function="add", arguments=(left, right)), [Reduce(combiner="add") as total]:
+            case Apply(function="add", arguments=(left, right)), [Reduce(combiner="add") as total]:
                 return total if total in (left, right) and not reductions_in(right if left is total else left) else None
         return None
 
@@ -64,7 +64,7 @@ class Form:
         """Whether it sums products of two operands, as matmul and convolution do."""
         return any(
             reduction.combiner == "add"
-            and isinstance(reduction.body, Call)
+            and isinstance(reduction.body, Apply)
             and reduction.body.function == "multiply"
             and len({load.operand for load in loads_in(reduction.body)}) > 1
             for reduction in self.reductions
@@ -85,4 +85,4 @@ class Form:
 
 
 def _is_arithmetic(part: Expr) -> bool:
-    return isinstance(part, Call) and part.function not in ("select", "cast")
+    return isinstance(part, Apply) and part.function not in ("select", "cast")

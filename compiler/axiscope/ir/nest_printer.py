@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from axiscope.ir.arithmetic import const, identity_of, rewrite, within
 from axiscope.ir.conditions import TRUE, both, evidently_implies, is_checked, negation
-from axiscope.ir.expression import INDEX, Affine, Call, Const, Expr, Load, Reduce, Var, reductions_in
+from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Reduce, Var, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import FLOATS, TensorType
 
@@ -91,7 +91,7 @@ class _BlockPrinter:
             lines += ["with T.init():", f"    {element} = {self._text(start, TRUE)}"]
             total = Load(value.dtype, -1, ())
             self._names[total] = element
-            value = Call(value.dtype, value.combiner, (total, value.body))
+            value = Apply(value.dtype, value.combiner, (total, value.body))
         for number, part in enumerate(self._repeated(value)):
             lines.append(f"shared{number}: T.let = {self._text(part, TRUE)}")
             self._names[part] = f"shared{number}"
@@ -132,7 +132,7 @@ class _BlockPrinter:
                 return self._load(part, guard), _ATOM
             case Affine():
                 return self._sum(part, guard), _SUM
-        assert isinstance(part, Call), f"{part} is not bound by any loop"
+        assert isinstance(part, Apply), f"{part} is not bound by any loop"
         function, (first, *others) = part.function, part.arguments
         if function == "select":
             arms = zip(others, (first, negation(first)), strict=True)

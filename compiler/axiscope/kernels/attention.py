@@ -7,7 +7,7 @@ from typing import Self
 
 from axiscope.ir.arithmetic import affine, call, divide, multiply, rewrite, subtract, variable
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import Call, Const, Expr, Reduce, Var, reductions_in, walk
+from axiscope.ir.expression import Apply, Const, Expr, Reduce, Var, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import working_dtype
 from axiscope.kernels.schedule import MAX_LANES, Schedule, require
@@ -36,14 +36,14 @@ class Attention:
 
 
 def _uncast(value: Expr) -> Expr:
-    while isinstance(value, Call) and value.function == "cast" and "float" in value.dtype:
+    while isinstance(value, Apply) and value.function == "cast" and "float" in value.dtype:
         value = value.arguments[0]
     return value
 
 
 def _factors(part: Expr) -> tuple[Expr, ...]:
     match part:
-        case Reduce(combiner="add", loops=(_,), body=Call(function="multiply", arguments=factors)):
+        case Reduce(combiner="add", loops=(_,), body=Apply(function="multiply", arguments=factors)):
             return factors
     return ()
 
@@ -52,10 +52,10 @@ def _softmax_of(weight: Expr, key: Var) -> Expr | None:
     """The score whose softmax along `key` is exactly this."""
     match _uncast(weight):
         case (
-            Call(
+            Apply(
                 arguments=(
-                    Call(arguments=(Call(arguments=(score, Reduce(loops=(first,)))),)),
-                    Call(arguments=(_, Reduce(loops=(second,)))),
+                    Apply(arguments=(Apply(arguments=(score, Reduce(loops=(first,)))),)),
+                    Apply(arguments=(_, Reduce(loops=(second,)))),
                 )
             ) as found
         ) if first.extent == second.extent == key.extent and score.dtype == found.dtype:
@@ -68,7 +68,7 @@ def _softmax_of(weight: Expr, key: Var) -> Expr | None:
 def _by_heads(form: Form) -> tuple[tuple[Var, ...], tuple[Expr, ...], Expr]:
     """The loops, the result's indices and the body, with heads that a reshape has merged taken apart again."""
     last = form.loops[-1]
-    divisions = (part for part in walk(form.body) if isinstance(part, Call) and part.function == "floor_divide")
+    divisions = (part for part in walk(form.body) if isinstance(part, Apply) and part.function == "floor_divide")
     sizes = (size for index, size in (part.arguments for part in divisions) if index is last)
     size = math.gcd(last.extent, *(int(size.value) for size in sizes if isinstance(size, Const)))
     if size == last.extent:

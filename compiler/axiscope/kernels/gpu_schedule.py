@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 
 from axiscope.ir.arithmetic import affine, variable
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import Call, Const, Expr, Load, Reduce, Var, loads_in, reductions_in
+from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, loads_in, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES, working_dtype
 from axiscope.kernels.accesses import is_whole_vector, locate, runs_along
@@ -73,7 +73,7 @@ def _is_power_of_two(number: int) -> bool:
 def factors_of(reduction: Reduce) -> tuple[Expr, ...]:
     """The two factors of a sum of products, which may read one operand, or else nothing."""
     match reduction:
-        case Reduce(combiner="add", body=Call(function="multiply", arguments=factors)):
+        case Reduce(combiner="add", body=Apply(function="multiply", arguments=factors)):
             return factors
     return ()
 
@@ -81,11 +81,11 @@ def factors_of(reduction: Reduce) -> tuple[Expr, ...]:
 def _stored_half(value: Expr) -> Expr | None:
     """`value` as a 16-bit float, if that loses nothing."""
     match value:
-        case Call(function="cast", dtype="float32", arguments=(inner,)):
+        case Apply(function="cast", dtype="float32", arguments=(inner,)):
             return _stored_half(inner)
-        case Call(function="select", arguments=(_, *arms)) if all(_stored_half(arm) is arm for arm in arms):
+        case Apply(function="select", arguments=(_, *arms)) if all(_stored_half(arm) is arm for arm in arms):
             return value
-        case Load() | Call(function="cast") | Const(value=0) if working_dtype(value.dtype) != value.dtype:
+        case Load() | Apply(function="cast") | Const(value=0) if working_dtype(value.dtype) != value.dtype:
             return value
     return None
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from axiscope.ir.arithmetic import call, variable, with_children
-from axiscope.ir.expression import Call, Expr, Load, Reduce, Var
+from axiscope.ir.expression import Apply, Expr, Load, Reduce, Var
 from axiscope.ir.types import FLOATS, TensorType
 
 LANE = "lane"
@@ -250,6 +250,6 @@ def substituted(root: Expr, known: Mapping[Any, Expr]) -> Expr:
 def combine(reduction: Reduce, register: Register, term: Expr) -> Assign:
     """One step of a reduction. A sum of products of floats rounds once."""
     match reduction.combiner, term:
-        case "add", Call(function="multiply") as product if product.dtype in FLOATS:
+        case "add", Apply(function="multiply") as product if product.dtype in FLOATS:
             return Assign(register, call("multiply_add", *product.arguments, register))
     return Assign(register, call(reduction.combiner, register, term))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var
 from axiscope.kernels import loop_ir
 from axiscope.kernels.loop_ir import LANE, Block, GpuNest, LoopNest, Part, Register, Shared, SharedLoad
 
@@ -70,7 +70,7 @@ def _text(value: Expr, room: int = _LONGEST_TEXT) -> str:
         case Affine():
             terms = [part if n == 1 else f"{n}*{part}" for part, (_, n) in zip(parts, value.terms, strict=True)]
             return f"({' + '.join(terms + [str(value.offset)] * bool(value.offset))})"
-        case Call(function=function) if function in _INFIX:
+        case Apply(function=function) if function in _INFIX:
             return f"({parts[0]} {_INFIX[function]} {parts[1]})"
-    assert isinstance(value, Call)
+    assert isinstance(value, Apply)
     return f"{value.dtype if value.function == 'cast' else value.function}({', '.join(parts)})"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from axiscope.ir.arithmetic import affine, cast, const, flatten, rewrite, select, variable, within
-from axiscope.ir.expression import Call, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
+from axiscope.ir.expression import Apply, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.sharding.legalize import ShardedProgram, Step
@@ -49,7 +49,7 @@ def _is_view(form: Form) -> bool:
 
 @lru_cache(maxsize=1 << 12)
 def _uses(form: Form, *functions: str) -> bool:
-    return any(isinstance(part, Call) and part.function in functions for part in walk(form.body))
+    return any(isinstance(part, Apply) and part.function in functions for part in walk(form.body))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -210,7 +210,7 @@ def _compose(forms: tuple[Form, ...], wiring: tuple[tuple[int, ...], ...]) -> tu
 def _second_factor(body: Expr) -> Load | None:
     """The later of two different loads of one operand, if the only reduction multiplies just those."""
     match reductions_in(body):
-        case [Reduce(combiner="add", body=Call(function="multiply") as product)]:
+        case [Reduce(combiner="add", body=Apply(function="multiply") as product)]:
             loads = loads_in(product)
             if len(loads) == 2 and loads[0].operand == loads[1].operand:
                 return loads[1]

@@ -5,7 +5,7 @@ A merge is proposed from the graph's shape, and kept only if the merged form pas
 
 from collections.abc import Callable, Iterator, Sequence
 
-from axiscope.ir.expression import Call, walk
+from axiscope.ir.expression import Apply, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import FLOATS
 from axiscope.kernels.attention import recognise
@@ -105,7 +105,7 @@ class _Merger:
             return group.root.node.type.shape == (*shape[:-1], 1) and not _contracts(group)
 
         def is_cheap(group: Group) -> bool:
-            calls = (part for form in _forms(group) for part in walk(form.body) if isinstance(part, Call))
+            calls = (part for form in _forms(group) for part in walk(form.body) if isinstance(part, Apply))
             is_simple = all(call.function in _CHEAP for call in calls if call.dtype in FLOATS)
             return group.root.node.type.shape == shape and is_simple and not _reduces(group) and len(group.operands) < 3
 

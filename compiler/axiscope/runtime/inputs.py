@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from axiscope.errors import AxiscopeError, did_you_mean
-from axiscope.ir.expression import Call, Const, loads_in, walk
+from axiscope.ir.expression import Apply, Const, loads_in, walk
 from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.types import DTYPES, FLOATS, Array
 
@@ -60,7 +60,7 @@ def index_limits(graph: Graph) -> dict[Node, int]:
         found = [(operand, limits[node]) for operand in node.operands] if node in limits else []
         for part in walk(node.form.body) if node.form else ():
             match part:
-                case Call(function="checked", arguments=(index, Const(value=int(size)))):
+                case Apply(function="checked", arguments=(index, Const(value=int(size)))):
                     found += [(node.operands[load.operand], size) for load in loads_in(index)]
         for operand, size in found:
             if operand.type.dtype not in FLOATS:

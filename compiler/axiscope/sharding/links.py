@@ -15,7 +15,7 @@ from functools import cached_property, lru_cache
 
 from axiscope.ir.arithmetic import bounds, const, is_within, terms_of, variable
 from axiscope.ir.cut import Cut
-from axiscope.ir.expression import Affine, Call, Const, Expr, Var, checks_in, loads_in, reductions_in
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Var, checks_in, loads_in, reductions_in
 from axiscope.ir.form import Form
 
 
@@ -138,7 +138,7 @@ def _atom_path(atom: Expr, loop: Var) -> tuple[Step, ...] | None:
     match atom:
         case Var():
             return ()
-        case Call(function="floor_divide" | "floor_mod" as function, arguments=(inner, Const(value=int(number)))):
+        case Apply(function="floor_divide" | "floor_mod" as function, arguments=(inner, Const(value=int(number)))):
             low, high = bounds(inner)
             path = _path(inner, loop, high + 1) if low >= 0 and number > 0 else None
             step = Divide(high + 1, number) if function == "floor_divide" else Modulo(high + 1, number)

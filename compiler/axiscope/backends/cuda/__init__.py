@@ -8,7 +8,7 @@ from typing import Any
 from axiscope.backends.cuda.device import CudaDevice, attached
 from axiscope.backends.cuda.kernels import GPU, CudaKernel, kernels_of
 from axiscope.codegen.elementary import MISSING_IN_FLOAT64
-from axiscope.ir.expression import Call, walk
+from axiscope.ir.expression import Apply, walk
 from axiscope.ir.form import Form
 from axiscope.kernels.gpu_schedule import GpuSchedule
 from axiscope.kernels.gpu_spaces import gpu_space
@@ -45,7 +45,7 @@ class CudaBackend(Backend):
     def refusal(self, op: str, form: Form) -> str | None:
         if len(form.operands) > MAX_OPERANDS:
             return f"a kernel reads at most {MAX_OPERANDS} tensors"
-        functions = (part.function for part in walk(form.body) if isinstance(part, Call) and part.dtype == "float64")
+        functions = (part.function for part in walk(form.body) if isinstance(part, Apply) and part.dtype == "float64")
         return next((f"it has no `{name}` for float64" for name in functions if name in MISSING_IN_FLOAT64), None)
 
     def kernels(self, schedule: Any) -> Sequence[Kernel]:

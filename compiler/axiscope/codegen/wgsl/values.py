@@ -10,7 +10,7 @@ from axiscope.codegen.approximations import APPROXIMATIONS
 from axiscope.codegen.wgsl import scalars
 from axiscope.codegen.wgsl.memory import Storage
 from axiscope.ir.arithmetic import bounds, flatten, terms_of, within
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import TensorType
 from axiscope.kernels.loop_ir import LANE, Part, Register, SharedLoad, can_change
 
@@ -98,7 +98,7 @@ class Writer:
                 return self.index(expression, lane, scalars.type_of(expression))
             case Load():
                 return self._load(expression, lane)
-        assert isinstance(expression, Call)
+        assert isinstance(expression, Apply)
         return self._call(expression, lane)
 
     def _load(self, load: Load, lane: int) -> str:
@@ -115,7 +115,7 @@ class Writer:
         guard = self.value(inside, lane)
         return f"select({zero}, {storage.load(self.let(f'select(0, {address}, {guard})'))}, {guard})"
 
-    def _call(self, call: Call, lane: int) -> str:
+    def _call(self, call: Apply, lane: int) -> str:
         function, first, result = call.function, call.arguments[0], scalars.type_of(call)
         if function in APPROXIMATIONS:
             return self.value(APPROXIMATIONS[function](first), lane)
@@ -134,7 +134,7 @@ class Writer:
                 self.can_fault = True
                 self.line(f"if {arguments[0]} < 0 || {arguments[1]} <= {arguments[0]} {{ atomicStore(&fault, 1u); }}")
                 text = arguments[0]
-            case "multiply_add", (_, _, Call(function="multiply_add")):
+            case "multiply_add", (_, _, Apply(function="multiply_add")):
                 # Mesa would add up the small terms first, and exp depends on the order.
                 text = f"fma({arguments[0]}, {arguments[1]}, keep({arguments[2]}))"
             case "floor_divide" | "floor_mod", (_, Const(dtype="int64", value=n)) if n > 0 and bounds(first)[0] >= 0:

@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from axiscope.frontends.onnx.calls import Call, converts
+from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.frontends.onnx.views import sliced
 from axiscope.ir.graph import Node
@@ -15,7 +15,7 @@ from axiscope.ops.registry import expect
 _SWAP_HEADS_AND_POSITIONS = (0, 2, 1, 3)
 
 
-def _by_head(call: Call, x: Node, heads: int) -> Node:
+def _by_head(call: NodeCall, x: Node, heads: int) -> Node:
     """`x` as [batch, heads, positions, features]. With three axes, it is [batch, positions, heads × features]."""
     if x.type.rank == 4:
         return x
@@ -25,7 +25,7 @@ def _by_head(call: Call, x: Node, heads: int) -> Node:
     return call.apply("permute_dims", split, axes=_SWAP_HEADS_AND_POSITIONS)
 
 
-def _laid_out_as_the_input(call: Call, x: Node) -> Node:
+def _laid_out_as_the_input(call: NodeCall, x: Node) -> Node:
     if call.inputs[0].type.rank == 4:
         return x
     batch, heads, positions, features = x.type.shape
@@ -33,7 +33,7 @@ def _laid_out_as_the_input(call: Call, x: Node) -> Node:
     return call.apply("reshape", swapped, shape=(batch, positions, heads * features))
 
 
-def _repeated(call: Call, x: Node, heads: int) -> Node:
+def _repeated(call: NodeCall, x: Node, heads: int) -> Node:
     """Each head of keys or values, once for every query head in its group."""
     batch, groups, *rest = x.type.shape
     if groups == heads:
@@ -44,7 +44,7 @@ def _repeated(call: Call, x: Node, heads: int) -> Node:
 
 
 @converts("Attention")
-def _attention(call: Call) -> list[Node]:
+def _attention(call: NodeCall) -> list[Node]:
     expect(len({x.type.rank for x in call.inputs[:3]}) == 1, "its query, key and value differ in rank")
     counts = call.attribute("q_num_heads", 0), *[call.attribute("kv_num_heads", 0)] * 2
     query, key, value = (_by_head(call, x, count) for x, count in zip(call.inputs, counts, strict=False))
@@ -80,7 +80,7 @@ def _attention(call: Call) -> list[Node]:
     return [result, key, value, (scores, capped, biased, weights)[call.choice("qk_matmul_output_mode", 0, 1, 2, 3)]]
 
 
-def _bias(call: Call, scores: Shape, dtype: str) -> tuple[Node | None, bool]:
+def _bias(call: NodeCall, scores: Shape, dtype: str) -> tuple[Node | None, bool]:
     """What is added to the scores, with -inf where a query may not see a key, and whether a whole row may be -inf."""
     batch, _, queries, keys = scores
     mask, past, lengths = call.optional(3), call.optional(4), call.optional(6)
@@ -111,7 +111,7 @@ def _bias(call: Call, scores: Shape, dtype: str) -> tuple[Node | None, bool]:
     return bias if visible or mask else None, bool(mask or lengths or before >= 0)
 
 
-def _padded(call: Call, mask: Node, keys: int, hidden: float) -> Node:
+def _padded(call: NodeCall, mask: Node, keys: int, hidden: float) -> Node:
     """A mask for all the keys. One that is too short hides the last ones."""
     expect(mask.type.rank and mask.type.shape[-1] <= keys, f"its mask {mask.type} does not fit {keys} keys")
     *leading, length = mask.type.shape
@@ -123,7 +123,7 @@ def _padded(call: Call, mask: Node, keys: int, hidden: float) -> Node:
 
 
 @converts("RotaryEmbedding")
-def _rotary_embedding(call: Call) -> Node:
+def _rotary_embedding(call: NodeCall) -> Node:
     x, positions = _by_head(call, call.inputs[0], call.attribute("num_heads", 0)), call.optional(3)
     batch, _, length, features = x.type.shape
     width = call.attribute("rotary_embedding_dim", 0) or features

@@ -17,7 +17,7 @@ class DependsOnDataError(AxiscopeError):
     """A result's shape cannot be known before the run."""
 
 
-class Call:
+class NodeCall:
     """A node that fits its schema. An attribute that its converter never asks for stays in `unread`, and is refused."""
 
     def __init__(self, node: onnx.NodeProto, opset: int, inputs: Sequence[Node | None], tensors: Tensors) -> None:
@@ -100,7 +100,7 @@ class Call:
 
 
 # A converter gives the node's first output, or a list of its leading outputs.
-Converter = Callable[[Call], Node | list[Node]]
+Converter = Callable[[NodeCall], Node | list[Node]]
 CONVERTERS: dict[str, Converter] = {}
 
 

@@ -3,7 +3,7 @@
 import math
 from functools import partial, reduce
 
-from axiscope.frontends.onnx.calls import Call, converts
+from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS
@@ -27,17 +27,17 @@ _DIRECT = {
 
 
 @converts(*_DIRECT)
-def _direct(call: Call) -> Node:
+def _direct(call: NodeCall) -> Node:
     return call.apply(_DIRECT[call.op_type], *call.inputs)
 
 
 @converts("Identity")
-def _identity(call: Call) -> Node:
+def _identity(call: NodeCall) -> Node:
     return call.inputs[0]
 
 
 @converts("Dropout")
-def _dropout(call: Call) -> Node:
+def _dropout(call: NodeCall) -> Node:
     expect(not call.number(2, "training_mode"), "training mode is not supported")
     call.attribute("ratio")  # these two matter only in training
     call.attribute("seed")
@@ -45,7 +45,7 @@ def _dropout(call: Call) -> Node:
 
 
 @converts("Cast", "CastLike")
-def _cast(call: Call) -> Node:
+def _cast(call: NodeCall) -> Node:
     dtype = dtype_of(call.attribute("to")) if call.op_type == "Cast" else call.inputs[1].type.dtype
     call.attribute("saturate")  # these two matter only for the 8-bit floats, which are refused
     call.attribute("round_mode")
@@ -53,19 +53,19 @@ def _cast(call: Call) -> Node:
 
 
 @converts("Max", "Min", "Sum", "Mean")
-def _variadic(call: Call) -> Node:
+def _variadic(call: NodeCall) -> Node:
     op = {"Max": "maximum", "Min": "minimum"}.get(call.op_type, "add")
     total = reduce(partial(call.apply, op), call.inputs)
     return call.apply("divide", total, len(call.inputs)) if call.op_type == "Mean" else total
 
 
 @converts("Mod")
-def _mod(call: Call) -> Node:
+def _mod(call: NodeCall) -> Node:
     return call.apply("mod" if call.flag("fmod") else "floor_mod", *call.inputs)
 
 
 @converts("Pow")
-def _pow(call: Call) -> Node:
+def _pow(call: NodeCall) -> Node:
     base, exponent = call.inputs
     if exponent.role == "constant" and exponent.type.size == 1 and exponent.type.rank <= base.type.rank:
         power = call.number(1, "exponent")
@@ -79,12 +79,12 @@ def _pow(call: Call) -> Node:
 
 
 @converts("Reciprocal")
-def _reciprocal(call: Call) -> Node:
+def _reciprocal(call: NodeCall) -> Node:
     return call.apply("divide", 1, call.inputs[0])
 
 
 @converts("IsInf")
-def _is_infinite(call: Call) -> Node:
+def _is_infinite(call: NodeCall) -> Node:
     ends = {"detect_negative": -math.inf, "detect_positive": math.inf}
     tests = [
         call.apply("equal", call.inputs[0], end if call.flag(name, True) else math.nan) for name, end in ends.items()
@@ -92,25 +92,25 @@ def _is_infinite(call: Call) -> Node:
     return call.apply("logical_or", *tests)
 
 
-def _clamped(call: Call, x: Node, low: Node | float | None, high: Node | float | None) -> Node:
+def _clamped(call: NodeCall, x: Node, low: Node | float | None, high: Node | float | None) -> Node:
     x = x if low is None else call.apply("maximum", x, low)
     return x if high is None else call.apply("minimum", x, high)
 
 
 @converts("Clip")
-def _clip(call: Call) -> Node:
+def _clip(call: NodeCall) -> Node:
     return _clamped(call, call.inputs[0], call.optional(1), call.optional(2))
 
 
 @converts("Gelu")
-def _gelu(call: Call) -> Node:
+def _gelu(call: NodeCall) -> Node:
     return call.apply(
         "nn.gelu" if call.choice("approximate", "none", "tanh") == "none" else "nn.gelu_tanh", *call.inputs
     )
 
 
 @converts("LeakyRelu", "PRelu", "Elu")
-def _leaky(call: Call) -> Node:
+def _leaky(call: NodeCall) -> Node:
     x = below = call.inputs[0]
     if call.op_type == "Elu":
         below = call.apply("subtract", call.apply("exp", x), 1)
@@ -119,7 +119,7 @@ def _leaky(call: Call) -> Node:
 
 
 @converts("HardSigmoid", "HardSwish")
-def _hard_sigmoid(call: Call) -> Node:
+def _hard_sigmoid(call: NodeCall) -> Node:
     x, is_swish = call.inputs[0], call.op_type == "HardSwish"
     scaled = call.apply("multiply", x, call.attribute("alpha", 1 / 6 if is_swish else 0.2))
     gate = _clamped(call, call.apply("add", scaled, call.attribute("beta", 0.5)), 0, 1)
@@ -127,7 +127,7 @@ def _hard_sigmoid(call: Call) -> Node:
 
 
 @converts("Swish")
-def _swish(call: Call) -> Node:
+def _swish(call: NodeCall) -> Node:
     x, alpha = call.inputs[0], call.attribute("alpha", 1.0)
     if alpha == 1:
         return call.apply("nn.silu", x)
@@ -135,5 +135,5 @@ def _swish(call: Call) -> Node:
 
 
 @converts("Mish")
-def _mish(call: Call) -> Node:
+def _mish(call: NodeCall) -> Node:
     return call.apply("multiply", call.inputs[0], call.apply("tanh", call.apply("nn.softplus", call.inputs[0])))

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from axiscope.frontends.onnx.calls import Call, converts
+from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.frontends.onnx.views import sliced
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, Shape, working_dtype
@@ -14,18 +14,18 @@ _REDUCTIONS = {f"Reduce{name}": name.lower() for name in ("Max", "Mean", "Min", 
 _SUMS = {"ReduceL1": ("abs", None), "ReduceL2": ("square", "sqrt"), "ReduceSumSquare": ("square", None)}
 
 
-def _widened(call: Call, x: Node) -> Node:
+def _widened(call: NodeCall, x: Node) -> Node:
     """`x` in a type whose squares do not overflow early."""
     return call.apply("astype", x, dtype=working_dtype(x.type.dtype))
 
 
-def _per_channel(call: Call, vector: Node, x: Node) -> Node:
+def _per_channel(call: NodeCall, vector: Node, x: Node) -> Node:
     """`vector`, shaped to broadcast along axis 1 of `x`."""
     expect(vector.type.shape == x.type.shape[1:2], f"{vector.type} does not have one value per channel of {x.type}")
     return call.apply("reshape", vector, shape=vector.type.shape + (1,) * (x.type.rank - 2))
 
 
-def _onto(call: Call, op: str, x: Node, other: Node) -> Node:
+def _onto(call: NodeCall, op: str, x: Node, other: Node) -> Node:
     """A binary op in which only `other` may be broadcast."""
     result = call.apply(op, x, other)
     expect(result.type == x.type, f"{other.type} does not broadcast to {x.type}")
@@ -33,12 +33,12 @@ def _onto(call: Call, op: str, x: Node, other: Node) -> Node:
 
 
 @converts("MatMul")
-def _matmul(call: Call) -> Node:
+def _matmul(call: NodeCall) -> Node:
     return call.apply("matmul", *call.inputs)
 
 
 @converts("Gemm")
-def _gemm(call: Call) -> Node:
+def _gemm(call: NodeCall) -> Node:
     def scaled(x: Node, factor: float) -> Node:
         return x if factor == 1 else call.apply("multiply", x, factor)
 
@@ -54,7 +54,7 @@ def _gemm(call: Call) -> Node:
     return product if bias is None or beta == 0 else _onto(call, "add", product, scaled(bias, beta))
 
 
-def _window(call: Call, size: Shape, ceil_mode: bool = False) -> dict[str, Any]:
+def _window(call: NodeCall, size: Shape, ceil_mode: bool = False) -> dict[str, Any]:
     """The strides, padding and dilation of a window of this size."""
     space = call.inputs[0].type.shape[2:]
     strides, dilation = (call.attribute(name, (1,) * len(space)) for name in ("strides", "dilations"))
@@ -71,7 +71,7 @@ def _window(call: Call, size: Shape, ceil_mode: bool = False) -> dict[str, Any]:
 
 
 @converts("Conv")
-def _conv(call: Call) -> Node:
+def _conv(call: NodeCall) -> Node:
     data, weight, bias = *call.inputs[:2], call.optional(2)
     window = _window(call, call.choice("kernel_shape", weight.type.shape[2:]))
     result = call.apply("nn.conv", data, weight, **window, groups=call.attribute("group", 1))
@@ -79,7 +79,7 @@ def _conv(call: Call) -> Node:
 
 
 @converts("MaxPool", "AveragePool")
-def _pool(call: Call) -> Node:
+def _pool(call: NodeCall) -> Node:
     size, ceil_mode = call.attribute("kernel_shape"), call.flag("ceil_mode")
     window = {"pool_size": size, **_window(call, size, ceil_mode), "ceil_mode": ceil_mode}
     if call.op_type == "AveragePool":
@@ -93,13 +93,13 @@ def _pool(call: Call) -> Node:
 
 
 @converts("GlobalMaxPool", "GlobalAveragePool")
-def _global_pool(call: Call) -> Node:
+def _global_pool(call: NodeCall) -> Node:
     op, x = "max" if call.op_type == "GlobalMaxPool" else "mean", call.inputs[0]
     return call.apply(op, x, axis=tuple(range(2, x.type.rank)), keepdims=True)
 
 
 @converts(*_REDUCTIONS, *_SUMS)
-def _reduce(call: Call) -> Node:
+def _reduce(call: NodeCall) -> Node:
     x, keepdims = call.inputs[0], call.flag("keepdims", True)
     default = () if call.flag("noop_with_empty_axes") else tuple(range(x.type.rank))
     axes = call.integers(1, "axes") or default
@@ -111,7 +111,7 @@ def _reduce(call: Call) -> Node:
 
 
 @converts("ArgMax", "ArgMin")
-def _position_of_extreme(call: Call) -> Node:
+def _position_of_extreme(call: NodeCall) -> Node:
     x = call.inputs[0]
     axis, last = normalize_axis(call.attribute("axis", 0), x.type.rank), call.flag("select_last_index")
     size = x.type.shape[axis]
@@ -125,7 +125,7 @@ def _position_of_extreme(call: Call) -> Node:
 
 
 @converts("CumSum")
-def _cumsum(call: Call) -> Node:
+def _cumsum(call: NodeCall) -> Node:
     x, axes = call.inputs[0], call.integers(1, "axis") or ()
     expect(len(axes) == 1, "its `axis` must be one number")
     axis = normalize_axis(axes[0], x.type.rank)
@@ -136,7 +136,7 @@ def _cumsum(call: Call) -> Node:
 
 
 @converts("Softmax", "LogSoftmax")
-def _softmax(call: Call) -> Node:
+def _softmax(call: NodeCall) -> Node:
     x, op = call.inputs[0], "nn.softmax" if call.op_type == "Softmax" else "nn.log_softmax"
     if call.opset >= 13:
         return call.apply(op, x, axis=call.attribute("axis", -1))
@@ -147,7 +147,7 @@ def _softmax(call: Call) -> Node:
 
 
 @converts("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization")
-def _norm(call: Call) -> list[Node]:
+def _norm(call: NodeCall) -> list[Node]:
     """The data and the parameters may have different float types. The result then has that of the parameters."""
     dtypes = {each.type.dtype for each in call.inputs}
     expect(dtypes.issubset(FLOATS), "its inputs must be floating-point")
@@ -176,13 +176,13 @@ def _norm(call: Call) -> list[Node]:
     return [*results, call.apply("rsqrt", call.apply("add", spread, epsilon))]
 
 
-def _moments(call: Call, x: Node, axes: Shape) -> tuple[Node, Node]:
+def _moments(call: NodeCall, x: Node, axes: Shape) -> tuple[Node, Node]:
     mean = call.apply("mean", x, axis=axes, keepdims=True)
     return mean, call.apply("mean", call.apply("square", call.apply("subtract", x, mean)), axis=axes, keepdims=True)
 
 
 @converts("BatchNormalization", "InstanceNormalization")
-def _channel_norm(call: Call) -> Node:
+def _channel_norm(call: NodeCall) -> Node:
     expect(call.output_count == 1 and not call.flag("training_mode"), "training mode is not supported")
     call.attribute("momentum")  # it matters only in training
     x = _widened(call, call.inputs[0])

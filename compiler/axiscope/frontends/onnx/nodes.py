@@ -9,7 +9,7 @@ from onnx import NodeProto
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx import attention, elementwise, layers, views  # noqa: F401 (they fill CONVERTERS)
 from axiscope.frontends.onnx.bodies import Bodies, Body, domain_of, names_read
-from axiscope.frontends.onnx.calls import CONVERTERS, Call, DependsOnDataError
+from axiscope.frontends.onnx.calls import CONVERTERS, DependsOnDataError, NodeCall
 from axiscope.frontends.onnx.names import Scope, is_bias, scope_of
 from axiscope.frontends.onnx.schemas import checked_schema, result_types
 from axiscope.frontends.onnx.tensors import Tensors
@@ -86,7 +86,7 @@ class NodeReader:
 
     def _convert(self, node: NodeProto, operands: dict[str, Node], body: Body) -> None:
         expect(node.input[:1] != [""], "its first input is missing")
-        call = Call(node, body.opsets[""], [operands.get(name) for name in node.input], self._tensors)
+        call = NodeCall(node, body.opsets[""], [operands.get(name) for name in node.input], self._tensors)
         converted = CONVERTERS[node.op_type](call)
         results = converted if isinstance(converted, list) else [converted]
         expect(not call.unread, f"the attribute `{next(iter(call.unread), '')}` is not supported")

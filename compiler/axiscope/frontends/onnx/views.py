@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
-from axiscope.frontends.onnx.calls import Call, converts
+from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, INTEGERS, TensorType
 from axiscope.ops.registry import broadcast_shapes, expect, normalize_axes, normalize_axis
 
 
-def sliced(call: Call, x: Node, cuts: dict[int, slice]) -> Node:
+def sliced(call: NodeCall, x: Node, cuts: dict[int, slice]) -> Node:
     """`x` under Python slices of some axes. Slices that keep a whole axis in order are left out."""
     rows = []
     for axis, cut in cuts.items():
@@ -26,7 +26,7 @@ def sliced(call: Call, x: Node, cuts: dict[int, slice]) -> Node:
 
 
 @converts("Constant")
-def _constant(call: Call) -> Node:
+def _constant(call: NodeCall) -> Node:
     expect(len(call.unread) == 1, "it needs exactly one value")
     (name,) = call.unread
     if name == "value":
@@ -36,7 +36,7 @@ def _constant(call: Call) -> Node:
 
 
 @converts("ConstantOfShape")
-def _constant_of_shape(call: Call) -> Node:
+def _constant_of_shape(call: NodeCall) -> Node:
     tensor = call.attribute("value")
     expect(tensor is None or math.prod(tensor.dims) == 1, "its `value` must be one number")
     value = np.zeros((), "float32") if tensor is None else call.read(tensor)
@@ -44,7 +44,7 @@ def _constant_of_shape(call: Call) -> Node:
 
 
 @converts("Range")
-def _range(call: Call) -> Node:
+def _range(call: NodeCall) -> Node:
     start, limit, step = (call.number(position, name) for position, name in enumerate(("start", "limit", "delta")))
     expect(step != 0 and math.isfinite((limit - start) / step + step), "the range has no end")
     call.choice("stash_type", 1)
@@ -57,17 +57,17 @@ def _range(call: Call) -> Node:
 
 
 @converts("Shape")
-def _shape(call: Call) -> Node:
+def _shape(call: NodeCall) -> Node:
     return call.constant(np.array(call.inputs[0].type.shape[call.attribute("start") : call.attribute("end")], "int64"))
 
 
 @converts("Size")
-def _size(call: Call) -> Node:
+def _size(call: NodeCall) -> Node:
     return call.constant(np.array(call.inputs[0].type.size, "int64"))
 
 
 @converts("Reshape")
-def _reshape(call: Call) -> Node:
+def _reshape(call: NodeCall) -> Node:
     x, shape = call.inputs[0], call.integers(1, "shape") or ()
     if not call.flag("allowzero"):
         expect(0 not in shape[x.type.rank :], "a 0 in its `shape` copies an axis that the data does not have")
@@ -76,14 +76,14 @@ def _reshape(call: Call) -> Node:
 
 
 @converts("Flatten")
-def _flatten(call: Call) -> Node:
+def _flatten(call: NodeCall) -> Node:
     x, axis = call.inputs[0], call.attribute("axis", 1)
     expect(abs(axis) <= x.type.rank, f"there is no axis {axis}")
     return call.apply("reshape", x, shape=(math.prod(x.type.shape[:axis]), math.prod(x.type.shape[axis:])))
 
 
 @converts("Squeeze")
-def _squeeze(call: Call) -> Node:
+def _squeeze(call: NodeCall) -> Node:
     shape, given = call.inputs[0].type.shape, call.integers(1, "axes")
     ones = {axis for axis, size in enumerate(shape) if size == 1}
     axes = ones if given is None else set(normalize_axes(given, len(shape)))
@@ -94,7 +94,7 @@ def _squeeze(call: Call) -> Node:
 
 
 @converts("Unsqueeze")
-def _unsqueeze(call: Call) -> Node:
+def _unsqueeze(call: NodeCall) -> Node:
     shape, axes = list(call.inputs[0].type.shape), call.integers(1, "axes") or ()
     for axis in sorted(normalize_axes(axes, len(shape) + len(axes))):
         shape.insert(axis, 1)
@@ -102,14 +102,14 @@ def _unsqueeze(call: Call) -> Node:
 
 
 @converts("Transpose")
-def _transpose(call: Call) -> Node:
+def _transpose(call: NodeCall) -> Node:
     unchanged = tuple(range(call.inputs[0].type.rank))
     axes = call.attribute("perm", unchanged[::-1])
     return call.inputs[0] if axes == unchanged else call.apply("permute_dims", call.inputs[0], axes=axes)
 
 
 @converts("Expand")
-def _expand(call: Call) -> Node:
+def _expand(call: NodeCall) -> Node:
     x, shape = call.inputs[0], call.integers(1, "shape") or ()
     pairs = zip(x.type.shape[::-1], shape[::-1], strict=False)
     expect(all(1 in pair or pair[0] == pair[1] for pair in pairs), f"{x.type} does not expand to {list(shape)}")
@@ -117,17 +117,17 @@ def _expand(call: Call) -> Node:
 
 
 @converts("Tile")
-def _tile(call: Call) -> Node:
+def _tile(call: NodeCall) -> Node:
     return call.apply("tile", call.inputs[0], repeats=call.integers(1, "repeats"))
 
 
 @converts("Concat")
-def _concat(call: Call) -> Node:
+def _concat(call: NodeCall) -> Node:
     return call.apply("concat", *call.inputs, axis=call.attribute("axis"))
 
 
 @converts("Split")
-def _split(call: Call) -> list[Node]:
+def _split(call: NodeCall) -> list[Node]:
     x, count = call.inputs[0], call.output_count
     axis = normalize_axis(call.attribute("axis", 0), x.type.rank)
     size, sizes = x.type.shape[axis], call.integers(1, "split")
@@ -141,7 +141,7 @@ def _split(call: Call) -> list[Node]:
 
 
 @converts("Slice")
-def _slice(call: Call) -> Node:
+def _slice(call: NodeCall) -> Node:
     x, starts, ends = call.inputs[0], call.integers(1, "starts") or (), call.integers(2, "ends") or ()
     axes = normalize_axes(call.integers(3, "axes") or range(len(starts)), x.type.rank)
     steps = call.integers(4, "steps") or (1,) * len(starts)
@@ -153,7 +153,7 @@ def _slice(call: Call) -> Node:
 
 
 @converts("Pad")
-def _pad(call: Call) -> Node:
+def _pad(call: NodeCall) -> Node:
     x, pads, mode = call.inputs[0], call.integers(1, "pads") or (), call.choice("mode", "constant", "edge", "reflect")
     given = call.integers(3, "axes")
     axes = normalize_axes(range(x.type.rank) if given is None else given, x.type.rank)
@@ -167,7 +167,7 @@ def _pad(call: Call) -> Node:
     return x
 
 
-def _border(call: Call, x: Node, axis: int, mode: str, width: int, at_end: int) -> list[Node]:
+def _border(call: NodeCall, x: Node, axis: int, mode: str, width: int, at_end: int) -> list[Node]:
     """What Pad puts on one side of an axis: one tensor or none."""
     if width <= 0:
         return []
@@ -184,7 +184,7 @@ def _border(call: Call, x: Node, axis: int, mode: str, width: int, at_end: int) 
 
 
 @converts("Gather")
-def _gather(call: Call) -> Node:
+def _gather(call: NodeCall) -> Node:
     x, indices = call.inputs
     axis = normalize_axis(call.attribute("axis", 0), x.type.rank)
     size = x.type.shape[axis]
@@ -201,17 +201,17 @@ def _gather(call: Call) -> Node:
 
 
 @converts("GatherElements")
-def _gather_elements(call: Call) -> Node:
+def _gather_elements(call: NodeCall) -> Node:
     return call.apply("gather_elements", *call.inputs, axis=call.attribute("axis", 0))
 
 
 @converts("GatherND")
-def _gather_nd(call: Call) -> Node:
+def _gather_nd(call: NodeCall) -> Node:
     return call.apply("gather_nd", *call.inputs, batch_dims=call.attribute("batch_dims", 0))
 
 
 @converts("Trilu")
-def _trilu(call: Call) -> Node:
+def _trilu(call: NodeCall) -> Node:
     x, offsets = call.inputs[0], call.integers(1, "k") or (0,)
     expect(len(offsets) == 1, "its `k` must be one number")
     reach = max(x.type.shape, default=0)

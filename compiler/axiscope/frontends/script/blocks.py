@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.script.nests import Buffer, Nest, Store, invert
+from axiscope.frontends.script.nests import Buffer, Nest, Write, invert
 from axiscope.frontends.script.prover import Prover, is_static
 from axiscope.frontends.script.updates import accumulate, find_update
 from axiscope.ir.arithmetic import call, checked, const, flatten, rewrite, select, subtract, variable, within
 from axiscope.ir.conditions import FALSE, TRUE, both, conjuncts, negation
-from axiscope.ir.expression import Call, Const, Expr, Load, Var, checks_in, loads_in, reductions_in, walk
+from axiscope.ir.expression import Apply, Const, Expr, Load, Var, checks_in, loads_in, reductions_in, walk
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.types import Shape, TensorType
 
@@ -46,7 +46,7 @@ class _Contents:
     body: Expr
     written: Expr
     value: int | None = None  # the value that holds `body`, once there is one
-    stores: list[Store] = field(default_factory=list)
+    stores: list[Write] = field(default_factory=list)
 
 
 class _Target(NamedTuple):
@@ -65,9 +65,9 @@ class _Assembler:
         self._nest, self._prover, self._argument_count = nest, prover, argument_count
         self._blocks: list[Block] = []
         self._types = {buffer.argument: buffer.type for buffer in nest.buffers}
-        self._targets: dict[Store, _Target] = {}
+        self._targets: dict[Write, _Target] = {}
         self._fresh = (f"r{number}" for number in itertools.count())
-        self._uses: dict[Buffer, list[tuple[Store, Load | None]]] = {buffer: [] for buffer in nest.buffers}
+        self._uses: dict[Buffer, list[tuple[Write, Load | None]]] = {buffer: [] for buffer in nest.buffers}
         for store in nest.stores:
             self._uses[store.buffer].append((store, None))
             for load in self._loads(store):
@@ -92,7 +92,7 @@ class _Assembler:
                 self._value_of(buffer)
         return Kernel(self._blocks, outputs)
 
-    def _loads(self, store: Store) -> list[Load]:
+    def _loads(self, store: Write) -> list[Load]:
         parts = [part for root in (store.value, store.guard) for part in walk(root)]
         self._prover.spend(len(parts))
         return list(dict.fromkeys(part for part in parts if isinstance(part, Load)))
@@ -119,7 +119,7 @@ class _Assembler:
         self._prover.spend(sum(1 for _ in walk(expression)))
         return rewrite(expression, dict(zip(spatial_loops(contents.shape), contents.private + indices, strict=True)))
 
-    def _target(self, store: Store) -> _Target:
+    def _target(self, store: Write) -> _Target:
         contents = self._contents[store.buffer]
         indices, position = contents.private + store.indices, spatial_loops(contents.shape)
         steps = invert(indices, position)
@@ -136,7 +136,7 @@ class _Assembler:
             conditions += [rewrite(part, steps)] if is_static(part) and part.variables <= steps.keys() else []
         return _Target(steps, both(*(x for x in conjuncts(both(*conditions)) if not self._prover.implies(TRUE, x))))
 
-    def _apply(self, store: Store) -> None:
+    def _apply(self, store: Write) -> None:
         buffer, contents = store.buffer, self._contents[store.buffer]
         steps, reaches = self._targets[store] = self._target(store)
         repeats = [loop for loop in store.loops if loop not in steps and loop not in store.first_step_of]
@@ -165,7 +165,7 @@ class _Assembler:
             written = condition if contents.written is FALSE else call("or", contents.written, condition)
             contents.written = TRUE if self._prover.implies(TRUE, written) else written
 
-    def _check_reads(self, store: Store, reaches: Expr) -> Load | None:
+    def _check_reads(self, store: Write, reaches: Expr) -> Load | None:
         """Refuse reads of what is not there yet. Gives the load of the very element that is stored, if any."""
         own = None
         for load in self._loads(store):
@@ -250,7 +250,7 @@ class _Assembler:
                     *second,
                 )
 
-    def _meetings(self) -> Iterator[tuple[Buffer, Store, Store, Load | None]]:
+    def _meetings(self) -> Iterator[tuple[Buffer, Write, Write, Load | None]]:
         """Each store, with each other statement in its loops that stores to its buffer or loads from it."""
         for buffer, uses in self._uses.items():
             for writer in self._contents[buffer].stores:
@@ -264,7 +264,7 @@ def _checked_only(indices: tuple[Expr, ...], condition: Expr) -> Iterator[Expr]:
     """The indices, with their run-time checks made only where `condition` holds."""
     for index in indices:
         match index:
-            case Call(function="checked", arguments=(inner, Const(value=int(size)))):
+            case Apply(function="checked", arguments=(inner, Const(value=int(size)))):
                 yield checked(select(condition, inner, const(0)), size)
             case _:
                 yield index

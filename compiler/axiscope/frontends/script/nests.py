@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from axiscope.ir.arithmetic import affine, bounds, const, floor_divide, floor_mod, subtract, terms_of
-from axiscope.ir.expression import Call, Const, Expr, Load, Var
+from axiscope.ir.expression import Apply, Const, Expr, Load, Var
 from axiscope.ir.graph import Span
 from axiscope.ir.types import TensorType
 
@@ -31,7 +31,7 @@ class Read(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Store:
+class Write:
     """`buffer[indices] = value` wherever `guard` holds, inside `loops`."""
 
     buffer: Buffer
@@ -48,7 +48,7 @@ class Nest:
     """The `operand` of each load is a position in `reads`, and `guards` has the conditions under which it runs."""
 
     buffers: list[Buffer] = field(default_factory=list)
-    stores: list[Store] = field(default_factory=list)
+    stores: list[Write] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
     guards: dict[Load, dict[Expr, None]] = field(default_factory=dict)
 
@@ -89,7 +89,7 @@ def _decode(index: Expr, value: Expr, known: dict[Expr, Expr]) -> None:
 def _digit(atom: Expr) -> tuple[Expr, int, float]:
     """`(whole, low, high)` such that `atom` is `whole % high // low`."""
     match atom:
-        case Call(function="floor_divide" | "floor_mod", arguments=(inner, Const(value=int(divisor)))) if divisor > 0:
+        case Apply(function="floor_divide" | "floor_mod", arguments=(inner, Const(value=int(divisor)))) if divisor > 0:
             whole, low, high = _digit(inner)
             if high != math.inf and high % (low * divisor):
                 whole, low, high = inner, 1, math.inf

@@ -15,7 +15,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.blocks import Kernel, assemble
 from axiscope.frontends.script.evaluator import Size
 from axiscope.frontends.script.intrinsics import FUNCTIONS
-from axiscope.frontends.script.nests import Buffer, Store, invert
+from axiscope.frontends.script.nests import Buffer, Write, invert
 from axiscope.frontends.script.prover import Prover, is_static
 from axiscope.frontends.script.scalars import SELECTS, ScalarReader, cast, scalar, to_index
 from axiscope.frontends.script.signatures import Table, as_tuple, convert, describe
@@ -260,7 +260,7 @@ class NestReader(ScalarReader):
             raise AxiscopeError("A store at a position that comes from data (a scatter) is not supported.")
         if FALSE not in conjuncts(self.guard):
             element = cast(scalar(value), buffer.type.dtype)
-            store = Store(buffer, indices, element, self.guard, self.loops, self._first_step_of, self.span)
+            store = Write(buffer, indices, element, self.guard, self.loops, self._first_step_of, self.span)
             self.nest.stores.append(store)
             buffer.stores += 1
 

@@ -10,7 +10,7 @@ import numpy as np
 from axiscope.errors import AxiscopeError
 from axiscope.ir.arithmetic import call
 from axiscope.ir.conditions import conjuncts, evidently_implies, margin
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import FLOATS
 
 MAX_POINTS = 2**22  # combinations of loop values in one proof
@@ -34,7 +34,7 @@ def is_static(value: Expr) -> bool:
     """Whether an integer or a condition follows from the loop variables alone, by integer arithmetic."""
     if isinstance(value, Load) or value.dtype in FLOATS:
         return False
-    return (not isinstance(value, Call) or value.function in _FUNCTIONS) and all(map(is_static, value.children))
+    return (not isinstance(value, Apply) or value.function in _FUNCTIONS) and all(map(is_static, value.children))
 
 
 class Prover:
@@ -87,7 +87,7 @@ class Prover:
                 products = (value * _wrapped(factor) for value, (_, factor) in zip(arguments, part.terms, strict=True))
                 result = sum(products, _wrapped(part.offset))
             else:
-                result = _FUNCTIONS[part.function](*arguments) if isinstance(part, Call) else _value(part)
+                result = _FUNCTIONS[part.function](*arguments) if isinstance(part, Apply) else _value(part)
             values[part] = np.asarray(result).astype(part.dtype, copy=False)
             self.spend(max(len(arguments), 1), 2 * values[part].size)
         return values[part]
@@ -113,6 +113,6 @@ def _unknowns(condition: Expr) -> frozenset[Expr]:
     """Its loop variables, and its tests of data, each of which may come out either way."""
     if is_static(condition):
         return frozenset(condition.variables)
-    if isinstance(condition, Call) and condition.function in ("and", "or", "not"):
+    if isinstance(condition, Apply) and condition.function in ("and", "or", "not"):
         return frozenset[Expr]().union(*map(_unknowns, condition.arguments))
     return frozenset([condition])

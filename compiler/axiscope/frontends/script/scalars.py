@@ -14,7 +14,7 @@ from axiscope.frontends.script.source import Source
 from axiscope.ir import arithmetic
 from axiscope.ir.arithmetic import affine, bounds, call, checked, const, rewrite, select, within
 from axiscope.ir.conditions import TRUE, both, evidently_implies, is_checked, negation
-from axiscope.ir.expression import INDEX, Affine, Call, Const, Expr, Load, Var
+from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import DTYPES, FLOATS, INTEGERS, TensorType
 from axiscope.ops import OPS, form_of
 
@@ -164,7 +164,7 @@ def cast(value: Expr, dtype: str) -> Expr:
     TensorType((), dtype).checked()
     if isinstance(value, Const) and dtype in FLOATS and value.dtype not in ("float16", "bfloat16"):
         return const(value.value, dtype)
-    if isinstance(value, Call) and value.function == "cast" and value.arguments[0].dtype == dtype == INDEX:
+    if isinstance(value, Apply) and value.function == "cast" and value.arguments[0].dtype == dtype == INDEX:
         (inner,) = value.arguments
         if value.dtype in INTEGERS and bounds(value) == bounds(inner):
             return inner

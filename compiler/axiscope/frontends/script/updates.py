@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from axiscope.ir.arithmetic import call, cast, identity_of, reduce, select, subtract
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Var, loads_in
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var, loads_in
 from axiscope.ir.types import DTYPES, FLOATS, INTEGERS
 
 _COMBINERS = ("add", "multiply", "maximum", "minimum")
@@ -33,16 +33,16 @@ def _term(value: Expr, total: Expr, combiner: str) -> Expr | None:
     match value:
         case Affine(terms=terms) if combiner == "add" and (total, 1) in terms:
             return subtract(value, total)
-        case Call(function="select", arguments=(condition, chosen, otherwise)):
+        case Apply(function="select", arguments=(condition, chosen, otherwise)):
             first, second = _term(chosen, total, combiner), _term(otherwise, total, combiner)
             return select(condition, first, second) if first and second else None
-        case Call(function="subtract", arguments=(left, right)) if combiner == "add":
+        case Apply(function="subtract", arguments=(left, right)) if combiner == "add":
             rest = _term(left, total, combiner)
             return rest and (call("negative", right) if rest is identity else subtract(rest, right))
-        case Call(function="cast", arguments=(wide,)) if _is_harmless(wide.dtype, value.dtype, combiner):
+        case Apply(function="cast", arguments=(wide,)) if _is_harmless(wide.dtype, value.dtype, combiner):
             rest = _term(wide, cast(total, wide.dtype), combiner)
             return rest and cast(rest, value.dtype)
-        case Call(function=function, arguments=(left, right)):
+        case Apply(function=function, arguments=(left, right)):
             if combiner == (_LOGICAL.get(function, function) if value.dtype == "bool" else function):
                 inner = total if isinstance(total, Load) else total.children[0]
                 with_total, other = (left, right) if inner in loads_in(left) else (right, left)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from axiscope.ir.arithmetic import identity_of
-from axiscope.ir.expression import Affine, Call, Const, Expr, Load, Reduce, Var
+from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Reduce, Var
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES, Array
 from axiscope.ops.reference.scalars import FUNCTIONS, checked, combine, convert, widened, working_dtype
@@ -59,11 +59,11 @@ class _Scope:
                 return sum((child * _wrapped(factor) for child, (_, factor) in terms), _wrapped(part.offset))
             case Load():
                 return _load(self._arrays[part.operand], children)
-            case Call(function="cast"):
+            case Apply(function="cast"):
                 return widened(convert(children[0], part.dtype))
-            case Call(function="checked"):
+            case Apply(function="checked"):
                 return checked(children[0], int(children[1]))
-        assert isinstance(part, Call), f"{part} is not bound by any loop"
+        assert isinstance(part, Apply), f"{part} is not bound by any loop"
         return FUNCTIONS[part.function](*children)
 
     def _reduce(self, part: Reduce) -> Array:

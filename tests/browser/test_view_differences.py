@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 import axiscope
-from axiscope_web.wording import format_seconds
+from axiscope.system.wording import format_seconds
 from browser.explorer import SPLIT_MLP, TINY_LLAMA, chain_script
 
 

@@ -9,6 +9,7 @@ from axiscope.api.request import pairs
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Diagnostic, Node
+from axiscope.ir.layers import family_of, layer_of
 from axiscope.ir.types import Array
 from axiscope.prediction.cost import (
     busiest_sent_bytes,
@@ -182,6 +183,8 @@ class Describer:
             "operands": [operand.name for operand in node.operands],
             "contraction": node.form is not None and node.form.is_contraction,
             "scope": list(node.scope),
+            "layer": list(layer_of(node.scope)),
+            "family": family_of(node.name),
             "line": node.span.line if node.span else None,
             "groups": [self._group_of.get((node, axis)) for axis in range(len(split_on))],
             "split_on": split_on,

@@ -42,6 +42,8 @@ export interface TensorDocument {
   operands: string[];
   contraction: boolean;
   scope: string[];
+  layer: string[];
+  family: string;
   line: number | null;
   groups: (number | null)[];
   split_on: string[][];

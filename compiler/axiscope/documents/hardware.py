@@ -1,0 +1,26 @@
+"""The figures of one kind of device, which a request may give and a plan repeats."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Rate = Annotated[float, Field(ge=1, le=1e30)]
+Delay = Annotated[float, Field(ge=0, le=1e3)]
+
+
+class Hardware(BaseModel):
+    """Figures for one device, in bytes and seconds. Link rates are one way."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str = "custom"
+    flops: Rate
+    memory_bytes: Rate
+    memory_bandwidth: Rate
+    link_bandwidth: Rate
+    network_bandwidth: Rate | None = Field(None, description="Between nodes; by default the same as within one.")
+    host_bandwidth: Rate = Field(25e9, description="Between the host's memory and an accelerator's.")
+    devices_per_node: int = Field(8, ge=1, le=2**31)
+    efficiency: float = Field(0.7, ge=1e-6, le=1, description="The share of `flops` that kernels reach.")
+    kernel_seconds: Delay = Field(7e-6, description="The least time that an op takes.")
+    latency_seconds: Delay = Field(1e-6, description="The time of one step of a ring, before any bytes.")

@@ -1,0 +1,369 @@
+"""A plan, and what can be asked about it."""
+
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import GetPydanticSchema
+
+from axiscope.documents.hardware import Hardware
+from axiscope.documents.parts import Document, Json, MeshAxis, Range, Rule
+
+
+class Tensor(Document):
+    """One tensor, and the op that makes it."""
+
+    shape: list[int]
+    dtype: str
+    role: Literal["input", "weight", "constant", "activation"]
+    op: str
+    """The kind of op that makes it, or its role if no op does."""
+    operands: list[str]
+    contraction: bool
+    """Whether its op sums products, as a matmul or a convolution does."""
+    scope: list[str]
+    """The modules around its op, outermost first."""
+    layer: list[str]
+    """Its scope as far as its numbered layer. It is empty outside any layer."""
+    family: str
+    """The glob that it shares with the same tensor of the other layers. Outside any layer, this is its name."""
+    line: int | None
+    """Its line in a script."""
+    mesh: int
+    """The number of its mesh."""
+    placement: str
+    annotated: bool
+    """Whether a rule or an annotation asks for its placement."""
+    groups: list[int | None]
+    """For each axis, the number of its axis group. An axis of one element has none."""
+    split_on: list[list[str]]
+    """For each axis, the mesh axes that split it."""
+    bytes: int
+    local_shape: list[int]
+    """The shape of its largest shard."""
+    local_bytes: int
+    """The size of its largest shard."""
+    uneven: bool
+    """Whether some devices hold less than that."""
+    device: str
+    """Its target, such as `llvm` or `cuda:0`."""
+    device_rule: bool
+    """Whether that target was asked for. Otherwise the op followed its neighbours."""
+    region: int
+    """A number that it shares with the neighbouring ops on its target."""
+
+
+class AxisGroup(Document):
+    """Axes of several tensors that run index for index with each other."""
+
+    name: str | None
+    """The name of its dimension, where one is known."""
+    size: int
+    axes: int
+    """How many axes it has."""
+    split_on: list[str]
+
+
+class NamedAxis(Document):
+    name: str
+    size: int
+
+
+class Mesh(Document):
+    name: str
+    axes: list[NamedAxis]
+    devices: list[int]
+    """The ids of its devices, in row-major order."""
+
+
+class Move(Document):
+    """A collective, or a transfer between meshes or targets."""
+
+    kind: str
+    """`all_reduce`, `reduce_scatter`, `all_gather`, `all_to_all`, `permute` or `transfer`."""
+    tensor: str
+    op: str
+    """The op that needs it."""
+    on: Literal["result", "operand"]
+    """Whether it finishes that op's result, or fetches an operand."""
+    mesh: int
+    """The number of the mesh that sends."""
+    mesh_axes: list[str]
+    before: str
+    """The tensor's placement before it."""
+    after: str
+    """The tensor's placement after it."""
+    partial: str | None
+    """For a reduction, what the terms are combined into: a `sum`, `product`, `maximum` or `minimum`."""
+    sent_bytes: int
+    """What its busiest device sends."""
+    seconds: float
+    why: str
+    """Its cause, in sentences."""
+    from_mesh: NotRequired[int]
+    """Only a transfer has this field and the next three."""
+    to_mesh: NotRequired[int]
+    from_device: NotRequired[str]
+    to_device: NotRequired[str]
+
+
+class Load(Document):
+    """How one weight reaches its devices."""
+
+    tensor: str
+    device: str
+    calls: list[str]
+    """The shard loader's calls."""
+    read_bytes: int
+    """What the worker that reads most takes from the file."""
+    sent_bytes: int
+    """What worker 0 sends to the others."""
+
+
+class Preset(Document):
+    """A usual way to shard a language model. Its `mesh` and `shard` replace the request's."""
+
+    name: str
+    title: str
+    lesson: str
+    mesh: list[MeshAxis]
+    shard: list[Rule]
+
+
+class Shrunken(Document):
+    """A small model that shards as the real one does. Its `program` and `dims` replace the request's."""
+
+    program: Json
+    dims: dict[str, int]
+    message: str
+
+
+class Model(Document):
+    """What a Hugging Face model has beyond its graph."""
+
+    type: str
+    layers: int
+    parameters: int
+    has_weights: bool
+    """False for a bare config, whose weights are seeded random numbers."""
+    takes_prompt: bool
+    presets: list[Preset]
+    shrunken: Shrunken
+
+
+class DeviceCost(Document):
+    device: int
+    weight_bytes: int
+    peak_bytes: int
+    flops: int
+
+
+class Totals(Document):
+    """Each figure is for the device that has the most of it."""
+
+    sent_bytes: int
+    weight_bytes: int
+    peak_bytes: int
+    flops: int
+    repeated_flops: int
+    """The part of `flops` that repeats other devices' work."""
+    seconds: float
+    """The predicted time."""
+
+
+class Diagnostic(Document):
+    severity: Literal["note", "warning"]
+    kind: str
+    message: str
+    tensor: str | None
+    line: int | None
+
+
+class Suggestion(Document):
+    """One change of annotation that sends fewer bytes."""
+
+    message: str
+    shard: list[Rule]
+    """The rules to append."""
+    saved_bytes: int
+    saved_seconds: float
+    """It is negative if the change is slower."""
+
+
+class MatchedRule(Document):
+    pattern: str
+    placement: str
+    matches: int
+    """How many tensors it matches."""
+
+
+class MatchedDeviceRule(Document):
+    pattern: str
+    target: str
+    matches: int
+    """How many ops it matches."""
+
+
+class Plan(Document):
+    """Where every tensor lies, and what it costs to keep it there."""
+
+    inputs: list[str]
+    weights: list[str]
+    outputs: list[str]
+    order: list[str]
+    """The names of all tensors, in program order."""
+    tensors: dict[str, Tensor]
+    groups: list[AxisGroup]
+    meshes: list[Mesh]
+    dims: dict[str, int]
+    """The size of every symbolic dimension."""
+    source: str | None
+    """The text of a script."""
+    model: Model | None
+    rules: list[MatchedRule]
+    device_rules: list[MatchedDeviceRule]
+    targets: list[str]
+    """The targets that are registered."""
+    loads: list[Load]
+    collectives: list[Move]
+    transfers: list[Move]
+    per_device: list[DeviceCost]
+    totals: Totals
+    unpriced: list[str]
+    """The ops of unknown cost. If there are any, `flops` and `seconds` are lower bounds."""
+    hardware: Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Hardware))]
+    """The figures that the prediction used."""
+    diagnostics: list[Diagnostic]
+    suggestions: list[Suggestion]
+
+
+class Shard(Document):
+    """What one device holds of a tensor."""
+
+    device: int
+    coordinates: list[int]
+    ranges: list[list[Range]]
+    """For each axis, up to 64 ranges of indices, each as its start and its stop."""
+    local_shape: list[int]
+
+
+class Holdings(Document):
+    placement: str
+    shards: list[Shard]
+
+
+class Exchange(Document):
+    """What the devices hold on both sides of a collective or a transfer."""
+
+    kind: str
+    op: str
+    before: Holdings
+    after: Holdings
+
+
+class Hop(Document):
+    """One step of a split's way through the axis-group graph."""
+
+    tensor: str
+    axis: int
+    op: str | None
+    edge: str
+    """`annotation` at the start, and then `descend`, `ascend` or `sibling`."""
+
+
+class Edge(Document):
+    """An edge of the axis-group graph, by its far end."""
+
+    tensor: str
+    axis: int
+    op: str
+    kind: str
+
+
+class Stop(Document):
+    op: str
+    reason: str
+
+
+class AxisExplanation(Document):
+    axis: int
+    size: int
+    group: int | None
+    split_on: list[str]
+    why: str
+    """Why it is split or whole, in sentences."""
+    route: list[Hop]
+    edges: list[Edge]
+    stops: list[Stop]
+    """Where a split reached this axis, or left it, and went no further."""
+
+
+class Explanation(Document):
+    """Which device holds which part of one tensor, and why."""
+
+    tensor: str
+    shards: list[Shard]
+    """Those of the first 64 devices."""
+    exchanges: list[Exchange]
+    axes: list[AxisExplanation]
+
+
+class StepCost(Document):
+    """What one op or exchange costs its busiest device."""
+
+    tensor: str
+    kind: str
+    """`op`, or the kind of a collective or a transfer."""
+    flops: int
+    bytes: int
+    """What an op reads and writes, or what an exchange sends."""
+    seconds: float
+
+
+class MemoryCurve(Document):
+    devices: list[int]
+    bytes: list[int]
+    """What each of those devices holds during each step."""
+
+
+class Profile(Document):
+    """The predicted cost of each step, and the memory that is in use during it."""
+
+    steps: list[StepCost]
+    memory: list[MemoryCurve]
+
+
+class Snapshot(Document):
+    """The program after one pass."""
+
+    name: str
+    script: str
+
+
+class ChangedPlacement(Document):
+    tensor: str
+    before: str
+    after: str
+
+
+class BothTotals(Document):
+    before: Totals
+    after: Totals
+
+
+class Comparison(Document):
+    """What differs between two plans of one program."""
+
+    placements: list[ChangedPlacement]
+    gained: list[Move]
+    """The collectives and transfers that only `after` has."""
+    lost: list[Move]
+    """Those that only `before` has."""
+    totals: BothTotals
+    notes: list[str]
+    """What else differs: the program, its sizes or the hardware."""
+
+
+class Example(Document):
+    name: str
+    title: str
+    lesson: str
+    request: Json

@@ -1,0 +1,140 @@
+"""Kernels, their timings, the devices that can run them, and the report of a checked run."""
+
+from typing import Literal, NotRequired
+
+from axiscope.documents.parts import Document, Steps
+
+
+class Kernel(Document):
+    """One distinct kernel of a plan."""
+
+    name: str
+    target: str
+    ops: list[str]
+    """The ops that are fused in its first launch."""
+    tensors: list[str]
+    """The tensors that all its launches make."""
+    lines: list[int]
+    op: str
+    """The kind of op whose strategy chose it."""
+    key: str
+    """To swap its implementation, give `strategies` as `{op: {key: implementation}}`."""
+    implementation: str
+    """The one in use. A stored winner of the tuner is called `tuned`."""
+    implementations: list[str]
+    launches: int
+    trace: Steps | None
+    """Its schedule as a list of steps, or null where that cannot be edited."""
+    code: dict[str, str]
+    """Its `loops`, `schedule`, `llvm` and `asm`. The last is PTX for `cuda`, and WGSL for `vulkan`."""
+
+
+class Timing(Document):
+    implementation: str
+    seconds: float | None
+    """The median time on this machine."""
+    error: str | None
+    code: NotRequired[dict[str, str]]
+    """Only an edited schedule has this."""
+
+
+class Device(Document):
+    target: str
+    name: str
+    architecture: str
+    cores: int
+    """How many cores runs may use, or 0 if that is not known."""
+    memory_bytes: int
+    """It is 0 if it is not known."""
+
+
+class UnavailableTarget(Document):
+    target: str
+    reason: str
+
+
+class Devices(Document):
+    """The hardware that runs can use."""
+
+    devices: list[Device]
+    unavailable: list[UnavailableTarget]
+
+
+class Event(Document):
+    """One thing that a device did."""
+
+    device: int
+    target: str
+    kind: str
+    """`kernel`, `collective` or `transfer`."""
+    name: str
+    tensor: str
+    start: float
+    """The seconds since the run began."""
+    seconds: float
+
+
+class Timeline(Document):
+    label: str
+    """Where the devices ran, and whether they shared a processor."""
+    events: NotRequired[list[Event]]
+    """A job's result has `event_count` in place of these."""
+    event_count: NotRequired[int]
+
+
+class Output(Document):
+    name: str
+    shape: list[int]
+    dtype: str
+    matches: bool
+    max_error: float | None
+    """It is null if it is not finite."""
+    tolerance: float
+    drift: float | None
+    """Its error end to end. That differs from `max_error` only where the comparison is by steps."""
+    preview: list[str]
+    """Its first values."""
+    all_finite: bool
+
+
+class Difference(Document):
+    tensor: str
+    op: str
+    line: int | None
+    max_error: float | None
+    tolerance: float
+
+
+class NextToken(Document):
+    token: str
+    id: int
+    probability: float
+
+
+class RunReport(Document):
+    """A sharded run, compared with the unsharded reference."""
+
+    matches: bool
+    comparison: Literal["outputs", "steps"]
+    """A program with 16-bit tensors is compared step by step."""
+    max_error: float | None
+    """The largest of the outputs' errors."""
+    first_difference: Difference | None
+    """The earliest tensor that does not match."""
+    devices: int
+    engine: str
+    processes: int
+    threads: int
+    kernels: int
+    target: str
+    """The `targets`, joined by commas."""
+    targets: list[str]
+    compile_seconds: float
+    run_seconds: float
+    generated_inputs: list[str]
+    """The inputs that were not given."""
+    outputs: list[Output]
+    next_tokens: list[NextToken] | None
+    """The likeliest tokens after a prompt."""
+    notes: list[str]
+    timeline: Timeline

@@ -1,0 +1,18 @@
+"""The repeated layers of a model, as its scopes and names show them."""
+
+import re
+from functools import lru_cache
+
+
+@lru_cache(maxsize=1 << 12)
+def layer_of(scope: tuple[str, ...]) -> tuple[str, ...]:
+    """A scope as far as its numbered layer, or nothing outside any layer."""
+    return next((scope[: depth + 1] for depth, name in enumerate(scope) if name.rpartition(".")[2].isdecimal()), ())
+
+
+def family_of(name: str) -> str:
+    """The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`."""
+    return _NUMBER.sub("*", name)
+
+
+_NUMBER = re.compile(r"(?<![^.])\d+(?=\.)")

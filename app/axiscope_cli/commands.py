@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import axiscope
+from axiscope.documents.plans import Plan, Snapshot
 from axiscope.targets.registry import attached_devices
 from axiscope_cli import tables
 from axiscope_cli.arguments import build_request
@@ -48,11 +49,11 @@ def plan(
         )
     with reporting_errors(request):
         planned = axiscope.plan(request)
-        document = {"passes": planned.passes()} if passes else planned.to_json()
+        document: Plan | list[Snapshot] = planned.passes() if passes else planned.to_json()
     if as_json:
-        print_json(document)
-    elif passes:
-        tables.print_passes(open_console(), document["passes"])
+        print_json({"passes": document} if passes else document)
+    elif isinstance(document, list):
+        tables.print_passes(open_console(), document)
     else:
         tables.print_plan(open_console(), document)
 

@@ -82,7 +82,7 @@ def _shrink(request: dict[str, Any]) -> dict[str, Any]:
     if not model or not model["shrunken"]:
         raise AxiscopeError("--shrunken goes with a Hugging Face checkpoint or config.")
     open_console(stderr=True).print(plain(model["shrunken"]["message"]))
-    return request | {name: model["shrunken"][name] for name in ("program", "dims")}
+    return request | {"program": model["shrunken"]["program"], "dims": model["shrunken"]["dims"]}
 
 
 def _join_cluster() -> Any:

@@ -7,11 +7,13 @@ import typer
 from rich.console import Console
 
 from axiscope import AxiscopeError
+from axiscope.documents.parts import Json
+from axiscope.documents.searches import FoundPlan, SearchReport
 from axiscope.system.wording import format_bytes, format_decimal, format_seconds
 from axiscope_cli.arguments import build_request, check_output, parse_bytes, write_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
-from axiscope_cli.tables import Json, note, number_table, print_table
+from axiscope_cli.tables import note, number_table, print_table
 from axiscope_cli.terminal import open_console, plain, print_json, progress_bar
 
 
@@ -61,24 +63,25 @@ def search(
             print_json(report)
         else:
             _print_report(open_console(), report)
-        if output is not None and report.get("request"):
+        if output is not None and report and report["request"]:
             write_request(report["request"], output)
             open_console(stderr=True).print(plain(f"Saved the plan as {output}."))
-        if not report.get("finished"):
+        if not (report and report["finished"]):
             raise typer.Exit(EXIT_INTERRUPTED)
         if report["refusal"]:
             raise AxiscopeError(report["refusal"])
 
 
-def _watch(request: Json, memory_limit: int | None, devices: int | None, time_limit: float) -> Json:
-    """The last report, which after Ctrl-C is unfinished or even empty."""
+def _watch(request: Json, memory_limit: int | None, devices: int | None, time_limit: float) -> SearchReport | None:
+    """The last report, which after Ctrl-C is unfinished, if there is one."""
     from axiscope.api.searching import find_plans  # here, so that the other commands do without the solver
 
-    latest: Json = {}
+    latest = None
     with progress_bar() as show:
 
-        def keep(report: Json) -> None:
-            latest.update(report)
+        def keep(report: SearchReport) -> None:
+            nonlocal latest
+            latest = report
             show(report["progress"], report["stage"])
 
         try:
@@ -87,7 +90,7 @@ def _watch(request: Json, memory_limit: int | None, devices: int | None, time_li
             return latest
 
 
-def _print_report(console: Console, report: Json) -> None:
+def _print_report(console: Console, report: SearchReport) -> None:
     points = sorted(report["points"], key=lambda point: point["seconds"])
     best = None if report["best"] is None else report["points"][report["best"]]
     rows = [
@@ -118,5 +121,5 @@ def _print_report(console: Console, report: Json) -> None:
         console.print(note(text))
 
 
-def _mesh_name(point: Json) -> str:
+def _mesh_name(point: FoundPlan) -> str:
     return ", ".join(f"{name}={size}" for name, size in point["mesh"]) or "1 device"

@@ -3,22 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from axiscope.sharding.reasons import byte_size
-from axiscope.system.wording import count, every_layer, format_share
+from axiscope.documents.plans import Diagnostic, Move, Plan, Snapshot, Tensor
+from axiscope.documents.runs import Devices, Output, RunReport
+from axiscope.ir.layers import family_of
+from axiscope.system.wording import byte_size, count, format_seconds, format_share
 from axiscope_cli.terminal import plain
-
-Json = dict[str, Any]
 
 ALL_TENSORS_UP_TO = 60
 
 
-def print_request(console: Console, plan: Json) -> None:
+def print_request(console: Console, plan: Plan) -> None:
     """The mesh and the rules in force, wherever they came from."""
     for mesh in plan["meshes"]:
         axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in mesh["axes"])
@@ -31,11 +30,11 @@ def print_request(console: Console, plan: Json) -> None:
         console.print(f"No rules are in force. Add some with --shard{' or --preset' if plan['model'] else ''}.")
 
 
-def print_plan(console: Console, plan: Json) -> None:
+def print_plan(console: Console, plan: Plan) -> None:
     print_request(console, plan)
     _print_tensors(console, plan)
     _print_exchanges(console, plan["collectives"] + plan["transfers"])
-    totals, time = plan["totals"], _format_seconds(plan["totals"]["seconds"])
+    totals, time = plan["totals"], format_seconds(plan["totals"]["seconds"])
     repeated = totals["repeated_flops"] and f" Of its FLOPs, {format_share(totals['repeated_flops'] / totals['flops'])}"
     console.print(
         plain(
@@ -51,20 +50,20 @@ def print_plan(console: Console, plan: Json) -> None:
         console.print(plain("suggestion: ", "bold green") + plain(suggestion["message"]))
 
 
-def print_diagnostics(console: Console, diagnostics: list[Json]) -> None:
+def print_diagnostics(console: Console, diagnostics: list[Diagnostic]) -> None:
     for diagnostic in diagnostics:
         style = "bold yellow" if diagnostic["severity"] == "warning" else "bold cyan"
         place = f"line {diagnostic['line']}: " if diagnostic["line"] else ""
         console.print(plain(f"{diagnostic['severity']}: ", style) + plain(place + diagnostic["message"]))
 
 
-def print_passes(console: Console, passes: list[Json]) -> None:
+def print_passes(console: Console, passes: list[Snapshot]) -> None:
     for snapshot in passes:
         console.print(plain(f"# {snapshot['name']}", "bold"))
         console.print(plain(snapshot["script"]), soft_wrap=True)
 
 
-def print_report(console: Console, report: Json) -> None:
+def print_report(console: Console, report: RunReport) -> None:
     rows = [
         (
             output["name"],
@@ -93,9 +92,9 @@ def print_report(console: Console, report: Json) -> None:
     where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])
     where += f" in {count(report['processes'], 'MPI rank')}, each" if report["engine"] == "mpi" else ""
     console.print(
-        f"Built {count(report['kernels'], 'kernel')} in {_format_seconds(report['compile_seconds'])}. "
+        f"Built {count(report['kernels'], 'kernel')} in {format_seconds(report['compile_seconds'])}. "
         f"Ran {count(report['devices'], 'mesh device')} on {where} with {count(report['threads'], 'thread')} "
-        f"in {_format_seconds(report['run_seconds'])}."
+        f"in {format_seconds(report['run_seconds'])}."
     )
     if report["matches"]:
         console.print("The sharded program matches the unsharded reference.", style="bold green")
@@ -110,7 +109,7 @@ def print_report(console: Console, report: Json) -> None:
         )
 
 
-def print_devices(console: Console, found: Json) -> None:
+def print_devices(console: Console, found: Devices) -> None:
     rows = [
         (
             each["target"],
@@ -140,7 +139,7 @@ def number_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table
     return table
 
 
-def _print_tensors(console: Console, plan: Json) -> None:
+def _print_tensors(console: Console, plan: Plan) -> None:
     tensors, names = plan["tensors"], plan["order"]
     if len(names) > ALL_TENSORS_UP_TO:
         split_weights = [name for name in plan["weights"] if any(tensors[name]["split_on"])]
@@ -157,7 +156,7 @@ def _print_tensors(console: Console, plan: Json) -> None:
         console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
 
 
-def _print_exchanges(console: Console, exchanges: list[Json]) -> None:
+def _print_exchanges(console: Console, exchanges: list[Move]) -> None:
     if not exchanges:
         console.print("No collectives.", style="bold")
         return
@@ -174,7 +173,7 @@ def _folded(rows: Iterable[tuple[str, ...]], column: int) -> list[tuple[str, ...
     """One row for those that differ only in their layer. `column` has the tensor's name, and the last may have more."""
     alike: dict[tuple[str, ...], list[tuple[str, ...]]] = {}
     for row in rows:
-        general = tuple(every_layer(cell) if at in (column, len(row) - 1) else cell for at, cell in enumerate(row))
+        general = tuple(family_of(cell) if at in (column, len(row) - 1) else cell for at, cell in enumerate(row))
         alike.setdefault(general, []).append(row)
     return [
         (*general[:column], f"{general[column]} ×{len(same)}", *general[column + 1 :]) if same[1:] else same[0]
@@ -191,13 +190,9 @@ def print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequenc
     console.print()
 
 
-def _format_type(tensor: Json) -> str:
+def _format_type(tensor: Tensor | Output) -> str:
     return f"{tensor['dtype']}{tensor['shape']}"
 
 
 def _format_error(error: float | None) -> str:
     return "not finite" if error is None else f"{error:.3g}"
-
-
-def _format_seconds(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"

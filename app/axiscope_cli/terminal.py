@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import typer
 from rich.console import Console
@@ -24,7 +23,7 @@ def plain(text: str, style: str = "") -> Text:
     return Text.assemble((shown, style))  # a span, so that text added to it does not take the style
 
 
-def print_json(document: dict[str, Any]) -> None:
+def print_json(document: object) -> None:
     typer.echo(json.dumps(document, indent=2))
 
 

@@ -11,9 +11,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from axiscope.api import tuning
-from axiscope.api.tuning import Json
+import axiscope
+from axiscope.documents.parts import Json
+from axiscope.documents.searches import TunedKernel, TuningReport, TuningStage
 from axiscope.system.wording import count, format_decimal, format_seconds, format_share
+from axiscope.tuning import DEFAULT_TRIALS, MAX_TRIALS
+from axiscope.tuning.progress import progress_of
 from axiscope_cli.arguments import build_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_cli.options import AsJson, Device, Dim, Dtype, Mesh, Preset, Program, Shard
@@ -28,8 +31,8 @@ SPARKS = "▁▂▃▄▅▆▇█"
 def tune(
     program: Program,
     trials: Annotated[
-        int, typer.Option(min=1, max=tuning.MAX_TRIALS, metavar="N", help="Candidates to measure, over all kernels.")
-    ] = tuning.DEFAULT_TRIALS,
+        int, typer.Option(min=1, max=MAX_TRIALS, metavar="N", help="Candidates to measure, over all kernels.")
+    ] = DEFAULT_TRIALS,
     mesh: Mesh = None,
     shard: Shard = None,
     preset: Preset = None,
@@ -49,18 +52,18 @@ def tune(
         print_json(report)
     else:
         open_console().print(Group(*_final(report)))
-    if not report.get("finished"):
+    if not (report and report["finished"]):
         raise typer.Exit(EXIT_INTERRUPTED)
 
 
-def _watch(request: Json, trials: int) -> Json:
-    """The last report, which after Ctrl-C is unfinished or even empty."""
-    latest: Json = {}
+def _watch(request: Json, trials: int) -> TuningReport | None:
+    """The last report, which after Ctrl-C is unfinished, if there is one."""
+    latest: TuningReport | None = None
     console = open_console(stderr=True)
     # Drawn twice a second and not at every trial, since drawing takes a core from the kernels being timed.
     live = Live(console=console, get_renderable=lambda: Group(*_live(latest)), refresh_per_second=2, transient=True)
 
-    def keep(report: Json) -> None:
+    def keep(report: TuningReport) -> None:
         nonlocal latest
         latest = report
 
@@ -69,7 +72,7 @@ def _watch(request: Json, trials: int) -> Json:
     try:
         if console.is_terminal:
             live.start(refresh=True)
-        return tuning.tune(request, trials, keep)
+        return axiscope.tune(request, trials, keep)
     except KeyboardInterrupt:
         return latest
     finally:
@@ -77,11 +80,11 @@ def _watch(request: Json, trials: int) -> Json:
         live.stop()
 
 
-def _live(report: Json) -> Iterator[RenderableType]:
+def _live(report: TuningReport | None) -> Iterator[RenderableType]:
     if not report:
         yield Text("Planning, and timing the default schedules")
         return
-    done, stage = tuning.progress_of(report)
+    done, stage = progress_of(report)
     bar = Table.grid(padding=(0, 1))
     bar.add_row(ProgressBar(total=1, completed=done, width=SPARK_WIDTH), Text(f"{stage}. Ctrl-C keeps the winners."))
     yield bar
@@ -91,7 +94,7 @@ def _live(report: Json) -> Iterator[RenderableType]:
     yield from _funnel(report["stages"], has_reasons=False)
 
 
-def _final(report: Json) -> Iterator[RenderableType]:
+def _final(report: TuningReport) -> Iterator[RenderableType]:
     if report["kernels"]:
         yield from _kernels(report["kernels"])
         yield from _funnel(report["stages"], has_reasons=True)
@@ -107,12 +110,12 @@ def _final(report: Json) -> Iterator[RenderableType]:
         yield Text("No candidate was confirmed faster than its default schedule.", "bold")
 
 
-def _change(report: Json) -> str:
+def _change(report: TuningReport) -> str:
     before, after = report["before_seconds"], report["after_seconds"]
     return f"{format_seconds(before)} before, {format_seconds(after)} after, {before / after:.2f}× as fast"
 
 
-def _sparks(report: Json) -> str:
+def _sparks(report: TuningReport) -> str:
     """The confirmed time by trial, from the defaults' at the top to the best at the bottom."""
     before, gain = report["before_seconds"], report["before_seconds"] - report["after_seconds"]
     ends = (report["trials"] * (column + 1) / SPARK_WIDTH for column in range(SPARK_WIDTH))
@@ -120,10 +123,10 @@ def _sparks(report: Json) -> str:
     return "".join(SPARKS[-1 - round((len(SPARKS) - 1) * (before - time) / gain) if gain else -1] for time in times)
 
 
-def _kernels(kernels: list[Json]) -> Iterator[RenderableType]:
-    def measured(kernel: Json) -> Sequence[str]:
+def _kernels(kernels: list[TunedKernel]) -> Iterator[RenderableType]:
+    def measured(kernel: TunedKernel) -> Sequence[str]:
         before, after = kernel["before_seconds"], kernel["after_seconds"]
-        if not before:
+        if not (before and after):
             return ("-",) * 5
         times = format_seconds(before), format_seconds(after), f"{before / after:.2f}×"
         return format_share(kernel["share"]), *times, format_decimal(kernel["flops"] / after, "")
@@ -136,8 +139,8 @@ def _kernels(kernels: list[Json]) -> Iterator[RenderableType]:
     yield number_table(("Kernel", "Launches", "Trials", "Share", "Before", "After", "Gain", "FLOP/s"), rows)
 
 
-def _funnel(stages: list[Json], *, has_reasons: bool) -> Iterator[RenderableType]:
-    def row(stage: Json) -> Sequence[str]:
+def _funnel(stages: list[TuningStage], *, has_reasons: bool) -> Iterator[RenderableType]:
+    def row(stage: TuningStage) -> Sequence[str]:
         time = format_seconds(stage["seconds"]) if stage["candidates"] else "-"
         return stage["name"], f"{stage['candidates']:,}", f"{stage['refused']:,}", time
 

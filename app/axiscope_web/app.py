@@ -1,5 +1,7 @@
-"""Assemble the Flask app."""
+"""Assemble the Flask app. `python -m axiscope_web.app` prints its OpenAPI description."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,14 @@ PAGE_ROOT = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent.pare
 
 def create_app(service: Service, *, loopback: bool = True) -> APIFlask:
     """`loopback` says that only this machine can reach the server. Otherwise it demands a token."""
+    app = with_routes()
+    app.extensions["axiscope"] = service
+    _guard(app, service.settings, loopback)
+    return app
+
+
+def with_routes() -> APIFlask:
+    """The app with no service behind it, which is enough for its OpenAPI description, `spec`."""
     app = APIFlask(
         __name__,
         title="Axiscope",
@@ -32,7 +42,6 @@ def create_app(service: Service, *, loopback: bool = True) -> APIFlask:
         template_folder=str(PAGE_ROOT / "templates"),
     )
     app.json = bodies.OrderedJson(app)
-    app.extensions["axiscope"] = service
     app.config.update(
         OPENAPI_VERSION="3.1.0",
         AUTO_OPERATION_ID=True,
@@ -43,7 +52,6 @@ def create_app(service: Service, *, loopback: bool = True) -> APIFlask:
     )
     app.spec_processor(_complete_description)
     problems.install(app)
-    _guard(app, service.settings, loopback)
     app.register_blueprint(api)
     app.register_blueprint(pages)
     return app
@@ -67,7 +75,11 @@ def _guard(app: APIFlask, settings: Settings, loopback: bool) -> None:
 
 def _complete_description(description: Any) -> Any:
     """Add what routes do not say for themselves: their refusals, and the token."""
-    description["components"]["schemas"]["Problem"] = problems.Problem.model_json_schema()
+    # APIFlask names a class after each document that holds it, and a `…Reply` only wraps the document of that name.
+    schemas = description["components"]["schemas"]
+    named = {name.rpartition(".")[2]: schema for name, schema in schemas.items() if not name.endswith("Reply")}
+    description["components"]["schemas"] = named | {"Problem": problems.Problem.model_json_schema()}
+    description = json.loads(re.sub(r'(?<=/schemas/)(?:\w+\.)?(\w+?)(?:Reply)?"', r'\1"', json.dumps(description)))
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     description["security"] = [{"token": []}, {}]  # a server on loopback may have none
     content = {problems.CONTENT_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
@@ -75,3 +87,7 @@ def _complete_description(description: Any) -> Any:
         for operation in operations.values():
             operation["responses"]["default"] = {"description": "The request was refused", "content": content}
     return description
+
+
+if __name__ == "__main__":
+    print(json.dumps(with_routes().spec))

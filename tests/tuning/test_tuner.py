@@ -90,7 +90,14 @@ def test_later_builds_use_the_winner_and_other_kernels_do_not(monkeypatch):
 
 def test_trials_go_where_the_time_is(monkeypatch):
     pretend(monkeypatch, by_rows)
-    big, small = axiscope.tune({"program": {"source": TWO}}, trials=96)["kernels"]
+    report = axiscope.tune({"program": {"source": TWO}}, trials=96)
+    big, small = report["kernels"]
+    assert sorted(big["trial_numbers"] + small["trial_numbers"]) == list(range(1, 97))
+    times = [step["seconds"] for step in report["best_so_far"]]
+    assert times == sorted(times, reverse=True) and (times[0], times[-1]) == (
+        report["before_seconds"],
+        report["after_seconds"],
+    )
     assert (big["name"], round(big["share"], 2)) == ("big", 0.84)
     assert (len(big["trial_seconds"]), len(small["trial_seconds"])) == (80, 16)
 

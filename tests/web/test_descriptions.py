@@ -10,9 +10,13 @@ import pytest
 import typer
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from pydantic import TypeAdapter
 
+import axiscope
+from axiscope.api.searching import find_plans
+from axiscope.documents import plans, runs, searches
+from axiscope.targets.registry import attached_devices
 from axiscope_cli.commands import commands
-from axiscope_web.routes import documents
 from axiscope_web.settings import Settings, variable_name
 from axiscope_web.workers.memory import machine_bytes
 from web.cases import MLP_REQUEST
@@ -84,8 +88,22 @@ def test_openapi_references_resolve_and_reach_the_request(client):
     assert any({"program", "mesh", "shard"} <= schema.get("properties", {}).keys() for schema in schemas.values())
 
 
-def test_a_plan_fits_its_schema(client):
-    assert documents.Plan.model_validate(client.post("/api/v1/plan", json=MLP_REQUEST).json).outputs == ["y"]
+def test_documents_have_exactly_the_fields_of_their_classes():
+    """mypy cannot see through what is typed as `Any` on the way."""
+    model = {"program": {"config": {"model_type": "gpt2", "n_layer": 1}}, "devices": {"logits": "blas"}}
+    small = axiscope.plan({"program": {"example": "conflict"}})
+    made = [
+        (plans.Plan, axiscope.plan(model).to_json()),
+        (plans.Plan, small.to_json()),
+        (plans.Explanation, small.explain("act")),
+        (plans.Profile, small.profile()),
+        (runs.RunReport, small.check().to_json()),
+        (list[runs.Kernel], small.kernels()),
+        (runs.Devices, attached_devices()),
+        (searches.SearchReport, find_plans(MLP_REQUEST)),
+    ]
+    for kind, document in made:
+        assert TypeAdapter(kind).dump_python(TypeAdapter(kind).validate_python(document)) == document
 
 
 @pytest.mark.parametrize("file", ["requirements.txt", "requirements-cuda.txt", "requirements-dev.txt"])

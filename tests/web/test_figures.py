@@ -63,7 +63,7 @@ def test_traffic_is_by_layer_and_mesh_axis(client):
 def test_thousands_of_collectives_share_bars_and_lose_no_bytes():
     names = [f"t{number}" for number in range(5000)]
     move = {"kind": "all_gather", "mesh_axes": ["tp"], "mesh": 0, "sent_bytes": 3, "seconds": 1e-6}
-    plan = {"order": names, "tensors": {name: {"scope": []} for name in names}, "transfers": []}
+    plan = {"order": names, "tensors": {name: {"scope": [], "layer": []} for name in names}, "transfers": []}
     plan["meshes"] = [{"devices": [0, 1]}]
     (trace,) = traffic_chart(plan | {"collectives": [move | {"tensor": name, "op": name} for name in names]})["data"]
     assert len(trace["y"]) <= 160

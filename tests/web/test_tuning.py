@@ -14,10 +14,10 @@ import pytest
 from typer.testing import CliRunner
 
 import axiscope
-from axiscope.api import tuning
 from axiscope.runtime.listing import distinct_kernels
 from axiscope.targets.records import save_record
-from axiscope.tuning import tuner
+from axiscope.tuning import MAX_TRIALS, tuner
+from axiscope.tuning.progress import without_trials
 from axiscope_cli.commands import commands
 from axiscope_web.pictures import charts
 from axiscope_web.storage.store import Database
@@ -32,7 +32,8 @@ def kernel_row(name, before, after, trials, target="llvm"):
     trace = [["split", "i0", 2]] if after != before else None
     figures = {"flops": 8e6, "bytes": 4e5, "before_seconds": before, "after_seconds": after, "share": 0.5}
     winner = {"trace": trace, "overridden_by": None}
-    return {"name": name, "target": target, "launches": 1, "trial_seconds": trials, **winner, **figures}
+    history = {"trial_seconds": list(trials.values()), "trial_numbers": list(trials)}
+    return {"name": name, "target": target, "launches": 1, **history, **winner, **figures}
 
 
 def report_of(*kernels):
@@ -43,6 +44,7 @@ def report_of(*kernels):
         "seconds": 1.0,
         "before_seconds": sum(kernel["before_seconds"] or 0 for kernel in kernels),
         "after_seconds": sum(kernel["after_seconds"] or 0 for kernel in kernels),
+        "best_so_far": [{"trial": 0, "seconds": 6e-3}, {"trial": 2, "seconds": 5e-3}],
         "kernels": list(kernels),
         "stages": [{"name": "Sample", "candidates": 9, "refused": 2, "seconds": 0.1, "reasons": {"[red]no\x1b": 2}}],
         "notes": [],
@@ -51,18 +53,13 @@ def report_of(*kernels):
 
 # Two defaults are timed, then come a trial of each, a confirmed win, and a trial that fails.
 STORY = [
-    report_of(kernel_row("b", 2e-3, 2e-3, []), kernel_row(MARKUP, None, None, [])),
-    report_of(kernel_row(MARKUP, 4e-3, 4e-3, []), kernel_row("b", 2e-3, 2e-3, [])),
-    report_of(kernel_row(MARKUP, 4e-3, 4e-3, [8e-3]), kernel_row("b", 2e-3, 2e-3, [])),
-    report_of(kernel_row(MARKUP, 4e-3, 4e-3, [8e-3]), kernel_row("b", 2e-3, 2e-3, [5e-4])),
-    report_of(kernel_row(MARKUP, 4e-3, 4e-3, [8e-3]), kernel_row("b", 2e-3, 1e-3, [5e-4])),
-    report_of(kernel_row(MARKUP, 4e-3, 4e-3, [8e-3, None]), kernel_row("b", 2e-3, 1e-3, [5e-4])),
+    report_of(kernel_row("b", 2e-3, 2e-3, {}), kernel_row(MARKUP, None, None, {})),
+    report_of(kernel_row(MARKUP, 4e-3, 4e-3, {}), kernel_row("b", 2e-3, 2e-3, {})),
+    report_of(kernel_row(MARKUP, 4e-3, 4e-3, {1: 8e-3}), kernel_row("b", 2e-3, 2e-3, {})),
+    report_of(kernel_row(MARKUP, 4e-3, 4e-3, {1: 8e-3}), kernel_row("b", 2e-3, 2e-3, {2: 5e-4})),
+    report_of(kernel_row(MARKUP, 4e-3, 4e-3, {1: 8e-3}), kernel_row("b", 2e-3, 1e-3, {2: 5e-4})),
+    report_of(kernel_row(MARKUP, 4e-3, 4e-3, {1: 8e-3, 3: None}), kernel_row("b", 2e-3, 1e-3, {2: 5e-4})),
 ]
-
-
-def watched(reports):
-    history = tuning.History()
-    return [history.add(report) for report in reports][-1]
 
 
 def named(figure):
@@ -70,9 +67,7 @@ def named(figure):
 
 
 def test_the_best_so_far_follows_confirmed_wins_and_not_lucky_trials():
-    report = watched(STORY)
-    assert report["best_so_far"] == [{"trial": 0, "seconds": 6e-3}, {"trial": 2, "seconds": 5e-3}]
-    assert [kernel["trial_numbers"] for kernel in report["kernels"]] == [[1, 3], [2]]
+    report = STORY[-1]
     marks, line = named(charts.best_so_far_chart(report)).values()
     assert (marks.x, marks.y) == ((1, 2), (0.5, 4))
     assert (line.x, line.y) == ((0, 2, 3), pytest.approx((1, 1.2, 1.2)))
@@ -80,23 +75,23 @@ def test_the_best_so_far_follows_confirmed_wins_and_not_lucky_trials():
 
 
 def test_thousands_of_trials_make_a_small_chart_and_a_small_poll():
-    kernel = kernel_row("a", 1e-3, 1e-3, [1e-3] * 20_000) | {"trial_numbers": list(range(1, 20_001))}
+    kernel = kernel_row("a", 1e-3, 1e-3, dict.fromkeys(range(1, 20_001), 1e-3))
     report = report_of(kernel) | {"best_so_far": [{"trial": 0, "seconds": 1e-3}]}
     figure = charts.best_so_far_chart(report)
     assert len(figure["data"][0]["x"]) == 1000
     assert "One mark in 20" in figure["layout"]["meta"]["summary"]
-    assert len(json.dumps(tuning.without_trials(report))) < 1000
+    assert len(json.dumps(without_trials(report))) < 1000
 
 
 def test_the_roofline_has_measured_marks_under_a_nominal_roof():
-    traces = named(charts.tuned_roofline_chart(watched(STORY), cores=4))
+    traces = named(charts.tuned_roofline_chart(STORY[-1], cores=4))
     assert (traces["before"].x, traces["before"].y) == ((20, 20), (2e9, 4e9))
     assert (traces["after"].y, traces["after"].customdata) == ((8e9,), ({"kernel": "b"},))
     assert (traces["nominal roof"].x[1], traces["nominal roof"].y[1]) == (5, 400e9)
 
-    on_gpu = charts.tuned_roofline_chart(watched([report_of(kernel_row("a", 1e-3, 1e-3, [], "cuda:0"))]), cores=4)
+    on_gpu = charts.tuned_roofline_chart(report_of(kernel_row("a", 1e-3, 1e-3, {}, "cuda:0")), cores=4)
     assert "nominal roof" not in named(on_gpu)
-    unmeasured = watched([report_of(kernel_row("a", None, None, [], "cuda:0"))])
+    unmeasured = report_of(kernel_row("a", None, None, {}, "cuda:0"))
     assert charts.tuned_roofline_chart(unmeasured, 4)["data"] == charts.best_so_far_chart(unmeasured)["data"] == []
 
 
@@ -118,11 +113,11 @@ def test_bad_trials_and_schedules_are_refused_at_once(client, fields, cause):
 def test_a_job_reports_as_it_goes_and_a_cancelled_one_keeps_its_report(open_client, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     client = open_client()
-    url = submit(client, REQUEST, "tune", trials=tuning.MAX_TRIALS)
+    url = submit(client, REQUEST, "tune", trials=MAX_TRIALS)
     wait_for(lambda: (client.get(url).json["result"] or {}).get("trials"))
     running = client.get(url).json
     assert (running["state"], running["result"]["finished"]) == ("running", False)
-    assert running["progress"] == running["result"]["trials"] / tuning.MAX_TRIALS
+    assert running["progress"] == running["result"]["trials"] / MAX_TRIALS
     assert "trial_seconds" not in running["result"]["kernels"][0]
     assert client.get(f"{url}/best-so-far").json["data"]
     assert list(tmp_path.glob("axiscope-*/axiscope-*")), "the candidates' folder"
@@ -140,7 +135,7 @@ def test_a_job_reports_as_it_goes_and_a_cancelled_one_keeps_its_report(open_clie
 
 
 def test_a_job_that_passes_its_time_limit_keeps_its_report(client, monkeypatch):
-    url = submit(client, REQUEST, "tune", trials=tuning.MAX_TRIALS)
+    url = submit(client, REQUEST, "tune", trials=MAX_TRIALS)
     wait_for(lambda: client.get(url).json["result"])
     clock = time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 600)

@@ -3,17 +3,27 @@
 from typing import Annotated, Any, Literal, Self
 
 from apiflask.fields import UploadFile
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, RootModel, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    RootModel,
+    TypeAdapter,
+    model_validator,
+)
 from werkzeug.datastructures import FileStorage
 
 from axiscope import AxiscopeError
 from axiscope.api.request import Request, parse_request
-from axiscope.api.tuning import DEFAULT_TRIALS, MAX_TRIALS
+from axiscope.documents import plans, runs, searches
+from axiscope.documents.parts import Json as Json
 from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.targets.space import Trace as Steps
 from axiscope.targets.space import read_trace
+from axiscope.tuning import DEFAULT_TRIALS, MAX_TRIALS
 
-Json = dict[str, Any]
 JobKind = Literal["run", "time", "tune", "search"]
 
 FIELDS_OF_KIND: dict[JobKind, set[str]] = {
@@ -43,6 +53,13 @@ def _accept_request(document: Any) -> Any:
 
 RequestDocument = Annotated[Json, PlainValidator(_accept_request, json_schema_input_type=Request)]
 Schedule = Annotated[Steps, PlainValidator(read_trace, json_schema_input_type=str | list[list[str | int]])]
+
+
+# Not validated, since a job that an earlier release stored lacks the newer fields.
+_Report = runs.RunReport | runs.Timings | searches.TuningReport | searches.SearchReport
+JobResult = Annotated[
+    Any, GetPydanticSchema(get_pydantic_json_schema=lambda _, handler: handler(TypeAdapter(_Report).core_schema))
+]
 
 
 class Body(BaseModel):
@@ -117,51 +134,24 @@ class UploadBody(BaseModel):
         return form
 
 
-class Plan(BaseModel):
-    """Where every tensor lies, and what it costs to keep them there."""
-
-    model_config = ConfigDict(extra="allow")
-
-    inputs: list[str]
-    weights: list[str]
-    outputs: list[str]
-    tensors: dict[str, Json] = Field(description="By name: shape, dtype, placement, device and more")
-    collectives: list[Json] = Field(description="In program order: kind, tensor, mesh_axes, sent_bytes, why and more")
-    transfers: list[Json] = Field(description="Copies between meshes or targets")
-    totals: dict[str, float]
-    unpriced: list[str] = Field(description="Ops of unknown cost. With any, `flops` and `seconds` are lower bounds")
-    diagnostics: list[Json]
+class PlanReply(RootModel[plans.Plan]):
+    pass
 
 
-class Explanation(BaseModel):
-    """Which device holds which part of one tensor, and why."""
-
-    model_config = ConfigDict(extra="allow")
-
-    tensor: str
-    shards: list[Json]
-    axes: list[Json]
+class ExplanationReply(RootModel[plans.Explanation]):
+    pass
 
 
-class Snapshot(BaseModel):
-    name: str
-    script: str
+class ComparisonReply(RootModel[plans.Comparison]):
+    pass
 
 
 class Passes(BaseModel):
-    passes: list[Snapshot]
+    passes: list[plans.Snapshot]
 
 
 class Kernels(BaseModel):
-    kernels: list[Json] = Field(description="Each distinct kernel: name, target, ops, implementation, code and more")
-
-
-class Comparison(BaseModel):
-    placements: list[Json] = Field(description="The tensor, before and after, wherever a split changed")
-    gained: list[Json] = Field(description="The collectives and transfers that only `after` has")
-    lost: list[Json] = Field(description="The collectives and transfers that only `before` has")
-    totals: dict[str, dict[str, float]] = Field(description="The totals of `before` and of `after`")
-    notes: list[str] = Field(description="What else differs: the program, its sizes or the hardware")
+    kernels: list[runs.Kernel]
 
 
 class Figure(BaseModel):
@@ -187,7 +177,7 @@ class Job(BaseModel):
     state: Literal["queued", "running", "done", "failed", "cancelled"] = "queued"
     progress: float = Field(default=0, description="From 0 to 1")
     stage: str = "Waiting for the worker"
-    result: Json | None = Field(default=None, description="A run's report, `timings`, or a report so far")
+    result: JobResult | None = Field(default=None, description="A run's report, `timings`, or a report so far")
     error: str | None = Field(default=None, description="Why the job failed")
 
 
@@ -213,33 +203,12 @@ class StoredLink(BaseModel):
     view: Json
 
 
-class Example(BaseModel):
-    name: str
-    title: str
-    lesson: str
-    request: Json
-
-
 class Examples(BaseModel):
-    examples: list[Example]
+    examples: list[plans.Example]
 
 
-class Device(BaseModel):
-    target: str
-    name: str
-    architecture: str
-    cores: int = Field(description="The cores that runs may use, or 0 if unknown")
-    memory_bytes: int = Field(description="0 if unknown")
-
-
-class UnavailableTarget(BaseModel):
-    target: str
-    reason: str
-
-
-class Devices(BaseModel):
-    devices: list[Device]
-    unavailable: list[UnavailableTarget]
+class DevicesReply(RootModel[runs.Devices]):
+    pass
 
 
 class Health(BaseModel):

@@ -2,17 +2,18 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from apiflask import FileSchema
 from flask import Response, abort, jsonify, send_file, url_for
 
-from axiscope.api import tuning
+from axiscope.documents.runs import Timeline
 from axiscope.runtime.timeline import chrome_trace
 from axiscope.system.machine import available_cores
+from axiscope.tuning.progress import without_trials
 from axiscope_web.pictures import charts
 from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
-from axiscope_web.routes.documents import Json
 from axiscope_web.service import current_service
 
 
@@ -40,7 +41,7 @@ def read_job(job_id: str) -> documents.Job:
     """
     job = _find_job(job_id)
     if (job.kind, job.state) == ("tune", "running") and job.result:
-        return job.model_copy(update={"result": tuning.without_trials(job.result)})
+        return job.model_copy(update={"result": without_trials(job.result)})
     return job
 
 
@@ -104,7 +105,7 @@ def _find_job(job_id: str) -> documents.Job:
     return current_service().jobs.status(job_id) or abort(404, "There is no such job. Only the latest jobs are kept.")
 
 
-def _report(job_id: str, kind: documents.JobKind, what: str) -> Json:
+def _report(job_id: str, kind: documents.JobKind, what: str) -> Any:
     job = _find_job(job_id)
     if job.kind != kind or job.result is None:
         abort(409, f"This job has no {what} report. Its kind is {job.kind}, and its state is {job.state}.")
@@ -121,5 +122,8 @@ def _run_file(job_id: str, path: Path, what: str) -> Path:
     return path
 
 
-def _read_timeline(job_id: str) -> Json:
-    return dict(json.loads(_run_file(job_id, current_service().store.timeline_path(job_id), "events").read_bytes()))
+def _read_timeline(job_id: str) -> Timeline:
+    timeline: Timeline = json.loads(
+        _run_file(job_id, current_service().store.timeline_path(job_id), "events").read_bytes()
+    )
+    return timeline

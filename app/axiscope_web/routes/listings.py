@@ -1,6 +1,6 @@
 """Routes that list kernels, examples and devices."""
 
-from flask import Response
+from flask import Response, jsonify
 
 from axiscope.examples import list_examples
 from axiscope_web.routes import documents
@@ -29,7 +29,7 @@ def examples() -> Json:
 
 
 @api.get("/devices")
-@api.output(documents.Devices)
-def devices() -> Json:
+@api.output(documents.DevicesReply)
+def devices() -> Response:
     """List the hardware that runs can use."""
-    return current_service().listings.devices()
+    return jsonify(current_service().listings.devices())

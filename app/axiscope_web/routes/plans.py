@@ -19,7 +19,7 @@ SVG = "image/svg+xml"
 
 @api.post("/plan")
 @api.input(documents.PlanBody, arg_name="body")
-@api.output(documents.Plan)
+@api.output(documents.PlanReply)
 def plan(body: documents.PlanBody) -> Response:
     """Plan a request.
 
@@ -30,7 +30,7 @@ def plan(body: documents.PlanBody) -> Response:
 
 @api.post("/explain")
 @api.input(documents.ExplainBody, arg_name="body")
-@api.output(documents.Explanation)
+@api.output(documents.ExplanationReply)
 def explain(body: documents.ExplainBody) -> Response:
     """Say which device holds which part of a tensor, and why."""
     return ask_planner(partial(answers.explanation, tensor=body.tensor), body.request)
@@ -46,7 +46,7 @@ def passes(body: documents.PlanBody) -> Response:
 
 @api.post("/compare")
 @api.input(documents.CompareBody, arg_name="body")
-@api.output(documents.Comparison)
+@api.output(documents.ComparisonReply)
 def compare(body: documents.CompareBody) -> Response:
     """Say what differs between two plans of one program."""
     return ask_planner(answers.comparison, body.before, body.after)

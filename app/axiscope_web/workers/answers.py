@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
 from pydantic_core import to_json
 
@@ -16,13 +16,13 @@ import axiscope
 from axiscope.api.comparison import compare_plans
 from axiscope.api.loading import needs_download
 from axiscope.api.request import parse_request
+from axiscope.documents.parts import Json
+from axiscope.documents.plans import Plan
 from axiscope.frontends.hub import FetchError
 from axiscope_web.pictures import charts, drawings
 from axiscope_web.storage.links import pin_commit
 from axiscope_web.workers.recent import Recent
 from axiscope_web.workers.worker_loop import OnProgress, Result
-
-Json = dict[str, Any]
 
 KEPT_PLANS = 8
 
@@ -33,7 +33,7 @@ class Planned:
         self.pinned = pin_commit(request)
 
     @cached_property
-    def document(self) -> Json:
+    def document(self) -> Plan:
         return self.plan.to_json()
 
 

@@ -3,7 +3,7 @@
 import fcntl
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,9 +12,9 @@ from typing import Any
 from werkzeug.exceptions import ServiceUnavailable
 
 from axiscope import AxiscopeError
-from axiscope.api.tuning import DEFAULT_TRIALS
 from axiscope.system.storage import data_directory
-from axiscope_web.routes.documents import FIELDS_OF_KIND, Job, JobBody, Json
+from axiscope.tuning import DEFAULT_TRIALS
+from axiscope_web.routes.documents import FIELDS_OF_KIND, Job, JobBody
 from axiscope_web.settings import Settings
 from axiscope_web.storage.store import Database, new_id
 from axiscope_web.storage.uploads import find_upload
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _OpenJob:
     status: Job
-    task: Task[Json]
+    task: Task[Mapping[str, Any]]
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -87,7 +87,7 @@ class JobQueue:
         self._runner.shutdown()
         self._worker.close()
 
-    def _task(self, job_id: str, body: JobBody) -> Task[Json]:
+    def _task(self, job_id: str, body: JobBody) -> Task[Mapping[str, Any]]:
         if body.kernel is not None:
             return tasks.TimeKernel(body.request, body.kernel, body.schedule)
         if body.kind == "tune":
@@ -106,7 +106,7 @@ class JobQueue:
         if job is None:  # cancelled while it waited
             return
 
-        def on_progress(fraction: float, stage: str, result: Json | None = None) -> None:
+        def on_progress(fraction: float, stage: str, result: Mapping[str, Any] | None = None) -> None:
             update = {"state": "running", "progress": fraction, "stage": stage, "result": result}
             job.status = job.status.model_copy(update=update)  # a job that is cut short keeps this result
 

@@ -11,11 +11,14 @@ from pydantic_core import to_json
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.api import tuning
 from axiscope.api.archives import read_arrays, unpacked_bytes, write_arrays
+from axiscope.documents.plans import Plan
+from axiscope.documents.runs import RunReport, Timings
+from axiscope.documents.searches import SearchReport, TuningReport
 from axiscope.system.wording import format_bytes
 from axiscope.targets.registry import attached_devices
 from axiscope.targets.space import Trace
+from axiscope.tuning.progress import progress_of
 from axiscope_web.settings import Limit
 from axiscope_web.workers.worker_loop import OnProgress
 
@@ -35,7 +38,7 @@ class Run:
     most_bytes: Limit
     most_operations: Limit
 
-    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+    def __call__(self, on_progress: OnProgress) -> RunReport:
         on_progress(0, "Planning")
         plan = axiscope.plan(self.request)
         self._refuse_if_too_large(plan.to_json())
@@ -45,11 +48,12 @@ class Run:
         result = report.to_json()
         timeline = result["timeline"]
         self.timeline.write_text(json.dumps(timeline))
-        return result | {"timeline": {"label": timeline["label"], "event_count": len(timeline["events"])}}
+        return {**result, "timeline": {"label": timeline["label"], "event_count": len(timeline["events"])}}
 
-    def _refuse_if_too_large(self, document: dict[str, Any]) -> None:
+    def _refuse_if_too_large(self, document: Plan) -> None:
         """From the plan's own figures, before anything is downloaded, compiled or allocated."""
-        held, operations = (sum(device[key] for device in document["per_device"]) for key in ("peak_bytes", "flops"))
+        held = sum(device["peak_bytes"] for device in document["per_device"])
+        operations = sum(device["flops"] for device in document["per_device"])
         smaller = "Run the shrunken model instead." if document["model"] else "Make the dimensions or the mesh smaller."
         most_bytes = f"a job's limit is {self.most_bytes} bytes"
         if held > self.most_bytes.value:
@@ -68,7 +72,7 @@ class TimeKernel:
     kernel: str
     schedule: Trace | None = None
 
-    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+    def __call__(self, on_progress: OnProgress) -> Timings:
         on_progress(0, "Planning")
         plan = axiscope.plan(self.request)
         on_progress(0.1, "Timing each implementation" if self.schedule is None else "Timing the edited schedule")
@@ -80,9 +84,9 @@ class Tune:
     request: dict[str, Any]
     trials: int
 
-    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+    def __call__(self, on_progress: OnProgress) -> TuningReport:
         on_progress(0, "Planning")
-        return tuning.tune(self.request, self.trials, lambda report: on_progress(*tuning.progress_of(report), report))
+        return axiscope.tune(self.request, self.trials, lambda report: on_progress(*progress_of(report), dict(report)))
 
 
 @dataclass(frozen=True)
@@ -92,11 +96,11 @@ class Search:
     request: dict[str, Any]
     options: dict[str, Any]
 
-    def __call__(self, on_progress: OnProgress) -> dict[str, Any]:
+    def __call__(self, on_progress: OnProgress) -> SearchReport:
         from axiscope.api.searching import find_plans  # its solver is slow to import
 
-        def show(report: dict[str, Any]) -> None:
-            on_progress(report["progress"], report["stage"], report)
+        def show(report: SearchReport) -> None:
+            on_progress(report["progress"], report["stage"], dict(report))
 
         on_progress(0, "Planning")
         report = find_plans(self.request, progress=show, **self.options)
@@ -120,4 +124,4 @@ class ListKernels:
 
 
 def list_devices(on_progress: OnProgress) -> dict[str, Any]:
-    return attached_devices()
+    return dict(attached_devices())

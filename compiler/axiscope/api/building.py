@@ -71,7 +71,7 @@ class Builder:
     def with_notes(self, report: Report) -> Report:
         """Adds what reading the weights has shown."""
         summary = report.to_json()
-        return Report(report.arrays, summary | {"notes": [*self._notes(), *summary["notes"]]})
+        return Report(report.arrays, {**summary, "notes": [*self._notes(), *summary["notes"]]})
 
     def _notes(self) -> list[str]:
         model = self._build.program.model

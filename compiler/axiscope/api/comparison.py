@@ -4,11 +4,10 @@ from collections import Counter
 from typing import Any
 
 from axiscope import AxiscopeError
+from axiscope.documents.plans import Comparison, Move, Plan, Tensor
 
-Json = dict[str, Any]
 
-
-def compare_plans(before: Json, after: Json) -> Json:
+def compare_plans(before: Plan, after: Plan) -> Comparison:
     """Tensors pair up by name and op. Plans that share fewer than half of them are of different programs."""
     old, new = before["tensors"], after["tensors"]
     shared = [name for name in after["order"] if name in old and old[name]["op"] == new[name]["op"]]
@@ -41,11 +40,11 @@ def compare_plans(before: Json, after: Json) -> Json:
     }
 
 
-def _splits(tensor: Json) -> set[tuple[int, str]]:
+def _splits(tensor: Tensor) -> set[tuple[int, str]]:
     return {(axis, name) for axis, names in enumerate(tensor["split_on"]) for name in names}
 
 
-def _only_in(plan: Json, other: Json) -> list[Json]:
+def _only_in(plan: Plan, other: Plan) -> list[Move]:
     """The collectives and transfers that have no partner in `other`. One that only changes size keeps its partner."""
     unpaired = Counter(map(_identity, other["collectives"] + other["transfers"]))
     alone = []
@@ -56,6 +55,6 @@ def _only_in(plan: Json, other: Json) -> list[Json]:
     return alone
 
 
-def _identity(move: Json) -> tuple[Any, ...]:
+def _identity(move: Move) -> tuple[Any, ...]:
     ends = [move.get(key) for key in ("from_mesh", "to_mesh", "from_device", "to_device")]
     return move["kind"], move["tensor"], frozenset(move["mesh_axes"]), *ends

@@ -1,17 +1,18 @@
 """The JSON documents that describe a plan and one of its tensors."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from axiscope.api.request import pairs
+from axiscope.documents import plans as documents
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Diagnostic, Node
 from axiscope.ir.layers import family_of, layer_of
 from axiscope.ir.types import Array
 from axiscope.prediction.cost import (
+    StepCost,
     busiest_sent_bytes,
     device_costs,
     exchange_seconds,
@@ -37,7 +38,6 @@ from axiscope.targets.registry import registered
 if TYPE_CHECKING:
     from axiscope.api.planning import Plan
 
-Json = dict[str, Any]
 SHOWN_DEVICES = 64
 SHOWN_RANGES = 64
 
@@ -56,7 +56,7 @@ def _partial(tensor: DTensor) -> str | None:
     return next((REDUCTIONS[entry.combiner] for entry in tensor.layout if isinstance(entry, Partial)), None)
 
 
-def _shards(tensor: DTensor) -> list[Json]:
+def _shards(tensor: DTensor) -> list[documents.Shard]:
     shown = list(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))[:SHOWN_DEVICES]
     held = [(device, coordinates, tensor.ranges(coordinates)) for device, coordinates in shown]
     return [
@@ -97,13 +97,13 @@ class Describer:
 
         return suggest(self._partitioner, self._rules, self._partition, seconds)
 
-    def plan(self) -> Json:
+    def plan(self) -> documents.Plan:
         graph, model, sharded = self._program.graph, self._program.model, self._sharded
         tensors = {node.name: self._tensor(node) for node in graph.nodes}
         moves = [self._exchange(*pair) for pair in sharded.communication]
         collectives = [move for move in moves if move["kind"] != "transfer"]
         costs, repetition, unpriced = device_costs(sharded), find_repetition(sharded), unpriced_ops(graph)
-        device_rules = [
+        device_rules: list[documents.MatchedDeviceRule] = [
             {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
             for pattern, target in self._device_rules
         ]
@@ -131,7 +131,7 @@ class Describer:
             ],
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
-            "model": model and model.describe(self._partitioner.meshes[0], self._hardware.devices_per_node),
+            "model": model.describe(self._partitioner.meshes[0], self._hardware.devices_per_node) if model else None,
             "rules": [
                 {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
                 for pattern, placement in self._rules
@@ -141,7 +141,15 @@ class Describer:
             "loads": [self._load(step) for step in sharded.steps if step.node.op == "weight" and not step.exchange],
             "collectives": collectives,
             "transfers": [move for move in moves if move["kind"] == "transfer"],
-            "per_device": [dict(vars(cost)) for cost in costs],
+            "per_device": [
+                {
+                    "device": cost.device,
+                    "weight_bytes": cost.weight_bytes,
+                    "peak_bytes": cost.peak_bytes,
+                    "flops": cost.flops,
+                }
+                for cost in costs
+            ],
             "totals": {
                 "sent_bytes": busiest_sent_bytes(sharded),
                 "weight_bytes": max((cost.weight_bytes for cost in costs), default=0),
@@ -152,7 +160,16 @@ class Describer:
             },
             "unpriced": unpriced,
             "hardware": self._hardware.model_dump(),
-            "diagnostics": [asdict(note) for note in notes],
+            "diagnostics": [
+                {
+                    "severity": note.severity,
+                    "kind": note.kind,
+                    "message": note.message,
+                    "tensor": note.tensor,
+                    "line": note.line,
+                }
+                for note in notes
+            ],
             "suggestions": [
                 {
                     "message": message,
@@ -164,7 +181,7 @@ class Describer:
             ],
         }
 
-    def _tensor(self, node: Node) -> Json:
+    def _tensor(self, node: Node) -> documents.Tensor:
         tensor = self._partition.tensors[node]
         local_bytes, local_shape = fullest(tensor)
         split_on: list[list[str]] = [[] for _ in node.type.shape]
@@ -195,7 +212,7 @@ class Describer:
             "annotated": node in self._partition.annotations,
         }
 
-    def _load(self, step: Step) -> Json:
+    def _load(self, step: Step) -> documents.Load:
         calls, read, sent = weight_load(self._program, step, self._loader, self._sharded.devices[0])
         return {
             "tensor": step.node.name,
@@ -206,39 +223,38 @@ class Describer:
         }
 
     @cached_property
-    def _profile(self) -> tuple[list[Json], list[tuple[list[int], Array]]]:
+    def _profile(self) -> tuple[list[tuple[Step, StepCost]], list[tuple[list[int], Array]]]:
         steps = {
-            number: {
-                "tensor": step.node.name,
-                "kind": _kind(step.exchange) if step.exchange else "op",
-                **step_cost(step, self._hardware)._asdict(),
-            }
+            number: (step, step_cost(step, self._hardware))
             for number, step in enumerate(self._sharded.steps)
             if step.choice or (step.exchange and step.exchange.kind != "slice")
         }
         return list(steps.values()), [(devices, curve[list(steps)]) for devices, curve in memory_curves(self._sharded)]
 
-    def profile(self) -> Json:
+    def profile(self) -> documents.Profile:
         steps, curves = self._profile
         return {
-            "steps": list(map(dict, steps)),
+            "steps": [
+                {
+                    "tensor": step.node.name,
+                    "kind": _kind(step.exchange) if step.exchange else "op",
+                    "flops": flops,
+                    "bytes": moved,
+                    "seconds": seconds,
+                }
+                for step, (flops, moved, seconds) in steps
+            ],
             "memory": [{"devices": list(devices), "bytes": curve.tolist()} for devices, curve in curves],
         }
 
-    def _group(self, group: AxisGroup, tensors: Json) -> Json:
+    def _group(self, group: AxisGroup, tensors: dict[str, documents.Tensor]) -> documents.AxisGroup:
         split_on = dict.fromkeys(name for node, axis in group.members for name in tensors[node.name]["split_on"][axis])
         return {"name": group.name, "size": group.size, "axes": len(group.members), "split_on": list(split_on)}
 
-    def _exchange(self, step: Step, exchange: Exchange) -> Json:
+    def _exchange(self, step: Step, exchange: Exchange) -> documents.Move:
         assert step.reader is not None
         stages = self._partition.stages
-        between = {
-            "from_mesh": stages[step.node if exchange.kind == "transfer" else step.reader],
-            "to_mesh": stages[step.reader],
-            "from_device": step.operands[0].target,
-            "to_device": step.target,
-        }
-        return {
+        move: documents.Move = {
             "kind": _kind(exchange),
             "tensor": step.node.name,
             "mesh_axes": [exchange.before.mesh.names[position] for position in exchange.mesh_axes],
@@ -251,10 +267,13 @@ class Describer:
             "mesh": stages[step.node if exchange.kind == "transfer" else step.reader],
             "op": step.reader.name,
             "on": "result" if step.reader is step.node else "operand",
-            **(between if _kind(exchange) == "transfer" else {}),
         }
+        if move["kind"] == "transfer":
+            move["from_mesh"], move["to_mesh"] = move["mesh"], stages[step.reader]
+            move["from_device"], move["to_device"] = step.operands[0].target, step.target
+        return move
 
-    def explanation(self, node: Node) -> Json:
+    def explanation(self, node: Node) -> documents.Explanation:
         tensor = self._partition.tensors[node]
         return {
             "tensor": node.name,
@@ -262,7 +281,7 @@ class Describer:
             "exchanges": [
                 {
                     "kind": _kind(exchange),
-                    "op": step.reader and step.reader.name,
+                    "op": (step.reader or node).name,
                     "before": {"placement": exchange.before.placement, "shards": _shards(exchange.before)},
                     "after": {"placement": exchange.after.placement, "shards": _shards(exchange.after)},
                 }
@@ -272,16 +291,16 @@ class Describer:
             "axes": [self._axis((node, axis), tensor.mesh.names) for axis in range(node.type.rank)],
         }
 
-    def _axis(self, axis: TensorAxis, mesh_names: Sequence[str]) -> Json:
-        def place(end: TensorAxis, op: Node | None) -> Json:
-            return {"tensor": end[0].name, "axis": end[1], "op": op and op.name}
+    def _axis(self, axis: TensorAxis, mesh_names: Sequence[str]) -> documents.AxisExplanation:
+        def hop(end: TensorAxis, op: str | None, edge: str) -> documents.Hop:
+            return {"tensor": end[0].name, "axis": end[1], "op": op, "edge": edge}
 
         splitting = self._reasons.splitting(axis)
         route = []
         for position in splitting:
             edges = self._reasons.route(axis, position)
-            route.append(place(edges[0].source if edges else axis, None) | {"edge": "annotation"})
-            route.extend(place(edge.target, edge.label.op) | {"edge": edge.kind} for edge in edges)
+            route.append(hop(edges[0].source if edges else axis, None, "annotation"))
+            route.extend(hop(edge.target, edge.label.op.name, edge.kind) for edge in edges)
         neighbours = self._partition.structure.axis_graph.edges(axis)
         distinct = dict.fromkeys((edge.target, edge.label.op, edge.kind) for edge in neighbours)
         return {
@@ -291,6 +310,8 @@ class Describer:
             "split_on": [mesh_names[position] for position in splitting],
             "why": self._reasons.axis(axis),
             "route": route,
-            "edges": [place(target, op) | {"kind": kind} for target, op, kind in distinct],
+            "edges": [
+                {"tensor": node.name, "axis": at, "op": op.name, "kind": kind} for (node, at), op, kind in distinct
+            ],
             "stops": [{"op": edge.label.op.name, "reason": reason} for edge, reason in self._reasons.stops(axis)],
         }

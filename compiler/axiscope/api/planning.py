@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from axiscope.api.describing import Describer
 from axiscope.api.loading import load_program
 from axiscope.api.request import Request, pairs, parse_request
+from axiscope.documents import plans, runs
+from axiscope.documents.hardware import Hardware
+from axiscope.documents.searches import TuningReport
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
 from axiscope.export import Export, Subject, write
@@ -16,7 +19,7 @@ from axiscope.ir.graph import Diagnostic, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
-from axiscope.prediction.hardware import PROFILES, Hardware
+from axiscope.prediction.hardware import PROFILES
 from axiscope.sharding.annotations import matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.sharding.loads import Loader
@@ -25,6 +28,7 @@ from axiscope.system.collector import paused_collector
 from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
 from axiscope.targets.space import read_trace
 from axiscope.targets.target import Target
+from axiscope.tuning import DEFAULT_TRIALS
 
 if TYPE_CHECKING:
     from axiscope.api.building import Builder
@@ -108,8 +112,10 @@ def annotate_device_placement(
 
 
 def tune(
-    request: "Plan | Mapping[str, Any]", trials: int = 64, progress: Callable[[dict[str, Any]], None] | None = None
-) -> dict[str, Any]:
+    request: "Plan | Mapping[str, Any]",
+    trials: int = DEFAULT_TRIALS,
+    progress: Callable[[TuningReport], None] | None = None,
+) -> TuningReport:
     """Search for faster schedules of a plan's kernels on this machine, and report. Later builds use the winners.
 
     `progress` is given the report so far. Whatever ends the search early, the winners up to then are kept.
@@ -150,15 +156,15 @@ class Plan:
         self._describer = Describer(self)
 
     @paused_collector()
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> plans.Plan:
         """Every tensor's placement, the collectives with their causes, and the totals."""
         return self._describer.plan()
 
-    def explain(self, name: str) -> dict[str, Any]:
+    def explain(self, name: str) -> plans.Explanation:
         """What devices hold of a tensor, and for each axis the route of its split or what stopped one."""
         return self._describer.explanation(self.node(name))
 
-    def profile(self) -> dict[str, Any]:
+    def profile(self) -> plans.Profile:
         """The predicted cost of each step, and each device's memory during it."""
         return self._describer.profile()
 
@@ -177,7 +183,7 @@ class Plan:
                     graph.join((node.name, axis), (edge.target[0].name, edge.target[1]), edge.kind, edge.label.op.name)
         return graph
 
-    def passes(self) -> list[dict[str, str]]:
+    def passes(self) -> list[plans.Snapshot]:
         """The program after each pass, as a script."""
         from axiscope.sharding.snapshots import snapshots
 
@@ -195,15 +201,13 @@ class Plan:
         subject = Subject(self.program, self.meshes, self.partition, bool(self.assignment.targets), self.to_json)
         return write(subject, format, preview)
 
-    def kernels(self) -> list[dict[str, Any]]:
+    def kernels(self) -> list[runs.Kernel]:
         """Each distinct kernel with its implementation, loops, schedule and code. No GPU is needed."""
         from axiscope.runtime.listing import list_kernels
 
         return list_kernels(self.builder().executable())
 
-    def time_kernel(
-        self, name: str, schedule: str | Sequence[Sequence[str | int]] | None = None
-    ) -> list[dict[str, Any]]:
+    def time_kernel(self, name: str, schedule: str | Sequence[Sequence[str | int]] | None = None) -> list[runs.Timing]:
         """Time each implementation that suits one of `kernels`, or else the chosen one beside a trace of your own."""
         from axiscope.runtime.listing import time_kernel
 

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, model_validator
 
+from axiscope.documents.hardware import Hardware
 from axiscope.errors import AxiscopeError, did_you_mean
-from axiscope.prediction.hardware import PROFILES, Hardware
+from axiscope.prediction.hardware import PROFILES
 from axiscope.sharding.loads import Loader
 from axiscope.targets.registry import registered
 from axiscope.targets.strategies import TempOpStrategy

@@ -10,12 +10,14 @@ from typing import Any
 
 from axiscope.api.planning import Plan, plan
 from axiscope.api.request import parse_request
+from axiscope.documents.parts import Json
+from axiscope.documents.searches import FoundPlan, SearchReport
 from axiscope.errors import AxiscopeError
 from axiscope.examples import inline_example
 from axiscope.ir.mesh import MAX_DEVICES, DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.prediction.cost import busiest_sent_bytes, device_costs, predicted_seconds, unpriced_ops
-from axiscope.search.findings import SAME_TIME, Findings, Json, gap
+from axiscope.search.findings import SAME_TIME, Findings, gap
 from axiscope.search.meshes import axis_names, mesh_shapes
 from axiscope.search.rules import Wording
 from axiscope.search.shortening import fold
@@ -35,7 +37,7 @@ def search(
     *,
     devices: int | None = None,
     time_limit: float = 60,
-    progress: Callable[[Json], None] | None = None,
+    progress: Callable[[SearchReport], None] | None = None,
 ) -> Json:
     """The request with `shard` filled in, for the least predicted time within `memory_limit` bytes a device.
 
@@ -47,8 +49,8 @@ def search(
         raise AxiscopeError(report["refusal"])
     if report["stopped_on_time"]:
         warnings.warn(report["notes"][-1], stacklevel=2)
-    found: Json = report["request"]
-    return found
+    assert report["request"] is not None
+    return report["request"]
 
 
 def find_plans(
@@ -56,8 +58,8 @@ def find_plans(
     memory_limit: float | None = None,
     devices: int | None = None,
     time_limit: float = 60,
-    progress: Callable[[Json], None] | None = None,
-) -> Json:
+    progress: Callable[[SearchReport], None] | None = None,
+) -> SearchReport:
     """The report of `search`. With `devices` it also has leaner and slower plans of each mesh, to plot."""
     return _Search(request, memory_limit, devices, time_limit, progress).run(with_trade_offs=devices is not None)
 
@@ -74,7 +76,7 @@ class _Search:
         memory_limit: float | None,
         devices: int | None,
         time_limit: float,
-        progress: Callable[[Json], None] | None,
+        progress: Callable[[SearchReport], None] | None,
     ) -> None:
         hardware = parse_request(request).profile
         limit = hardware.memory_bytes if memory_limit is None else memory_limit
@@ -109,7 +111,7 @@ class _Search:
             yield (DeviceMesh.create(shape),), released
 
     @paused_collector()
-    def run(self, with_trade_offs: bool) -> Json:
+    def run(self, with_trade_offs: bool) -> SearchReport:
         findings, candidates, searched = self._findings, list(self._meshes()), list[tuple[Solver, Found]]()
         steps = len(candidates) * (3 if with_trade_offs else 1)
         for number, (meshes, rules) in enumerate(candidates):
@@ -131,7 +133,7 @@ class _Search:
             self._trade(solver, found, len(searched) - number)
         return self._tell(1, "Done")
 
-    def _tell(self, share: float, stage: str) -> Json:
+    def _tell(self, share: float, stage: str) -> SearchReport:
         report = self._findings.report(share, stage)
         if self._progress:
             self._progress(report)
@@ -179,10 +181,10 @@ class _Search:
                 break
             allowed = trial.peak_bytes - (point["peak_bytes"] - limit)
         left = gap(found.bound, trial.seconds) if point["peak_bytes"] <= limit else 0.0
-        self._findings.add(point | {"gap": left, "stopped_on_time": found.stopped_on_time})
+        self._findings.add({**point, "gap": left, "stopped_on_time": found.stopped_on_time})
         return found
 
-    def _measure(self, solver: Solver, rules: Rules) -> Json:
+    def _measure(self, solver: Solver, rules: Rules) -> FoundPlan:
         given, mesh = self._given, solver.meshes[0]
         planned = Plan(given.program, solver.meshes, list(rules), given.hardware, request=given.request)
         names, program = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.sharded
@@ -190,6 +192,9 @@ class _Search:
             "mesh": [list(pair) for pair in zip(names, mesh.shape, strict=True)],
             "shard": [[pattern, str(placement)] for pattern, placement in rules],
             "seconds": predicted_seconds(program, given.hardware),
-            "peak_bytes": max(cost.peak_bytes for cost in device_costs(program)),
+            "peak_bytes": (peak := max(cost.peak_bytes for cost in device_costs(program))),
             "sent_bytes": busiest_sent_bytes(program),
+            "fits": peak <= self._limit,
+            "gap": 0.0,
+            "stopped_on_time": False,
         }

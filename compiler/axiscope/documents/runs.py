@@ -38,6 +38,12 @@ class Timing(Document):
     """Only an edited schedule has this."""
 
 
+class Timings(Document):
+    """The result of a job that times a kernel."""
+
+    timings: list[Timing]
+
+
 class Device(Document):
     target: str
     name: str

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
+from axiscope.documents.plans import Example
 from axiscope.errors import AxiscopeError
 from axiscope.examples.models import MODELS, model_request
 
@@ -71,7 +72,7 @@ _SHARED_SCRIPTS = {"conflict": "mlp", "mesh_2d": "mlp"}
 _DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
 
 
-def list_examples() -> list[dict[str, Any]]:
+def list_examples() -> list[Example]:
     return [
         {"name": name, "title": title, "lesson": lesson, "request": example_request(name)}
         for name, title, lesson in _HEADINGS

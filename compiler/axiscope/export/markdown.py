@@ -1,15 +1,17 @@
 """The plan as a report for a design review."""
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import TypeVar
 
+from axiscope.documents.plans import Move
 from axiscope.export.blocks import blocks_of, chunks, counts_of, splitting
 from axiscope.export.subject import Export, Subject
-from axiscope.export.text import pattern_of, printable
-from axiscope.sharding.reasons import byte_size, duration
+from axiscope.export.text import key_of, printable
+from axiscope.system.wording import byte_size, format_seconds
 
-Json = dict[str, Any]
+Item = TypeVar("Item")
 _NOTE = "Times are predictions from the hardware's nominal figures, for the ops as written and with no overlap."
 
 
@@ -30,14 +32,13 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _repeats(items: Iterable[Json], *fields: str) -> list[tuple[str, int, Json]]:
-    """For the items that differ only in the layer of their `tensor`: a name, their number, and the first of them."""
-    groups: dict[Hashable, list[Json]] = {}
-    for item in items:
-        groups.setdefault((pattern_of(item["tensor"]), *(repr(item.get(field)) for field in fields)), []).append(item)
+def _repeats(items: Iterable[tuple[str, Item]], look: Callable[[Item], object]) -> list[tuple[str, int, Item]]:
+    """For the named items that look alike in each layer: a name, their number, and the first of them."""
+    groups: dict[tuple[str, str], list[tuple[str, Item]]] = {}
+    for name, item in items:
+        groups.setdefault((key_of(name), repr(look(item))), []).append((name, item))
     return [
-        (_code(pattern_of(first["tensor"]) if others else first["tensor"]), 1 + len(others), first)
-        for first, *others in groups.values()
+        (_code(key_of(name) if others else name), 1 + len(others), first) for (name, first), *others in groups.values()
     ]
 
 
@@ -92,11 +93,11 @@ class _Report:
         plan, totals = self._plan, self._plan["totals"]
         moving = sum(move["seconds"] for move in plan["collectives"] + plan["transfers"])
         fits = "fits" if totals["peak_bytes"] <= plan["hardware"]["memory_bytes"] else "**does not fit**"
-        time, bound = duration(totals["seconds"]), "At least " if plan["unpriced"] else ""
+        time, bound = format_seconds(totals["seconds"]), "At least " if plan["unpriced"] else ""
         without = f", without {', '.join(map(_code, plan['unpriced']))}" if bound else ""
         repeated = f", of which {totals['repeated_flops']:.4g} is repeated work" if totals["repeated_flops"] else ""
         rows = [
-            ("Predicted time", f"{bound}{time}, of which {duration(moving)} is communication{without}"),
+            ("Predicted time", f"{bound}{time}, of which {format_seconds(moving)} is communication{without}"),
             ("Collectives", f"{len(plan['collectives']):,}"),
             ("Sent by the busiest device", byte_size(totals["sent_bytes"])),
             ("Weights on the fullest device", byte_size(totals["weight_bytes"])),
@@ -115,16 +116,17 @@ class _Report:
     def _tensors(self) -> str:
         plan = self._plan
         names = dict.fromkeys([*plan["inputs"], *plan["weights"], *plan["outputs"]])
-        items = (plan["tensors"][name] | {"tensor": name, "cut": self._cut(name)} for name in names)
+        items = ((name, (plan["tensors"][name], self._cut(name))) for name in names)
+        look = itemgetter("dtype", "shape", "placement", "mesh")
         rows = (
             (
                 name,
                 count,
                 f"{item['dtype']}{item['shape']}",
-                _code(item["placement"]) + f" on mesh {item['mesh']}" * (len(plan["meshes"]) > 1) + item["cut"],
+                _code(item["placement"]) + f" on mesh {item['mesh']}" * (len(plan["meshes"]) > 1) + cut,
                 f"{item['local_shape']}, {byte_size(item['local_bytes'])}",
             )
-            for name, count, item in _repeats(items, "dtype", "shape", "placement", "mesh", "cut")
+            for name, count, (item, cut) in _repeats(items, lambda pair: (look(pair[0]), pair[1]))
         )
         return _table(("Tensor", "Count", "Type", "Placement", "Largest share"), rows)
 
@@ -139,7 +141,8 @@ class _Report:
                 remarks += f"; axis {axis} is cut " + (f"into {', '.join(held)}" if is_short else "in many pieces")
         return remarks
 
-    def _moves(self, moves: Sequence[Json]) -> str:
+    def _moves(self, moves: Sequence[Move]) -> str:
+        look = itemgetter("kind", "mesh_axes", "before", "after", "sent_bytes", "seconds")
         rows = (
             (
                 move["kind"],
@@ -148,10 +151,10 @@ class _Report:
                 ", ".join(map(_code, move["mesh_axes"])),
                 f"{_code(move['before'])} to {_code(move['after'])}",
                 byte_size(move["sent_bytes"]),
-                duration(move["seconds"]),
+                format_seconds(move["seconds"]),
                 self._sentence(move["why"]),
             )
-            for name, count, move in _repeats(moves, "kind", "mesh_axes", "before", "after", "sent_bytes", "seconds")
+            for name, count, move in _repeats(((move["tensor"], move) for move in moves), look)
         )
         head = ("Kind", "Tensor", "Count", "Over", "Change", "Each sends", "Each takes", "Cause of the first")
         return _table(head, rows) if moves else ""

@@ -1,8 +1,9 @@
 """What an export starts from, and what it gives."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from axiscope.documents.plans import Plan
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.sharding.partition import Partition
@@ -13,7 +14,7 @@ class Subject(NamedTuple):
     meshes: tuple[DeviceMesh, ...]
     partition: Partition
     has_targets: bool  # whether any op runs elsewhere than on `llvm`
-    document: Callable[[], dict[str, Any]]  # `Plan.to_json`
+    document: Callable[[], Plan]  # `Plan.to_json`
 
     @property
     def layout_note(self) -> str:

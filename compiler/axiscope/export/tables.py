@@ -10,7 +10,7 @@ from typing import Protocol
 
 from axiscope.export.blocks import MAX_PIECES, Blocks
 from axiscope.export.subject import Subject
-from axiscope.export.text import listed, pattern_of, printable, quoted
+from axiscope.export.text import key_of, listed, printable, quoted
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
@@ -76,7 +76,7 @@ class Tables:
         self._graph, self._tensors = subject.program.graph, subject.partition.tensors
         self._groups: dict[str, list[Node]] = {}
         for node in self._graph.nodes:
-            self._groups.setdefault(pattern_of(node.name), []).append(node)
+            self._groups.setdefault(key_of(node.name), []).append(node)
         self._parameters = [*self._graph.with_role("input"), *self._graph.with_role("weight")]
         self._computed = {step.node: step for step in subject.partition.program.steps if step.choice}
         self._find_constraints()
@@ -95,13 +95,13 @@ class Tables:
             elif is_sent or (step.exchange and step.operands[0] in moved):
                 moved.add(step)
         self._moved_operands = {
-            (pattern_of(node.name), position)
+            (key_of(node.name), position)
             for node, step in self._computed.items()
             for position, operand in enumerate(step.operands)
             if operand in moved
         }
         pinned = (*partition.annotations, *self._finished_by, *(step.node for step in moved), *self._graph.outputs)
-        self._pinned = {pattern_of(node.name) for node in pinned}
+        self._pinned = {key_of(node.name) for node in pinned}
 
     @property
     def has_reorderings(self) -> bool:
@@ -160,14 +160,14 @@ class Tables:
         return f"{self._framework.spell(self._tensors[node], True)},  # {list(node.type.shape)}"
 
     def _activation(self, node: Node) -> str | None:
-        if node.role in ("input", "weight") or pattern_of(node.name) not in self._pinned:
+        if node.role in ("input", "weight") or key_of(node.name) not in self._pinned:
             return None
         steps = ", then ".join([node.op, *self._finished_by.get(node, ())])
         return f"{self._framework.spell(self._tensors[node], False)},  # {list(node.type.shape)} {steps}"
 
     def _operands(self, node: Node) -> str | None:
         operands = enumerate(self._computed[node].operands if node in self._computed else ())
-        moved = {at: step for at, step in operands if (pattern_of(node.name), at) in self._moved_operands}
+        moved = {at: step for at, step in operands if (key_of(node.name), at) in self._moved_operands}
         entries = (
             f"{at}: {self._framework.spell(step.tensor, step.tensor.mesh != self._tensors[step.node].mesh)}"
             for at, step in moved.items()
@@ -176,7 +176,7 @@ class Tables:
         return f"{{{', '.join(entries)}}},  # {names}" if moved else None
 
     def _shown(self, node: Node) -> str:
-        pattern = pattern_of(node.name)
+        pattern = key_of(node.name)
         return printable(pattern if len(self._groups[pattern]) >= _FEWEST_FOLDED else node.name)
 
     def _stage(self, node: Node) -> str | None:
@@ -197,7 +197,7 @@ class Tables:
 
     def _folded(self, entry_of: Callable[[Node], str | None], nodes: Sequence[Node] | None = None) -> Iterable[str]:
         """Names that differ in their first number share the commonest of their entries, and the rest stand alone."""
-        for pattern in dict.fromkeys(pattern_of(node.name) for node in nodes or self._graph.nodes):
+        for pattern in dict.fromkeys(key_of(node.name) for node in nodes or self._graph.nodes):
             entries = {node.name: entry_of(node) for node in self._groups[pattern]}
             ((usual, count),) = Counter(entries.values()).most_common(1)
             if count < _FEWEST_FOLDED or pattern in entries:

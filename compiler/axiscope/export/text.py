@@ -27,8 +27,8 @@ def comments(title: str, notes: Iterable[str]) -> str:
     return "\n".join([f"# {title}", "#", *items, ""])
 
 
-def pattern_of(name: str) -> str:
-    """With `*` for its first number, which in a model counts the layers."""
+def key_of(name: str) -> str:
+    """With `*` for its first number. Exported files fold names so, since their own code must do it to look one up."""
     return re.sub("[0-9]+", "*", name, count=1)
 
 
@@ -36,7 +36,7 @@ def listed(names: Iterable[str]) -> str:
     """A few of the names, for a sentence."""
     groups: dict[str, set[str]] = {}
     for name in names:
-        groups.setdefault(pattern_of(name), set()).add(name)
+        groups.setdefault(key_of(name), set()).add(name)
     words = [f"`{pattern if len(group) > 1 else group.pop()}`" for pattern, group in groups.items()]
     if len(words) > _NAMES_SHOWN + 1:
         words[_NAMES_SHOWN:] = [f"{len(words) - _NAMES_SHOWN} more"]

@@ -6,8 +6,9 @@ equally many whole heads on each device, and the only collectives are the all-re
 
 from axiscope.export.blocks import blocks_of, chunks, even_chunks
 from axiscope.export.subject import Subject
-from axiscope.export.text import pattern_of, quoted
+from axiscope.export.text import quoted
 from axiscope.ir.graph import Node
+from axiscope.ir.layers import family_of
 
 # The axis that each style splits, by the last part of the module's name.
 _STYLES = {
@@ -55,8 +56,8 @@ def _styles(subject: Subject) -> dict[str, str]:
                 raise _MisfitError(f"no style splits axis {split} of `{name}`")
             if style is not None and role == "weight":
                 style = _WHOLE if split is None else style
-                if styles.setdefault(pattern_of(module), style) != style:
-                    raise _MisfitError(f"the layers split `{pattern_of(name)}` differently")
+                if styles.setdefault(family_of(module), style) != style:
+                    raise _MisfitError(f"the layers split `{family_of(name)}` differently")
     return styles
 
 
@@ -78,7 +79,7 @@ def _check_collectives(subject: Subject, styles: dict[str, str]) -> None:
             raise _MisfitError(f"only some of the projections in `{_block_of(module)}` are split")
     # What each op computes is compared, since an annotation can split an activation at no cost.
     for step in subject.partition.program.steps:
-        node, module = step.node, pattern_of(".".join(step.node.scope))
+        node, module = step.node, family_of(".".join(step.node.scope))
         if step.exchange and step.exchange.kind != "slice":
             ends_block = step.exchange.kind == "all_reduce" and styles.get(module) in ("rowwise", "embedding_rowwise")
             if not (ends_block or (node.name == "logits" and step.exchange.kind == "all_gather")):

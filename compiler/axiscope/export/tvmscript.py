@@ -13,10 +13,11 @@ from typing import NamedTuple
 from axiscope.errors import AxiscopeError
 from axiscope.export.blocks import blocks_of, counts_of, even_chunks, splitting
 from axiscope.export.subject import Export, Subject
-from axiscope.export.text import comments, listed, pattern_of
+from axiscope.export.text import comments, listed
 from axiscope.frontends.script import read_script
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.graph import Annotation, Graph, Node, Program
+from axiscope.ir.layers import family_of
 from axiscope.ir.names import Names
 from axiscope.ir.placement import Placement
 from axiscope.ir.printer import ScriptPrinter
@@ -119,7 +120,7 @@ def _described(moves: Counter[_Move]) -> Iterator[str]:
     """Equal layers share a description."""
     alike: dict[_Move, list[str]] = {}
     for move in moves.elements():
-        alike.setdefault(move._replace(tensor=pattern_of(move.tensor)), []).append(move.tensor)
+        alike.setdefault(move._replace(tensor=family_of(move.tensor)), []).append(move.tensor)
     for move, names in alike.items():
         tensors = ", ".join(f"`{name}`" for name in dict.fromkeys(names))
         times = f", {len(names)} in all" if names[1:] else ""

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
+from axiscope.documents.plans import Model
+from axiscope.documents.runs import NextToken
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
@@ -95,7 +97,7 @@ class LanguageModel(Protocol):
     def has_weights(self) -> bool:
         """False for a bare config, whose stored weights are seeded random numbers."""
 
-    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> dict[str, Any]:
+    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> Model:
         """The plan's `model`."""
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
@@ -104,7 +106,7 @@ class LanguageModel(Protocol):
     def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
         """The inputs that hold a prompt, and the position of its last token."""
 
-    def next_tokens(self, logits: Array) -> list[dict[str, Any]]:
+    def next_tokens(self, logits: Array) -> list[NextToken]:
         """The likeliest tokens, from the logits of one position."""
 
 

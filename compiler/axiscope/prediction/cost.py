@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from axiscope.documents.hardware import Hardware
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.expression import INDEX
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array, TensorType
-from axiscope.prediction.hardware import Hardware
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loops import Choice, Splits
 from axiscope.sharding.redistribute import Exchange

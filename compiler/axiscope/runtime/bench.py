@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Const, checks_in
 from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
@@ -19,10 +20,9 @@ from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, Site
 from axiscope.runtime.executor import Executor
 from axiscope.runtime.processors import Processors
-from axiscope.runtime.timeline import Event
 from axiscope.runtime.tolerances import TOLERANCES, compare
-from axiscope.sharding.reasons import byte_size
 from axiscope.system.machine import HOST_MEMORY, available_cores
+from axiscope.system.wording import byte_size
 from axiscope.targets.backend import Buffer, Workload
 from axiscope.targets.target import Target
 
@@ -53,7 +53,7 @@ class Timed:
     def _run(self) -> float:
         events: list[Event] = []
         self._executor.run(events)
-        return sum(event.seconds for event in events if event.kind == "kernel")
+        return sum(event["seconds"] for event in events if event["kind"] == "kernel")
 
     def result(self) -> Array:
         self._executor.run()

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from axiscope.documents.parts import Json
+from axiscope.documents.runs import Difference, Output, RunReport
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Load
 from axiscope.ir.graph import Graph, Node, Program
@@ -29,16 +31,15 @@ _DRIFTED = (
     "Every step is within its tolerance, but 16-bit rounding grows through this program, and the outputs have drifted "
     "further than that from a reference that does its own rounding. To compare them end to end, use float32."
 )
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Report:
     arrays: dict[str, Array]
-    _summary: Json
+    _summary: RunReport
 
-    def to_json(self) -> Json:
-        return dict(self._summary)
+    def to_json(self) -> RunReport:
+        return self._summary.copy()
 
     def chrome_trace(self) -> Json:
         """The timeline, for Perfetto or chrome://tracing."""
@@ -112,7 +113,7 @@ class Check:
             notes.append(_DRIFTED)
         suspects = steps or ({} if matches or _has_halves(self._sharded) else self._watched(arrays, notes, progress))
         targets = list(dict.fromkeys(step.target for step in self._sharded.steps if step.choice)) or ["llvm"]
-        summary = {
+        summary: RunReport = {
             "matches": matches,
             "comparison": "steps" if steps else "outputs",
             "max_error": _finite(max((error for error, _ in errors), default=0.0)),
@@ -133,7 +134,7 @@ class Check:
             ],
             "next_tokens": model.next_tokens(results[0][0, last]) if model and encoded else None,
             "notes": notes,
-            "timeline": {"label": self._label(run, targets), "events": [event._asdict() for event in events]},
+            "timeline": {"label": self._label(run, targets), "events": events},
         }
         return Report({node.name: result for node, result in zip(graph.outputs, results, strict=True)}, summary)
 
@@ -208,15 +209,15 @@ class Check:
         )
 
 
-def _first_difference(distances: Mapping[Node, Distance]) -> Json | None:
+def _first_difference(distances: Mapping[Node, Distance]) -> Difference | None:
     for node, distance in distances.items():
         if not distance.matches:
-            place = {"tensor": node.name, "op": node.op, "line": node.span.line if node.span else None}
-            return place | {"max_error": _finite(distance.error), "tolerance": distance.allowed}
+            line, error = node.span.line if node.span else None, _finite(distance.error)
+            return {"tensor": node.name, "op": node.op, "line": line, "max_error": error, "tolerance": distance.allowed}
     return None
 
 
-def _output(node: Node, result: Array, distance: Distance, drift: Distance, is_sound: bool) -> Json:
+def _output(node: Node, result: Array, distance: Distance, drift: Distance, is_sound: bool) -> Output:
     """After a wrong step no output counts as matching, however close it has come."""
     return {
         "name": node.name,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.types import DTYPES, Array, Shape
@@ -20,11 +21,10 @@ from axiscope.runtime.executor import Executor, arrays_of
 from axiscope.runtime.inputs import bind_inputs, parameters
 from axiscope.runtime.loader import ShardFolder, ShardLoader
 from axiscope.runtime.processors import Processors
-from axiscope.runtime.timeline import Event
 from axiscope.sharding.legalize import ShardedProgram, verify_sharded
 from axiscope.sharding.loads import Loader
-from axiscope.sharding.reasons import byte_size
 from axiscope.system.machine import HOST_MEMORY, available_cores
+from axiscope.system.wording import byte_size
 from axiscope.targets.backend import Buffer
 
 MAX_THREADS = 1024

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import checks_in
 from axiscope.ir.types import Array, TensorType
@@ -24,7 +25,6 @@ from axiscope.runtime.executable import (
 )
 from axiscope.runtime.memory import allocate, allocate_together, plan_arena, plan_blocks, view
 from axiscope.runtime.processors import Processors
-from axiscope.runtime.timeline import Event
 from axiscope.targets.backend import Buffer, Device, IndexFault, Region
 
 
@@ -149,15 +149,15 @@ class Executor:
             case _Stage(launches):
                 starts = itertools.accumulate(seconds, initial=start)
                 for (name, (target, device), *_), begin, took in zip(launches, starts, seconds, strict=False):
-                    yield Event(device, str(target), "kernel", name, name.removesuffix(HELPER), begin, took)
+                    yield _event(device, str(target), "kernel", name, name.removesuffix(HELPER), begin, took)
             case Copy(name, (target, device), is_upload=is_upload):
                 label = f"{name} {'to' if is_upload else 'from'} {target}"
-                yield Event(device, str(target), "transfer", label, name, start, seconds[0])
+                yield _event(device, str(target), "transfer", label, name, start, seconds[0])
             case Communicate(step, exchange, sources, results) if exchange.kind != "slice":
                 sides = ((exchange.before, sources), (exchange.after, results))
                 kind, name = "transfer" if exchange.kind == "transfer" else "collective", step.node.name
                 for device in sorted({tensor.mesh.devices[position] for tensor, held in sides for position in held}):
-                    yield Event(device, step.target, kind, f"{exchange.kind} {name}", name, start, seconds[0])
+                    yield _event(device, step.target, kind, f"{exchange.kind} {name}", name, start, seconds[0])
 
 
 def _out_of_range(launch: Launch) -> AxiscopeError:
@@ -165,3 +165,7 @@ def _out_of_range(launch: Launch) -> AxiscopeError:
     checking = ((node.name, node.span) for node in nodes if node.form and checks_in(node.form.body))
     name, span = next(checking, (launch.name, None))
     return AxiscopeError(f"`{name}` was given an index that is out of range.", *(span or ()))
+
+
+def _event(device: int, target: str, kind: str, name: str, tensor: str, start: float, seconds: float) -> Event:
+    return Event(device=device, target=target, kind=kind, name=name, tensor=tensor, start=start, seconds=seconds)

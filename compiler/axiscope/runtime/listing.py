@@ -1,7 +1,6 @@
 """The kernels of a program, for reading and for timing."""
 
-from typing import Any
-
+from axiscope.documents import runs
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.runtime.assembly import implementations
 from axiscope.runtime.bench import LONG_SECONDS, Bench, BusyError, Timed, duel, race, refuse_if_too_slow
@@ -30,8 +29,8 @@ def distinct_kernels(executable: Executable) -> dict[str, list[Launch]]:
     return named
 
 
-def list_kernels(executable: Executable) -> list[dict[str, Any]]:
-    kernels = []
+def list_kernels(executable: Executable) -> list[runs.Kernel]:
+    kernels: list[runs.Kernel] = []
     for name, same in distinct_kernels(executable).items():
         first, target = same[0], same[0].site.target
         nodes = [step.node for step in first.group.steps]
@@ -56,7 +55,7 @@ def list_kernels(executable: Executable) -> list[dict[str, Any]]:
     return kernels
 
 
-def time_kernel(executable: Executable, name: str, edited: Trace | None = None) -> list[dict[str, Any]]:
+def time_kernel(executable: Executable, name: str, edited: Trace | None = None) -> list[runs.Timing]:
     """The median time of each implementation that suits a kernel, or of the chosen one and an edited schedule.
 
     A tuning record that proves slower than the default is deleted.
@@ -69,9 +68,7 @@ def time_kernel(executable: Executable, name: str, edited: Trace | None = None) 
     rivals = implementations(target, workload)
     if edited is not None:
         rivals = {launch.implementation: rivals[launch.implementation], EDITED: target.backend.replay(workload, edited)}
-    rows: dict[str, dict[str, Any]] = {
-        each: {"implementation": each, "seconds": None, "error": None} for each in rivals
-    }
+    rows: dict[str, runs.Timing] = {each: {"implementation": each, "seconds": None, "error": None} for each in rivals}
     with Bench(target, workload) as bench:
         compiled = {}
         for each, schedule in rivals.items():
@@ -80,17 +77,16 @@ def time_kernel(executable: Executable, name: str, edited: Trace | None = None) 
                 compiled[each] = bench.compile(schedule)
             except AxiscopeError as error:
                 rows[each]["error"] = error.message
-        for each, seconds in zip(compiled, _medians(list(compiled.values())), strict=True):
+        medians = dict(zip(compiled, _medians(list(compiled.values())), strict=True))
+        for each, seconds in medians.items():
             rows[each]["seconds"] = seconds
         if compiled.keys() >= {EDITED, launch.implementation}:
             rows[EDITED]["code"] = _code(target, target.backend.kernels(rivals[EDITED])[-1])
             if not bench.agree(compiled[EDITED], compiled[launch.implementation]):
-                rows[EDITED] |= {
-                    "seconds": None,
-                    "error": f"Its numbers differ from those of `{launch.implementation}`.",
-                }
+                rows[EDITED]["seconds"] = None
+                rows[EDITED]["error"] = f"Its numbers differ from those of `{launch.implementation}`."
         default = next((each for each in launch.offered if each != TUNED), TUNED)
-        is_behind = compiled.keys() >= {TUNED, default} and rows[TUNED]["seconds"] > rows[default]["seconds"]
+        is_behind = compiled.keys() >= {TUNED, default} and medians[TUNED] > medians[default]
         if is_behind and _always_loses(compiled[TUNED], compiled[default]):
             delete_record(target, workload)
             rows[TUNED]["error"] = f"It lost to `{default}` in every race, so its tuning record was deleted."

@@ -1,20 +1,10 @@
 """What each device did during a run, and when."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from axiscope.documents.parts import Json
+from axiscope.documents.runs import Timeline
 
 
-class Event(NamedTuple):
-    device: int
-    target: str
-    kind: str  # "kernel", "collective" or "transfer"
-    name: str
-    tensor: str
-    start: float  # seconds since the run began
-    seconds: float
-
-
-def chrome_trace(timeline: Mapping[str, Any]) -> dict[str, Any]:
+def chrome_trace(timeline: Timeline) -> Json:
     """A report's `timeline` in the Trace Event format, which Perfetto and chrome://tracing open."""
     events = timeline["events"]
     targets = {target: number for number, target in enumerate(dict.fromkeys(event["target"] for event in events))}

@@ -3,11 +3,13 @@
 import copy
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from axiscope.sharding.reasons import byte_size, lower_bound
+from axiscope.documents.parts import Json
+from axiscope.documents.searches import FoundPlan, SearchReport
+from axiscope.sharding.reasons import lower_bound
+from axiscope.system.wording import byte_size
 
-Json = dict[str, Any]
 SAME_TIME = 1e-6
 
 
@@ -20,22 +22,22 @@ class Findings:
     def __init__(self, request: Mapping[str, Any], limit: float, chooses_mesh: bool) -> None:
         self._request, self._limit, self._chooses_mesh = copy.deepcopy(dict(request)), limit, chooses_mesh
         self._start = time.monotonic()
-        self.points: list[Json] = []
+        self.points: list[FoundPlan] = []
         self.bounds: list[float] = []  # for each mesh, a time that no plan within the limit beats
         self.stopped_on_time = False
         self.unpriced: list[str] = []
 
-    def add(self, point: Json) -> None:
-        if not any(all(point[key] == other[key] for key in ("mesh", "shard")) for other in self.points):
-            self.points.append(point | {"fits": point["peak_bytes"] <= self._limit})
+    def add(self, point: FoundPlan) -> None:
+        if not any((point["mesh"], point["shard"]) == (other["mesh"], other["shard"]) for other in self.points):
+            self.points.append(point)
 
-    def best(self) -> Json | None:
+    def best(self) -> FoundPlan | None:
         """Of equally fast plans, the first: it has the simpler mesh."""
         fitting = [point for point in self.points if point["fits"]]
         least = min((point["seconds"] for point in fitting), default=0)
         return next((point for point in fitting if point["seconds"] <= least * (1 + SAME_TIME)), None)
 
-    def report(self, share: float, stage: str) -> Json:
+    def report(self, share: float, stage: str) -> SearchReport:
         best, is_finished = self.best(), share == 1
         least = min(point["peak_bytes"] for point in self.points) if is_finished and not best else None
         return {
@@ -44,8 +46,8 @@ class Findings:
             "stage": stage,
             "seconds": time.monotonic() - self._start,
             "memory_limit": self._limit,
-            "request": best and self._filled_in(best),
-            "best": best and self.points.index(best),
+            "request": self._filled_in(best) if best else None,
+            "best": self.points.index(best) if best else None,
             "refusal": None if least is None else self._refusal(least),
             "least_memory_bytes": least,
             "stopped_on_time": self.stopped_on_time,
@@ -54,15 +56,15 @@ class Findings:
             "notes": self._notes(best) if is_finished and best else [],
         }
 
-    def _filled_in(self, point: Json) -> Json:
+    def _filled_in(self, point: FoundPlan) -> Json:
         """Rules that were given as a list of pairs stay one."""
 
-        def like_given(field: str) -> Any:
+        def like_given(field: Literal["mesh", "shard"]) -> Any:
             is_list = isinstance(self._request.get(field), list | tuple)
             return copy.deepcopy(point[field]) if is_list else dict(point[field])
 
-        fields = ("mesh", "shard") if self._chooses_mesh else ("shard",)
-        return copy.deepcopy(self._request) | {field: like_given(field) for field in fields}
+        mesh = {"mesh": like_given("mesh")} if self._chooses_mesh else {}
+        return copy.deepcopy(self._request) | mesh | {"shard": like_given("shard")}
 
     def _refusal(self, least: int) -> str:
         kept = " with your rules" if self._request.get("shard") and not self._chooses_mesh else ""
@@ -72,7 +74,7 @@ class Findings:
             f"The least memory {found} is {byte_size(least)} ({least:,} bytes)."
         )
 
-    def _notes(self, best: Json) -> list[str]:
+    def _notes(self, best: FoundPlan) -> list[str]:
         notes = [lower_bound(self.unpriced)] if self.unpriced else []
         if self._chooses_mesh and self._request.get("shard"):
             notes.append("Your rules were set aside, since they are for one mesh.")

@@ -16,12 +16,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from axiscope.documents.hardware import Hardware
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
 from axiscope.prediction.cost import ALIASING, exchange_seconds, op_cost
-from axiscope.prediction.hardware import Hardware
 from axiscope.search.integer_program import IntegerProgram, Terms, each
 from axiscope.search.memory import Fetch, Holding, Holdings, bound_peak
 from axiscope.search.options import Options, loops_taken

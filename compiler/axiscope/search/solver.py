@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from axiscope.documents.hardware import Hardware
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.prediction.cost import ALIASING, device_costs, step_cost
-from axiscope.prediction.hardware import Hardware
 from axiscope.search.formulation import Formulation
 from axiscope.search.integer_program import Goal
 from axiscope.search.options import Options, Turn

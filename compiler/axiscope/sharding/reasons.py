@@ -11,22 +11,13 @@ from axiscope.sharding.legalize import Step
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.structure import TensorAxis
+from axiscope.system.wording import byte_size
 
 REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
 _SHOWN_HOPS = 4
 _SHOWN_OPS = 8
 # Asking for the whole of one of these is how sequence parallelism and full sharding say where to gather.
 _GATHERING_POINTS = ("nn.layer_norm", "nn.rms_norm", "permute_dims")
-
-
-def byte_size(count: int) -> str:
-    power = min(max(count.bit_length() - 1, 0) // 10, 4)
-    return f"{count / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
-
-
-def duration(seconds: float) -> str:
-    scale, unit = next((pair for pair in ((1, "s"), (1e-3, "ms"), (1e-6, "µs")) if seconds >= pair[0]), (1e-9, "ns"))
-    return f"{seconds / scale:,.0f} {unit}" if seconds >= 100 * scale else f"{seconds / scale:.3g} {unit}"
 
 
 def _sentence(text: str) -> str:

@@ -18,8 +18,8 @@ from axiscope.sharding.legalize import Step
 from axiscope.sharding.loads import Loader, weight_load
 from axiscope.sharding.local_view import indices_of, local_form
 from axiscope.sharding.partition import Partition
-from axiscope.sharding.reasons import byte_size
 from axiscope.sharding.redistribute import Exchange
+from axiscope.system.wording import byte_size
 
 _CALLS = {
     "all_reduce": "ccl.allreduce",

@@ -9,9 +9,10 @@ from axiscope.ir.placement import Entry, Placement
 from axiscope.sharding.annotations import Rules, annotated_by, calls_on, describe
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.partition import Partition, Partitioner
-from axiscope.sharding.reasons import Reasons, byte_size, duration
+from axiscope.sharding.reasons import Reasons
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.volume import fullest
+from axiscope.system.wording import byte_size, format_seconds
 
 # Trials plan the whole program again, so large programs and meshes of many axes get fewer.
 TRIAL_TENSORS = 6000
@@ -54,7 +55,8 @@ def suggest(
 def _timing(sooner: float) -> str:
     if abs(sooner) < 1e-12:
         return "The predicted time stays the same."
-    return f"{'The predicted time falls' if sooner > 0 else 'But the predicted time rises'} by {duration(abs(sooner))}."
+    change = "The predicted time falls" if sooner > 0 else "But the predicted time rises"
+    return f"{change} by {format_seconds(abs(sooner))}."
 
 
 def _trials(program: Program, partition: Partition) -> dict[tuple[str, Placement], tuple[Node, Entry]]:

@@ -23,6 +23,12 @@ def format_bytes(amount: float) -> str:
     return _scaled(amount, 1024, BYTE_UNITS)
 
 
+def byte_size(amount: int) -> str:
+    """With one more digit than `format_bytes`, for sentences in which two close sizes must differ."""
+    size, name = unit_for(amount, 1024, BYTE_UNITS)
+    return f"{amount / size:.4g} {name}"
+
+
 def format_decimal(amount: float, unit: str) -> str:
     """In powers of ten, as hardware is sold."""
     return _scaled(amount, 1000, [prefix + unit for prefix in ("", "k", "M", "G", "T", "P", "E")])
@@ -48,11 +54,6 @@ def shorten(text: str, length: int) -> str:
 def move_title(move: dict[str, Any]) -> str:
     kind: str = move["kind"].replace("_", "-")
     return f"{kind} over {', '.join(move['mesh_axes'])}" if move["mesh_axes"] else kind
-
-
-def hardware_name(plan: dict[str, Any]) -> str:
-    name: str = plan["hardware"]["name"]
-    return {"h100": "H100", "a100": "A100", "tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(name, name)
 
 
 def is_layer(scope: str) -> bool:

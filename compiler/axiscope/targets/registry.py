@@ -3,8 +3,9 @@
 import contextlib
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import cast
 
+from axiscope.documents.runs import Device, Devices
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.targets.backend import Backend
 
@@ -49,14 +50,15 @@ def backends_with_key(key: str) -> list[Backend]:
     return [backend_of(key)]
 
 
-def attached_devices() -> dict[str, list[dict[str, Any]]]:
+def attached_devices() -> Devices:
     """What is really there, and why each other target cannot run. This loads every driver."""
-    devices, unavailable = [], []
+    found: Devices = {"devices": [], "unavailable": []}
     for name in registered():
         try:
             backend = backend_of(name)
             for number, device in enumerate(backend.attached()):
-                devices.append({"target": f"{name}:{number}" if backend.has_own_memory else name, **device})
+                target = f"{name}:{number}" if backend.has_own_memory else name
+                found["devices"].append(cast(Device, {"target": target, **device}))
         except AxiscopeError as error:
-            unavailable.append({"target": name, "reason": error.message})
-    return {"devices": devices, "unavailable": unavailable}
+            found["unavailable"].append({"target": name, "reason": error.message})
+    return found

@@ -4,8 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from axiscope.documents.searches import TuningStage
 from axiscope.errors import AxiscopeError
 
 Item = TypeVar("Item")
@@ -35,7 +36,7 @@ class Funnel:
         finally:
             stage.seconds += time.perf_counter() - start
 
-    def to_json(self) -> list[dict[str, Any]]:
+    def to_json(self) -> list[TuningStage]:
         return [
             {
                 "name": name,

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
+from axiscope.documents.searches import Best, TunedKernel, TuningReport
 from axiscope.errors import AxiscopeError
 from axiscope.kernels.attention import useful_flops
 from axiscope.runtime.bench import BUSY, BusyError, refuse_if_too_large
@@ -20,7 +20,6 @@ from axiscope.tuning.evolution import SAMPLE, Evolution
 from axiscope.tuning.funnel import Funnel
 from axiscope.tuning.measuring import Measurer, Task
 
-Json = dict[str, Any]
 ROUND = 8
 FAILED = 100.0  # the ratio that the cost model learns for a candidate with none
 WORTH_STORING = 0.99  # of the best confirmed time so far
@@ -41,7 +40,7 @@ class _Kernel:
     trace: Trace | None = None
     overridden_by: str | None = None  # the implementation that a strategy puts before the winner
     unreviewed: Trace | None = None  # an earlier winner, until it has been raced on free cores
-    history: list[float | None] = field(default_factory=list)  # each trial's ratio
+    history: dict[int, float | None] = field(default_factory=dict)  # the ratio of each trial, by its number
     is_used_up: bool = False
 
     @property
@@ -59,18 +58,19 @@ class _Kernel:
 class Tuner:
     """Run it under the strategies that the executable was made with, since it asks them whether winners are used."""
 
-    def __init__(self, executable: Executable, trials: int, progress: Callable[[Json], None]) -> None:
+    def __init__(self, executable: Executable, trials: int, progress: Callable[[TuningReport], None]) -> None:
         if type(trials) is not int or not 1 <= trials <= MAX_TRIALS:
             raise AxiscopeError(f"`trials` is a whole number from 1 to {MAX_TRIALS:,}.")
         self._budget, self._progress, self._start = trials, progress, time.perf_counter()
         self._notes: dict[str, None] = {}
+        self._best: list[Best] = []
         self._kernels = _tunable(executable)
         checks = (check.name for kernel in self._kernels for check in kernel.space.postprocessors)
         self._funnel = Funnel([SAMPLE, *checks, MEASURE, CONFIRM])
         for seed, kernel in enumerate(self._kernels):
             kernel.search = Evolution(kernel.space, self._funnel, seed)
 
-    def run(self) -> Json:
+    def run(self) -> TuningReport:
         if not self._kernels:
             self._notes["No kernel of this plan has schedules to choose from."] = None
         with contextlib.closing(Measurer(self._budget)) as self._measurer:
@@ -153,7 +153,7 @@ class Tuner:
             self._funnel.stages[MEASURE].seconds += time.perf_counter() - start
         for genes, trace in proposals:
             ask = partial(self._measurer.ask, kernel.task("trial", trace), kernel.limit_seconds)
-            kernel.history.append(ratio := self._funnel.attempt(MEASURE, ask))
+            ratio = kernel.history[self._trials + 1] = self._funnel.attempt(MEASURE, ask)
             kernel.search.learn(genes, ratio or FAILED)
             measured += [(ratio, trace)] if ratio else []
             self._progress(self.report())
@@ -179,15 +179,21 @@ class Tuner:
             raise AxiscopeError("It was not faster in every later race.")
         self._crown(kernel, trace, ratio)
 
-    def report(self, is_finished: bool = False) -> Json:
+    def report(self, is_finished: bool = False) -> TuningReport:
         before = sum(kernel.weight for kernel in self._kernels)
+        after = sum(kernel.weight * kernel.ratio for kernel in self._kernels)
+        if not self._trials:  # the total still grows as each default is timed
+            self._best.clear()
+        if not self._best or after != self._best[-1]["seconds"]:
+            self._best.append({"trial": self._trials, "seconds": after})
         return {
             "finished": is_finished,
             "trials": self._trials,
             "budget": self._budget,
             "seconds": time.perf_counter() - self._start,
             "before_seconds": before,
-            "after_seconds": sum(kernel.weight * kernel.ratio for kernel in self._kernels),
+            "after_seconds": after,
+            "best_so_far": list(self._best),
             "kernels": [_row(kernel, before) for kernel in sorted(self._kernels, key=lambda kernel: -kernel.weight)],
             "stages": self._funnel.to_json(),
             "notes": [*self._notes, *(note for kernel in self._kernels for note in _notes_of(kernel))],
@@ -226,7 +232,7 @@ def _notes_of(kernel: _Kernel) -> Iterator[str]:
         )
 
 
-def _row(kernel: _Kernel, total: float) -> Json:
+def _row(kernel: _Kernel, total: float) -> TunedKernel:
     form, default = kernel.launch.workload.form, kernel.default_seconds
     return {
         "name": kernel.name,
@@ -238,8 +244,9 @@ def _row(kernel: _Kernel, total: float) -> Json:
         "bytes": sum(type.bytes for type in (form.result, *form.operands)),
         "before_seconds": default,
         "after_seconds": default and default * kernel.ratio,
-        "trial_seconds": [ratio and default and ratio * default for ratio in kernel.history],
-        "trace": kernel.trace and list(map(list, kernel.trace)),
-        "schedule": kernel.trace and trace_text(kernel.trace),
+        "trial_seconds": [ratio and default and ratio * default for ratio in kernel.history.values()],
+        "trial_numbers": list(kernel.history),
+        "trace": None if kernel.trace is None else list(map(list, kernel.trace)),
+        "schedule": None if kernel.trace is None else trace_text(kernel.trace),
         "overridden_by": kernel.overridden_by,
     }

@@ -11,9 +11,9 @@ from typing import Any
 
 from plotly import graph_objects
 
+from axiscope.documents.parts import Json as Json
+from axiscope.documents.plans import Move, Plan
 from axiscope.system.wording import shorten
-
-Json = dict[str, Any]
 
 BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
 OKABE_ITO = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION)
@@ -31,6 +31,16 @@ def hover_text(heading: str, *lines: str) -> str:
     """Lines are kept short enough for a phone."""
     first, *rest = (escape(shorten(line, 44)) for line in (heading, *lines) if line)
     return "<br>".join([f"<b>{first}</b>", *rest])
+
+
+def move_title(move: Move) -> str:
+    kind = move["kind"].replace("_", "-")
+    return f"{kind} over {', '.join(move['mesh_axes'])}" if move["mesh_axes"] else kind
+
+
+def hardware_name(plan: Plan) -> str:
+    name: str = plan["hardware"]["name"]
+    return {"h100": "H100", "a100": "A100", "tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(name, name)
 
 
 def pick(tensor: str, kind: str = "op", op: str | None = None) -> Json:

@@ -4,17 +4,8 @@ from itertools import groupby
 
 from plotly import graph_objects
 
-from axiscope.system.wording import (
-    BYTE_UNITS,
-    count,
-    format_bytes,
-    format_decimal,
-    format_share,
-    hardware_name,
-    layer_path,
-    shorten,
-    unit_for,
-)
+from axiscope.documents.plans import Plan, Profile, StepCost
+from axiscope.system.wording import BYTE_UNITS, count, format_bytes, format_decimal, format_share, shorten, unit_for
 from axiscope_web.pictures.charts.figures import (
     GREY,
     OKABE_ITO,
@@ -22,6 +13,7 @@ from axiscope_web.pictures.charts.figures import (
     Json,
     escape,
     figure,
+    hardware_name,
     hover_text,
     pick,
     place_ticks,
@@ -32,7 +24,7 @@ MAX_CURVES = 5  # vermillion is kept for the capacity
 NAMED_STEPS = 16
 
 
-def memory_chart(plan: Json, profile: Json) -> Json:
+def memory_chart(plan: Plan, profile: Profile) -> Json:
     steps = profile["steps"]
     if not steps:
         return figure([], {}, title=TITLE, summary="The program computes nothing.", rows=[])
@@ -99,9 +91,9 @@ def memory_chart(plan: Json, profile: Json) -> Json:
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows, ranges=ranges, scale=scale)
 
 
-def _kind(step: Json) -> str:
+def _kind(step: StepCost) -> str:
     """The name of a step's collective or transfer, or nothing for an op."""
-    return "" if step["kind"] == "op" else str(step["kind"]).replace("_", "-")
+    return "" if step["kind"] == "op" else step["kind"].replace("_", "-")
 
 
 def _device_names(devices: list[int]) -> str:
@@ -112,13 +104,13 @@ def _device_names(devices: list[int]) -> str:
     return f"device{'s' if devices[1:] else ''} {spans}"
 
 
-def _ticks(plan: Json, steps: list[Json]) -> Json:
+def _ticks(plan: Plan, steps: list[StepCost]) -> Json:
     """Name every step of a short program, and the starts of a model's layers. Otherwise steps are numbered."""
     if len(steps) <= NAMED_STEPS:
         names = [_kind(step) or step["tensor"] for step in steps]
         return {"tickvals": list(range(1, len(steps) + 1)), "ticktext": [escape(shorten(name, 14)) for name in names]}
     starts: dict[tuple[str, ...], int] = {}
     for number, step in enumerate(steps, start=1):
-        starts.setdefault(layer_path(plan["tensors"][step["tensor"]]["scope"]), number)
+        starts.setdefault(tuple(plan["tensors"][step["tensor"]]["layer"]), number)
     layers = [(number, ".".join(path)) for path, number in starts.items() if path]
     return place_ticks(layers) if layers else {"title": {"text": "step"}}

@@ -5,17 +5,28 @@ from collections import defaultdict
 
 from plotly import graph_objects
 
-from axiscope.system.wording import format_bytes, format_decimal, format_seconds, format_share, hardware_name
-from axiscope_web.pictures.charts.figures import BLUE, GREY, ORANGE, Json, escape, figure, hover_text, pick
+from axiscope.documents.plans import Plan, Profile, StepCost
+from axiscope.system.wording import format_bytes, format_decimal, format_seconds, format_share
+from axiscope_web.pictures.charts.figures import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Json,
+    escape,
+    figure,
+    hardware_name,
+    hover_text,
+    pick,
+)
 
 TITLE = "Roofline"
 SERIES = {True: ("contractions", BLUE, "diamond"), False: ("other ops", ORANGE, "circle")}
 MAX_POINTS = 1000
 
 
-def roofline_chart(plan: Json, profile: Json) -> Json:
+def roofline_chart(plan: Plan, profile: Profile) -> Json:
     """Ops of one kind with equal work share a point, whose area follows their time."""
-    equal: dict[tuple[str, float, float], list[Json]] = defaultdict(list)
+    equal: dict[tuple[str, float, float], list[StepCost]] = defaultdict(list)
     for step in profile["steps"]:
         if step["kind"] == "op" and step["flops"] and step["bytes"] and step["seconds"]:
             equal[plan["tensors"][step["tensor"]]["op"], step["flops"], step["bytes"]].append(step)
@@ -90,23 +101,23 @@ def log_axis(title: str, low: float, high: float, prefixes: str) -> Json:
     return {"type": "log", "title": {"text": title}, "range": span, "tickvals": ticks, "ticktext": labels}
 
 
-def _seconds(steps: list[Json]) -> float:
+def _seconds(steps: list[StepCost]) -> float:
     return float(sum(step["seconds"] for step in steps))
 
 
-def _intensity(steps: list[Json]) -> float:
+def _intensity(steps: list[StepCost]) -> float:
     return float(steps[0]["flops"] / steps[0]["bytes"])
 
 
-def _speed(steps: list[Json]) -> float:
+def _speed(steps: list[StepCost]) -> float:
     return float(steps[0]["flops"] / steps[0]["seconds"])
 
 
-def _label(steps: list[Json]) -> str:
+def _label(steps: list[StepCost]) -> str:
     return str(steps[0]["tensor"]) + (f" and {len(steps) - 1:,} like it" if steps[1:] else "")
 
 
-def _describe(steps: list[Json]) -> str:
+def _describe(steps: list[StepCost]) -> str:
     step = steps[0]
     work = f"{format_decimal(step['flops'], 'FLOP')} on {format_bytes(step['bytes'])}"
     speed = (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from plotly import graph_objects
 
+from axiscope.documents.searches import FoundPlan, SearchReport
 from axiscope.system.wording import (
     BYTE_UNITS,
     TIME_UNITS,
@@ -24,7 +25,7 @@ FARTHEST_LIMIT = 16  # times the largest peak. A limit further off would squeeze
 WIDEST_LINEAR = 5
 
 
-def figure(report: Json) -> Json:
+def figure(report: SearchReport) -> Json:
     """Each shape of mesh has a trace, and each mark's `customdata` has its index in the report's `points`."""
     points, limit = report["points"], report["memory_limit"]
     if not points:
@@ -65,6 +66,7 @@ def figure(report: Json) -> Json:
     if report["best"] is not None:
         layout["annotations"] = [_label_best(*places[report["best"]], across, up)]
     summary = "Lower is faster, and further left needs less memory."
+    summary += " Each time is a lower bound." if report.get("unpriced") else ""
     if shows_limit:
         traces[:0] = _beyond(limit, across, up)
     else:
@@ -137,13 +139,13 @@ def _label_best(x: float, y: float, across: _Axis, up: _Axis) -> Json:
     }
 
 
-def _describe(point: Json) -> str:
+def _describe(point: FoundPlan) -> str:
     memory = f"{format_bytes(point['peak_bytes'])} at peak{'' if point['fits'] else ', over the limit'}"
     sent = f"{format_bytes(point['sent_bytes'])} sent"
     return hover_text(_mesh_name(point), format_seconds(point["seconds"]), memory, sent)
 
 
-def _mesh_name(point: Json) -> str:
+def _mesh_name(point: FoundPlan) -> str:
     return ", ".join(f"{name}={size}" for name, size in point["mesh"]) or "1 device"
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from plotly import graph_objects
 
+from axiscope.documents.runs import Event, Timeline
 from axiscope.system.wording import TIME_UNITS, count, format_seconds, unit_for
 from axiscope_web.pictures.charts.figures import (
     BLUE,
@@ -25,7 +26,7 @@ KERNEL_COLOURS = (BLUE, SKY, GREEN)
 MOVE_COLOURS = {"collective": PURPLE, "transfer": ORANGE}
 
 
-def timeline_chart(timeline: Json) -> Json:
+def timeline_chart(timeline: Timeline) -> Json:
     events = timeline["events"]
     if not events:
         return figure([], {}, title=TITLE, summary="The run had no kernel and no exchange.", rows=[])
@@ -34,7 +35,7 @@ def timeline_chart(timeline: Json) -> Json:
     scale = 1e9 / size
     row_of = {device: row for row, device in enumerate(sorted({event["device"] for event in events}))}
     bars = _merge(events, end)
-    series: dict[str, list[list[Json]]] = defaultdict(list)
+    series: dict[str, list[list[Event]]] = defaultdict(list)
     for bar in bars:
         series[_series(bar[0])].append(bar)
     targets = sorted(name for name in series if series[name][0][0]["kind"] == "kernel")
@@ -99,40 +100,40 @@ def timeline_chart(timeline: Json) -> Json:
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows)
 
 
-def _merge(events: list[Json], end: float) -> list[list[Json]]:
+def _merge(events: list[Event], end: float) -> list[list[Event]]:
     """A bar for each event. With too many, like events that start in one slot of time share a bar of their total."""
     bars, slots = [[event] for event in events], MAX_BARS
     while len(bars) > MAX_BARS and slots:
-        merged: dict[tuple[int, str, int], list[Json]] = defaultdict(list)
+        merged: dict[tuple[int, str, int], list[Event]] = defaultdict(list)
         for event in events:
             merged[event["device"], _series(event), int(event["start"] / end * slots)].append(event)
         bars, slots = list(merged.values()), slots // 2
     return bars
 
 
-def _series(event: Json) -> str:
+def _series(event: Event) -> str:
     return f"{event['target']} kernels" if event["kind"] == "kernel" else f"{event['kind']}s"
 
 
-def _seconds(bar: list[Json]) -> float:
+def _seconds(bar: list[Event]) -> float:
     return float(sum(event["seconds"] for event in bar))
 
 
-def _longest(bar: list[Json]) -> Json:
+def _longest(bar: list[Event]) -> Event:
     return max(bar, key=lambda event: event["seconds"])
 
 
-def _pick(event: Json) -> Json:
+def _pick(event: Event) -> Json:
     return pick(event["tensor"], event["kind"])
 
 
-def _label(event: Json) -> str:
+def _label(event: Event) -> str:
     return (
         str(event["tensor"]) if event["kind"] == "kernel" else f"{event['name'].replace('_', '-')} of {event['tensor']}"
     )
 
 
-def _describe(bar: list[Json]) -> str:
+def _describe(bar: list[Event]) -> str:
     event = _longest(bar)
     others = f"and {len(bar) - 1:,} shorter" if bar[1:] else ""
     kind = "" if event["kind"] == "kernel" else event["name"].replace("_", "-")

@@ -4,17 +4,18 @@ from collections import defaultdict
 
 from plotly import graph_objects
 
-from axiscope.system.wording import (
-    BYTE_UNITS,
-    count,
-    format_bytes,
-    format_seconds,
-    layer_path,
+from axiscope.documents.plans import Move, Plan
+from axiscope.system.wording import BYTE_UNITS, count, format_bytes, format_seconds, shorten, unit_for
+from axiscope_web.pictures.charts.figures import (
+    OKABE_ITO,
+    Json,
+    escape,
+    figure,
+    hover_text,
     move_title,
-    shorten,
-    unit_for,
+    pick,
+    place_ticks,
 )
-from axiscope_web.pictures.charts.figures import OKABE_ITO, Json, escape, figure, hover_text, pick, place_ticks
 
 TITLE = "Traffic by layer and mesh axis"
 MAX_BARS = 160  # past this, neighbours share a bar
@@ -22,7 +23,7 @@ MAX_PIECES = 1000  # past this, a bar has one piece for each colour, not for eac
 SIDEWAYS_BARS = 14
 
 
-def traffic_chart(plan: Json) -> Json:
+def traffic_chart(plan: Plan) -> Json:
     position = {name: index for index, name in enumerate(plan["order"])}
     moves = sorted(plan["collectives"] + plan["transfers"], key=lambda move: position[move["op"]])
     if not moves:
@@ -31,7 +32,7 @@ def traffic_chart(plan: Json) -> Json:
     per_bar = -(-len(places) // MAX_BARS)
     bar_of = {place: index // per_bar for index, place in enumerate(places)}
     heights = [0] * (bar_of[places[-1]] + 1)
-    series: dict[str, dict[tuple[int, int], list[Json]]] = defaultdict(lambda: defaultdict(list))
+    series: dict[str, dict[tuple[int, int], list[Move]]] = defaultdict(lambda: defaultdict(list))
     for number, move in enumerate(moves):
         bar = bar_of[_place(plan, move)]
         heights[bar] += move["sent_bytes"]
@@ -73,11 +74,11 @@ def traffic_chart(plan: Json) -> Json:
     return figure(traces, layout, title=TITLE, summary=_summary(plan, moves), rows=rows)
 
 
-def _series(move: Json) -> str:
+def _series(move: Move) -> str:
     return "transfers" if move["kind"] == "transfer" else f"over {', '.join(move['mesh_axes'])}"
 
 
-def _summary(plan: Json, moves: list[Json]) -> str:
+def _summary(plan: Plan, moves: list[Move]) -> str:
     """A device sends only what its own meshes do. A copy between its targets goes to no other device."""
     copies = [move for move in moves if move["kind"] == "transfer" and move["from_device"] != move["to_device"]]
     sent = [move for move in moves if move["kind"] != "transfer" or move["from_device"] == move["to_device"]]
@@ -86,7 +87,7 @@ def _summary(plan: Json, moves: list[Json]) -> str:
         for device in mesh["devices"]:
             meshes_of[device].add(number)
     kinds = dict.fromkeys(map(frozenset, meshes_of.values()))
-    shares: dict[str, list[Json]] = defaultdict(list)
+    shares: dict[str, list[Move]] = defaultdict(list)
     for move in max(([move for move in sent if move["mesh"] in meshes] for meshes in kinds), key=_sent):
         shares[_series(move)].append(move)
     amounts = ", and ".join(
@@ -100,25 +101,25 @@ def _summary(plan: Json, moves: list[Json]) -> str:
     return " ".join(sentences)
 
 
-def _place(plan: Json, move: Json) -> str:
+def _place(plan: Plan, move: Move) -> str:
     """The layer of the op that needs a move; outside layers its scope, and with no scope the op."""
-    scope = plan["tensors"][move["op"]]["scope"]
-    return ".".join(layer_path(scope) or scope[:2]) or move["op"]
+    op = plan["tensors"][move["op"]]
+    return ".".join(op["layer"] or op["scope"][:2]) or move["op"]
 
 
-def _sent(moves: list[Json]) -> int:
+def _sent(moves: list[Move]) -> int:
     return sum(move["sent_bytes"] for move in moves)
 
 
-def _largest(moves: list[Json]) -> Json:
+def _largest(moves: list[Move]) -> Move:
     return max(moves, key=lambda move: move["sent_bytes"])
 
 
-def _pick(move: Json) -> Json:
+def _pick(move: Move) -> Json:
     return pick(move["tensor"], move["kind"], move["op"])
 
 
-def _describe(piece: list[Json]) -> str:
+def _describe(piece: list[Move]) -> str:
     move = _largest(piece)
     others = f" and {len(piece) - 1:,} more" if piece[1:] else ""
     cost = f"{format_bytes(_sent(piece))} in a predicted {format_seconds(sum(each['seconds'] for each in piece))}"

@@ -4,6 +4,7 @@ import math
 
 from plotly import graph_objects
 
+from axiscope.documents.searches import Best, TunedKernel, TuningReport
 from axiscope.prediction.hardware import PROFILES
 from axiscope.system.wording import count, format_bytes, format_decimal, format_seconds
 from axiscope_web.pictures.charts.figures import BLUE, GREY, ORANGE, Json, figure, hover_text
@@ -17,7 +18,7 @@ HEIGHT = 230
 DIMMED = {"marker": {"opacity": 0.4}}
 
 
-def best_so_far_chart(report: Json) -> Json:
+def best_so_far_chart(report: TuningReport) -> Json:
     """Speeds are multiples of the default schedule's, so that all kernels and their sum share one axis."""
     before = report["before_seconds"]
     if not before:
@@ -30,8 +31,8 @@ def best_so_far_chart(report: Json) -> Json:
     ]
     stride = math.ceil(len(trials) / MAX_MARKS) or 1
     shown = sorted(trials, key=lambda trial: trial[0])[::stride]
-    speeds = [kernel["before_seconds"] / seconds for _, kernel, seconds in shown]
-    steps = [*report["best_so_far"], {"trial": report["trials"], "seconds": report["after_seconds"]}]
+    speeds = [_seconds(kernel, "before") / seconds for _, kernel, seconds in shown]
+    steps: list[Best] = [*report["best_so_far"], {"trial": report["trials"], "seconds": report["after_seconds"]}]
     best = [before / step["seconds"] for step in steps]
     candidates = graph_objects.Scatter(
         x=[number for number, _, _ in shown],
@@ -72,7 +73,7 @@ def best_so_far_chart(report: Json) -> Json:
     return figure([candidates, confirmed], layout, title=BEST_TITLE, summary=summary, rows=[])
 
 
-def tuned_roofline_chart(report: Json, cores: int) -> Json:
+def tuned_roofline_chart(report: TuningReport, cores: int) -> Json:
     """`cores` is how many the CPU's kernels ran on. The roof is nominal, and only a CPU has one."""
     kernels = [kernel for kernel in report["kernels"] if kernel["before_seconds"] and kernel["flops"]]
     if not kernels:
@@ -83,7 +84,7 @@ def tuned_roofline_chart(report: Json, cores: int) -> Json:
     across = [*map(_intensity, kernels), *[peak / bandwidth] * has_roof]
     roof = [min(across) / 3, peak / bandwidth, max(across) * 4]
     heights = [min(peak, intensity * bandwidth) for intensity in roof]
-    speeds = [kernel["flops"] / kernel[when] for kernel in kernels for when in ("before_seconds", "after_seconds")]
+    speeds = [_speed(kernel, when) for kernel in kernels for when in ("before", "after")]
     line = {"mode": "lines", "hoverinfo": "skip"}
     traces = [
         graph_objects.Scatter(
@@ -126,7 +127,7 @@ def _speed_axis(low: float, high: float) -> Json:
     }
 
 
-def _marks(kernels: list[Json], when: str, marker: Json) -> graph_objects.Scatter:
+def _marks(kernels: list[TunedKernel], when: str, marker: Json) -> graph_objects.Scatter:
     return graph_objects.Scatter(
         x=[_intensity(kernel) for kernel in kernels],
         y=[_speed(kernel, when) for kernel in kernels],
@@ -140,7 +141,7 @@ def _marks(kernels: list[Json], when: str, marker: Json) -> graph_objects.Scatte
             hover_text(
                 kernel["name"],
                 f"{format_decimal(kernel['flops'], 'FLOP')} on {format_bytes(kernel['bytes'])}",
-                f"{when}: {format_seconds(kernel[f'{when}_seconds'])}",
+                f"{when}: {format_seconds(_seconds(kernel, when))}",
                 format_decimal(_speed(kernel, when), "FLOP/s"),
             )
             for kernel in kernels
@@ -148,13 +149,18 @@ def _marks(kernels: list[Json], when: str, marker: Json) -> graph_objects.Scatte
     )
 
 
-def _pick(kernel: Json) -> Json:
+def _pick(kernel: TunedKernel) -> Json:
     return {"kernel": kernel["name"]}
 
 
-def _intensity(kernel: Json) -> float:
+def _intensity(kernel: TunedKernel) -> float:
     return float(kernel["flops"] / kernel["bytes"])
 
 
-def _speed(kernel: Json, when: str) -> float:
-    return float(kernel["flops"] / kernel[f"{when}_seconds"])
+def _speed(kernel: TunedKernel, when: str) -> float:
+    return kernel["flops"] / _seconds(kernel, when)
+
+
+def _seconds(kernel: TunedKernel, when: str) -> float:
+    """Only measured kernels are drawn."""
+    return kernel["before_seconds" if when == "before" else "after_seconds"] or math.nan

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from axiscope.documents import plans
+from axiscope.documents.runs import NextToken
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
 from axiscope.frontends.hub import FetchError
@@ -92,7 +94,7 @@ class Model:
         # The hub is not asked until a run needs the weights.
         return any(map(self._files.has, WEIGHT_FILES)) if isinstance(self._files, Folder) else self._files is not None
 
-    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> dict[str, Any]:
+    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> plans.Model:
         return {
             "type": self._architecture.family,
             "layers": self._architecture.layers,
@@ -145,7 +147,7 @@ class Model:
         ids[:, : len(tokens)] = tokens
         return {"input_ids": ids}, len(tokens) - 1
 
-    def next_tokens(self, logits: Array) -> list[dict[str, Any]]:
+    def next_tokens(self, logits: Array) -> list[NextToken]:
         """Empty if the logits are not finite."""
         logits = logits.astype(np.float64)
         if not np.isfinite(logits).all():

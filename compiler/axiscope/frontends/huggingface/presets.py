@@ -1,8 +1,9 @@
 """The usual ways to shard a decoder, as ordinary meshes and rules."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from axiscope.documents.plans import Preset
 from axiscope.frontends.huggingface.architecture import Architecture
 from axiscope.frontends.huggingface.decoder import HEAD, modules_of
 
@@ -37,7 +38,7 @@ _MIXES = (
 )
 
 
-def list_presets(architecture: Architecture, devices: int, batch: int, devices_per_node: int) -> list[dict[str, Any]]:
+def list_presets(architecture: Architecture, devices: int, batch: int, devices_per_node: int) -> list[Preset]:
     """A mix is left out if the number of devices has no factor that suits its inner axis."""
     devices = DEFAULT_DEVICES if devices == 1 else devices
     grids = [{name: devices} for name in _SCHEMES]
@@ -51,7 +52,7 @@ def list_presets(architecture: Architecture, devices: int, batch: int, devices_p
     return [_preset(architecture, grid, batch, devices_per_node) for grid in grids]
 
 
-def _preset(architecture: Architecture, grid: dict[str, int], batch: int, devices_per_node: int) -> dict[str, Any]:
+def _preset(architecture: Architecture, grid: dict[str, int], batch: int, devices_per_node: int) -> Preset:
     columns = [_rules(architecture, name) for name in grid]
     if "data" in grid and "fully_sharded" in grid:
         # Two mesh axes share a tensor axis only where one rule names both.

@@ -6,12 +6,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from axiscope.documents.plans import Shrunken
 from axiscope.frontends.huggingface.architecture import GPT2_NAMES, Architecture
 from axiscope.frontends.huggingface.presets import DEFAULT_DEVICES
 from axiscope.frontends.huggingface.rotary import ROTARY_KEYS
 
 
-def shrink(config: Mapping[str, Any], model: Architecture, dims: Mapping[str, int], devices: int) -> dict[str, Any]:
+def shrink(config: Mapping[str, Any], model: Architecture, dims: Mapping[str, int], devices: int) -> Shrunken:
     """Layers and heads stay, so every rule still matches. What divided among `devices`, or any factor, still does."""
     modulus = DEFAULT_DEVICES if devices == 1 else devices
 

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Array
@@ -31,7 +32,6 @@ from axiscope.runtime.executor import Executor
 from axiscope.runtime.memory import padded_bytes, view
 from axiscope.runtime.mpi.launcher import launch, require_mpi
 from axiscope.runtime.processors import Processors
-from axiscope.runtime.timeline import Event
 from axiscope.sharding.legalize import ShardedProgram
 
 MAX_RANKS = 64

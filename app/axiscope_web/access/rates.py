@@ -4,8 +4,8 @@ import ipaddress
 import math
 import threading
 import time
-from collections import OrderedDict
 
+from cachetools import LRUCache
 from flask import request
 from werkzeug.exceptions import TooManyRequests
 
@@ -23,7 +23,7 @@ class RateLimit:
 
     def __init__(self, per_minute: Limit) -> None:
         self._limit = per_minute
-        self._accounts: OrderedDict[tuple[str, bool], tuple[float, float]] = OrderedDict()  # requests left, and when
+        self._accounts: LRUCache[tuple[str, bool], tuple[float, float]] = LRUCache(REMEMBERED_CLIENTS)
         self._lock = threading.Lock()
 
     def check(self) -> None:
@@ -32,11 +32,9 @@ class RateLimit:
         client, most = (_network(request.remote_addr or ""), is_trusted()), self._limit.value
         with self._lock:
             now = time.monotonic()
-            left, then = self._accounts.pop(client, (most, now))
+            left, then = self._accounts.get(client, (most, now))  # requests left, and when
             left = min(most, left + (now - then) * most / 60)
             self._accounts[client] = left - 1 if left >= 1 else left, now
-            if len(self._accounts) > REMEMBERED_CLIENTS:
-                self._accounts.popitem(last=False)
         if left < 1:
             detail = f"The limit is {self._limit} requests a minute from one client."
             raise TooManyRequests(detail, retry_after=math.ceil((1 - left) * 60 / most))

@@ -6,9 +6,10 @@ and weights that are mapped from a file cost nothing that the system cannot take
 
 import ctypes
 import re
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from axiscope.system.machine import HOST_MEMORY
 
@@ -23,7 +24,10 @@ def machine_bytes() -> int:
 
 
 def held_bytes(*processes: int) -> int:
-    """What the processes hold together. They are taken to share their shared memory, as the ranks of a job do."""
+    """What the processes hold together. They are taken to share their shared memory, as the ranks of a job do.
+
+    psutil is of no use here: it counts shared memory and mapped files as one.
+    """
     own = shared = 0
     for process in processes:
         sizes = {name: int(size) for name, size in re.findall(r"(\w+):\s+(\d+) kB", _read(f"/proc/{process}/status"))}
@@ -34,15 +38,10 @@ def held_bytes(*processes: int) -> int:
 
 def family(process: int) -> list[int]:
     """A process and all its descendants."""
-    children = defaultdict(list)
-    with suppress(OSError):
-        for folder in Path("/proc").iterdir():
-            if folder.name.isdigit() and (fields := _read(f"{folder}/stat").rpartition(")")[2].split()):
-                children[int(fields[1])].append(int(folder.name))
-    found = [process]
-    for parent in found:
-        found += children.pop(parent, [])
-    return found
+    try:
+        return [process, *(child.pid for child in psutil.Process(process).children(recursive=True))]
+    except psutil.NoSuchProcess:
+        return [process]
 
 
 def volunteer_to_be_killed() -> None:

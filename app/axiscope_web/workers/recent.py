@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
+from cachetools import LRUCache
+
 Value = TypeVar("Value")
 
 
@@ -12,16 +14,13 @@ class Recent(Generic[Value]):
     """Keeps the `size` values last asked for. A failure reaches everyone who waited for it, and is not kept."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._entries: dict[str, Future[Value]] = {}
+        self._entries: LRUCache[str, Future[Value]] = LRUCache(size)
         self._lock = threading.Lock()
 
     def get(self, key: str, compute: Callable[[], Value]) -> Value:
         mine: Future[Value] = Future()
         with self._lock:
-            entry = self._entries[key] = self._entries.pop(key, mine)
-            for oldest in list(self._entries)[: -self._size]:
-                del self._entries[oldest]
+            entry = self._entries.setdefault(key, mine)
         if entry is mine:
             try:
                 mine.set_result(compute())

@@ -60,11 +60,11 @@ class Server:
             return response, json.load(response)
 
     def workers(self):
-        """The living planners and job workers. Python's resource tracker is neither."""
+        """The living planners and job workers."""
         found = []
         for pid in family(self.web_process)[1:]:
             with contextlib.suppress(OSError):
-                if (command := Path(f"/proc/{pid}/cmdline").read_bytes()) and b"resource_tracker" not in command:
+                if Path(f"/proc/{pid}/cmdline").read_bytes():
                     found.append(pid)
         return found
 

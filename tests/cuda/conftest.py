@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from axiscope.targets.backend import process_is_spent
+from axiscope.system.workers import process_is_spent
 from cuda.stand_in import install
 
 

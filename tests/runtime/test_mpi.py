@@ -59,13 +59,12 @@ def test_random_plans_match_the_local_engine(tmp_path):
     assert all(each >= {"all_reduce", "all_gather", "all_to_all", "permute"} for each in exchanges)
     with (tmp_path / "log").open("wb") as log:
         command = [sys.executable, "-m", "mpi4py", "-m", "runtime.random_ranks", str(tmp_path), *map(str, expected)]
-        ranks = [process for process, _ in launch(command, 4, log)]
+        ranks = list(launch(command, 4, log))
     try:
-        assert ranks[0].wait(600) == 0, (tmp_path / "log").read_text()
+        assert ranks[0].has_ended(600) and ranks[0].kill() == 0, (tmp_path / "log").read_text()
     finally:
         for rank in ranks:
             rank.kill()
-            rank.wait()
     for seed, outputs in expected.items():
         for got, wanted in zip(np.load(tmp_path / f"{seed}.npz").values(), outputs, strict=True):
             bound = 1e-5 * np.abs(wanted).max(initial=0) if wanted.dtype.kind == "f" else 0

@@ -48,7 +48,7 @@ def workload_of(planned):
 def pretend(monkeypatch, answer):
     """Measurements that a test decides."""
     monkeypatch.setattr(measuring.Measurer, "ask", lambda self, task, seconds: answer(task))
-    monkeypatch.setattr(measuring._Worker, "start", lambda self: None)
+    monkeypatch.setattr(measuring.Measurer, "start", lambda self: None)
     monkeypatch.setattr(measuring.Measurer, "compile", lambda self, tasks, seconds: None)
 
 
@@ -225,7 +225,7 @@ def test_a_worker_that_hangs_or_dies_costs_one_candidate(sent, message):
     measurer, task = measuring.Measurer(1), measuring.Task("default", "llvm", workload_of(plan(MATMUL, 1)))
     try:
         measurer.ask(task, 120)
-        os.kill(measurer._workers[0]._process.pid, sent)
+        os.kill(measurer._workers[0].child.pid, sent)
         with pytest.raises(AxiscopeError, match=message):
             measurer.ask(task, 0.5)
         assert measurer.ask(task, 120) > 0

@@ -1,7 +1,6 @@
 """Jobs, run by real workers. A worker is frozen with SIGSTOP wherever a job has to stay open."""
 
 import io
-import multiprocessing
 import os
 import signal
 import subprocess
@@ -28,7 +27,7 @@ from web.cases import (
     upload,
 )
 from web.servers import wait_for
-from web.workers import WorkerInProcess
+from web.workers import WorkerInProcess, kill, workers
 
 
 def submit(client, request=MLP_REQUEST, kind="run", **more):
@@ -46,10 +45,6 @@ def ended(client, url):
 def outputs(client, url):
     with client.get(f"{url}/outputs") as response:
         return dict(np.load(io.BytesIO(response.data)))
-
-
-def workers():
-    return [child for child in multiprocessing.active_children() if child.name == "axiscope-worker"]
 
 
 def stuck_job(client):
@@ -194,8 +189,7 @@ def test_a_dead_worker_fails_one_job(client, signal_, cause):
 def test_a_worker_killed_while_idle_fails_no_job(client):
     assert "missing" in ended(client, submit(client, {"program": {"source": BROKEN}}))["error"]
     (process,) = workers()
-    process.kill()
-    process.join()
+    kill(process.pid)
     assert ended(client, submit(client))["state"] == "done"
 
 
@@ -205,7 +199,7 @@ def test_cancelling(client):
     assert client.get(queued).json["state"] == "queued"
     assert [client.delete(url).json["state"] for url in (queued, running)] == ["cancelled"] * 2
     assert ended(client, kept)["state"] == "done"
-    assert process.exitcode == -signal.SIGKILL
+    assert not process.is_running()
     assert [client.delete(url).json["state"] for url in (queued, running, kept)] == ["cancelled", "cancelled", "done"]
 
 

@@ -1,7 +1,6 @@
 """Kernels and devices, listed by real workers."""
 
 import json
-import multiprocessing
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -9,18 +8,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import axiscope
 from axiscope_web.workers import listings
 from web.cases import BROKEN, MLP_REQUEST, problem
-
-
-def workers():
-    return [child for child in multiprocessing.active_children() if child.name == "axiscope-worker"]
+from web.workers import kill, workers
 
 
 def test_kernels_are_the_python_api_s_and_are_remembered(client):
     listed = client.post("/api/v1/kernels", json=MLP_REQUEST).json
     assert listed == {"kernels": json.loads(json.dumps(axiscope.plan(MLP_REQUEST).kernels()))}
     (process,) = workers()
-    process.kill()
-    process.join()
+    kill(process.pid)
     assert client.post("/api/v1/kernels", json=MLP_REQUEST).json == listed
     assert workers() == []
 

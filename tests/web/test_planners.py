@@ -1,6 +1,5 @@
 """Planners as real processes. They are forks, so they inherit the patch that lets a request say how to misbehave."""
 
-import multiprocessing
 import os
 import signal
 import tempfile
@@ -13,6 +12,7 @@ from axiscope_web.settings import MEBIBYTE
 from axiscope_web.workers import memory, planners
 from web.cases import MLP, MLP_REQUEST, problem
 from web.servers import wait_for
+from web.workers import kill
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -32,6 +32,9 @@ class Stage:
     def open(self, **settings):
         self._app = self._open_client(real_planners=True, token="token", **settings).application
         self._app.extensions["axiscope"].start()
+
+    def planners(self):
+        return {planner.worker.child.pid for planner in self._app.extensions["axiscope"].planners._planners}
 
     def post(self, word, route="plan", headers=MEMBER):
         request = MLP_REQUEST | {"program": {"source": f"# {word}\n{MLP}"}}
@@ -94,10 +97,8 @@ def test_the_memory_limit(stage):
 def test_killed_planners_cost_only_the_request_in_hand_and_are_replaced(stage):
     stage.open(planners=2)
     answer = stage.begin("slow")
-    idle = {child for child in multiprocessing.active_children() if child.pid != dict(stage.planned())["slow"]}
-    for process in (child for child in idle if child.name == "axiscope-planner"):
-        process.kill()
-        process.join()
+    (idle,) = stage.planners() - {dict(stage.planned())["slow"]}
+    kill(idle)
     os.kill(dict(stage.planned())["slow"], signal.SIGKILL)
     assert "killed" in problem(answer.result(), 503)
     assert answer.result().retry_after

@@ -12,6 +12,7 @@ from typing import Any
 from werkzeug.exceptions import ServiceUnavailable
 
 from axiscope import AxiscopeError
+from axiscope.system.children import POLL_SECONDS
 from axiscope.system.storage import data_directory
 from axiscope.tuning import DEFAULT_TRIALS
 from axiscope_web.routes.documents import FIELDS_OF_KIND, Job, JobBody
@@ -19,7 +20,7 @@ from axiscope_web.settings import Settings
 from axiscope_web.storage.store import Database, new_id
 from axiscope_web.storage.uploads import find_upload
 from axiscope_web.workers import tasks
-from axiscope_web.workers.worker import POLL_SECONDS, Bounds, Worker
+from axiscope_web.workers.worker import Bounds, Worker
 from axiscope_web.workers.worker_loop import Task, TaskError
 
 INTERRUPTED = {"state": "failed", "stage": "Failed", "error": "The server stopped before this job finished."}

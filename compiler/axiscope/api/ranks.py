@@ -1,7 +1,6 @@
 """The main function of a rank that `"engine": "mpi"` has started. It obeys the process that started it."""
 
 import os
-import queue
 import sys
 import threading
 from multiprocessing.connection import Connection
@@ -14,12 +13,12 @@ from axiscope.runtime.engine import Engine, Progress, silent
 from axiscope.runtime.mpi.launcher import refuse_job_of_one
 from axiscope.runtime.mpi.ranks import outline, shared_outputs
 from axiscope.runtime.routing import places, suppliers
-from axiscope.system.children import forward_commands
+from axiscope.system.parent import Parent
 
 
 def describe_failure(error: BaseException) -> AxiscopeError:
     if isinstance(error, AxiscopeError):
-        return error
+        return AxiscopeError(error.message, error.line, error.column)  # a subclass might not survive the socket
     return AxiscopeError(f"The run failed with {type(error).__name__}: {str(error).strip()[:400]}")
 
 
@@ -46,32 +45,30 @@ def _build(file: int, recipe: Any, expected: str, choices: Any, threads: int | N
     return rank
 
 
-def main(file: int, parent: int) -> None:
-    connection, commands = Connection(parent), queue.SimpleQueue[Any]()
-    threading.Thread(target=forward_commands, args=(connection, commands), daemon=True).start()
+def main(file: int, socket: int) -> None:
+    parent = Parent(Connection(socket))
     from mpi4py import MPI  # this waits for all the other ranks
 
-    rank = MPI.COMM_WORLD.rank
-    progress: Progress = silent if rank else lambda share, stage: connection.send(("progress", share, stage))
+    progress: Progress = silent if MPI.COMM_WORLD.rank else parent.report
     engine: Engine
     try:
         while True:
-            match commands.get():
+            match parent.receive():
                 case "build", recipe, expected, choices, threads:
                     refuse_job_of_one(is_ours=True)
                     engine = _build(file, recipe, expected, choices, threads, progress)
-                    connection.send(("done", engine.threads))
+                    parent.answer(engine.threads)
                 case "lead", inputs, timed:
-                    connection.send(("done", engine.execute(inputs, timed).events))
+                    parent.answer(engine.execute(inputs, timed).events)
                 case "follow", timed:
                     engine.follow(timed)
-                    connection.send(("done", None))
+                    parent.answer(None)
                 case _:
                     engine.close()
                     MPI.Finalize()
                     os._exit(0)
     except Exception as error:
-        connection.send(("failed", *describe_failure(error).args))
+        parent.answer(describe_failure(error))
         threading.Event().wait()  # leaving now would make the other ranks fail too, and hide the cause
 
 

@@ -62,7 +62,7 @@ class WorkerProcess:
 
     def await_start(self, deadline: float = math.inf, watch: Callable[[], None] = lambda: None) -> Child:
         """For a caller whose time limit is not to count the start of a process. It raises as `ask` does."""
-        child = self.child if self.child and (self.is_alive or not self._is_ready) else self.start()
+        child = self.child or self.start()
         if not self._is_ready:
             self._hear(child, deadline=deadline, watch=watch)
             self._is_ready = True

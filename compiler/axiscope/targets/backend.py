@@ -1,6 +1,5 @@
 """The one interface of all back ends: a `Backend` makes kernels with no hardware, and its `Device` runs them."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +9,6 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.targets.space import DesignSpace, Trace
-
-# Set by a device whose driver refuses all further work from this process. Whoever started the process replaces it.
-process_is_spent = threading.Event()
 
 
 class Workload(NamedTuple):

@@ -1,25 +1,20 @@
 """Compiles and measures candidates in processes of their own, so that one which hangs or crashes costs only itself."""
 
 import contextlib
-import os
-import queue
-import socket
-import subprocess
-import sys
 import tempfile
 import threading
-from collections.abc import Sequence
-from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import ceil_divide
 from axiscope.runtime.assembly import schedules
 from axiscope.runtime.bench import Bench, Timed, duel, race
-from axiscope.system.children import child_environment, forward_commands
+from axiscope.system.children import ChildDiedError, OverdueError
 from axiscope.system.collector import paused_collector
 from axiscope.system.machine import available_cores
-from axiscope.targets.backend import Workload, process_is_spent
+from axiscope.system.workers import WorkerProcess
+from axiscope.targets.backend import Workload
 from axiscope.targets.space import Trace
 from axiscope.targets.target import Target
 
@@ -45,7 +40,9 @@ class Measurer:
     def __init__(self, candidates: int) -> None:
         self._cache = tempfile.TemporaryDirectory(prefix="axiscope-")
         count = min(available_cores(), MOST_WORKERS, ceil_divide(candidates, LEAST_TRIALS_PER_WORKER))
-        self._workers = [_Worker(self._cache.name) for _ in range(count)]
+        environment = {"AXISCOPE_DATA_DIR": self._cache.name}
+        self._workers = [WorkerProcess("axiscope-tuner", TASKS_PER_PROCESS, _Trials, environment) for _ in range(count)]
+        self._is_closed = False
 
     def start(self) -> None:
         """All at once, since a start takes as long as ten trials."""
@@ -54,16 +51,16 @@ class Measurer:
 
     def ask(self, task: Task, seconds: float) -> float:
         """The default's time, or the candidate's as a multiple of it."""
-        return self._workers[0].ask(task, seconds)
+        return self._ask(self._workers[0], task, seconds)
 
     def compile(self, tasks: Sequence[Task], seconds: float) -> None:
         """Fill the cache. A candidate that fails here fails again in its trial, which reports it."""
         waiting = iter(tasks)
 
-        def work(worker: _Worker) -> None:
+        def work(worker: WorkerProcess) -> None:
             for task in waiting:
-                with contextlib.suppress(AxiscopeError):
-                    worker.ask(task, seconds)
+                with contextlib.suppress(AxiscopeError, OSError):  # `close` may take its socket away
+                    self._ask(worker, task, seconds)
 
         threads = [threading.Thread(target=work, args=(worker,), daemon=True) for worker in self._workers]
         for thread in threads:
@@ -72,70 +69,27 @@ class Measurer:
             thread.join()
 
     def close(self) -> None:
+        self._is_closed = True
         for worker in self._workers:
             worker.close()
         self._cache.cleanup()
 
-
-class _Worker:
-    def __init__(self, cache: str) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
-        self._cache, self._left, self._is_closed = cache, 0, False
-
-    def ask(self, task: Task, seconds: float) -> float:
-        if self._process is None or not self._left:
-            self.start()
-        if self._left == TASKS_PER_PROCESS:
-            self._await_start()
-        self._left -= 1
+    def _ask(self, worker: WorkerProcess, task: Task, seconds: float) -> float:
+        if self._is_closed:  # a cancelled search may leave a thread with tasks in hand
+            raise AxiscopeError("The search has ended.")
         try:
-            self._connection.send(task)
-            if not self._connection.poll(seconds):
-                self._stop()
-                raise AxiscopeError("It ran past its time limit.")
-            reply: tuple[float | AxiscopeError, bool] = self._connection.recv()
-        except (EOFError, OSError):
-            self._stop()
+            worker.await_start()
+        except ChildDiedError:
+            raise AxiscopeError("The tuner's worker did not start.") from None
+        try:
+            answer: float | AxiscopeError = worker.ask(task, seconds)
+        except OverdueError:
+            raise AxiscopeError("It ran past its time limit.") from None
+        except ChildDiedError:
             raise AxiscopeError("It crashed the worker.") from None
-        answer, is_spent = reply
-        if is_spent:
-            self._stop()
         if isinstance(answer, AxiscopeError):
             raise answer
         return answer
-
-    def start(self) -> None:
-        self._stop()
-        if self._is_closed:  # a cancelled search may leave a thread with tasks in hand
-            raise AxiscopeError("The search has ended.")
-        near, far = socket.socketpair()
-        with far:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(far.fileno())],
-                env=child_environment() | {"AXISCOPE_DATA_DIR": self._cache},
-                stdin=subprocess.DEVNULL,
-                pass_fds=[far.fileno()],
-                start_new_session=True,
-            )
-        self._connection, self._left = Connection(near.detach()), TASKS_PER_PROCESS
-
-    def _await_start(self) -> None:
-        try:
-            self._connection.recv()  # its start does not count against a time limit
-        except (EOFError, OSError):
-            self._stop()
-            raise AxiscopeError("The tuner's worker did not start.") from None
-
-    def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            process.kill()
-            process.wait()
-            self._connection.close()
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._stop()
 
 
 @paused_collector()
@@ -166,29 +120,27 @@ def _measure(task: Task, bench: Bench, default: Timed) -> float:
     return max(duel(candidate, default))
 
 
-def _serve(connection: Connection) -> None:
-    tasks = queue.SimpleQueue[Any]()
-    threading.Thread(target=forward_commands, args=(connection, tasks), daemon=True).start()
-    connection.send(os.getpid())
-    current, opened = None, contextlib.ExitStack()
-    while True:
-        task = Task(*tasks.get())
-        answer: float | AxiscopeError = 0.0  # compiling measures nothing
+class _Trials:
+    """Does a worker's tasks. It keeps the bench of the latest workload, since trials of one come in a row."""
+
+    def __init__(self) -> None:
+        self._current: tuple[str, Workload] | None = None
+        self._opened = contextlib.ExitStack()
+
+    def __call__(self, task: Task, report: Callable[..., None]) -> float | AxiscopeError:
         try:
             if task.action == "compile":
                 _compile(task)
-            else:
-                if current != (task.target, task.workload):
-                    opened.close()
-                    current, target = None, Target(task.target)
-                    bench = opened.enter_context(Bench(target, task.workload))
-                    default = bench.compile(next(iter(schedules(target.backend, task.workload).values())))
-                    current = task.target, task.workload
-                answer = _measure(task, bench, default)
+                return 0.0
+            if self._current != (task.target, task.workload):
+                self._open(task)
+            return _measure(task, self._bench, self._default)
         except AxiscopeError as error:
-            answer = error
-        connection.send((answer, process_is_spent.is_set()))
+            return error
 
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    def _open(self, task: Task) -> None:
+        self._opened.close()
+        self._current, target = None, Target(task.target)
+        self._bench = self._opened.enter_context(Bench(target, task.workload))
+        self._default = self._bench.compile(next(iter(schedules(target.backend, task.workload).values())))
+        self._current = task.target, task.workload

@@ -11,13 +11,12 @@ import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import cache
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import IO
 
 from axiscope.errors import AxiscopeError
 from axiscope.runtime.mpi.pmi import PmiServer
-from axiscope.system.children import child_environment
+from axiscope.system.children import Child, child_environment, python_command
 from axiscope.system.machine import available_cores
 from axiscope.system.storage import data_directory
 
@@ -86,7 +85,7 @@ def _link(link: Path, library: Path) -> None:
 
 
 def _environment() -> dict[str, str]:
-    return child_environment() | _ON_THIS_MACHINE | _library_path()
+    return _ON_THIS_MACHINE | _library_path()
 
 
 def join_job() -> None:
@@ -109,7 +108,8 @@ def _missing_mpi(problem: str) -> AxiscopeError:
 @cache
 def require_mpi() -> None:
     """Asked in another process, since loading MPI changes signal handlers."""
-    probe = subprocess.run([sys.executable, "-P", "-c", _PROBE], capture_output=True, text=True, env=_environment())
+    environment = child_environment() | _environment()
+    probe = subprocess.run(python_command("-c", _PROBE), capture_output=True, text=True, env=environment)
     if probe.returncode:
         raise _missing_mpi(probe.stderr)
     if probe.stdout.strip() == "Open MPI":
@@ -119,26 +119,12 @@ def require_mpi() -> None:
         )
 
 
-def launch(
-    command: Sequence[str], count: int, log: IO[bytes], *kept: int
-) -> Iterator[tuple["subprocess.Popen[bytes]", Connection]]:
-    """The ranks in order, each with a connection whose far end is its last argument. They also inherit `kept`.
-
-    They are in sessions of their own, so Ctrl-C is this process's to act on.
-    """
+def launch(command: Sequence[str], count: int, log: IO[bytes], *inherited: int) -> Iterator[Child]:
+    """The ranks in order. They print to `log`."""
     server, environment = PmiServer(count), _environment() | {"PMI_SIZE": str(count)}
     if count > available_cores():
         environment["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # MPICH 5 then lets waiting ranks give way
     for rank in range(count):
-        near, far = Pipe()
-        with server.connect() as client, far:
-            process = subprocess.Popen(
-                [*command, str(far.fileno())],
-                env=environment | {"PMI_RANK": str(rank), "PMI_FD": str(client.fileno())},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[client.fileno(), far.fileno(), *kept],
-                start_new_session=True,
-            )
-        yield process, near
+        with server.connect() as client:
+            place = {"PMI_RANK": str(rank), "PMI_FD": str(client.fileno())}
+            yield Child.spawn(command, environment | place, log=log, inherited=[client.fileno(), *inherited])

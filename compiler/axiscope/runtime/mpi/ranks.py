@@ -1,21 +1,14 @@
-"""A run whose devices are MPI ranks that this process starts and watches.
-
-Each rank has a Unix socket to this process. When either end dies the other sees it close, so no process is left.
-"""
+"""A run whose devices are MPI ranks that this process starts and watches."""
 
 import contextlib
 import hashlib
 import itertools
 import mmap
 import os
-import signal
-import subprocess
-import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Mapping
-from multiprocessing.connection import Connection, wait
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,13 +19,14 @@ from axiscope.ir.graph import Node
 from axiscope.ir.types import Array
 from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.communicator import Communicator
-from axiscope.runtime.engine import Build, Outcome, Progress, Run, stretched
+from axiscope.runtime.engine import Build, Outcome, Progress, Run, silent, stretched
 from axiscope.runtime.executable import Executable
 from axiscope.runtime.executor import Executor
 from axiscope.runtime.memory import padded_bytes, view
 from axiscope.runtime.mpi.launcher import launch, require_mpi
 from axiscope.runtime.processors import Processors
 from axiscope.sharding.legalize import ShardedProgram
+from axiscope.system.children import Child, ChildDiedError, answers, python_command
 
 MAX_RANKS = 64
 STOP_SECONDS = 2
@@ -62,65 +56,48 @@ def shared_outputs(sharded: ShardedProgram, file: int) -> list[Array]:
 class _Job:
     def __init__(self, count: int, outputs: int) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.ranks: list[tuple[subprocess.Popen[bytes], Connection]] = []
+        self.ranks: list[Child] = []
         try:
-            self.ranks += launch(
-                [sys.executable, "-P", "-m", "axiscope.api.ranks", str(outputs)], count, self._log, outputs
-            )
+            self.ranks += launch(python_command("-m", "axiscope.api.ranks", str(outputs)), count, self._log, outputs)
         except BaseException:
             self.kill()
             raise
 
-    def ask(self, first: Any, others: Any, progress: Progress | None = None) -> Any:
+    def ask(self, first: Any, others: Any, progress: Progress = silent) -> Any:
         """Send rank 0 one command and the rest another, and give rank 0's answer once all have answered."""
-        ranks: dict[Any, int] = {connection: rank for rank, (_, connection) in enumerate(self.ranks)}
-        answers: dict[int, Any] = {}
         try:
-            for connection, rank in ranks.items():
-                with contextlib.suppress(OSError):  # reading finds that it has died
-                    connection.send(others if rank else first)
-            while len(answers) < len(ranks):
-                for rank, (kind, *content) in [(ranks[each], self._receive(ranks[each])) for each in wait(ranks)]:
-                    if kind == "failed":
-                        message, *place = content
-                        raise AxiscopeError(f"{message} (MPI rank {rank})", *place)
-                    if kind == "done":
-                        answers[rank] = content[0]
-                    elif progress:
-                        progress(*content)
+            for number, rank in enumerate(self.ranks):
+                rank.send(others if number else first)
+            return dict(self._answers(progress))[0]
         except BaseException:
             self.kill()  # they would wait for each other for ever
             raise
-        return answers[0]
 
-    def _receive(self, rank: int) -> Any:
-        process, connection = self.ranks[rank]
+    def _answers(self, progress: Progress) -> Iterator[tuple[int, Any]]:
         try:
-            return connection.recv()
-        except (EOFError, OSError):
-            code = process.wait()
-        cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-        lines = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace").strip().splitlines()
-        printed = f" The ranks printed: {' '.join(lines[-3:])[:400]}" if lines else ""
-        raise AxiscopeError(f"MPI rank {rank} died ({cause}), so all ranks were stopped.{printed}")
+            for number, answer in answers(self.ranks, progress):
+                if isinstance(answer, AxiscopeError):
+                    raise AxiscopeError(f"{answer.message} (MPI rank {number})", answer.line, answer.column)
+                yield number, answer
+        except ChildDiedError as death:
+            lines = os.pread(self._log.fileno(), 1 << 16, 0).decode(errors="replace").strip().splitlines()
+            printed = f" The ranks printed: {' '.join(lines[-3:])[:400]}" if lines else ""
+            raise AxiscopeError(
+                f"MPI rank {death.number} died ({death}), so all ranks were stopped.{printed}"
+            ) from None
 
     def stop(self) -> None:
         """Let the ranks leave MPI in good order, so that it removes its shared memory."""
-        for _, connection in self.ranks:
-            with contextlib.suppress(OSError):
-                connection.send(("stop",))
+        for rank in self.ranks:
+            rank.send(("stop",))
         deadline = time.monotonic() + STOP_SECONDS
-        for process, _ in self.ranks:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(max(deadline - time.monotonic(), 0))
+        for rank in self.ranks:
+            rank.has_ended(deadline - time.monotonic())
         self.kill()
 
     def kill(self) -> None:
-        for process, connection in self.ranks:
-            process.kill()
-            connection.close()
-        for process, _ in self.ranks:
-            process.wait()
+        for rank in self.ranks:
+            rank.kill()
         self._log.close()
 
 
@@ -145,7 +122,7 @@ class MpiRun(Run):
             self._outputs = shared_outputs(build.sharded, file.fileno())
             self._job = job = _Job(len(devices), file.fileno())
         self._stop = weakref.finalize(self, job.stop)
-        self.processes = [process.pid for process, _ in job.ranks]
+        self.processes = [rank.pid for rank in job.ranks]
         # Strategies are resolved here, since an override belongs to this thread.
         choices = {(each.name, each.site.device): each.implementation for each in executable.launches if each.offered}
         command = ("build", recipe, outline(build), choices, build.threads)

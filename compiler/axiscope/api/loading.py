@@ -1,4 +1,4 @@
-"""Finds the program that a request names, and hands it to the right front end."""
+"""Finds the program that a request names, hands it to the right front end, and runs the passes on its graph."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -20,6 +20,7 @@ from axiscope.frontends.huggingface import (
 from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
 from axiscope.frontends.script import MAX_CHARACTERS, read_script
 from axiscope.ir.graph import Diagnostic, Program
+from axiscope.passes.pipeline import run_passes
 from axiscope.system.storage import upload_path
 
 _Dims = Mapping[str, int]
@@ -49,6 +50,12 @@ def needs_download(source: ProgramSource) -> bool:
 
 
 def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -> Program:
+    """A rule in a stored link may match any tensor that a front end has named, so the passes keep all of those."""
+    program = _read_source(source, dims, dtype)
+    return replace(program, graph=run_passes(program.graph, keep=set(program.graph.nodes)))
+
+
+def _read_source(source: ProgramSource, dims: _Dims, dtype: str | None) -> Program:
     if source.config is not None:
         return read_model(source.config, dims, dtype, None)
     if source.source is not None:

@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """A tensor and the op that makes it. Nodes compare by identity and do not change once their graph is built."""
+    """A tensor and the op that makes it. Nodes compare by identity and do not change once their program is loaded."""
 
     name: str
     type: TensorType

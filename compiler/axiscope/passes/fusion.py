@@ -12,6 +12,7 @@ from axiscope.ir.arithmetic import affine, cast, const, flatten, rewrite, select
 from axiscope.ir.expression import Apply, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
+from axiscope.passes.dead_code import live
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.local_view import local_form
 from axiscope.sharding.volume import fullest
@@ -87,16 +88,13 @@ def _in_place(reader: Step, step: Step) -> bool:
 class _Fuser:
     def __init__(self, program: ShardedProgram) -> None:
         self.outputs = set(program.outputs)
-        self.readers: dict[Step, list[Step]] = {step: [] for step in program.outputs}
-        # Walking backwards from the outputs leaves dead code out.
-        self.live = []
-        for step in reversed(program.steps):
-            if step in self.readers:
-                self.live.append(step)
-                for operand in dict.fromkeys(step.operands):
-                    self.readers.setdefault(operand, []).append(step)
-        self.tails: set[Step] = set()
+        self.live = live(program.steps, program.outputs)
+        self.readers: dict[Step, list[Step]] = {step: [] for step in self.live}
         for step in reversed(self.live):
+            for operand in dict.fromkeys(step.operands):
+                self.readers[operand].append(step)
+        self.tails: set[Step] = set()
+        for step in self.live:
             fed = (operand in self.tails and _in_place(step, operand) for operand in step.operands)
             if step.choice and (_form(step).reductions or any(fed)):
                 self.tails.add(step)
@@ -107,7 +105,7 @@ class _Fuser:
 
     def run(self) -> list[Step | Group]:
         work: list[Step | Group] = []
-        for step in self.live:
+        for step in reversed(self.live):
             if step.choice is None:
                 work.append(step)
                 continue

@@ -1,4 +1,4 @@
-"""The graph as it grows: ONNX's tensors by name, constant folding, and at the end the names that users see."""
+"""The graph as it grows: ONNX's tensors by name, folded as they are read, and at the end the names that users see."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -17,16 +17,18 @@ from axiscope.ir.graph import Graph, Node
 from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, Array, TensorType
 from axiscope.ops import form_of
-from axiscope.ops.reference import evaluate_op
+from axiscope.passes.dead_code import remove_dead_code
+from axiscope.passes.folding import (
+    MAX_FOLDED_BYTES,
+    MAX_FOLDED_ELEMENTS,
+    MAX_FOLDING_STEPS,
+    SHAPE_ELEMENTS,
+    ConstantFolder,
+)
 
-MAX_FOLDED_ELEMENTS = 1 << 20
-# Once this much has been folded in all, only results as small as a shape still are.
-MAX_FOLDED_BYTES = 1 << 28
-MAX_FOLDING_STEPS = 1 << 31  # elements visited, in all
-_SHAPE_ELEMENTS = 64
+__all__ = ["MAX_FOLDED_BYTES", "MAX_FOLDED_ELEMENTS", "MAX_FOLDING_STEPS", "Tensors"]  # the manual has named them here
+
 _MAX_CONSTANT_ELEMENTS = 1 << 24
-# Their references pad the data first, which can take far more memory than the result does.
-_NEVER_FOLDED = ("nn.conv", "nn.max_pool", "nn.avg_pool")
 # These change nothing if their result has the type of their only operand.
 _VANISHING = ("astype", "broadcast_to", "concat", "reshape", "tile")
 
@@ -43,7 +45,7 @@ class Tensors:
         self._by_name: dict[str, Node] = {}
         self._file, self._data = file, data
         self._near: set[Node] = set()  # the weights that are quick to read
-        self._folded_bytes = self._folding_steps = 0
+        self._folder = ConstantFolder()
 
     def define(self, name: str, node: Node) -> None:
         if self._by_name.setdefault(name, node) is not node:
@@ -64,7 +66,7 @@ class Tensors:
         if is_initializer and type.dtype in FLOATS:
             limit = 1
         elif is_far or (is_initializer and type.dtype in ("int8", "uint8")):  # 8 bits are a quantized weight
-            limit = _SHAPE_ELEMENTS
+            limit = SHAPE_ELEMENTS
         else:
             limit = _MAX_CONSTANT_ELEMENTS if is_initializer else type.size
         if type.size <= limit:
@@ -87,30 +89,18 @@ class Tensors:
 
     def small_value(self, node: Node) -> Array | None:
         """What a tensor holds, if it could decide a shape and is at hand. The scales of a `Resize` are a weight."""
-        if node.type.size > _SHAPE_ELEMENTS:
+        if node.type.size > SHAPE_ELEMENTS:
             return None
         return self.stored[node]() if node in self._near else node.attributes.get("value")
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
         """The result of an op: its operand if it does nothing, and a constant if it is small and can be known now."""
-        form = form_of(op, tuple(operand.type for operand in operands), attributes)
-        result = form.result
-        if op in _VANISHING and [operand.type for operand in operands] == [result]:
+        types = tuple(operand.type for operand in operands)
+        if op in _VANISHING and types == (form_of(op, types, attributes).result,):
             return operands[0]
-        if op in _NEVER_FOLDED or not self._affords(result) or any(node.role != "constant" for node in operands):
-            return self.builder.apply(op, operands, "", **attributes)
-        steps = max([result.size, *(type.size for type in form.operands if form.reductions)])
-        steps = result.size * form.operands[0].shape[-1] if op == "matmul" else steps
-        if self._folding_steps + steps > MAX_FOLDING_STEPS and steps > _SHAPE_ELEMENTS:
-            if result.size > _SHAPE_ELEMENTS:  # no shape needs it, so a kernel can compute it
-                return self.builder.apply(op, operands, "", **attributes)
-            raise AxiscopeError(f"folding the model's constants passes the limit of {MAX_FOLDING_STEPS:,} steps")
-        self._folding_steps += steps
-        self._folded_bytes += result.bytes
-        return self.builder.constant("", evaluate_op(op, [node.attributes["value"] for node in operands], attributes))
-
-    def _affords(self, result: TensorType) -> bool:
-        return result.size <= (MAX_FOLDED_ELEMENTS if self._folded_bytes < MAX_FOLDED_BYTES else _SHAPE_ELEMENTS)
+        if (value := self._folder.value(op, operands, attributes)) is not None:
+            return self.builder.constant("", value)
+        return self.builder.apply(op, operands, "", **attributes)
 
     def finish(self, output_names: Sequence[str]) -> Graph:
         """The graph of all inputs and whatever the outputs need, with its tensors named."""
@@ -124,11 +114,8 @@ class Tensors:
                 node = self._by_name[name] = self.builder.apply("reshape", [node], "", shape=node.type.shape)
             outputs[name] = node
             taken.add(node)
-        live = set(taken)
-        for node in reversed(self.builder.nodes):
-            if node in live or node.role == "input":
-                live.update((node, *node.operands))
-        nodes = self._unmerged([node for node in self.builder.nodes if node in live])
+        # Now, so that a tensor which nothing needs takes no name from another.
+        nodes = self._unmerged(remove_dead_code(self.builder.finish([*outputs.values()]), keep=set()).nodes)
         self._name(nodes, {node: name for name, node in outputs.items()})
         return Graph(tuple(nodes), tuple(outputs[name] for name in output_names))
 

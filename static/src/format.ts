@@ -51,6 +51,20 @@ export const formatSizes = (sizes: Pairs<number>) => sizes.map(([name, size]) =>
 
 export const count = (amount: number, one: string, many = `${one}s`) => `${amount} ${amount === 1 ? one : many}`;
 
+/** Numbers in order, with runs shortened: "0–3, 8". */
+export function formatRuns(numbers: readonly number[]): string {
+  const runs: number[][] = [];
+  for (const number of numbers) {
+    const run = runs.at(-1);
+    if (run?.at(-1) === number - 1) run.push(number);
+    else runs.push([number]);
+  }
+  return runs.map((run) => (run.length > 2 ? `${run[0]}–${run.at(-1)}` : run.join(", "))).join(", ");
+}
+
+export const formatDevices = (devices: readonly number[]) =>
+  `${devices.length > 1 ? "devices" : "device"} ${formatRuns(devices)}`;
+
 export const moveName = (move: Move) => move.kind.replaceAll("_", "-");
 
 export function moveTitle(move: Move): string {
@@ -73,9 +87,6 @@ export function relativeName(name: string, scope: readonly string[]): string {
   const prefixes = scope.map((_, depth) => `${scope.slice(0, depth + 1).join(".")}.`);
   return name.slice(prefixes.findLast((prefix) => name.startsWith(prefix) && name !== prefix)?.length ?? 0);
 }
-
-/** The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`. */
-export const everyLayer = (name: string) => name.replace(/(?<=^|\.)\d+(?=\.)/g, "*");
 
 export const HARDWARE_NAMES = new Map([
   ["h100", "H100"],

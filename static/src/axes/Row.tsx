@@ -1,16 +1,15 @@
-import { count, formatBytes, moveTitle, opNote } from "../format";
+import { count, formatBytes, moveTitle } from "../format";
 import { AxisChip } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
-import { isSplit, type Plan, type Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import { isSplit, type Tensor } from "../plan/tensor";
 import { found } from "../search/found";
 import { selectedGroup, selectedNames } from "../state/store";
 import { showsAllLayers } from "./map";
 import type { Lane, MetroRow } from "./metro";
+import { rowNote } from "./metro";
 import type { Mark } from "./trace";
-
-export const rowNote = (plan: Plan, tensor: Tensor) =>
-  [opNote(tensor), plan.namesTargets && tensor.device].filter(Boolean).join(" · ");
 
 function isFaint(plan: Plan, { name, groups }: Tensor, mark?: Mark): boolean {
   const tensor = plan.tensors.get(name);

@@ -1,9 +1,14 @@
-import { chipsWidth } from "../parts/AxisChip";
+import { hueColours, SANS } from "../pictures/colours";
+import { chipsWidth } from "../pictures/measures";
 import type { Plan } from "../plan/plan";
-import { selectedGroup } from "../state/store";
-import type { Geometry } from "./map";
+import type { Geometry } from "./geometry";
 import type { Line, Metro, Station } from "./metro";
 import type { Trace } from "./trace";
+
+const ARC_STYLES = {
+  route: { stroke: "var(--accent)", "stroke-width": 2, "marker-end": "url(#route-arrow)" },
+  edge: { stroke: "var(--text)", "stroke-width": 1.2, "stroke-dasharray": "3 2" },
+};
 
 interface Props {
   plan: Plan;
@@ -40,48 +45,54 @@ export function Tracks({ plan, metro, geometry: { centres, rowHeight }, trace, f
     return `M${edgeOf(from)},${start}Q${reach},${start} ${reach},${start + bend}V${end - bend}Q${reach},${end} ${edgeOf(to) + side},${end}`;
   }
 
-  return (
-    <>
-      <marker id="route-arrow" viewBox="0 0 6 6" refX="4" refY="3" markerWidth="4" markerHeight="4" orient="auto">
-        <path d="M0,0L6,3L0,6z" />
-      </marker>
-      {lines.map((line) => (
-        <g
-          key={line.group}
-          data-hue={plan.hues[line.group]}
-          data-dim={selectedGroup.value !== null && selectedGroup.value !== line.group}
-        >
-          <path
-            class="track"
-            d={`M${xOf(line)},${middleOf(Math.max(first, line.first))}V${middleOf(Math.min(last, line.stations.at(-1)?.row ?? 0))}`}
-          />
-          <path class="track split" d={splitStretches(line)} />
-          {line.sums
-            .filter((row) => row >= first && row <= last)
-            .map((row) => (
-              <g key={row} class="sum">
-                <path
-                  d={`M${xOf(line)},${middleOf(line.stations.findLast((it) => it.row < row)?.row ?? row)}V${middleOf(row) - 7}`}
-                />
-                <text x={xOf(line)} y={middleOf(row) + 4}>
-                  summed
-                </text>
-              </g>
-            ))}
+  function track(line: Line) {
+    const x = xOf(line);
+    const { colour, text } = hueColours(plan.hues[line.group]);
+    const isFaint = trace.group !== null && trace.group !== line.group;
+    const [top, bottom] = [Math.max(first, line.first), Math.min(last, line.stations.at(-1)?.row ?? 0)];
+    const split = splitStretches(line);
+    const sums = line.sums.filter((row) => row >= first && row <= last);
+    const leadTo = (row: number) =>
+      `M${x},${middleOf(line.stations.findLast((it) => it.row < row)?.row ?? row)}V${middleOf(row) - 7}`;
+    return (
+      <g key={line.group}>
+        <g stroke={colour} opacity={isFaint ? 0.28 : undefined}>
+          <path d={`M${x},${middleOf(top)}V${middleOf(bottom)}`} stroke-width={1.6} />
+          {split && <path d={split} stroke-width={7} />}
+          {sums.length > 0 && <path d={sums.map(leadTo).join("")} stroke-width={3} stroke-dasharray="3 2.5" />}
         </g>
-      ))}
+        {sums.map((row) => (
+          <g key={row} font-family={SANS} font-size={11} font-weight={600}>
+            <rect x={x - 4} y={middleOf(row) - 7} width={8} height={14} fill="var(--canvas)" />
+            <text x={x} y={middleOf(row) + 4} text-anchor="middle" fill={isFaint ? "var(--muted)" : text}>
+              summed
+            </text>
+          </g>
+        ))}
+      </g>
+    );
+  }
+
+  return (
+    <g fill="none">
+      {trace.arcs.length > 0 && (
+        <marker id="route-arrow" viewBox="0 0 6 6" refX="4" refY="3" markerWidth="4" markerHeight="4" orient="auto">
+          <path d="M0,0L6,3L0,6z" fill="var(--accent)" />
+        </marker>
+      )}
+      {lines.map(track)}
       {trace.arcs.map(({ kind, from, to }, index) => (
-        <path key={index} class={`arc ${kind}`} d={arc(from, to)} />
+        <path key={index} class={`arc ${kind}`} d={arc(from, to)} {...ARC_STYLES[kind]} />
       ))}
       {trace.stops.map(({ from, row }, index) => {
         const [x, y] = [xOf(from.line), middleOf(row) + (row === from.row ? -13 : -Math.sign(row - from.row) * 13)];
         return (
-          <g key={index}>
-            <path class="stop-lead" d={`M${x},${middleOf(from.row)}V${y}`} />
-            <path class="stop" d={`M${x - 11},${y}h22`} />
+          <g key={index} stroke="var(--bad)">
+            <path d={`M${x},${middleOf(from.row)}V${y}`} stroke-width={1.6} stroke-dasharray="2 3" />
+            <path d={`M${x - 11},${y}h22`} stroke-width={3.5} stroke-linecap="round" />
           </g>
         );
       })}
-    </>
+    </g>
   );
 }

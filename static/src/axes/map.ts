@@ -1,17 +1,9 @@
-/** The metro map of the present plan, and where its lanes and rows lie. */
+/** The metro map of the present plan. */
 
 import { computed } from "@preact/signals";
 import { selectedOp } from "../graph/scene";
-import type { Size } from "../parts/useSize";
 import { detail, plan } from "../state/store";
-import { buildMetro, isFoldable, type Lane, type Metro } from "./metro";
-
-export const HEADER_HEIGHT = 46;
-export const ARC_ROOM = 24;
-const ROW_HEIGHTS = { least: 28, most: 46 };
-const MAX_LANE_STRETCH = 70;
-/** What the label column takes besides the name: the op and the placement. */
-const LABEL_EXTRAS = 170;
+import { buildMetro, isFoldable, listRows } from "./metro";
 
 export const showsAllLayers = detail("axes.allLayers", false, (stored) => typeof stored === "boolean");
 
@@ -20,36 +12,9 @@ const selectedLayer = computed(() =>
   showsAllLayers.value ? undefined : selectedOp.value?.scopes.findLast(isFoldable),
 );
 
-export const metro = computed(
-  () =>
-    plan.value && buildMetro(plan.value, showsAllLayers.value ? null : (selectedLayer.value?.tensors[0]?.scopes ?? [])),
-);
-
-export interface Geometry {
-  labelWidth: number;
-  /** Where the last lane ends. */
-  right: number;
-  /** Room that each lane gets beyond its own width. */
-  stretch: number;
-  centres: Map<Lane, number>;
-  rowHeight: number;
-}
-
-/** Spread the map over a pane of this size. With no size, it takes what it needs. */
-export function geometryOf({ rows, lanes }: Metro, size?: Size): Geometry {
-  const longestLabel = rows.reduce((most, { label }) => Math.max(most, label.length), 0);
-  const lanesWidth = lanes.reduce((sum, lane) => sum + lane.width, ARC_ROOM);
-  const wanted = LABEL_EXTRAS + longestLabel * 7.3;
-  const { width, height } = size ?? { width: wanted + lanesWidth + 16 * lanes.length, height: 0 };
-  const labelWidth = Math.min(wanted, Math.max(width - lanesWidth, Math.min(280, width * 0.5)));
-  const stretch = Math.max(0, Math.min(MAX_LANE_STRETCH, (width - labelWidth - lanesWidth) / lanes.length));
-  const centres = new Map<Lane, number>();
-  let right = labelWidth;
-  for (const lane of lanes) {
-    centres.set(lane, right + (lane.width + stretch) / 2);
-    right += lane.width + stretch;
-  }
-  const evenHeight = Math.floor((height - HEADER_HEIGHT) / (rows.length + 1));
-  const rowHeight = Math.max(ROW_HEIGHTS.least, Math.min(ROW_HEIGHTS.most, evenHeight));
-  return { labelWidth, right, stretch, centres, rowHeight };
-}
+export const metro = computed(() => {
+  const folds = showsAllLayers.value ? () => false : isFoldable;
+  return (
+    plan.value && buildMetro(plan.value, listRows(plan.value, folds, selectedLayer.value?.tensors[0]?.scopes ?? []))
+  );
+});

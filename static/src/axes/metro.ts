@@ -1,18 +1,20 @@
 /** The metro map of a plan: a row for each tensor and move, and a line through the axes of each group. */
 
 import type { Move } from "../api/documents";
-import { relativeName } from "../format";
-import { chipsWidth } from "../parts/AxisChip";
-import { asProduced, isPartial, type Plan, type Tensor } from "../plan/plan";
-import { isInlined, layerPath, type Scope } from "../plan/scopes";
+import { opNote, relativeName } from "../format";
+import { chipsWidth } from "../pictures/measures";
+import { layerOf, numberOf } from "../plan/layers";
+import { asProduced, type Plan } from "../plan/plan";
+import { isInlined, isPartial, type Scope, type Tensor } from "../plan/tensor";
 
 const MIN_LANE_WIDTH = 56;
 const MAX_HEADING_WIDTH = 112;
 const LANE_GAP = 14;
 const MIN_FOLDED_STACK = 3;
 
+/** A section's `layers` is how many it stands for. */
 export type MetroRow =
-  | { kind: "section"; label: string }
+  | { kind: "section"; label: string; layers: number }
   | { kind: "fold"; label: string; layers: Scope[] }
   | { kind: "move"; move: Move; label: string }
   | { kind: "tensor"; tensor: Tensor; label: string; stations: Station[] };
@@ -47,9 +49,7 @@ export interface Metro {
   rowOf: Map<string | Move, number>;
 }
 
-/** Of each long stack of equal layers, only one has rows: the one in `preferred`, or the first. Null shows them all. */
-export function buildMetro(plan: Plan, preferred: readonly Scope[] | null): Metro {
-  const rows = listRows(plan, preferred);
+export function buildMetro(plan: Plan, rows: MetroRow[]): Metro {
   const rowOf = new Map<string | Move, number>();
   const lines = new Map<number, Line>();
   rows.forEach((row, index) => {
@@ -85,13 +85,16 @@ export function buildMetro(plan: Plan, preferred: readonly Scope[] | null): Metr
 
 export const isFoldable = ({ stack }: Scope) => (stack?.length ?? 0) >= MIN_FOLDED_STACK;
 
+export const rowNote = (plan: Plan, tensor: Tensor) =>
+  [opNote(tensor), plan.namesTargets && tensor.device].filter(Boolean).join(" · ");
+
 function addToFold(rows: MetroRow[], layer: Scope): void {
   const last = rows.at(-1);
   const fold = last?.kind === "fold" && last.layers[0]?.stack === layer.stack ? last : null;
   if (!fold) rows.push({ kind: "fold", label: layer.path.join("."), layers: [layer] });
   else if (fold.layers.at(-1) !== layer) {
     fold.layers.push(layer);
-    fold.label = `${fold.layers[0]?.path.join(".")} … ${layer.name.match(/\d+$/)}`;
+    fold.label = `${fold.layers[0]?.path.join(".")} … ${numberOf(layer)}`;
   }
 }
 
@@ -101,14 +104,15 @@ function summedGroups(op: Tensor): Set<number> {
   return new Set(split.filter((group): group is number => group !== null && !op.groups.includes(group)));
 }
 
-/** Program order, with each weight just above its first reader. Constants are on no line, and are left out. */
-function listRows(plan: Plan, preferred: readonly Scope[] | null): MetroRow[] {
+/**
+ * Program order, with each weight just above its first reader. Constants are on no line, and are left out.
+ * Of each stack that `folds`, only one layer has rows: the one in `preferred`, or the first.
+ */
+export function listRows(plan: Plan, folds: (layer: Scope) => boolean, preferred: readonly Scope[]): MetroRow[] {
   const rows: MetroRow[] = [];
   let section: string[] = [];
   const isFolded = (layer: Scope) =>
-    preferred !== null &&
-    isFoldable(layer) &&
-    layer !== (preferred.find((it) => it.stack === layer.stack) ?? layer.stack?.[0]);
+    folds(layer) && layer !== (preferred.find((it) => it.stack === layer.stack) ?? layer.stack?.[0]);
   for (const op of plan.root.tensors) {
     const folded = op.scopes.find(isFolded);
     if (folded) {
@@ -116,8 +120,12 @@ function listRows(plan: Plan, preferred: readonly Scope[] | null): MetroRow[] {
       section = folded.path;
       continue;
     }
-    const path = (op.scopes.at(-1)?.path ?? []).slice(0, (layerPath(op)?.length ?? 0) + 1);
-    if (path.join(".") !== section.join(".")) rows.push({ kind: "section", label: path.join(".") || "top level" });
+    const path = (op.scopes.at(-1)?.path ?? []).slice(0, (layerOf(op)?.path.length ?? 0) + 1);
+    if (path.join(".") !== section.join(".")) {
+      const layer = layerOf(op);
+      const layers = (layer && folds(layer) && layer.stack?.length) || 1;
+      rows.push({ kind: "section", label: path.join(".") || "top level", layers });
+    }
     section = path;
     const tensorRow = (tensor: Tensor): MetroRow => {
       const label = relativeName(tensor.name, path);

@@ -1,6 +1,6 @@
 /** The selected axis's route, edges and stops, placed on the metro map. */
 
-import { explanation, selectedAxis, selectedKernel, selectedTensor } from "../state/store";
+import { explanation, selectedAxis, selectedGroup, selectedKernel, selectedTensor } from "../state/store";
 import type { Metro, Station } from "./metro";
 
 /** A word beside a row's name. */
@@ -11,6 +11,8 @@ export interface Mark {
 }
 
 export interface Trace {
+  /** The selected axis's group. Other lines fade. */
+  group: number | null;
   arcs: { kind: "route" | "edge"; from: Station; to: Station }[];
   /** Rows where propagation along the selected line stops. */
   stops: { from: Station; row: number }[];
@@ -33,7 +35,7 @@ function neighbourMarks(metro: Metro): Trace["marks"] {
 }
 
 export function traceOf(metro: Metro): Trace {
-  const trace: Trace = { arcs: [], stops: [], marks: neighbourMarks(metro) };
+  const trace: Trace = { group: selectedGroup.value, arcs: [], stops: [], marks: neighbourMarks(metro) };
   const explained = explanation.current.value;
   const axis = explained?.axes.find(({ axis }) => axis === selectedAxis.value);
   const stationOf = ({ tensor, axis }: { tensor: string; axis: number }) => {

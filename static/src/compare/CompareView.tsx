@@ -48,11 +48,12 @@ function Differences({ plan, compared }: { plan: Plan; compared: Comparison }) {
   const families = useMemo(
     () =>
       foldLayers(
+        plan,
         placements,
         ({ tensor }) => tensor,
         ({ before, after }) => [before, after],
       ),
-    [placements],
+    [plan, placements],
   );
   return (
     <>

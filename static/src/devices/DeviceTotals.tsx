@@ -1,6 +1,5 @@
 import type { DeviceCost } from "../api/reports";
-import { atLeast, formatBytes, formatCapacity, formatFlops } from "../format";
-import { formatRuns } from "../plan/families";
+import { atLeast, formatBytes, formatCapacity, formatFlops, formatRuns } from "../format";
 import type { Plan } from "../plan/plan";
 
 const MAX_ROWS = 64;

@@ -1,11 +1,12 @@
 import { count, formatBytes } from "../format";
 import { Name } from "../parts/Name";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { moveRoute } from "../sharding/MoveTable";
 import { laneOf, lanes, placeOf } from "./places";
-import { type OpsRow, type TransferRow, transfersOf } from "./rows";
-import { hasRules, patternsFor, place } from "./rules";
+import { type OpsRow, patternsFor, type TransferRow, transfersOf } from "./rows";
+import { hasRules, place } from "./rules";
 
 interface Props {
   plan: Plan;
@@ -76,7 +77,7 @@ function Cell({ plan, row, lane, joins, here }: Omit<Props, "choose"> & { lane: 
   const present = !isCounted ? first && `it is here, in region ${first.region}` : `${count(here.length, "op")} here`;
   const label = `Put ${row.id === "*" ? "every op" : row.title} on ${lane}${first ? `: ${present}` : ""}`;
   function toggle() {
-    const patterns = patternsFor(plan, row.names);
+    const patterns = patternsFor(plan, row);
     const isSettled = here.length === row.ops.length || here.length === 0;
     place(patterns, isSettled && hasRules(patterns, lane) ? null : lane);
   }

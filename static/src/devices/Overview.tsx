@@ -1,8 +1,8 @@
 import { useMemo } from "preact/hooks";
-import { count, formatBytes } from "../format";
+import { count, formatBytes, formatDevices } from "../format";
 import { Sentence } from "../parts/Sentence";
-import { formatDevices } from "../plan/families";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { hovered, hoveredNames, select, selectedNames } from "../state/store";
 import type { Selection } from "../state/view";
 import { isOp, places } from "./places";

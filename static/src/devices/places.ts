@@ -2,7 +2,8 @@
 
 import { computed } from "@preact/signals";
 import { api } from "../api/routes";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { DEVICE_HUES } from "../sharding/pieces";
 import { resource } from "../state/resource";
 import { plan, tab } from "../state/store";

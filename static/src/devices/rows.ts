@@ -3,8 +3,10 @@
 import type { Move } from "../api/documents";
 import { opNote, relativeName } from "../format";
 import { foldMoves } from "../plan/families";
-import type { Plan, Tensor } from "../plan/plan";
-import { holdsLayers, isLayerName, isScope, type Scope } from "../plan/scopes";
+import { numberOf, runsOfEqualLayers, surroundsLayers } from "../plan/layers";
+import { globMatches } from "../plan/patterns";
+import type { Plan } from "../plan/plan";
+import { isScope, type Scope, type Tensor } from "../plan/tensor";
 import { isOp } from "./places";
 
 export interface OpsRow {
@@ -16,6 +18,8 @@ export interface OpsRow {
   ops: Tensor[];
   /** What a rule would name, one for each layer. Empty for a group that the page made up. */
   names: string[];
+  /** The glob for all its `names`, where it has several. */
+  family?: string;
   isSingleOp?: boolean;
   /** Only a scope has it. */
   isOpen?: boolean;
@@ -41,29 +45,11 @@ const scopeId = ({ path, name }: Scope) => (path.at(-1) === name ? path : [...pa
 export const transfersOf = (op: Tensor) =>
   [...op.movesBefore, ...op.movesAfter].filter(({ kind }) => kind === "transfer");
 
-const isOpenAtFirst = (scope: Scope) => holdsLayers(scope) && !isLayerName(scope.name);
-
-/** A scope's ops with the targets that were asked for them. Those that only follow do not tell layers apart. */
-const outline = ({ children }: Scope): unknown[] =>
-  children.map((child) =>
-    isScope(child) ? [child.name, outline(child)] : [child.op, child.mesh, child.device_rule && child.device],
-  );
-
-/** Each child, or each run of layers with one outline, as indices. */
-function runsOf({ children }: Scope): number[][] {
-  const outlines = children.map((child) =>
-    isScope(child) && isLayerName(child.name) ? JSON.stringify([child.name.replace(/\d+$/, ""), outline(child)]) : null,
-  );
-  const runs: number[][] = [];
-  for (const [index, own] of outlines.entries()) {
-    if (own !== null && own === outlines[index - 1]) runs.at(-1)?.push(index);
-    else runs.push([index]);
-  }
-  return runs;
-}
+/** Layers differ here only by the targets that were asked for. Ops that only follow do not tell them apart. */
+const askedTarget = (op: Tensor) => [op.mesh, op.device_rule && op.device];
 
 /** The rows inside `twins`, which are the same scope in equal layers. */
-function rowsInside(twins: Scope[], depth: number, choices: Choices): Row[] {
+function rowsInside(plan: Plan, twins: Scope[], depth: number, choices: Choices): Row[] {
   const [parent] = twins;
   if (!parent) return [];
   const at = (indices: number[]) => twins.flatMap(({ children }) => indices.flatMap((index) => children[index] ?? []));
@@ -73,35 +59,36 @@ function rowsInside(twins: Scope[], depth: number, choices: Choices): Row[] {
     const ops = scopes.flatMap(({ tensors }) => tensors.filter(isOp));
     if (!first || ops.length === 0) return [];
     const id = scopeId(first);
-    const isOpen = choices.get(id) ?? (fold?.isFolded || isOpenAtFirst(first));
+    const isOpen = choices.get(id) ?? (fold?.isFolded || surroundsLayers(first));
     const names = first.path.at(-1) === first.name ? scopes.map(scopeId) : [];
-    const row = { id, title, note: "", depth, ops, names, isOpen, fold };
-    return [row, ...(isOpen ? rowsInside(scopes, depth + 1, choices) : [])];
+    const row = { id, title, note: "", depth, ops, names, family: first.family, isOpen, fold };
+    return [row, ...(isOpen ? rowsInside(plan, scopes, depth + 1, choices) : [])];
   }
 
-  return runsOf(parent).flatMap((run) => {
+  return runsOfEqualLayers(parent, () => askedTarget).flatMap((run) => {
     const [child, last] = [parent.children[run[0] ?? 0], parent.children[run.at(-1) ?? 0]];
-    if (!child || !last) return [];
+    if (!child) return [];
     if (!isScope(child))
       return opRows(
+        plan,
         at(run).filter((it): it is Tensor => !isScope(it)),
         parent,
         depth,
       );
-    if (run.length === 1) return scopeRows(at(run).filter(isScope), child.name);
+    if (run.length === 1 || !last || !isScope(last)) return scopeRows(at(run).filter(isScope), child.name);
     const id = `layers ${scopeId(child)}`;
     const fold = { id, layers: run.length, isFolded: choices.get(id) ?? true };
-    if (fold.isFolded) return scopeRows(at(run).filter(isScope), `${child.name}–${last.name.split(".").at(-1)}`, fold);
+    if (fold.isFolded) return scopeRows(at(run).filter(isScope), `${child.name}–${numberOf(last)}`, fold);
     return run.flatMap((index, order) =>
       scopeRows(at([index]).filter(isScope), parent.children[index]?.name ?? "", order ? undefined : fold),
     );
   });
 }
 
-function opRows(ops: Tensor[], parent: Scope, depth: number): Row[] {
+function opRows(plan: Plan, ops: Tensor[], parent: Scope, depth: number): Row[] {
   const [op] = ops;
   if (!op) return [];
-  const moves = foldMoves(ops.flatMap(transfersOf));
+  const moves = foldMoves(plan, ops.flatMap(transfersOf));
   const transfers = (on: Move["on"]) =>
     moves.flatMap(({ first, members }, index) =>
       first.on === on ? [{ id: `transfer ${index} ${op.name}`, depth, move: first, members }] : [],
@@ -114,6 +101,7 @@ function opRows(ops: Tensor[], parent: Scope, depth: number): Row[] {
     depth,
     ops,
     names: ops.map(({ name }) => name),
+    family: op.family,
     isSingleOp: true,
   };
   return [...transfers("operand"), ...(isOp(op) ? [row] : []), ...transfers("result")];
@@ -125,7 +113,7 @@ function everything(plan: Plan): OpsRow {
 
 export const programRows = (plan: Plan, choices: Choices): Row[] => [
   everything(plan),
-  ...rowsInside([plan.root], 0, choices),
+  ...rowsInside(plan, [plan.root], 0, choices),
 ];
 
 /** The most frequent kinds first. */
@@ -140,4 +128,15 @@ export function kindRows(plan: Plan): OpsRow[] {
     names: [`op:${kind}`],
   }));
   return [all, ...kinds.sort((a, b) => b.ops.length - a.ops.length)];
+}
+
+/** Patterns for the same tensor or scope in several layers: one glob, unless that would catch anything else. */
+export function patternsFor(plan: Plan, { names, family: glob }: OpsRow): string[] {
+  if (!glob || names.length < 2) return names;
+  const wanted = new Set(names);
+  const onlyWanted = [...plan.tensors.values()].every(({ name, scope }) => {
+    const known = [name, ...scope.map((_, depth) => scope.slice(0, depth + 1).join("."))];
+    return known.some((it) => wanted.has(it)) === known.some((it) => globMatches(glob, it));
+  });
+  return onlyWanted ? [glob] : names;
 }

@@ -1,9 +1,6 @@
 /** Edits to the request's `devices` rules. */
 
 import { computed } from "@preact/signals";
-import { everyLayer } from "../format";
-import { globMatches } from "../plan/patterns";
-import type { Plan } from "../plan/plan";
 import { editRequest, request } from "../state/store";
 import { laneOf } from "./places";
 
@@ -18,16 +15,4 @@ export function place(patterns: string[], lane: string | null): void {
   const replacesAll = lane !== null && patterns.includes("*");
   const kept = deviceRules.value.filter(([pattern]) => !replacesAll && !patterns.includes(pattern));
   editRequest({ devices: [...kept, ...(lane === null ? [] : patterns.map((pattern) => [pattern, lane] as const))] });
-}
-
-/** Patterns for the same tensor or scope in several layers: one glob, unless that would catch anything else. */
-export function patternsFor(plan: Plan, names: string[]): string[] {
-  const glob = everyLayer(`${names[0]}.`).slice(0, -1);
-  if (names.length < 2) return names;
-  const wanted = new Set(names);
-  const onlyWanted = [...plan.tensors.values()].every(({ name, scope }) => {
-    const known = [name, ...scope.map((_, depth) => scope.slice(0, depth + 1).join("."))];
-    return known.some((it) => wanted.has(it)) === known.some((it) => globMatches(glob, it));
-  });
-  return onlyWanted ? [glob] : names;
 }

@@ -5,9 +5,8 @@ import { CLIPBOARD_CLOSED, copyText, saveFile } from "../parts/handover";
 import { Popover } from "../parts/Popover";
 import { planning, request, tab, title } from "../state/store";
 import { FORMATS, shownFormat } from "./formats";
-import { hasPicture, pictureOfView } from "./pictures";
+import { hasPicture, pictureOfView, toPng, toSvg } from "./pictures";
 import { asCurl, asJson, asPython, readsToken } from "./snippets";
-import { toPng } from "./standalone";
 
 export function ExportMenu() {
   return (
@@ -31,7 +30,7 @@ function ExportPanel({ request, close }: { request: PlanRequest; close: () => vo
     setStatus("Drawing…");
     try {
       const picture = await pictureOfView();
-      download(format === "svg" ? picture.svg : await toPng(picture), `${tab.value}.${format}`);
+      download(format === "svg" ? toSvg(picture) : await toPng(picture), `${tab.value}.${format}`);
       setStatus(`Saved the whole view as ${format.toUpperCase()}.`);
     } catch (error) {
       setStatus(Problem.from(error));

@@ -7,7 +7,7 @@ import { found } from "../search/found";
 import { hoveredNames, selectedNames } from "../state/store";
 import { type Box, type GroupBox, isHeavy, type MoveBox, type OpBox, type Row } from "./boxes";
 import { contentOf } from "./focus";
-import type { Rect } from "./level";
+import type { Rect } from "./geometry";
 
 interface Props<Shown extends Box> {
   plan: Plan;

@@ -1,7 +1,8 @@
-import { isPartial } from "../plan/plan";
+import { hueColours } from "../pictures/colours";
+import { isPartial } from "../plan/tensor";
 import type { Edge } from "./diagram";
 import type { Wire } from "./layout";
-import type { Scene } from "./scene";
+import type { Scene } from "./placing";
 
 const ARROW = 5;
 
@@ -34,16 +35,20 @@ export function Wires({ scene, isLit, top, bottom }: Props) {
         const isOutside = wire.points.every(({ y }) => y < top) || wire.points.every(({ y }) => y > bottom);
         if (!tensor || !end || isOutside) return null;
         const splitAxis = tensor.split_on.findLastIndex((meshAxes) => meshAxes.length > 0);
+        const isSum = isPartial(tensor.placement);
+        const hue = scene.plan.hues[tensor.groups[splitAxis] ?? -1];
+        const colour = isSum ? "var(--move-text)" : hueColours(hue).colour;
         return (
-          <g
-            key={index}
-            data-hue={scene.plan.hues[tensor.groups[splitAxis] ?? -1] ?? "none"}
-            data-split={splitAxis >= 0}
-            data-partial={isPartial(tensor.placement)}
-            data-dim={!edges.some(isLit)}
-          >
-            <path class="wire" d={pathOf(wire)} />
-            {wire.arrives && <path class="arrow" d={`M${end.x},${end.y}l-4.5,-${ARROW + 1.5}h9z`} />}
+          <g key={index} opacity={edges.some(isLit) ? undefined : 0.42}>
+            <path
+              class="wire"
+              d={pathOf(wire)}
+              fill="none"
+              stroke={colour}
+              stroke-width={isSum || splitAxis >= 0 ? 3.2 : 1.4}
+              stroke-dasharray={isSum ? "3 2.5" : undefined}
+            />
+            {wire.arrives && <path d={`M${end.x},${end.y}l-4.5,-${ARROW + 1.5}h9z`} fill={colour} />}
           </g>
         );
       })}

@@ -1,8 +1,8 @@
 import { BoxView } from "./BoxView";
 import type { GroupBox } from "./boxes";
 import type { Focus } from "./focus";
-import type { Rect } from "./level";
-import type { Scene } from "./scene";
+import type { Rect } from "./geometry";
+import type { Scene } from "./placing";
 import { Wires } from "./Wires";
 
 export const overlaps = (a: Rect, b: Rect) =>

@@ -1,6 +1,6 @@
 /** Where wires meet boxes and borders. dagre aims at centres; sliding the ends along the edges makes most wires straight. */
 
-import type { Point, Rect } from "./level";
+import type { Point, Rect } from "./geometry";
 
 const INPUT_SPACING = 18;
 const TITLE_HEIGHT = 24;

@@ -2,9 +2,10 @@
 
 import type { Move } from "../api/documents";
 import { count, countMoves, formatBytes, moveTitle, opNote, relativeName } from "../format";
-import { CHARACTER_WIDTH, chipsWidth } from "../parts/AxisChip";
-import { asProduced, isSplit, meshOf, movesOf, type Plan, type Tensor } from "../plan/plan";
-import { isInlined, layerPath, type Scope, scopeKey, weightsOf } from "../plan/scopes";
+import { CHARACTER_WIDTH, chipsWidth } from "../pictures/measures";
+import { layerOf } from "../plan/layers";
+import { asProduced, meshOf, type Plan } from "../plan/plan";
+import { isInlined, isSplit, movesOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
 
 // These match graph.css.
 export const HEADER_HEIGHT = 25;
@@ -65,11 +66,11 @@ export interface GroupBox extends Sized {
 
 export type Box = OpBox | MoveBox | GroupBox;
 
+export const childrenOf = (box: Box) => (box.kind === "group" ? box.children : undefined);
+
 /** How many layers, or failing that ops, read a tensor whose wires would cross the whole picture. Else null. */
 export function broadcastOf(tensor: Tensor): string | null {
-  const own = layerPath(tensor);
-  const layers = new Set(tensor.consumers.flatMap((op) => (layerPath(op) ? scopeKey(layerPath(op) ?? []) : [])));
-  if (own) layers.delete(scopeKey(own));
+  const layers = new Set(tensor.consumers.map(layerOf).filter((layer) => layer && layer !== layerOf(tensor)));
   if (layers.size > 1) return count(layers.size, "layer");
   return tensor.consumers.length > MAX_WIRED_CONSUMERS ? count(tensor.consumers.length, "op") : null;
 }

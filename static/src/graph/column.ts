@@ -1,6 +1,6 @@
 /** The layout of children that follow one another: one straight column, with the wires that skip boxes beside it. */
 
-import type { Level, Rect, Structure } from "./level";
+import type { Level, Rect, Structure } from "./geometry";
 
 /** Whether each child feeds the next, and no wire leads back. */
 export function isColumn({ sizes, links }: Structure): boolean {

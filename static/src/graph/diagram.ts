@@ -1,12 +1,10 @@
 /** Turns a plan and the set of open groups into boxes and the edges between them. Nothing here has a position. */
 
 import type { Move } from "../api/documents";
-import { asProduced, type Plan, type Tensor, withPlacement } from "../plan/plan";
-import { isInlined, isScope, type Scope } from "../plan/scopes";
+import { asProduced, type Plan, withPlacement } from "../plan/plan";
+import { isInlined, isScope, type Scope, type Tensor } from "../plan/tensor";
 import { type Box, broadcastOf, groupBox, isStub, moveBox, opBox } from "./boxes";
 
-const MIN_FIRST_BOXES = 15;
-const MAX_FIRST_BOXES = 60;
 const MAX_PARALLEL_EDGES = 4;
 
 export interface Edge {
@@ -33,7 +31,7 @@ function unwrapped(children: Scope["children"]): Scope["children"] {
 }
 
 /** The children that are drawn: one layer for each stack, and no wrapper around a single child. */
-function drawnChildren(scope: Scope, preferred: readonly Scope[]): (Scope | Tensor)[] {
+export function drawnChildren(scope: Scope, preferred: readonly Scope[]): (Scope | Tensor)[] {
   const isShown = (layer: Scope) => layer === (layer.stack?.find((it) => preferred.includes(it)) ?? layer.stack?.[0]);
   return unwrapped(scope.children)
     .filter((child) => !isScope(child) || !child.stack || isShown(child))
@@ -42,25 +40,6 @@ function drawnChildren(scope: Scope, preferred: readonly Scope[]): (Scope | Tens
       const [only, second] = drawnChildren(child, preferred);
       return only && !second ? only : child;
     });
-}
-
-/** The groups open on the first screen: first those that only organise others, until enough boxes show. */
-export function firstOpenGroups(plan: Plan): Set<string> {
-  const open = new Set<string>();
-  let boxes = drawnChildren(plan.root, []);
-  const opsPerChild = (scope: Scope) => scope.tensors.length / drawnChildren(scope, []).length;
-  while (boxes.length + open.size < MIN_FIRST_BOXES) {
-    const room = MAX_FIRST_BOXES - boxes.length + 1;
-    const candidates = boxes.filter(isScope).filter((scope) => drawnChildren(scope, []).length <= room);
-    const [largest] = candidates.sort((a, b) => opsPerChild(b) - opsPerChild(a));
-    if (!largest) break;
-    open.add(largest.key);
-    boxes = [...boxes.filter((box) => box !== largest), ...drawnChildren(largest, [])];
-  }
-  // Stretches of a flat program say nothing by their names, so the first is open down to its ops.
-  for (let first = plan.root.children[0]; first && isScope(first) && first.isPart; first = first.children[0])
-    open.add(first.key);
-  return open;
 }
 
 /** A stack shows its first layer, unless one of its layers is in `preferred`. */

@@ -1,12 +1,12 @@
 /** Which boxes and edges stay lit around the selection, while the rest dims. */
 
-import type { Tensor } from "../plan/plan";
-import { isInlined } from "../plan/scopes";
+import { isInlined, type Tensor } from "../plan/tensor";
 import { found } from "../search/found";
 import { selectedGroup, selectedKernel, selectedMoves, selectedNames, selectedTensor } from "../state/store";
 import type { Box } from "./boxes";
+import { childrenOf } from "./boxes";
 import type { Edge } from "./diagram";
-import { childrenOf, type Scene } from "./scene";
+import type { Scene } from "./placing";
 
 export interface Focus {
   /** The id of the box that shows the selection. */

@@ -6,7 +6,8 @@
  */
 
 import { attachRoutes, type End, type Route } from "./attach";
-import { layOutLevel, type Point, type Rect } from "./level";
+import type { Point, Rect } from "./geometry";
+import { layOutLevel } from "./level";
 
 const PADDING = { top: 32, side: 13, bottom: 13 };
 const NO_PADDING = { top: 0, side: 0, bottom: 0 };

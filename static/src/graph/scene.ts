@@ -1,18 +1,14 @@
 /** The graph as it is drawn: the diagram of the present plan, with positions from the layout worker. */
 
 import { computed } from "@preact/signals";
-import type { Scope } from "../plan/scopes";
+import type { Scope } from "../plan/tensor";
 import { resource } from "../state/resource";
 import { openGroups, plan, selectedMoves, selectedTensor, tab } from "../state/store";
 import type { Box } from "./boxes";
-import { buildDiagram, type Diagram, firstOpenGroups } from "./diagram";
-import type { Layout, LayoutInput, LayoutNode } from "./layout";
-import type { Rect } from "./level";
-
-export interface Scene extends Diagram, Layout {
-  /** Every box with its place, each group before its content. */
-  placed: { box: Box; rect: Rect; depth: number }[];
-}
+import { buildDiagram } from "./diagram";
+import type { Layout, LayoutInput } from "./layout";
+import { firstOpenGroups } from "./opening";
+import { layoutInputOf, sceneOf } from "./placing";
 
 const worker = new Worker("/static/layout-worker.js", { type: "module" });
 const workerFailure = new Promise<never>((_, reject) => {
@@ -47,21 +43,7 @@ const diagram = computed(() => {
   return buildDiagram(plan.value, shownGroups.value, selectedLayer.value?.tensors[0]?.scopes ?? []);
 });
 
-export const scene = resource(diagram, async (wanted): Promise<Scene> => {
-  const toNode = (box: Box): LayoutNode => {
-    const { id, width, height } = box;
-    return { id, width, height, children: childrenOf(box)?.map(toNode) };
-  };
-  const edges = wanted.edges.map(({ from, to, tensor }) => ({ from, to, signal: JSON.stringify([from, tensor.name]) }));
-  const layout = await layOutInWorker({ nodes: wanted.boxes.map(toNode), edges });
-  const place = (box: Box, depth: number): Scene["placed"] => {
-    const rect = layout.rects.get(box.id);
-    return rect ? [{ box, rect, depth }, ...(childrenOf(box) ?? []).flatMap((child) => place(child, depth + 1))] : [];
-  };
-  return { ...wanted, ...layout, placed: wanted.boxes.flatMap((box) => place(box, 0)) };
-});
-
-export const childrenOf = (box: Box) => (box.kind === "group" ? box.children : undefined);
+export const scene = resource(diagram, async (wanted) => sceneOf(wanted, await layOutInWorker(layoutInputOf(wanted))));
 
 export function toggleGroup(scope: Scope): void {
   const open = new Set(shownGroups.value);

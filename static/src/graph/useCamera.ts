@@ -6,7 +6,7 @@ import type { RefObject } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useSize } from "../parts/useSize";
 import { detail } from "../state/store";
-import type { Rect } from "./level";
+import type { Rect } from "./geometry";
 
 const SCALES: [number, number] = [0.02, 2.5];
 const MARGIN = { top: 48, side: 24, bottom: 28 };

@@ -1,7 +1,9 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { openGroups, plan, restoredSelection, selection } from "../state/store";
-import type { Rect } from "./level";
-import { childrenOf, openAroundSelection, type Scene, scene } from "./scene";
+import { childrenOf } from "./boxes";
+import type { Rect } from "./geometry";
+import type { Scene } from "./placing";
+import { openAroundSelection, scene } from "./scene";
 import type { Camera } from "./useCamera";
 import { overlaps } from "./World";
 

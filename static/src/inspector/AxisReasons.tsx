@@ -1,7 +1,8 @@
 import type { AxisExplanation } from "../api/documents";
 import { AxisChip } from "../parts/AxisChip";
 import { Sentence, TensorLink } from "../parts/Sentence";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { selectedAxis } from "../state/store";
 
 /** Why each axis is split or whole. The selected one also shows its route, edges and stops. */

@@ -1,7 +1,8 @@
 import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { tab } from "../state/store";
 import { Shards } from "./Shards";
 

@@ -3,13 +3,14 @@ import { formatBytes, moveTitle } from "../format";
 import { Name } from "../parts/Name";
 import { moveLight, picksMove } from "../parts/picking";
 import { foldMoves } from "../plan/families";
+import { plan } from "../state/store";
 import { ViewLink } from "./TargetControl";
 
 const MAX_LISTED = 8;
 
 /** Collectives and transfers. The same one in many layers is listed once, and leads to the first. */
 export function MoveList({ moves }: { moves: Move[] }) {
-  const families = foldMoves(moves);
+  const families = foldMoves(plan.value, moves);
   return (
     <ul class="move-list">
       {families.slice(0, MAX_LISTED).map(({ name, first, members }, index) => (

@@ -1,7 +1,8 @@
 import { Segmented } from "../parts/Segmented";
 import { useEveryLayer } from "../parts/useEveryLayer";
 import { globMatches, twinsOf } from "../plan/patterns";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { axesOf, boundEntries, plannedEntries, removeRule, ruleIndexOf, rules, rulesWith } from "../state/editing";
 import { editRequest } from "../state/store";
 

@@ -1,6 +1,7 @@
 import { count } from "../format";
 import { Sentence } from "../parts/Sentence";
-import { isSplit, type Plan } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import { isSplit } from "../plan/tensor";
 import { addRules } from "../state/editing";
 import { planning } from "../state/store";
 import { MoveList } from "./MoveList";

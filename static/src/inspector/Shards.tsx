@@ -1,7 +1,8 @@
 import { useMemo, useRef } from "preact/hooks";
 import type { Move } from "../api/documents";
 import { useSize } from "../parts/useSize";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { defaultAxes } from "../sharding/pieces";
 import { ShardPicture } from "../sharding/ShardPicture";
 import { sidesOf } from "../sharding/sides";
@@ -15,10 +16,7 @@ export function Shards({ plan, tensor, move }: { plan: Plan; tensor: Tensor; mov
   const { width } = useSize(host);
   const explained = explanation.current.value;
   const sides = useMemo(() => sidesOf(plan, tensor, explained, move), [plan, tensor, explained, move]);
-  const axes = defaultAxes(
-    tensor.shape,
-    sides.map(({ placement }) => placement),
-  );
+  const axes = defaultAxes(tensor.shape, sides);
   return (
     <div ref={host} style={{ minHeight: explained ? undefined : `${HEIGHT - 40}px` }}>
       {width > 0 && sides.length > 0 && <ShardPicture {...{ plan, tensor, sides, axes, width }} height={HEIGHT} />}

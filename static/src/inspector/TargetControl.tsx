@@ -2,7 +2,7 @@ import { laneOf, lanes } from "../devices/places";
 import { deviceRules, place } from "../devices/rules";
 import { kernelOf, kernels } from "../kernels/state";
 import { Segmented } from "../parts/Segmented";
-import type { Tensor } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { pane, plannedRequest, selectedKernel, tab } from "../state/store";
 import type { Tab } from "../state/view";
 

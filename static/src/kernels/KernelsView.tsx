@@ -1,13 +1,12 @@
 import { useLayoutEffect } from "preact/hooks";
 import type { Kernel } from "../api/reports";
-import { count } from "../format";
+import { count, formatRuns } from "../format";
 import { Awaited } from "../parts/Awaited";
 import { Name } from "../parts/Name";
 import { picks } from "../parts/picking";
 import { Segmented } from "../parts/Segmented";
 import { Dotted } from "../parts/Sentence";
 import { useArrowKeys } from "../parts/useArrowKeys";
-import { formatRuns } from "../plan/families";
 import { hovered, plan, selection } from "../state/store";
 import { isTuning, isTuningShown, tuningJob } from "../tuning/state";
 import { TuningView } from "../tuning/TuningView";

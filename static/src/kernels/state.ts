@@ -4,10 +4,10 @@ import { computed } from "@preact/signals";
 import type { Kernel, TimingJob, Timings } from "../api/reports";
 import { api } from "../api/routes";
 import { subjectOf } from "../api/wire";
-import { everyLayer } from "../format";
+import { familyOf } from "../plan/families";
 import { answering, followed, isActive, jobsOfKind, startJob } from "../state/jobs";
 import { resource } from "../state/resource";
-import { detail, editRequest, opening, plannedRequest, request, selection, tab } from "../state/store";
+import { detail, editRequest, opening, plan, plannedRequest, request, selection, tab } from "../state/store";
 import { isText, type Selection } from "../state/view";
 
 /**
@@ -43,7 +43,7 @@ export function kernelOf(listed: Kernel[], name: string): Kernel | undefined {
   const ranked = listed.toSorted((a, b) => Number(isHelper(a)) - Number(isHelper(b)));
   return (
     ranked.find(({ ops, tensors }) => ops.includes(name) || tensors.includes(name)) ??
-    ranked.find(({ ops }) => ops.some((op) => everyLayer(op) === everyLayer(name)))
+    ranked.find(({ ops }) => ops.some((op) => familyOf(plan.value, op) === familyOf(plan.value, name)))
   );
 }
 

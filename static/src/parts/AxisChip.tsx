@@ -1,22 +1,8 @@
-import type { Plan, Tensor } from "../plan/plan";
+import { chipLabel } from "../pictures/measures";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { axisMenu, hoveredGroup, selectedAxis, selectedGroup, selection } from "../state/store";
 import { picks } from "./picking";
-
-/** The width of a character of 11 px monospace. Views that place chips themselves measure text with it. */
-export const CHARACTER_WIDTH = 6.6;
-const CHIP_PADDING = 14;
-const CHIP_GAP = 3;
-
-export function chipLabel(tensor: Tensor, axis: number): string {
-  return [tensor.shape[axis], ...(tensor.split_on[axis] ?? [])].join("/");
-}
-
-export function chipsWidth(tensor: Tensor, axes = tensor.shape.map((_, axis) => axis)): number {
-  return axes.reduce(
-    (sum, axis) => sum + chipLabel(tensor, axis).length * CHARACTER_WIDTH + CHIP_PADDING + CHIP_GAP,
-    0,
-  );
-}
 
 interface Props {
   plan: Plan;

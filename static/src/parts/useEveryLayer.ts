@@ -1,6 +1,7 @@
 import { useState } from "preact/hooks";
 import { twinsOf } from "../plan/patterns";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { rules } from "../state/editing";
 
 /** Whether a choice is for the same tensor in every layer. It starts so, unless a rule of its own sets the tensor apart. */

@@ -1,8 +1,7 @@
 /** Colours for axis groups. A model has more groups than the palette has hues, so hues are shared with care. */
 
 import type { AxisGroup } from "../api/documents";
-import { everyLayer } from "../format";
-import type { Tensor } from "./plan";
+import type { Tensor } from "./tensor";
 
 export const HUE_COUNT = 6;
 
@@ -20,7 +19,7 @@ export function assignHues(groups: AxisGroup[], tensors: Tensor[]): number[] {
   for (const tensor of tensors) {
     tensor.groups.forEach((group, axis) => {
       if (group === null) return;
-      const key = `${axis} ${everyLayer(tensor.name)}`;
+      const key = `${axis} ${tensor.family}`;
       const family = familyOfGroup.get(group) ?? families.get(key) ?? { axes: 0, neighbours: new Set() };
       if (!familyOfGroup.has(group)) families.set(key, family);
       familyOfGroup.set(group, family);

@@ -1,7 +1,7 @@
 /** Globs over tensor names, as rules and the search write them. */
 
-import { everyLayer } from "../format";
-import type { Plan, Tensor } from "./plan";
+import type { Plan } from "./plan";
+import type { Tensor } from "./tensor";
 
 /** Only `*` is special. Each piece takes its leftmost match, so no pattern is slow. */
 export function globMatches(pattern: string, name: string): boolean {
@@ -20,10 +20,9 @@ export function globMatches(pattern: string, name: string): boolean {
 
 /** The same tensor in every layer, itself included. */
 export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
-  const glob = everyLayer(tensor.name);
-  if (glob === tensor.name) return [tensor];
+  if (tensor.family === tensor.name) return [tensor];
   return [...plan.tensors.values()].filter(
-    ({ name, shape }) => shape.length === tensor.shape.length && everyLayer(name) === glob,
+    ({ family, shape }) => family === tensor.family && shape.length === tensor.shape.length,
   );
 }
 
@@ -34,7 +33,7 @@ export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
 export function everyLayerPatterns(plan: Plan, tensor: Tensor): string[] {
   const twins = twinsOf(plan, tensor).map(({ name }) => name);
   if (twins.length === 1) return twins;
-  const whole = everyLayer(tensor.name);
+  const whole = tensor.family;
   const parts = whole.slice(whole.lastIndexOf("*") + 2).split(".");
   // The last part alone, such as `weight`, says too little.
   const endings = parts.slice(0, -1).map((_, start) => `*.${parts.slice(start).join(".")}`);

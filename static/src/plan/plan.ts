@@ -1,22 +1,9 @@
 /** A plan document, indexed for drawing. Names come from users' files, so they are only ever keys of Maps. */
 
-import type { Mesh, Move, PlanDocument, TensorDocument } from "../api/documents";
+import type { Mesh, Move, PlanDocument } from "../api/documents";
 import { assignHues } from "./hues";
-import { buildScopes, type Scope } from "./scopes";
-
-export interface Tensor extends TensorDocument {
-  name: string;
-  isOutput: boolean;
-  sources: Tensor[];
-  consumers: Tensor[];
-  /** Moves of this op's operands, and of its result. */
-  movesBefore: Move[];
-  movesAfter: Move[];
-  /** The scopes that hold it, outermost first, without the root. A weight is held where it is first used. */
-  scopes: Scope[];
-  /** Its place among the children of the program's scope that it is drawn in. */
-  position: number;
-}
+import { buildScopes } from "./scopes";
+import { placementEntries, type Scope, type Tensor } from "./tensor";
 
 export interface Plan extends Omit<PlanDocument, "tensors"> {
   /** In program order. */
@@ -57,14 +44,6 @@ export function indexPlan(document: PlanDocument): Plan {
 }
 
 export const meshOf = (plan: Plan, tensor: Tensor): Mesh | undefined => plan.meshes[tensor.mesh];
-
-export const isSplit = (tensor: Tensor) => tensor.split_on.some((meshAxes) => meshAxes.length > 0);
-
-export const movesOf = (op: Tensor) => [...op.movesBefore, ...op.movesAfter];
-
-export const placementEntries = (placement: string) => placement.split(",").map((entry) => entry.trim());
-
-export const isPartial = (placement: string) => placementEntries(placement).includes("P");
 
 /** The tensor as its op leaves it, before the collectives on its result. */
 export function asProduced(plan: Plan, tensor: Tensor): Tensor {

@@ -1,36 +1,17 @@
 /** The tree of a program's scopes, with runs of equal layers found. */
 
 import { relativeName } from "../format";
-import { movesOf, type Tensor } from "./plan";
+import { describeScope, holdsLayers, stackEqualLayers } from "./layers";
+import { isInlined, isScope, type Scope, type Tensor } from "./tensor";
 
 /** dagre takes seconds on a larger group, and overflows the stack on a much larger one. */
 const MAX_CHILDREN = 200;
 const PART_SIZE = 50;
 const MIN_LOOSE_OPS = 4;
-
-export interface Scope {
-  name: string;
-  path: string[];
-  /** The key of its open state. Scopes in the same place of equal layers share one, and so open together. */
-  key: string;
-  children: (Scope | Tensor)[];
-  /** Everything below that has a box of its own, in program order. */
-  tensors: Tensor[];
-  /** The run of equal sibling layers that it belongs to, itself included. */
-  stack?: Scope[];
-  /** Whether it is just a stretch of a scope that has too many children to draw. */
-  isPart?: boolean;
-}
-
-export const isScope = (child: Scope | Tensor): child is Scope => "children" in child;
-
-export const isLayerName = (name: string) => /(^|\.)\d+$/.test(name);
+/** Everything that walks the tree recurses, and a file may nest its scopes without end. */
+const MAX_DEPTH = 32;
 
 export const scopeKey = (path: string[]) => JSON.stringify(path);
-
-/** Weights and constants are drawn inside the ops that read them. */
-export const isInlined = (tensor: Tensor) =>
-  (tensor.role === "weight" || tensor.role === "constant") && tensor.consumers.length > 0 && !tensor.isOutput;
 
 /** Build the tree and fill in each tensor's `scopes`. */
 export function buildScopes(tensors: Tensor[]): Scope {
@@ -39,7 +20,7 @@ export function buildScopes(tensors: Tensor[]): Scope {
   for (const tensor of tensors.filter((tensor) => !isInlined(tensor))) {
     let parent = root;
     root.tensors.push(tensor);
-    for (const name of drawnScope(tensor)) {
+    for (const name of drawnScope(tensor).slice(0, MAX_DEPTH)) {
       const path = [...parent.path, name];
       let scope = byKey.get(scopeKey(path));
       if (!scope) {
@@ -52,6 +33,7 @@ export function buildScopes(tensors: Tensor[]): Scope {
     }
     tensor.position = parent.children.push(tensor);
   }
+  for (const scope of byKey.values()) describeScope(scope);
   finish(root, []);
   for (const tensor of tensors.filter(isInlined)) tensor.scopes = tensor.consumers[0]?.scopes ?? [];
   return root;
@@ -69,7 +51,15 @@ function drawnScope(op: Tensor): string[] {
 }
 
 function newScope(path: string[]): Scope {
-  return { name: path.at(-1) ?? "", path, key: scopeKey(path), children: [], tensors: [] };
+  return {
+    name: path.at(-1) ?? "",
+    path,
+    key: scopeKey(path),
+    family: path.join("."),
+    isLayer: false,
+    children: [],
+    tensors: [],
+  };
 }
 
 function finish(scope: Scope, scopes: Scope[]): void {
@@ -82,13 +72,10 @@ function finish(scope: Scope, scopes: Scope[]): void {
   stackEqualLayers(scope);
 }
 
-export const holdsLayers = (child: Scope | Tensor): boolean =>
-  isScope(child) && (isLayerName(child.name) || child.children.some(holdsLayers));
-
 /** A group that the page makes up, inside a scope of the program. */
 function newPart(scope: Scope, name: string, children: Scope["children"]): Scope {
   const tensors = children.flatMap((child) => (isScope(child) ? child.tensors : [child]));
-  return { name, path: scope.path, key: scopeKey([...scope.path, name]), children, tensors };
+  return { ...newScope(scope.path), name, key: scopeKey([...scope.path, name]), children, tensors };
 }
 
 /** Beside a model's layers, a run of ops with no scope is bookkeeping, such as making a mask. It becomes one box. */
@@ -117,64 +104,4 @@ function splitIntoParts(scope: Scope): Scope[] {
     done += size;
   }
   return parts;
-}
-
-function stackEqualLayers(parent: Scope): void {
-  let run: Scope[] = [];
-  let runSignature = "";
-  for (const child of parent.children) {
-    if (!isScope(child) || !isLayerName(child.name)) {
-      run = [];
-      continue;
-    }
-    const signature = signatureOf(child);
-    const first = run[0];
-    if (first && signature === runSignature) {
-      run.push(child);
-      first.stack = child.stack = run;
-      shareKeys(first, child);
-    } else {
-      run = [child];
-      runSignature = signature;
-    }
-  }
-}
-
-/** Equal for layers that would be drawn alike: the same ops, wiring, shapes, placements and collectives. */
-function signatureOf(layer: Scope): string {
-  const position = new Map(layer.tensors.map((tensor, index) => [tensor, index]));
-  const look = (tensor: Tensor) => [
-    tensor.shape,
-    tensor.dtype,
-    tensor.placement,
-    tensor.local_shape,
-    tensor.mesh,
-    tensor.device,
-  ];
-  const ops = layer.tensors.map((tensor) => [
-    tensor.op,
-    drawnScope(tensor).slice(layer.path.length),
-    look(tensor),
-    tensor.sources.map((source) => position.get(source) ?? look(source)),
-    movesOf(tensor).map((move) => [move.kind, move.on, move.mesh_axes, move.sent_bytes]),
-  ]);
-  return JSON.stringify([layer.name.replace(/\d+$/, ""), ops]);
-}
-
-function shareKeys(first: Scope, twin: Scope): void {
-  twin.key = first.key;
-  twin.children.forEach((child, index) => {
-    const original = first.children[index];
-    if (original && isScope(original) && isScope(child)) shareKeys(original, child);
-  });
-}
-
-/** The scope's path as far as its layer, or null outside any layer. */
-export function layerPath(tensor: Tensor): string[] | null {
-  return tensor.scopes.find((scope) => isLayerName(scope.name))?.path ?? null;
-}
-
-/** The distinct weights that these ops read. */
-export function weightsOf(ops: Tensor[]): Tensor[] {
-  return [...new Set(ops.flatMap((op) => op.sources.filter((source) => source.role === "weight")))];
 }

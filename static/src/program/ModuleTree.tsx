@@ -2,8 +2,9 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count, countMoves, formatShape, relativeName } from "../format";
 import { Name } from "../parts/Name";
 import { picks, tensorLight } from "../parts/picking";
-import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
-import { holdsLayers, isLayerName, isScope, type Scope, weightsOf } from "../plan/scopes";
+import { surroundsLayers } from "../plan/layers";
+import type { Plan } from "../plan/plan";
+import { isScope, isSplit, movesOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
 import { hovered, plan, selectedTensor } from "../state/store";
 
 /** Of a stack of equal layers, these first ones and the last are listed. */
@@ -54,7 +55,7 @@ function Children({ scope, depth }: { scope: Scope; depth: number }) {
 function Branch({ scope, depth }: { scope: Scope; depth: number }) {
   const holdsSelection = selectedTensor.value?.scopes.includes(scope) ?? false;
   const holdsHovered = plan.value?.tensors.get(hovered.value?.tensor ?? "")?.scopes.includes(scope);
-  const [isOpen, setOpen] = useState(holdsSelection || (holdsLayers(scope) && !isLayerName(scope.name)));
+  const [isOpen, setOpen] = useState(holdsSelection || surroundsLayers(scope));
   useLayoutEffect(() => {
     if (holdsSelection) setOpen(true);
   }, [holdsSelection, selectedTensor.value?.name]);

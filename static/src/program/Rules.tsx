@@ -1,7 +1,7 @@
 import { computed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { showFinder } from "../finder/state";
-import { count, everyLayer } from "../format";
+import { count } from "../format";
 import { addRules, meshAxes, removeRule, replaceRule, rules } from "../state/editing";
 import { plan, planning } from "../state/store";
 import { Presets } from "./Presets";
@@ -11,7 +11,7 @@ const MAX_SUGGESTIONS = 200;
 
 const suggestedPatterns = computed(() => {
   const given = [...(plan.value?.tensors.values() ?? [])].filter(({ role }) => role === "input" || role === "weight");
-  return [...new Set(given.map(({ name }) => everyLayer(name)))].slice(0, MAX_SUGGESTIONS);
+  return [...new Set(given.map(({ family }) => family))].slice(0, MAX_SUGGESTIONS);
 });
 
 export function Rules() {

@@ -13,7 +13,8 @@ import { Decoration, EditorView, GutterMarker, gutter, WidgetType } from "@codem
 import type { Problem } from "../api/client";
 import type { Move } from "../api/documents";
 import { moveName } from "../format";
-import { isSplit, movesOf, type Plan, type Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import { isSplit, movesOf, type Tensor } from "../plan/tensor";
 
 /** Marks that are rebuilt by the `show` effect, and that follow the text through edits in between. */
 function markLayer<Input, Mark extends RangeValue>(

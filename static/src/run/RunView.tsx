@@ -1,8 +1,7 @@
 import type { RunJob } from "../api/reports";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
-import { isRunning, isRunStale, runDetails } from "../state/running";
-import { run } from "../state/store";
+import { isRunning, isRunStale, run, runDetails } from "../state/running";
 import { Findings, NextTokens, Outputs, Timeline } from "./Report";
 import { Setup } from "./Setup";
 import { verdictOf } from "./verdict";

@@ -2,7 +2,7 @@ import { batch, useComputed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { count, formatShape, opNote } from "../format";
 import { Name } from "../parts/Name";
-import { isSplit, type Tensor } from "../plan/plan";
+import { isSplit, type Tensor } from "../plan/tensor";
 import { pane, select } from "../state/store";
 import { found, isSearching, query } from "./found";
 

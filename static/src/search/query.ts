@@ -8,7 +8,8 @@
  */
 
 import { globMatches } from "../plan/patterns";
-import { asProduced, isSplit, movesOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
+import { asProduced, type Plan } from "../plan/plan";
+import { isSplit, movesOf, placementEntries, type Tensor } from "../plan/tensor";
 
 type Test = (tensor: Tensor) => boolean;
 

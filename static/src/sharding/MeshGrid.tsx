@@ -1,8 +1,10 @@
 import type { Mesh } from "../api/documents";
 import { useArrowKeys } from "../parts/useArrowKeys";
+import { deviceFill } from "../pictures/colours";
 import { type MeshLayout, TITLE_HEIGHT } from "./layout";
+import { CAPTION, fading, TITLE } from "./looks";
 import { coordinatesOf } from "./pieces";
-import { pinnedDevice, pointsAt } from "./pointing";
+import type { Pointing } from "./pointing";
 
 export const formatCoordinates = (mesh: Mesh, device: number) =>
   coordinatesOf(mesh, device)
@@ -15,31 +17,35 @@ interface Props {
   lit: readonly number[];
   /** The devices that hold nothing. */
   idle: number[];
+  pointing?: Pointing;
 }
 
 /** The mesh's devices. Pointing at one lights its slices, and a click keeps them lit. */
-export function MeshGrid({ layout, hues, lit, idle }: Props) {
+export function MeshGrid({ layout, hues, lit, idle, pointing }: Props) {
   const { mesh, devices, columns, pitch, across, down } = layout;
   const [left, top] = [down ? 18 : 0, TITLE_HEIGHT + (across ? 12 : 0)];
   return (
     <g class="mesh-grid" transform={`translate(${layout.x} ${layout.y})`} {...useArrowKeys<SVGGElement>()}>
-      <text class="mesh-title" y={13}>
+      <text {...TITLE} y={13}>
         {layout.title}
       </text>
       {across && (
-        <text class="axis-name" x={left + 2} y={top - 5}>
+        <text {...CAPTION} x={left + 2} y={top - 5}>
           {across} →
         </text>
       )}
       {down && (
-        <text class="axis-name" transform={`translate(10 ${top + 2}) rotate(-90)`} text-anchor="end">
+        <text {...CAPTION} transform={`translate(10 ${top + 2}) rotate(-90)`} text-anchor="end">
           ← {down}
         </text>
       )}
       {devices.map((device, index) => {
-        const toggle = () => {
-          pinnedDevice.value = pinnedDevice.value === device ? null : device;
-        };
+        const toggle = () => pointing?.togglePin(device);
+        const isPinned = pointing?.isPinned(device);
+        const isIdle = idle.includes(device);
+        const disc = isIdle
+          ? { fill: "var(--canvas)", stroke: "var(--wire)", "stroke-dasharray": "3 2" }
+          : { fill: deviceFill(hues.get(device)) };
         const [x, y] = [left + ((index % columns) + 0.5) * pitch, top + (Math.floor(index / columns) + 0.5) * pitch];
         return (
           // biome-ignore lint/a11y/useSemanticElements: SVG has no button element
@@ -48,22 +54,20 @@ export function MeshGrid({ layout, hues, lit, idle }: Props) {
             class="device"
             role="button"
             aria-label={`device ${device}, at ${formatCoordinates(mesh, device)}`}
-            aria-pressed={pinnedDevice.value === device}
+            aria-pressed={isPinned}
             transform={`translate(${x} ${y})`}
             data-stop
-            data-device-hue={hues.get(device)}
-            data-idle={idle.includes(device)}
-            data-dim={lit.length > 0 && !lit.includes(device)}
+            {...fading(lit, [device])}
             onClick={toggle}
             onKeyDown={(event) => {
               if (event.key !== "Enter" && event.key !== " ") return;
               event.preventDefault();
               toggle();
             }}
-            {...pointsAt([device])}
+            {...pointing?.at([device])}
           >
-            <circle r={pitch / 2 - 2} />
-            <text y={4} text-anchor="middle">
+            <circle r={pitch / 2 - 2} {...disc} {...(isPinned && { stroke: "var(--text)", "stroke-width": 2 })} />
+            <text y={4} text-anchor="middle" font-weight={700} fill={isIdle ? undefined : "var(--on-device)"}>
               {device}
             </text>
           </g>

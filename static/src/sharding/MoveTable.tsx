@@ -5,6 +5,7 @@ import { moveLight } from "../parts/picking";
 import { Sentence } from "../parts/Sentence";
 import { type Column, type sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
 import { foldMoves } from "../plan/families";
+import { plan } from "../state/store";
 
 /** Where a move goes: the mesh axes of a collective, or the two ends of a transfer. */
 export function moveRoute({ mesh_axes, from_mesh, to_mesh, from_device, to_device }: Move): string {
@@ -63,7 +64,7 @@ interface Props {
 export function MoveTable({ moves, isForeign, ...rest }: Props) {
   return (
     <Table
-      families={useMemo(() => foldMoves(moves), [moves])}
+      families={useMemo(() => foldMoves(plan.value, moves), [plan.value, moves])}
       columns={COLUMNS}
       pick={({ tensor, op }) => (isForeign ? { tensor } : { tensor, op })}
       light={isForeign ? () => undefined : moveLight}

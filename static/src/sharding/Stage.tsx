@@ -1,19 +1,14 @@
 import { useMemo, useRef } from "preact/hooks";
-import { formatBytes, formatShape, moveName, moveTitle, shareName } from "../format";
+import { moveName } from "../format";
 import { Segmented } from "../parts/Segmented";
 import { useSize } from "../parts/useSize";
-import type { Plan, Tensor } from "../plan/plan";
-import { detail } from "../state/store";
-import { fieldsOf } from "../state/view";
-import { type Axes, defaultAxes } from "./pieces";
-import { axisName, ShardPicture } from "./ShardPicture";
-import { sidesOf } from "./sides";
-import { step, subject } from "./subject";
-
-const chosenAxes = detail<{ tensor: string; row: number; column: number } | null>("sharding.axes", null, (stored) => {
-  const { row, column } = fieldsOf(stored);
-  return Number.isInteger(row) && Number.isInteger(column) && row !== column;
-});
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
+import type { Axes } from "./pieces";
+import { ShardPicture } from "./ShardPicture";
+import { axisName } from "./ShardShapes";
+import { factsOf, sidesOf } from "./sides";
+import { axesOf, chosenAxes, step, subject } from "./subject";
 
 /** The picture of the subject, with the choice of what to draw. `height` is what it should keep within. */
 export function Stage({ height }: { height: number }) {
@@ -26,17 +21,7 @@ export function Stage({ height }: { height: number }) {
   const sides = useMemo(() => (plan && tensor ? sidesOf(plan, tensor, explained, move) : []), [shown.current]);
   if (!plan || !tensor) return null;
 
-  const chosen = chosenAxes.value;
-  const isChosen = chosen?.tensor === tensor.name && chosen.row in tensor.shape && chosen.column in tensor.shape;
-  const placements = sides.map(({ placement }) => placement);
-  const axes: Axes = isChosen ? [chosen.row, chosen.column] : defaultAxes(tensor.shape, placements);
-  const facts = move
-    ? [moveTitle(move), formatShape(tensor.shape), `${formatBytes(move.sent_bytes)} sent`]
-    : [
-        `${tensor.dtype} ${formatShape(tensor.shape)}`,
-        tensor.placement,
-        `${formatBytes(tensor.local_bytes)} ${shareName(tensor)}`,
-      ];
+  const axes = axesOf(tensor, sides);
   return (
     <section class="stage" aria-label="Shards">
       <div class="stage-picture" ref={host} style={{ minHeight: `${height}px` }}>
@@ -45,7 +30,7 @@ export function Stage({ height }: { height: number }) {
           <ShardPicture
             {...{ plan, tensor, sides, axes, width }}
             height={height - 26}
-            heading={[tensor.name, facts.join(" · ")]}
+            heading={[tensor.name, factsOf(tensor, move)]}
           />
         )}
       </div>

@@ -1,9 +1,12 @@
 import type { Range } from "../api/documents";
-import { formatDevices, formatRuns } from "../plan/families";
-import { isPartial } from "../plan/plan";
-import { CHARACTER, FACET_GAP, FACET_LINE, type GridLayout, titleWidth } from "./layout";
+import { formatDevices, formatRuns } from "../format";
+import { deviceFill, MONO } from "../pictures/colours";
+import { CHARACTER_WIDTH } from "../pictures/measures";
+import { isPartial } from "../plan/tensor";
+import { FACET_GAP, FACET_LINE, type GridLayout, titleWidth } from "./layout";
+import { CAPTION, fading, TITLE } from "./looks";
 import { type Axes, type Facet, formatRanges, type Piece } from "./pieces";
-import { pointsAt } from "./pointing";
+import type { Pointing } from "./pointing";
 
 const MAX_LABELLED_STRIPES = 32;
 const HATCH = 7;
@@ -18,6 +21,7 @@ interface Props {
   lit: readonly number[];
   /** Unique on the page, for the hatchings that it defines. */
   id: string;
+  pointing?: Pointing;
 }
 
 /** One side of a picture: the tensor as a rectangle per facet, cut into the pieces that devices hold. */
@@ -34,7 +38,7 @@ export function TensorGrid(props: Props) {
     cell.height,
     14,
   );
-  const columnRoom = (String(columnSize).length + 1) * CHARACTER;
+  const columnRoom = (String(columnSize).length + 1) * CHARACTER_WIDTH;
   const columnTicks = ticksOf(
     pieces.flatMap(({ columns }) => columns),
     columnSize,
@@ -49,26 +53,21 @@ export function TensorGrid(props: Props) {
   return (
     <g class="tensor-grid" transform={`translate(${grid.x} ${grid.y})`}>
       {side.title && (
-        <text class="side-title" y={13}>
+        <text {...TITLE} y={13}>
           {side.title}{" "}
-          <tspan class="side-placement" dx={3}>
+          <tspan fill="var(--muted)" font-family={MONO} font-weight={400} dx={3}>
             {side.placement}
           </tspan>
         </text>
       )}
       {column !== undefined && (
-        <text
-          class="axis-name"
-          x={Math.max(middle, titleWidth(side) + 2.8 * columnName.length)}
-          y={13}
-          text-anchor="middle"
-        >
+        <text {...CAPTION} x={Math.max(middle, titleWidth(side) + 2.8 * columnName.length)} y={13} text-anchor="middle">
           {columnName}
         </text>
       )}
       {row !== undefined && (
         <text
-          class="axis-name"
+          {...CAPTION}
           transform={`translate(10 ${(top + grid.height - caption - 6) / 2}) rotate(-90)`}
           text-anchor="middle"
         >
@@ -121,7 +120,7 @@ function FacetView(props: Props & { facet: Facet }) {
   const { cell } = props.grid;
   return (
     <>
-      <rect class="whole" width={cell.width} height={cell.height} />
+      <rect class="whole" fill="var(--shade)" width={cell.width} height={cell.height} />
       {props.facet.pieces.map((piece, index) => (
         <PieceView key={index} {...props} piece={piece} id={`${props.id}-${index}`} />
       ))}
@@ -131,11 +130,12 @@ function FacetView(props: Props & { facet: Facet }) {
           <text
             key={axis}
             class="facet-name"
+            fill="var(--text)"
             x={cell.width / 2}
             y={cell.height + (index + 1) * FACET_LINE}
             text-anchor="middle"
           >
-            {captions.find((text) => text.length * CHARACTER <= cell.width + FACET_GAP / 2) ??
+            {captions.find((text) => text.length * CHARACTER_WIDTH <= cell.width + FACET_GAP / 2) ??
               `${axis} · ${formatRanges(ranges, 2)}`}
           </text>
         );
@@ -145,7 +145,7 @@ function FacetView(props: Props & { facet: Facet }) {
 }
 
 /** A piece has its holders' hue. If they differ, a copy has a strip of them and a partial sum a hatching of them. */
-function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece: Piece }) {
+function PieceView({ piece, grid, shape, axes, hues, lit, id, pointing }: Props & { piece: Piece }) {
   const [down = 1, across = 1] = [grid.cell.height, grid.cell.width].map(
     (pixels, index) => pixels / (shape[axes[index] ?? -1] || 1),
   );
@@ -171,16 +171,16 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece:
     (sum: number, axis) => sum + (axis === undefined ? 0 : 2 * String(shape[axis]).length + 3),
     0,
   );
-  const hasRoomForWord = (cells[0]?.width ?? 0) >= formatDevices([Math.max(...hues.keys())]).length * CHARACTER + 4;
+  const hasRoomForWord =
+    (cells[0]?.width ?? 0) >= formatDevices([Math.max(...hues.keys())]).length * CHARACTER_WIDTH + 4;
   const choices = [...(hasRoomForWord ? [holders] : []), formatRuns(piece.devices), `${piece.devices[0]}…`];
   const thinnest = Math.min(cells[0]?.width ?? 0, cells[0]?.height ?? 0);
   return (
     <g
       class="piece"
-      data-device-hue={shown.length === 1 ? shown[0] : "mixed"}
-      data-partial={isSum}
-      data-dim={lit.length > 0 && litHolders.length === 0}
-      {...pointsAt(piece.devices)}
+      fill={isSum || isMixed ? "var(--text)" : "var(--on-device)"}
+      {...fading(lit, piece.devices)}
+      {...pointing?.at(piece.devices)}
     >
       <title>{`${what && `${what} on `}${holders}: ${where}`}</title>
       {isSum && (
@@ -192,18 +192,23 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id }: Props & { piece:
           patternTransform="rotate(45)"
         >
           {shown.map((hue, index) => (
-            <rect key={hue} data-device-hue={hue} x={HATCH * index} width={HATCH * 0.6} height={HATCH} />
+            <rect key={hue} fill={deviceFill(hue)} x={HATCH * index} width={HATCH * 0.6} height={HATCH} />
           ))}
         </pattern>
       )}
-      <path d={outline} stroke-width={Math.min(2, thinnest / 6)} style={isSum ? { fill: `url(#${id})` } : undefined} />
+      <path
+        d={outline}
+        stroke-width={Math.min(2, thinnest / 6)}
+        stroke="var(--surface)"
+        fill={isSum ? `url(#${id})` : deviceFill(isMixed ? "mixed" : shown[0])}
+      />
       {cells.slice(0, MAX_LABELLED_STRIPES).map((cell, index) => (
         <g key={index} transform={`translate(${cell.x} ${cell.y})`}>
           {isMixed && <HolderStrip hues={shown} {...cell} />}
           <Label
             {...cell}
             choices={choices}
-            second={what || (cells.length === 1 && cell.width >= longest * CHARACTER + 4 ? where : "")}
+            second={what || (cells.length === 1 && cell.width >= longest * CHARACTER_WIDTH + 4 ? where : "")}
             hasPlate={isSum}
           />
         </g>
@@ -217,7 +222,7 @@ function HolderStrip({ hues, width, height }: { hues: (number | undefined)[]; wi
   return hues.map((hue, index) => (
     <rect
       key={hue}
-      data-device-hue={hue}
+      fill={deviceFill(hue)}
       x={1 + index * step}
       y={height - thickness - 1}
       width={Math.max(0, step)}
@@ -236,19 +241,19 @@ interface LabelProps {
 }
 
 function Label({ width, height, choices, second, hasPlate }: LabelProps) {
-  const fits = (text: string) => text.length * CHARACTER + 4 <= width;
+  const fits = (text: string) => text.length * CHARACTER_WIDTH + 4 <= width;
   const first = height >= 12 && choices.find(fits);
   if (!first) return null;
   const lines = second && fits(second) && height >= 42 ? [first, second] : [first];
   const plate = {
-    width: Math.min(width - 2, Math.max(...lines.map((text) => text.length)) * CHARACTER + 10),
+    width: Math.min(width - 2, Math.max(...lines.map((text) => text.length)) * CHARACTER_WIDTH + 10),
     height: Math.min(height - 2, 14 * lines.length + 5),
   };
   return (
     <g transform={`translate(${width / 2} ${height / 2})`} text-anchor="middle">
-      {hasPlate && <rect class="plate" x={-plate.width / 2} y={-plate.height / 2} rx={4} {...plate} />}
+      {hasPlate && <rect fill="var(--surface)" x={-plate.width / 2} y={-plate.height / 2} rx={4} {...plate} />}
       {lines.map((text, index) => (
-        <text key={index} class={index ? undefined : "holders"} y={4 + 14 * index - 7 * (lines.length - 1)}>
+        <text key={index} font-weight={index ? undefined : 700} y={4 + 14 * index - 7 * (lines.length - 1)}>
           {text}
         </text>
       ))}

@@ -1,10 +1,9 @@
 /** Where the parts of a shard picture go. */
 
 import type { Mesh } from "../api/documents";
+import { CHARACTER_WIDTH } from "../pictures/measures";
 import { type Axes, type Facet, facetsOf, type Side } from "./pieces";
 
-/** The width of a character of the picture's 11 px monospace. */
-export const CHARACTER = 6.6;
 export const TITLE_HEIGHT = 24;
 export const FACET_GAP = 12;
 export const FACET_LINE = 14;
@@ -63,8 +62,8 @@ export const titleWidth = ({ title, placement }: Side) => (title ? (title.length
 /** The largest facets that fit. They keep the tensor's proportions unless a side would be too thin to read. */
 function layGrid(side: Side, facets: Facet[], shape: number[], axes: Axes, width: number, height: number): GridLayout {
   const [rowSize = 1, columnSize = 1] = axes.map((axis) => Math.max(1, shape[axis ?? -1] ?? 1));
-  const left = axes[0] === undefined ? 6 : String(rowSize).length * CHARACTER + 26;
-  const right = (String(columnSize).length * CHARACTER) / 2;
+  const left = axes[0] === undefined ? 6 : String(rowSize).length * CHARACTER_WIDTH + 26;
+  const right = (String(columnSize).length * CHARACTER_WIDTH) / 2;
   const top = axes[1] === undefined ? TITLE_HEIGHT : TICKS_HEIGHT + (side.title ? 4 : 0);
   const caption = (facets[0]?.bands.length ?? 0) * FACET_LINE;
   const cuts = (across: "rows" | "columns") => new Set(facets[0]?.pieces.map((piece) => piece[across][0]?.[0])).size;
@@ -107,7 +106,7 @@ function layMesh({ mesh, shards }: Side, isBeside: boolean, isNamed: boolean, pi
   const hasArrows = names.length > 1 && columns === last;
   const [down, across] = hasArrows ? [names.slice(0, -1).join(", "), names.at(-1) ?? ""] : ["", ""];
   const title = isNamed ? mesh.name : mesh.axes.map(({ name, size }) => `${name}=${size}`).join(" ");
-  const width = Math.max((down ? 18 : 0) + columns * pitch, title.length * (CHARACTER + 0.6));
+  const width = Math.max((down ? 18 : 0) + columns * pitch, title.length * (CHARACTER_WIDTH + 0.6));
   const height = TITLE_HEIGHT + (across ? 12 : 0) + Math.ceil(devices.length / columns) * pitch;
   return { mesh, title, devices, columns, pitch, across, down, x: 0, y: 0, width, height };
 }

@@ -1,10 +1,13 @@
 /** What the server says that devices hold, regrouped as the pieces of a picture. */
 
 import type { Mesh, Range, Shard } from "../api/documents";
-import { placementEntries } from "../plan/plan";
+import { placementEntries } from "../plan/tensor";
 
 export const DEVICE_HUES = 8;
 const MOST_STRIPES = 96;
+
+/** What one device holds. */
+export type Holding = Pick<Shard, "device" | "ranges" | "local_shape">;
 
 /** A tensor as it lies on a mesh at one moment. The server lists only the first shards of a large mesh. */
 export interface Side {
@@ -13,7 +16,7 @@ export interface Side {
   /** What its terms are combined into, if it is a partial result. */
   partial?: string | null;
   mesh: Mesh;
-  shards: Shard[];
+  shards: Holding[];
 }
 
 /** The tensor axes that are drawn down and across. A vector has no row axis, and a scalar neither. */
@@ -37,16 +40,17 @@ export interface Facet {
   pieces: Piece[];
 }
 
-export const isEmpty = (shard: Shard) => shard.local_shape.includes(0);
+export const isEmpty = (shard: Holding) => shard.local_shape.includes(0);
 
 const lengthOf = (ranges: Range[]) => ranges.reduce((sum, [start, stop]) => sum + stop - start, 0);
 
 /** Whether the server listed only the first stripes of an axis. */
-const isAbridged = (shard: Shard, axis: number) => lengthOf(shard.ranges[axis] ?? []) < (shard.local_shape[axis] ?? 0);
+const isAbridged = (shard: Holding, axis: number) =>
+  lengthOf(shard.ranges[axis] ?? []) < (shard.local_shape[axis] ?? 0);
 
 const common = (some: number[], others: number[]) => some.filter((device) => others.includes(device));
 
-const edgesOf = (shards: Shard[], axis: number) =>
+const edgesOf = (shards: Holding[], axis: number) =>
   [...new Set(shards.flatMap(({ ranges }) => ranges[axis]?.flat() ?? []))].sort((a, b) => a - b);
 
 /** The shape as far as it is drawn. Of an axis with too many stripes to tell apart, that is only the start. */
@@ -63,13 +67,14 @@ export function drawnExtent(sides: Side[], shape: number[]): number[] {
 function bandsOf(side: Side, extent: number[], axis: number | undefined): Band[] {
   const shards = side.shards.filter((shard) => !isEmpty(shard));
   if (axis === undefined) return [{ ranges: [[0, 1]], devices: shards.map(({ device }) => device) }];
-  const rangesOf = (shard: Shard) => shard.ranges[axis] ?? [];
+  const rangesOf = (shard: Holding) => shard.ranges[axis] ?? [];
   const [edges, end] = [edgesOf(shards, axis), extent[axis] ?? 0];
   const bands = new Map<string, Band>();
   for (const [index, start] of edges.entries()) {
     const stop = edges[index + 1];
+    if (stop === undefined || start >= end) break;
     const holders = shards.filter((shard) => rangesOf(shard).some(([low, high]) => low <= start && start < high));
-    if (stop === undefined || start >= end || holders.length === 0) continue;
+    if (holders.length === 0) continue;
     const devices = holders.map(({ device }) => device);
     const band = bands.get(devices.join()) ?? { ranges: [], devices };
     band.ranges.push([start, Math.min(stop, end)]);
@@ -109,8 +114,8 @@ export function facetsOf(side: Side, shape: number[], [row, column]: Axes): Face
 }
 
 /** The axes that show the most, in order: split ones first, then the last ones that are longer than 1. */
-export function defaultAxes(shape: number[], placements: string[]): Axes {
-  const entries = placements.flatMap(placementEntries);
+export function defaultAxes(shape: number[], sides: Side[]): Axes {
+  const entries = sides.flatMap(({ placement }) => placementEntries(placement));
   const weight = (axis: number) => (entries.includes(`S[${axis}]`) ? 2 : Number((shape[axis] ?? 1) > 1));
   const chosen = [...shape.keys()].sort((a, b) => weight(b) - weight(a) || b - a).slice(0, 2);
   const [column, row] = chosen.sort((a, b) => b - a);

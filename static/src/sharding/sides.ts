@@ -1,5 +1,7 @@
 import type { Explanation, Move } from "../api/documents";
-import { meshOf, type Plan, type Tensor } from "../plan/plan";
+import { formatBytes, formatShape, moveTitle, shareName } from "../format";
+import { meshOf, type Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import type { Side } from "./pieces";
 
 /** What to draw of a tensor: itself, or both sides of one of its moves. Empty if the server did not describe that. */
@@ -31,4 +33,11 @@ export function sidesOf(plan: Plan, tensor: Tensor, explained: Explanation | nul
       mesh: holding(move.to_mesh, after.shards[0]?.device),
     },
   ];
+}
+
+/** A line about what is drawn. */
+export function factsOf(tensor: Tensor, move?: Move): string {
+  const shape = formatShape(tensor.shape);
+  if (move) return `${moveTitle(move)} · ${shape} · ${formatBytes(move.sent_bytes)} sent`;
+  return `${tensor.dtype} ${shape} · ${tensor.placement} · ${formatBytes(tensor.local_bytes)} ${shareName(tensor)}`;
 }

@@ -2,12 +2,30 @@
 
 import { computed } from "@preact/signals";
 import { api } from "../api/routes";
-import { isSplit, type Tensor } from "../plan/plan";
+import { isSplit, type Tensor } from "../plan/tensor";
 import { resource } from "../state/resource";
 import { detail, explanation, plan, plannedRequest, selectedMoves, selectedTensor, tab } from "../state/store";
+import { fieldsOf } from "../state/view";
+import { type Axes, defaultAxes, type Side } from "./pieces";
 
 /** Which of the selection's moves is drawn. One op may need several in a row. */
 export const step = detail("sharding.step", 0, Number.isInteger);
+
+export const chosenAxes = detail<{ tensor: string; row: number; column: number } | null>(
+  "sharding.axes",
+  null,
+  (stored) => {
+    const { row, column } = fieldsOf(stored);
+    return Number.isInteger(row) && Number.isInteger(column) && row !== column;
+  },
+);
+
+/** The axes that were chosen for this tensor, or else those that show the most. */
+export function axesOf({ name, shape }: Tensor, sides: Side[]): Axes {
+  const chosen = chosenAxes.value;
+  const isChosen = chosen?.tensor === name && chosen.row in shape && chosen.column in shape;
+  return isChosen ? [chosen.row, chosen.column] : defaultAxes(shape, sides);
+}
 
 const standIn = computed(() => {
   const tensors = [...(plan.value?.tensors.values() ?? [])];

@@ -7,7 +7,8 @@ import { tensorLight } from "../parts/picking";
 import { Segmented } from "../parts/Segmented";
 import { type Column, sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
 import { foldLayers } from "../plan/families";
-import { isSplit, type Plan, type Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import { isSplit, type Tensor } from "../plan/tensor";
 import { editRequest, request } from "../state/store";
 
 const tensorOrder = sortOrder("sharding.tensorOrder");
@@ -46,6 +47,7 @@ export function TensorTable({ plan }: { plan: Plan }) {
   const families = useMemo(
     () =>
       foldLayers(
+        plan,
         splitTensors(plan),
         ({ name }) => name,
         ({ shape, placement, local_bytes }) => [shape, placement, local_bytes],
@@ -86,6 +88,7 @@ export function LoadTable({ plan }: { plan: Plan }) {
   const families = useMemo(
     () =>
       foldLayers(
+        plan,
         plan.loads,
         ({ tensor }) => tensor,
         ({ tensor: _, ...rest }) => rest,

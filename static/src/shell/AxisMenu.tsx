@@ -4,7 +4,8 @@ import { Name } from "../parts/Name";
 import { useDismissal } from "../parts/useDismissal";
 import { useEveryLayer } from "../parts/useEveryLayer";
 import { twinsOf } from "../plan/patterns";
-import type { Plan, Tensor } from "../plan/plan";
+import type { Plan } from "../plan/plan";
+import type { Tensor } from "../plan/tensor";
 import { axesOf, boundEntries, plannedEntries, rulesWith } from "../state/editing";
 import { axisMenu, editRequest, plan } from "../state/store";
 

@@ -2,8 +2,8 @@ import { useMemo } from "preact/hooks";
 import { atLeast, count, countMoves, formatBytes, formatCapacity, formatSeconds, HARDWARE_NAMES } from "../format";
 import type { Plan } from "../plan/plan";
 import { verdictOf } from "../run/verdict";
-import { isRunStale } from "../state/running";
-import { pane, plan, planBeforeEdit, run, select, tab } from "../state/store";
+import { isRunStale, run } from "../state/running";
+import { pane, plan, planBeforeEdit, select, tab } from "../state/store";
 
 export function TotalsBar() {
   return (

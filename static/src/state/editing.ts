@@ -4,7 +4,8 @@ import { computed } from "@preact/signals";
 import type { Pairs, PlanRequest } from "../api/documents";
 import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
 import { everyLayerPatterns, globMatches, twinsOf } from "../plan/patterns";
-import { meshOf, type Plan, placementEntries, type Tensor } from "../plan/plan";
+import { meshOf, type Plan } from "../plan/plan";
+import { placementEntries, type Tensor } from "../plan/tensor";
 import { ownMesh, writtenPlacements } from "../plan/written";
 import { editRequest, plan, plannedRequest, request } from "./store";
 

@@ -5,7 +5,7 @@ import type { Pairs, PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
 import { globMatches } from "../plan/patterns";
-import { placementEntries } from "../plan/plan";
+import { placementEntries } from "../plan/tensor";
 import { ownMesh, rewritePlacements } from "../plan/written";
 import { annotationEntries, meshAxes, rules } from "./editing";
 import { activity, editRemark, editRequest, plan, request } from "./store";

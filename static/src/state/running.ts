@@ -1,11 +1,11 @@
 /** The run of the present plan. */
 
-import { batch, computed, effect } from "@preact/signals";
+import { batch, computed } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import type { RunReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
 import { answering, isActive, jobsOfKind, startJob } from "./jobs";
-import { detail, pane, plan, request, run, settledPlan, tab } from "./store";
+import { detail, pane, plan, request, settledPlan, tab } from "./store";
 import { isText } from "./view";
 
 /** Above these numbers of parameters, Run offers the shrunken model first. */
@@ -24,15 +24,14 @@ const runs = jobsOfKind<RunReport, RunDetails>("run");
 
 /** A verdict holds only for the request that was run. The hardware profile changes predictions, not results. */
 const subject = computed(() => subjectOf(request.value, ["hardware"]));
-const present = computed(() => answering(runs.value, subject.value) ?? null);
-effect(() => {
-  run.value = present.value;
-});
 
-export const runDetails = computed(() => present.value?.context ?? {});
-export const isRunning = computed(() => present.value !== null && isActive(present.value.job));
+/** The run of the request as it stands. */
+export const run = computed(() => answering(runs.value, subject.value) ?? null);
+
+export const runDetails = computed(() => run.value?.context ?? {});
+export const isRunning = computed(() => run.value !== null && isActive(run.value.job));
 /** Whether this program has been run, but not as it stands. */
-export const isRunStale = computed(() => runs.value.length > 0 && !present.value);
+export const isRunStale = computed(() => runs.value.length > 0 && !run.value);
 
 export const shouldShrink = computed(() => {
   const model = plan.value?.model;

@@ -3,7 +3,6 @@
 import { batch, computed, effect, signal } from "@preact/signals";
 import { Problem, pause } from "../api/client";
 import type { Example, Move, PlanRequest } from "../api/documents";
-import type { RunJob } from "../api/reports";
 import { api } from "../api/routes";
 import { indexPlan, type Plan } from "../plan/plan";
 import { type Resource, resource } from "./resource";
@@ -68,9 +67,6 @@ export const activityProblem = signal<Problem | null>(null);
 export function reportProblem(error: unknown): void {
   activityProblem.value = Problem.from(error);
 }
-
-/** The run of the request as it stands. */
-export const run = signal<{ job: RunJob } | null>(null);
 
 /** When the request was last changed by typing. Any other change resets it. */
 let lastTypedAt = -Infinity;

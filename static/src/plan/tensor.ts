@@ -1,0 +1,54 @@
+/** Tensors and scopes, linked to each other. */
+
+import type { Move, TensorDocument } from "../api/documents";
+
+export interface Tensor extends TensorDocument {
+  name: string;
+  isOutput: boolean;
+  sources: Tensor[];
+  consumers: Tensor[];
+  /** Moves of this op's operands, and of its result. */
+  movesBefore: Move[];
+  movesAfter: Move[];
+  /** The scopes that hold it, outermost first, without the root. A weight is held where it is first used. */
+  scopes: Scope[];
+  /** Its place among the children of the program's scope that it is drawn in. */
+  position: number;
+}
+
+export interface Scope {
+  name: string;
+  path: string[];
+  /** The key of its open state. Scopes in the same place of equal layers share one, and so open together. */
+  key: string;
+  /** The glob that its dotted path shares with the same scope of the other layers. */
+  family: string;
+  /** Whether it is numbered, as `layers.3` is. A layer may hold others. */
+  isLayer: boolean;
+  children: (Scope | Tensor)[];
+  /** Everything below that has a box of its own, in program order. */
+  tensors: Tensor[];
+  /** The run of equal sibling layers that it belongs to, itself included. */
+  stack?: Scope[];
+  /** Whether it is just a stretch of a scope that has too many children to draw. */
+  isPart?: boolean;
+}
+
+export const isScope = (child: Scope | Tensor): child is Scope => "children" in child;
+
+/** Weights and constants are drawn inside the ops that read them. */
+export const isInlined = (tensor: Tensor) =>
+  (tensor.role === "weight" || tensor.role === "constant") && tensor.consumers.length > 0 && !tensor.isOutput;
+
+export const isSplit = (tensor: Tensor) => tensor.split_on.some((meshAxes) => meshAxes.length > 0);
+
+export const movesOf = (op: Tensor) => [...op.movesBefore, ...op.movesAfter];
+
+export const placementEntries = (placement: string) => placement.split(",").map((entry) => entry.trim());
+
+export const isPartial = (placement: string) => placementEntries(placement).includes("P");
+
+/** The distinct weights that these ops read. */
+export function weightsOf(ops: Tensor[]): Tensor[] {
+  return [...new Set(ops.flatMap((op) => op.sources.filter((source) => source.role === "weight")))];
+}

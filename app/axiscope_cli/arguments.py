@@ -13,6 +13,7 @@ from axiscope.examples import inline_example, list_examples
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.system.storage import replacing
+from axiscope_cli.options import RequestOptions
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BYTE_SIZE = re.compile(r"\s*(\d*\.?\d+(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE | re.ASCII)
@@ -20,41 +21,30 @@ PATH_FIELDS = ("path", "shards")
 FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
 
 
-def build_request(
-    program: str,
-    *,
-    mesh: str | None,
-    shard: list[str] | None,
-    dims: list[str] | None,
-    preset: str | None = None,
-    devices: list[str] | None = None,
-    example_rules: bool = True,
-    **fields: str | None,
-) -> dict[str, Any]:
-    """The options replace the program's mesh and `fields`, and come after its own rules and dimensions.
+def build_request(options: RequestOptions, example_rules: bool = True) -> dict[str, Any]:
+    """The options replace the program's mesh and single values, and come after its own rules and dimensions.
 
     An example's rules were written for its own mesh axes, so they hold only on those, and only with `example_rules`.
     """
-    given = _open_program(program)
-    request: dict[str, Any] = inline_example(given) | {
-        name: value for name, value in fields.items() if value is not None
-    }
+    given = _open_program(options.program)
+    fields: dict[str, Any] = {"hardware": options.hardware, "dtype": options.dtype, "engine": options.engine}
+    request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
     old_axes = [name for name, _ in pairs(request.get("mesh"))]
-    if mesh is not None:
-        request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
+    if options.mesh is not None:
+        request["mesh"] = [_parse_size("--mesh", axis) for axis in options.mesh.split(",")]
     is_new_mesh = [name for name, _ in pairs(request.get("mesh"))] != old_axes
     if (is_new_mesh or not example_rules) and given.get("shard") is None and "shard" in request:
         request["shard"] = []
-    if dims:
-        sizes = [_parse_size("--dim", item) for given in dims for item in given.split(",")]
+    if options.dim:
+        sizes = [_parse_size("--dim", item) for given in options.dim for item in given.split(",")]
         request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
-    if preset is not None:
-        request |= _preset(request, preset, keeps_mesh=mesh is not None)
-    if shard:
-        rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in shard]
+    if options.preset is not None:
+        request |= _preset(request, options.preset, keeps_mesh=options.mesh is not None)
+    if options.shard:
+        rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in options.shard]
         request["shard"] = pairs(request.get("shard")) + rules
-    if devices:
-        rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in devices]
+    if options.device:
+        rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in options.device]
         request["devices"] = pairs(request.get("devices")) + rules
     return request
 

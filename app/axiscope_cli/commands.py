@@ -12,7 +12,7 @@ from axiscope_cli.arguments import build_request
 from axiscope_cli.drawing import draw
 from axiscope_cli.errors import reporting_errors
 from axiscope_cli.exporting import export
-from axiscope_cli.options import AsJson, Device, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
+from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.running import run, write_shards
 from axiscope_cli.searching import search
 from axiscope_cli.terminal import open_console, print_json
@@ -30,23 +30,16 @@ def serve(
         server.serve(host, port)
 
 
+@with_request_options("hardware", "device")
 def plan(
-    program: Program,
-    mesh: Mesh = None,
-    shard: Shard = None,
-    preset: Preset = None,
-    dim: Dim = None,
-    hardware: Hardware = None,
-    dtype: Dtype = None,
-    device: Device = None,
+    *,
+    options: RequestOptions,
     passes: Annotated[bool, typer.Option("--passes", help="Print the program after each pass instead.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show placements, collectives and costs. Nothing is compiled or run."""
     with reporting_errors():
-        request = build_request(
-            program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, hardware=hardware, dtype=dtype
-        )
+        request = build_request(options)
     with reporting_errors(request):
         planned = axiscope.plan(request)
         document: Plan | list[Snapshot] = planned.passes() if passes else planned.to_json()

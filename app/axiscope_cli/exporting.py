@@ -10,28 +10,21 @@ from axiscope.export import FORMATS
 from axiscope.system.storage import replacing
 from axiscope_cli.arguments import build_request, check_output
 from axiscope_cli.errors import reporting_errors
-from axiscope_cli.options import Device, Dim, Dtype, Hardware, Mesh, Output, Preset, Program, Shard
+from axiscope_cli.options import Output, RequestOptions, with_request_options
 from axiscope_cli.tables import note
 from axiscope_cli.terminal import open_console, plain
 
 
+@with_request_options("hardware", "device")
 def export(
-    program: Program,
+    *,
     format: Annotated[str, typer.Option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.")],
     output: Output = None,
-    mesh: Mesh = None,
-    shard: Shard = None,
-    preset: Preset = None,
-    dim: Dim = None,
-    hardware: Hardware = None,
-    dtype: Dtype = None,
-    device: Device = None,
+    options: RequestOptions,
 ) -> None:
     """Write the plan for JAX, PyTorch, TVM or ONNX, or as a report. What is lost goes to standard error."""
     with reporting_errors():
-        request = build_request(
-            program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, hardware=hardware, dtype=dtype
-        )
+        request = build_request(options)
         check_output(output, request)
     with reporting_errors(request):
         exported = axiscope.plan(request).export_file(format.strip().lower())

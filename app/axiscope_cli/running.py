@@ -14,20 +14,14 @@ from axiscope.system.storage import replacing
 from axiscope_cli import tables
 from axiscope_cli.arguments import build_request, check_output
 from axiscope_cli.errors import EXIT_MISMATCH, reporting_errors
-from axiscope_cli.options import AsJson, Device, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
+from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.terminal import open_console, plain, print_json, progress_bar
 
 
+@with_request_options("hardware", "device", "engine")
 def run(
-    program: Program,
-    mesh: Mesh = None,
-    shard: Shard = None,
-    preset: Preset = None,
-    dim: Dim = None,
-    hardware: Hardware = None,
-    dtype: Dtype = None,
-    device: Device = None,
-    engine: Annotated[str | None, typer.Option(metavar="NAME", help="local, or mpi for a process each.")] = None,
+    *,
+    options: RequestOptions,
     shrunken: Annotated[bool, typer.Option("--shrunken", help="Run a small model of the same kind instead.")] = False,
     prompt: Annotated[str | None, typer.Option(help="Show a language model's likeliest next tokens.")] = None,
     inputs: Annotated[Path | None, typer.Option(metavar="IN.npz", help="Inputs by name; others are generated.")] = None,
@@ -37,20 +31,10 @@ def run(
 ) -> None:
     """Compile, run, and compare with the unsharded program. Under mpiexec, each rank holds one device."""
     with reporting_errors():
-        cluster = _join_cluster() if is_launched() and engine != "local" else None
+        cluster = _join_cluster() if is_launched() and options.engine != "local" else None
     on_error, is_first = cluster and cluster.abort, cluster is None or cluster.WORLD.rank == 0
     with reporting_errors(on_error=on_error):
-        request = build_request(
-            program,
-            mesh=mesh,
-            shard=shard,
-            preset=preset,
-            dims=dim,
-            devices=device,
-            hardware=hardware,
-            dtype=dtype,
-            engine=engine,
-        )
+        request = build_request(options)
         arrays = read_arrays(inputs) if inputs and is_first else {}
         for path in (outputs, trace) if is_first else ():
             check_output(path, request)
@@ -92,18 +76,15 @@ def _join_cluster() -> Any:
     return cluster
 
 
+@with_request_options()
 def write_shards(
-    program: Program,
+    *,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where to write the files.")],
-    mesh: Mesh = None,
-    shard: Shard = None,
-    preset: Preset = None,
-    dim: Dim = None,
-    dtype: Dtype = None,
+    options: RequestOptions,
 ) -> None:
     """Write each worker's slices of the weights to a file of its own, and a request that loads them."""
     with reporting_errors(), progress_bar() as progress:
-        request = build_request(program, mesh=mesh, shard=shard, preset=preset, dims=dim, dtype=dtype)
+        request = build_request(options)
         written = output / "request.json"
         if written.exists() and b'"shards"' not in written.read_bytes():
             raise AxiscopeError(f"{written} would be overwritten. Choose another folder.")

@@ -12,13 +12,14 @@ from axiscope.documents.searches import FoundPlan, SearchReport
 from axiscope.system.wording import format_bytes, format_decimal, format_seconds
 from axiscope_cli.arguments import build_request, check_output, parse_bytes, write_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
-from axiscope_cli.options import AsJson, Dim, Dtype, Hardware, Mesh, Preset, Program, Shard
+from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.tables import note, number_table, print_table
 from axiscope_cli.terminal import open_console, plain, print_json, progress_bar
 
 
+@with_request_options("hardware")
 def search(
-    program: Program,
+    *,
     memory_limit: Annotated[
         str | None, typer.Option(metavar="SIZE", help="For each device, like 80GB. By default the hardware's.")
     ] = None,
@@ -27,33 +28,19 @@ def search(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.json", help="Save the plan found, as a request.")
     ] = None,
-    mesh: Mesh = None,
-    shard: Shard = None,
-    preset: Preset = None,
-    dim: Dim = None,
-    hardware: Hardware = None,
-    dtype: Dtype = None,
+    options: RequestOptions,
     as_json: AsJson = False,
 ) -> None:
     """Find the rules with the least predicted time that fit in memory. Your own rules are kept."""
     with reporting_errors():
-        if devices is not None and (mesh or shard or preset):
+        if devices is not None and (options.mesh or options.shard or options.preset):
             raise AxiscopeError(
                 "--devices chooses the mesh and all its rules, so it goes without --mesh, --shard and --preset."
             )
         if output is not None and output.suffix.lower() != ".json":
             raise AxiscopeError(f"A request is JSON, so give {output} a name that ends in .json.")
         limit = None if memory_limit is None else parse_bytes("--memory-limit", memory_limit)
-        request = build_request(
-            program,
-            mesh=mesh,
-            shard=shard,
-            preset=preset,
-            dims=dim,
-            hardware=hardware,
-            dtype=dtype,
-            example_rules=False,
-        )
+        request = build_request(options, example_rules=False)
         check_output(output, request)
     with reporting_errors(request):
         report = _watch(request, limit, devices, time_limit)

@@ -19,7 +19,7 @@ from axiscope.tuning import DEFAULT_TRIALS, MAX_TRIALS
 from axiscope.tuning.progress import progress_of
 from axiscope_cli.arguments import build_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
-from axiscope_cli.options import AsJson, Device, Dim, Dtype, Mesh, Preset, Program, Shard
+from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.tables import note, number_table
 from axiscope_cli.terminal import open_console, plain, print_json
 
@@ -28,22 +28,18 @@ SPARK_WIDTH = 32
 SPARKS = "▁▂▃▄▅▆▇█"
 
 
+@with_request_options("device")
 def tune(
-    program: Program,
+    *,
     trials: Annotated[
         int, typer.Option(min=1, max=MAX_TRIALS, metavar="N", help="Candidates to measure, over all kernels.")
     ] = DEFAULT_TRIALS,
-    mesh: Mesh = None,
-    shard: Shard = None,
-    preset: Preset = None,
-    dim: Dim = None,
-    dtype: Dtype = None,
-    device: Device = None,
+    options: RequestOptions,
     as_json: AsJson = False,
 ) -> None:
     """Search for faster schedules on this machine. Later runs use the winners, and Ctrl-C keeps them."""
     with reporting_errors():
-        request = build_request(program, mesh=mesh, shard=shard, preset=preset, dims=dim, devices=device, dtype=dtype)
+        request = build_request(options)
     with reporting_errors(request):
         report = _watch(request, trials)
     if not report:

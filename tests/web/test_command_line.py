@@ -13,6 +13,7 @@ from axiscope.api import searching
 from axiscope.examples import list_examples
 from axiscope_cli.arguments import build_request, parse_bytes
 from axiscope_cli.commands import commands
+from axiscope_cli.options import RequestOptions
 from runtime.checkpoints import write_gpt2
 from web.cases import BERT, BERT_RULES, BROKEN, MLP, MLP_REQUEST, mlp_inputs, mlp_output
 
@@ -122,7 +123,7 @@ def test_the_mesh_keeps_its_order():
 
 def test_a_hub_id_is_told_from_a_missing_file():
     def program(argument):
-        return build_request(argument, mesh=None, shard=[], dims=[], hardware=None)["program"]
+        return build_request(RequestOptions(argument))["program"]
 
     assert program("Xenova/all-MiniLM-L6-v2") == {"hub": "Xenova/all-MiniLM-L6-v2"}
     assert program("Qwen/Qwen2.5-0.5B") == {"hub": "Qwen/Qwen2.5-0.5B"}

@@ -5,11 +5,14 @@ import textwrap
 import numpy as np
 
 import axiscope
+from axiscope.api.request import parse_request
 from axiscope.examples import list_examples
 from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
+
+BARE_REQUEST = parse_request({"program": {"source": ""}})  # for a plan of a graph that no front end has read
 
 
 def script(body, **shapes):
@@ -27,7 +30,7 @@ def plan(source, mesh=2, shard=None, **fields):
 
 def plan_graph(graph, mesh_shape=(1,), shard=()):
     rules = [(name, Placement.parse(text)) for name, text in shard]
-    return axiscope.Plan(Program(graph), (DeviceMesh.create(mesh_shape),), rules)
+    return axiscope.Plan(Program(graph), (DeviceMesh.create(mesh_shape),), rules, BARE_REQUEST)
 
 
 def script_examples():

@@ -19,6 +19,7 @@ from axiscope.ir.placement import Placement
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops.reference import evaluate_graph
 from axiscope.sharding.legalize import verify_sharded
+from programs import BARE_REQUEST
 from random_programs import random_program
 
 
@@ -40,7 +41,7 @@ def random_plan(seed):
             mesh, options = choose.randrange(len(meshes)), ["R", "?", *range(node.type.rank), *range(node.type.rank)]
             entries = tuple(choose.choice(options) for _ in meshes[mesh].shape)
             annotations[node] = Annotation(Placement(entries), mesh)
-    return axiscope.Plan(Program(graph, meshes, annotations), meshes, []), graph, arrays, annotations
+    return axiscope.Plan(Program(graph, meshes, annotations), meshes, [], BARE_REQUEST), graph, arrays, annotations
 
 
 def check_seed(seed):

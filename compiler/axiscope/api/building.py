@@ -23,17 +23,12 @@ from axiscope.targets.assignment import Wishes
 
 
 class Builder:
-    """Without a request, it builds for the local engine with no overrides."""
-
     def __init__(
-        self, program: Program, sharded: ShardedProgram, request: Request | None, wishes: Wishes, threads: int | None
+        self, program: Program, sharded: ShardedProgram, request: Request, wishes: Wishes, threads: int | None
     ) -> None:
-        self._build = Build(program, sharded, threads=threads)
-        self._question = question_digest(request and [pairs(request.mesh), pairs(request.shard)])
-        if request:
-            shards = request.program.shards
-            folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
-            self._build = replace(self._build, loader=request.loader, shard_folder=folder)
+        self._question, shards = question_digest([pairs(request.mesh), pairs(request.shard)]), request.program.shards
+        folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
+        self._build = Build(program, sharded, request.loader, folder, threads)
         self._request, self._wishes = request, wishes
 
     def build(self, watch: bool = False) -> Build:
@@ -42,7 +37,7 @@ class Builder:
     @contextmanager
     def strategies(self) -> Iterator[None]:
         with ExitStack() as stack:
-            for override in self._request.overrides() if self._request else ():
+            for override in self._request.overrides():
                 stack.enter_context(override)
             yield
 
@@ -58,15 +53,14 @@ class Builder:
     def _start(self, watch: bool, progress: Progress) -> Run:
         build = self.build(watch)
         with self.strategies():
-            if self._request is None or self._request.engine == "local":
+            if self._request.engine == "local":
                 return Engine(build, Communicator(build.sharded.devices), progress)
             wishes = {node.name: str(target) for node, target in self._wishes.items()}
             return MpiRun(build, (self._request.model_dump(), wishes, watch), progress)
 
     def check(self, inputs: Mapping[str, Array], prompt: str | None, progress: Progress | None) -> Report:
         check = Check(self._build.program, self._build.sharded, self._start)
-        engine = self._request.engine if self._request else "local"
-        return self.with_notes(check.run(inputs, prompt, engine, progress or silent))
+        return self.with_notes(check.run(inputs, prompt, self._request.engine, progress or silent))
 
     def with_notes(self, report: Report) -> Report:
         """Adds what reading the weights has shown."""

@@ -76,9 +76,9 @@ class Describer:
     def __init__(self, plan: "Plan") -> None:
         # Not the plan itself, which would then be part of a cycle and stay in memory until the collector runs.
         self._partitioner, self._rules, self._partition = plan.partitioner, plan.rules, plan.partition
-        self._assignment, self._sharded, self._loader = plan.assignment, plan.sharded, plan.loader
+        self._assignment, self._sharded, self._loader = plan.assignment, plan.sharded, plan.request.loader
         self._program, self._reasons, self._hardware = plan.program, Reasons(plan.partition), plan.hardware
-        self._device_rules = pairs(plan.request.devices if plan.request else None)
+        self._device_rules = pairs(plan.request.devices)
 
     @cached_property
     def _groups(self) -> list[AxisGroup]:

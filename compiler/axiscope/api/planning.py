@@ -10,7 +10,6 @@ from axiscope.api.describing import Describer
 from axiscope.api.loading import load_program
 from axiscope.api.request import Request, pairs, parse_request
 from axiscope.documents import plans, runs
-from axiscope.documents.hardware import Hardware
 from axiscope.documents.searches import TuningReport
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
@@ -19,10 +18,8 @@ from axiscope.ir.graph import Diagnostic, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
-from axiscope.prediction.hardware import PROFILES
 from axiscope.sharding.annotations import matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
-from axiscope.sharding.loads import Loader
 from axiscope.sharding.partition import Partitioner
 from axiscope.system.collector import paused_collector
 from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
@@ -49,7 +46,7 @@ def plan(request: Mapping[str, Any]) -> "Plan":
     meshes = _meshes(parsed, program)
     if program.source is None and program.meshes and program.meshes[0].rank != meshes[0].rank:
         program, meshes = _without_annotations(program), meshes[:1]
-    return Plan(program, meshes, rules, parsed.profile, request=_anchored(parsed))
+    return Plan(program, meshes, rules, _anchored(parsed))
 
 
 def _placement(pattern: str, text: str) -> Placement:
@@ -136,19 +133,12 @@ class Plan:
     """
 
     def __init__(
-        self,
-        program: Program,
-        meshes: tuple[DeviceMesh, ...],
-        rules: list[tuple[str, Placement]],
-        hardware: Hardware = PROFILES["h100"],
-        *,
-        request: Request | None = None,
+        self, program: Program, meshes: tuple[DeviceMesh, ...], rules: list[tuple[str, Placement]], request: Request
     ) -> None:
         self.partitioner = Partitioner(program, meshes)
-        self.program, self.meshes, self.rules, self.hardware = program, meshes, rules, hardware
+        self.program, self.meshes, self.rules, self.hardware = program, meshes, rules, request.profile
         self.request, self.partition = request, self.partitioner.partition(rules)
-        self.loader: Loader = request.loader if request else "load_sharded_params"
-        self._place(resolve_wishes(program, pairs(request.devices if request else None)))
+        self._place(resolve_wishes(program, pairs(request.devices)))
 
     def _place(self, wishes: Wishes) -> None:
         self.assignment = assign(self.program.graph, wishes)
@@ -188,7 +178,7 @@ class Plan:
         from axiscope.sharding.snapshots import snapshots
 
         on_targets = replace(self.partition, program=self.sharded)
-        made = snapshots(self.program, self.meshes, self.partition, on_targets, self.loader)
+        made = snapshots(self.program, self.meshes, self.partition, on_targets, self.request.loader)
         return [{"name": name, "script": text} for name, text in made]
 
     def export(self, format: str) -> str | bytes:

@@ -186,7 +186,7 @@ class _Search:
 
     def _measure(self, solver: Solver, rules: Rules) -> FoundPlan:
         given, mesh = self._given, solver.meshes[0]
-        planned = Plan(given.program, solver.meshes, list(rules), given.hardware, request=given.request)
+        planned = Plan(given.program, solver.meshes, list(rules), given.request)
         names, program = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.sharded
         return {
             "mesh": [list(pair) for pair in zip(names, mesh.shape, strict=True)],

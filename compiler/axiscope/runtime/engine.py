@@ -67,8 +67,14 @@ class Build:
             )
 
     def fetch(self, progress: Progress) -> None:
-        if self.program.model and not self.shard_folder:
+        """Download the weights, unless per-worker files stand in for them."""
+        if self.shard_folder:
+            return
+        if self.program.model:
             self.program.model.fetch(progress)
+        else:
+            for read in self.program.stored.values():
+                read()  # an ONNX model's external data comes with the first weight that lies in it
 
 
 class Outcome(NamedTuple):

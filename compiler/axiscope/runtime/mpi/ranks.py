@@ -113,10 +113,7 @@ class MpiRun(Run):
         executable = make_executable(build.program, build.sharded)
         super().__init__(build.program, executable)
         _compile_once(executable, stretched(progress, 0, 0.3))
-        build.fetch(stretched(progress, 0.3, 0.6))
-        if not (build.program.model or build.shard_folder):
-            for read in build.program.stored.values():
-                read()  # so that external data is downloaded here, within this process's limits, and by no rank
+        build.fetch(stretched(progress, 0.3, 0.6))  # here, within this process's limits, and by no rank
         progress(0.6, f"Starting {len(devices)} MPI ranks")
         with tempfile.TemporaryFile() as file:
             self._outputs = shared_outputs(build.sharded, file.fileno())

@@ -1,0 +1,3 @@
+/** What the store needs of a browser as it loads. Import this before it. */
+
+globalThis.addEventListener = EventTarget.prototype.addEventListener.bind(new EventTarget());

@@ -76,6 +76,3 @@ class Settings(BaseModel):
 
     def limit(self, setting: str) -> Limit:
         return Limit(setting, getattr(self, setting))
-
-    def describe(self, setting: str) -> str:
-        return str(self.limit(setting))

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from axiscope.ir.arithmetic import BINARY_FUNCTIONS, call, cast, const, select
+from axiscope.ir.arithmetic import COMPARISONS, call, cast, const, select
 from axiscope.ir.expression import Load
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.types import DTYPES, INTEGERS, TensorType, integer_range
@@ -14,6 +14,7 @@ from axiscope.ops.reference.scalars import FUNCTIONS, convert
 from vulkan.launching import compute, launch, offered
 
 TINY = np.finfo("float32").tiny
+ON_INTEGERS = ("add", "subtract", "multiply", "divide", "remainder", "floor_divide", "floor_mod", "maximum", "xor")
 
 
 def any_floats(seed, count=50_001):
@@ -106,7 +107,7 @@ def random_integer(choose, dtype, depth, arrays):
         inner, value = loaded if kind == "load" else random_integer(choose, source, depth - 1, arrays)
         return cast(inner, dtype), convert(value, dtype)
     (left, x), (right, y) = (random_integer(choose, dtype, depth - 1, arrays) for _ in range(2))
-    function = choose.choice(BINARY_FUNCTIONS[-4:] if kind == "select" else [*BINARY_FUNCTIONS[:7], "maximum", "xor"])
+    function = choose.choice(COMPARISONS if kind == "select" else ON_INTEGERS)
     if kind == "select":
         return select(call(function, left, right), left, call("not", right)), np.where(FUNCTIONS[function](x, y), x, ~y)
     return call(function, left, right), FUNCTIONS[function](x, y)

@@ -102,7 +102,7 @@ def _make_room(path: Path, size: int, store: Database, settings: Settings) -> No
     if sum(others[other].st_size for other in spare) < excess:
         raise NoRoom(
             f"There is no room for this upload of {size:,} bytes. Uploads take {used:,} bytes, "
-            f"and their limit is {settings.describe('max_upload_disk_bytes')}."
+            f"and their limit is {settings.limit('max_upload_disk_bytes')}."
         )
     for other in sorted(spare, key=lambda other: others[other].st_mtime):
         if excess > 0:

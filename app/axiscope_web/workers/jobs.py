@@ -61,7 +61,7 @@ class JobQueue:
         task = self._task(job.id, body)
         with self._lock:
             if len(self._open) >= self._settings.max_open_jobs:
-                limit = self._settings.describe("max_open_jobs")
+                limit = self._settings.limit("max_open_jobs")
                 raise ServiceUnavailable(f"The queue is full: its limit is {limit} jobs.", retry_after=5)
             self._store.forget_jobs(keep=max(self._settings.kept_jobs - 1, len(self._open)))
             self._store.save_job(job.id, job.model_dump() | INTERRUPTED)

@@ -100,7 +100,7 @@ class Planners:
         is_stalled = all(planner.question and now - planner.since > PATIENCE_SECONDS for planner in candidates)
         ahead = sum(other.may_download == question.may_download for other in earlier)
         if now > deadline or (is_stalled and ahead >= MAX_WAITING):
-            limit = self._settings.describe("planners")
+            limit = self._settings.limit("planners")
             raise ServiceUnavailable(f"The server's {limit} planners are busy.", retry_after=2)
         return None
 

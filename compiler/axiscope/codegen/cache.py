@@ -8,8 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable
 
-from axiscope.system.storage import data_directory
-from axiscope.targets.saving import save_whole
+from axiscope.system.storage import data_directory, save_whole
 
 _CHECKSUM_BYTES = 32
 

@@ -15,12 +15,9 @@ from axiscope.ir.types import FLOATS, Shape, integer_range, strides_of
 # `and`, `or`, `xor` and `not` work on bits. `maximum` and `minimum` keep NaN. `round` rounds halves to even.
 FLOAT_FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "round")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
-BINARY_FUNCTIONS = (
-    *("add", "subtract", "multiply", "divide", "remainder", "floor_divide", "floor_mod", "power"),
-    *("maximum", "minimum", "and", "or", "xor", *COMPARISONS),
-)
-# `negative`, `abs` and `not` take one argument. Three more have builders of their own below: `select`, `cast`
-# and `checked`. Kernels also use `multiply_add` and `power_of_two`, which no index form does.
+# `add`, `subtract`, `multiply`, `divide`, `remainder`, `floor_divide`, `floor_mod`, `power`, `maximum`, `minimum`,
+# `and`, `or` and `xor` take two arguments; `negative`, `abs` and `not` take one. `select`, `cast` and `checked` have
+# builders of their own below. Kernels also use `multiply_add` and `power_of_two`, which no index form does.
 
 Operand = Expr | int | float
 
@@ -289,8 +286,8 @@ def rewrite(
         match part:
             case Var():
                 done[part] = replacements.get(part, part)
-            case Load():
-                done[part] = load(part, children) if load else Load(part.dtype, part.operand, children)
+            case Load() if load:
+                done[part] = load(part, children)
             case Reduce():
                 loops = [replacements.get(loop, loop) for loop in part.loops]
                 done[part] = reduce(part.combiner, [loop for loop in loops if isinstance(loop, Var)], children[0])
@@ -300,7 +297,11 @@ def rewrite(
 
 
 def with_children(parent: Expr, children: Sequence[Expr]) -> Expr:
-    """An `Affine` or an `Apply` again, over other children."""
+    """Any expression but a `Reduce` again, over other children."""
+    if not children:
+        return parent
+    if isinstance(parent, Load):
+        return Load(parent.dtype, parent.operand, tuple(children))
     if isinstance(parent, Affine):
         return affine(zip(children, (factor for _, factor in parent.terms), strict=True), parent.offset)
     assert isinstance(parent, Apply)

@@ -237,11 +237,7 @@ def substituted(root: Expr, known: Mapping[Any, Expr]) -> Expr:
 
     def visit(part: Expr) -> Expr:
         if part not in done:
-            children = tuple(map(visit, part.children))
-            if isinstance(part, Load):
-                done[part] = Load(part.dtype, part.operand, children)
-            else:
-                done[part] = with_children(part, children) if children else part
+            done[part] = with_children(part, [visit(child) for child in part.children])
         return done[part]
 
     return visit(root)

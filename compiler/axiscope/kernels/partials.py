@@ -24,10 +24,8 @@ def in_parts(form: Form, parts: int) -> tuple[Form, Form]:
         children = tuple(_widened(done[child]) for child in part.children)
         if part is reduction:
             done[part] = reduce(reduction.combiner, [each], Load(partial.body.dtype, len(form.operands), indices))
-        elif isinstance(part, Load):
-            done[part] = Load(part.dtype, part.operand, children)
         else:
-            done[part] = with_children(part, children) if children else part
+            done[part] = with_children(part, children)
     return partial, Form((*form.operands, partial.result), form.shape, cast(done[form.body], form.body.dtype))
 
 

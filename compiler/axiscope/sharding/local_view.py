@@ -100,7 +100,7 @@ class _Localizer:
                 return arithmetic.reduce(
                     part.combiner, [self.local.get(loop, loop) for loop in part.loops], children[0]
                 )
-        return arithmetic.with_children(part, children) if children else part
+        return arithmetic.with_children(part, children)
 
     def _shifted(self, loop: Var) -> Expr:
         """The global index with the device's offset as an operand, so that devices share one kernel."""

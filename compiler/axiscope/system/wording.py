@@ -1,8 +1,6 @@
-"""Numbers and names as charts and drawings print them, which is as the page does."""
+"""Numbers and names as charts and the command line print them, which is as the page does."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
 
 BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TIME_UNITS = ("ns", "µs", "ms", "s")
@@ -49,22 +47,3 @@ def count(amount: int, noun: str) -> str:
 def shorten(text: str, length: int) -> str:
     """Keep the end, where dotted names differ."""
     return text if len(text) <= length else f"…{text[1 - length :]}"
-
-
-def move_title(move: dict[str, Any]) -> str:
-    kind: str = move["kind"].replace("_", "-")
-    return f"{kind} over {', '.join(move['mesh_axes'])}" if move["mesh_axes"] else kind
-
-
-def is_layer(scope: str) -> bool:
-    return re.search(r"(^|\.)\d+$", scope) is not None
-
-
-def layer_path(scope: Sequence[str]) -> tuple[str, ...]:
-    """A scope as far as its numbered layer, or nothing outside any layer."""
-    return next((tuple(scope[: depth + 1]) for depth, name in enumerate(scope) if is_layer(name)), ())
-
-
-def every_layer(name: str) -> str:
-    """The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`."""
-    return re.sub(r"(?<![^.])\d+(?=\.)", "*", name)

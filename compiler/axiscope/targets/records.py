@@ -11,9 +11,8 @@ from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.digests import form_digest
-from axiscope.system.storage import data_directory
+from axiscope.system.storage import data_directory, save_whole
 from axiscope.targets.backend import Workload
-from axiscope.targets.saving import save_whole
 from axiscope.targets.space import Trace, read_trace
 from axiscope.targets.target import Target, processors_of
 

@@ -8,8 +8,8 @@ import numpy as np
 from axiscope.ir.arithmetic import identity_of
 from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Reduce, Var
 from axiscope.ir.form import Form
-from axiscope.ir.types import DTYPES, Array
-from axiscope.ops.reference.scalars import FUNCTIONS, checked, combine, convert, widened, working_dtype
+from axiscope.ir.types import DTYPES, Array, working_dtype
+from axiscope.ops.reference.scalars import FUNCTIONS, checked, combine, convert, widened
 
 # A reduction is evaluated in pieces of about this many elements.
 _PIECE_ELEMENTS = 1 << 20

@@ -7,15 +7,10 @@ from functools import cache
 import numpy as np
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.types import DTYPES, FLOATS, INTEGERS, Array, Shape, integer_range
+from axiscope.ir.types import DTYPES, FLOATS, INTEGERS, Array, Shape, integer_range, working_dtype
 
 _ERF_POINTS_PER_UNIT = 256
 _ERF_LIMIT = 6  # from here on, erf is 1 in float64
-
-
-def working_dtype(dtype: str) -> str:
-    """The type that `dtype` is computed in: the 16-bit floats only store."""
-    return "float32" if dtype in ("float16", "bfloat16") else dtype
 
 
 def widened(x: Array) -> Array:

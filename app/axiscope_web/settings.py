@@ -39,7 +39,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     token: str | None = Field(default=None, repr=False, description="The token that guarded routes demand")
-    hosts: Annotated[tuple[str, ...], BeforeValidator(_read_hosts)] = Field(default=(), description="Public names")
+    hosts: Annotated[tuple[str, ...], BeforeValidator(_read_hosts)] = Field(
+        default=(), description="The server's public names, between commas, with any port that a proxy hides"
+    )
     proxies: int = Field(default=0, ge=0, description="How many proxies stand in front, each adding X-Forwarded-For")
     planners: int = Field(default=4, ge=2, le=64, description="How many requests may be planned at once")
     kept_jobs: int = Field(default=1000, gt=0, description="How many of the latest jobs keep their result and outputs")

@@ -1,4 +1,4 @@
-"""The patch and the package of docs/extending.md, which cannot simply be run."""
+"""The patch and the package of docs/guides/extending.md, which cannot simply be run."""
 
 import tomllib
 
@@ -7,7 +7,8 @@ from axiscope.targets import registry
 from docs.pages import ROOT, blocks
 from programs import assert_right, plan, script
 
-CODE = {block.language: block.code for block in blocks((ROOT / "docs" / "extending.md").read_text())}
+BLOCKS = blocks((ROOT / "docs" / "guides" / "extending.md").read_text())
+CODE = {block.language: block.code for block in reversed(BLOCKS)}  # the first in each language
 
 
 def test_each_edit_for_the_op_has_its_place():

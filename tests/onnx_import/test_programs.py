@@ -144,6 +144,6 @@ def test_a_node_without_metadata_joins_its_reader(save):
 
 
 def test_the_manual_lists_exactly_the_supported_ops():
-    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "reference" / "onnx.md").read_text()
     table = manual.split("## Ops")[1].split("\n\n")[2]
     assert set(re.findall(r"`(\w+)`", table)) == set(CONVERTERS)

@@ -14,7 +14,7 @@ from peers.cases import assert_close, predicted, write_case
 
 FORMATS = ("jax", "dtensor")
 PLAIN = ("mlp", "mlp_2d", "attention", "llama", "llama_2d", "odd_names")
-# The table in docs/export.md: what the plan, JAX and DTensor send.
+# The table in docs/guides/export.md: what the plan, JAX and DTensor send.
 OTHERS = {
     "llama_sequence": (
         {"reduce_scatter": 7, "all_gather": 7},

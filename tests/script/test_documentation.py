@@ -1,4 +1,4 @@
-"""docs/scripts.md says what the reader does."""
+"""docs/reference/scripts.md says what the reader does."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from axiscope.frontends.script.layers import LAYERS
 from axiscope.frontends.script.operators import OPERATORS
 from script.scripts import assert_close, floats, run
 
-PAGE = (Path(__file__).parents[2] / "docs" / "scripts.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "scripts.md").read_text()
 
 
 def test_the_example_runs():

@@ -1,13 +1,11 @@
-"""The OpenAPI description, the manual and the pinned requirements say what the code does."""
+"""The OpenAPI description and the pinned requirements say what the code does."""
 
 import json
-import pkgutil
 import re
 import tomllib
 from pathlib import Path
 
 import pytest
-import typer
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
@@ -16,13 +14,9 @@ import axiscope
 from axiscope.api.searching import find_plans
 from axiscope.documents import plans, runs, searches
 from axiscope.targets.registry import attached_devices
-from axiscope_cli.commands import commands
-from axiscope_web.settings import Settings, variable_name
-from axiscope_web.workers.memory import machine_bytes
 from web.cases import MLP_REQUEST
 
 ROOT = Path(__file__).parent.parent.parent
-MANUAL = (ROOT / "docs" / "api.md").read_text()
 
 
 def routes(client):
@@ -32,36 +26,6 @@ def routes(client):
         for method in rule.methods - {"HEAD", "OPTIONS"}
         if rule.endpoint != "static"
     }
-
-
-def test_the_manual_lists_exactly_the_routes(client):
-    assert set(re.findall(r"^\| `([A-Z]+) (\S+)`", MANUAL, re.MULTILINE)) == routes(client)
-
-
-def figure(text):
-    """The number with which a cell starts, as in `16 MiB`, `2^48`, `1e14` or `6,000 a minute`."""
-    number, power, unit = re.match(r"([\de]+)(?:\^(\d+))?(?: ([MG]iB))?", text.replace(",", "")).groups()
-    return float(number) ** int(power or 1) * {None: 1, "MiB": 2**20, "GiB": 2**30}[unit]
-
-
-def test_the_table_of_limits_has_the_code_s_figures_and_every_setting():
-    page = (ROOT / "docs" / "limits.md").read_text()
-    stated = {source: limit for limit, source in re.findall(r"\| ([^|]+) \| `([\w.]+)` \|$", page, re.MULTILINE)}
-    defaults = {variable_name(name): value for name, value in Settings()}
-    assert set(re.findall(r"^\|.*?`(AXISCOPE_\w+)`", page, re.MULTILINE)) == {*defaults, "AXISCOPE_DATA_DIR"}
-    share = figure(stated.pop("AXISCOPE_MAX_JOB_MEMORY_BYTES")) / 100
-    assert Settings().max_job_memory_bytes == pytest.approx(share * machine_bytes())
-    assert len(stated) > 40
-    for source, limit in stated.items():
-        assert figure(limit) == (defaults.get(source) or pkgutil.resolve_name(source)), source
-
-
-def test_the_manual_has_every_command_and_option():
-    page = (ROOT / "docs" / "cli.md").read_text()
-    for name, command in typer.main.get_command(commands).commands.items():
-        assert f"axiscope {name}" in page
-        for option in (option for each in command.params for option in each.opts if option.startswith("--")):
-            assert option in page
 
 
 def test_openapi_describes_every_route(client):

@@ -28,7 +28,7 @@ from web.cases import TINY_LLAMA, mlp_inputs, mlp_output, problem
 FORMAT_1 = Path(__file__).parent / "stores" / "format-1"
 ANSWERS = json.loads(FORMAT_1.with_suffix(".json").read_bytes())
 LINKS, JOBS = ANSWERS["links"], ANSWERS["jobs"]
-MANUAL = Path(__file__).parents[2] / "docs" / "deployment.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "deployment.md"
 
 
 @pytest.fixture

@@ -65,6 +65,8 @@ class ProgramSource(_Document):
 
 
 class Request(_Document):
+    """A program, and how to split it."""
+
     program: ProgramSource
     dims: dict[str, Size] = Field(default_factory=dict, description="Sizes of symbolic dimensions.")
     mesh: dict[str, Size] | list[tuple[str, Size]] | None = Field(None, description="Mesh axes, outermost first.")

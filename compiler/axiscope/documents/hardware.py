@@ -14,13 +14,13 @@ class Hardware(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     name: str = "custom"
-    flops: Rate
+    flops: Rate = Field(description="Peak floating-point operations a second.")
     memory_bytes: Rate
-    memory_bandwidth: Rate
-    link_bandwidth: Rate
+    memory_bandwidth: Rate = Field(description="Between a device and its own memory.")
+    link_bandwidth: Rate = Field(description="Between the devices of one node.")
     network_bandwidth: Rate | None = Field(None, description="Between nodes; by default the same as within one.")
     host_bandwidth: Rate = Field(25e9, description="Between the host's memory and an accelerator's.")
-    devices_per_node: int = Field(8, ge=1, le=2**31)
+    devices_per_node: int = Field(8, ge=1, le=2**31, description="Devices fill the nodes in order.")
     efficiency: float = Field(0.7, ge=1e-6, le=1, description="The share of `flops` that kernels reach.")
     kernel_seconds: Delay = Field(7e-6, description="The least time that an op takes.")
     latency_seconds: Delay = Field(1e-6, description="The time of one step of a ring, before any bytes.")

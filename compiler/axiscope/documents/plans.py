@@ -37,6 +37,7 @@ class Tensor(Document):
     split_on: list[list[str]]
     """For each axis, the mesh axes that split it."""
     bytes: int
+    """The size of the whole tensor."""
     local_shape: list[int]
     """The shape of its largest shard."""
     local_bytes: int
@@ -153,6 +154,7 @@ class DeviceCost(Document):
     device: int
     weight_bytes: int
     peak_bytes: int
+    """The most that it holds at once, with its weights."""
     flops: int
 
 
@@ -162,6 +164,7 @@ class Totals(Document):
     sent_bytes: int
     weight_bytes: int
     peak_bytes: int
+    """The most memory in use at once. The plan fits if this is at most the hardware's `memory_bytes`."""
     flops: int
     repeated_flops: int
     """The part of `flops` that repeats other devices' work."""
@@ -211,6 +214,7 @@ class Plan(Document):
     order: list[str]
     """The names of all tensors, in program order."""
     tensors: dict[str, Tensor]
+    """Each tensor, by its name."""
     groups: list[AxisGroup]
     meshes: list[Mesh]
     dims: dict[str, int]
@@ -218,6 +222,7 @@ class Plan(Document):
     source: str | None
     """The text of a script."""
     model: Model | None
+    """It is null unless the program is a language model."""
     rules: list[MatchedRule]
     device_rules: list[MatchedDeviceRule]
     targets: list[str]
@@ -225,6 +230,7 @@ class Plan(Document):
     loads: list[Load]
     collectives: list[Move]
     transfers: list[Move]
+    """The moves between meshes or between targets."""
     per_device: list[DeviceCost]
     totals: Totals
     unpriced: list[str]
@@ -291,6 +297,7 @@ class AxisExplanation(Document):
     why: str
     """Why it is split or whole, in sentences."""
     route: list[Hop]
+    """The way by which its split came from a rule or an annotation."""
     edges: list[Edge]
     stops: list[Stop]
     """Where a split reached this axis, or left it, and went no further."""

@@ -121,6 +121,7 @@ class RunReport(Document):
     """A sharded run, compared with the unsharded reference."""
 
     matches: bool
+    """Whether the numbers are those of the reference, within the tolerance."""
     comparison: Literal["outputs", "steps"]
     """A program with 16-bit tensors is compared step by step."""
     max_error: float | None
@@ -137,6 +138,7 @@ class RunReport(Document):
     targets: list[str]
     compile_seconds: float
     run_seconds: float
+    """The time of one run on this machine."""
     generated_inputs: list[str]
     """The inputs that were not given."""
     outputs: list[Output]

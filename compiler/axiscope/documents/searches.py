@@ -11,9 +11,11 @@ class FoundPlan(Document):
     mesh: list[MeshAxis]
     shard: list[Rule]
     seconds: float
+    """Its predicted time."""
     peak_bytes: int
     sent_bytes: int
     fits: bool
+    """Whether `peak_bytes` is within the memory limit."""
     gap: float
     """The share of its time that a better plan on its mesh might still save."""
     stopped_on_time: bool
@@ -24,6 +26,7 @@ class SearchReport(Document):
 
     finished: bool
     progress: float
+    """From 0 to 1."""
     stage: str
     seconds: float
     """How long it has searched."""
@@ -41,6 +44,7 @@ class SearchReport(Document):
     unpriced: list[str]
     """The ops of unknown cost. If there are any, every time is a lower bound."""
     points: list[FoundPlan]
+    """Plans that trade time for memory."""
     notes: list[str]
 
 
@@ -91,6 +95,7 @@ class TuningReport(Document):
     finished: bool
     trials: int
     budget: int
+    """How many trials were asked for."""
     seconds: float
     """How long it has searched."""
     before_seconds: float

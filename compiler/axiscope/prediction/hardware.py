@@ -1,4 +1,4 @@
-"""Hardware profiles for predicted time. `docs/sharding.md` gives their sources and the formulas."""
+"""Hardware profiles for predicted time. They hold nominal figures, for dense bfloat16."""
 
 from axiscope.documents.hardware import Hardware
 from axiscope.system.machine import HOST_MEMORY

@@ -88,9 +88,11 @@ class AxisGroupGraph(Generic[Axis, Fact]):
                     reach(edge.target)
 
     def query(self, axis: Axis) -> Fact | None:
+        """The fact that has reached `axis`, if any."""
         return self._facts.get(axis)
 
     def edges(self, axis: Axis) -> Sequence[Edge[Axis]]:
+        """The edges that leave `axis`."""
         return self._edges.get(axis, ())
 
     def route(self, axis: Axis) -> list[Edge[Axis]]:

@@ -28,11 +28,12 @@ class Target:
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """Most specific first."""
+        """The keys that generic functions and strategies dispatch on, most specific first."""
         return self.backend.keys
 
     @property
     def limits(self) -> Mapping[str, int]:
+        """What its kernels may use, such as threads and shared memory."""
         return self.backend.limits()
 
     @staticmethod

@@ -18,15 +18,7 @@ from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, Array, TensorType
 from axiscope.ops import form_of
 from axiscope.passes.dead_code import remove_dead_code
-from axiscope.passes.folding import (
-    MAX_FOLDED_BYTES,
-    MAX_FOLDED_ELEMENTS,
-    MAX_FOLDING_STEPS,
-    SHAPE_ELEMENTS,
-    ConstantFolder,
-)
-
-__all__ = ["MAX_FOLDED_BYTES", "MAX_FOLDED_ELEMENTS", "MAX_FOLDING_STEPS", "Tensors"]  # the manual has named them here
+from axiscope.passes.folding import SHAPE_ELEMENTS, ConstantFolder
 
 _MAX_CONSTANT_ELEMENTS = 1 << 24
 # These change nothing if their result has the type of their only operand.

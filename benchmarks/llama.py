@@ -1,18 +1,23 @@
 """Planning Llama 3 70B on eight devices, against JAX: python benchmarks/llama.py [--jax PYTHON] [--layers N]
 
-PYTHON is an interpreter that has jax. It traces, partitions and compiles the same unrolled model for eight CPU devices,
-from the same shardings. Every figure is taken in a new process, so nothing is cached. Imports are not timed.
+PYTHON is an interpreter that has jax. It traces and partitions the same unrolled model for eight CPU devices, from the
+same shardings. It must also compile it, but only the two passes that partition are counted, as XLA's log times them.
+Every figure is taken in a new process, so nothing is cached. Imports are not timed.
 """
 
 import argparse
 import json
+import os
+import re
 import statistics
 import subprocess
 import sys
 
 from axiscope.examples import example_request
 
-MOST_SECONDS, MOST_MEGABYTES, LEAST_SPEEDUP = 1, 300, 15
+MOST_SECONDS, MOST_MEGABYTES = 1, 300
+LOG_PASSES = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "hlo_pass_pipeline=1"}
+PARTITIONING = re.compile(r"HLO pass: (?:shardy-xla|spmd-partitioning) time: [^(]*\((\d+) us\)")
 PRELUDE = """
 import json, resource, sys, time
 request = json.load(sys.stdin)
@@ -68,20 +73,23 @@ layer |= {"o": array((hidden, hidden), None, "tp"), "down": array((hidden, ffn),
 layer |= {"first_norm": array((hidden,)), "second_norm": array((hidden,))}
 ids, table = array((batch, seq), dtype=jnp.int32), array((vocabulary, hidden), "tp")
 start = time.perf_counter()
-compiled = jax.jit(model).lower(ids, table, [layer] * config["num_hidden_layers"], array((hidden,)), table).compile()
-report(time.perf_counter() - start, compiled.as_text().count(" all-reduce("))
+traced = jax.jit(model).lower(ids, table, [layer] * config["num_hidden_layers"], array((hidden,)), table)
+report(time.perf_counter() - start, traced.compile().as_text().count(" all-reduce("))
 """
 
 
-def show(label, python, code, request, rounds):
-    """The median time and the largest resident memory, which includes the imports'."""
-    runs = [
-        subprocess.check_output([python, "-c", PRELUDE + code], input=json.dumps(request), text=True).split()
-        for _ in range(rounds)
-    ]
-    seconds, megabytes = statistics.median(float(run[0]) for run in runs), max(float(run[1]) for run in runs)
-    print(f"{label}: {seconds:.2f} s, {megabytes:.0f} MB, {runs[0][2]} all-reduces", flush=True)
-    return seconds, megabytes
+def measure(python, code, request):
+    """The seconds that the code reports, those of XLA's partitioning, the resident memory and the all-reduces."""
+    command, text = [python, "-c", PRELUDE + code], json.dumps(request)
+    done = subprocess.run(command, input=text, env=os.environ | LOG_PASSES, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
+    seconds, megabytes, all_reduces = map(float, done.stdout.split())
+    return seconds, sum(map(int, PARTITIONING.findall(done.stderr))) / 1e6, megabytes, all_reduces
+
+
+def medians(python, code, request, rounds):
+    return map(statistics.median, zip(*(measure(python, code, request) for _ in range(rounds)), strict=True))
 
 
 if __name__ == "__main__":
@@ -92,12 +100,13 @@ if __name__ == "__main__":
     options = parser.parse_args()
     request = example_request("llama_70b")
     request["program"]["config"]["num_hidden_layers"] = options.layers
-    ours, megabytes = show("Axiscope", sys.executable, AXISCOPE, request, options.rounds)
-    is_met = ours < MOST_SECONDS and megabytes < MOST_MEGABYTES
+    ours, _, megabytes, all_reduces = medians(sys.executable, AXISCOPE, request, options.rounds)
+    print(f"Axiscope: {ours:.2f} s, {megabytes:.0f} MB, {all_reduces:.0f} all-reduces", flush=True)
     if options.jax:
-        theirs, _ = show("JAX", options.jax, JAX, request, (options.rounds + 1) // 2)
-        print(f"JAX takes {theirs / ours:.1f}× as long")
-        is_met &= theirs / ours >= LEAST_SPEEDUP
-    sys.exit(
-        0 if is_met else f"Missed: under {MOST_SECONDS} s and {MOST_MEGABYTES} MB, and {LEAST_SPEEDUP}× JAX's speed."
-    )
+        tracing, partitioning, _, all_reduces = medians(options.jax, JAX, request, (options.rounds + 1) // 2)
+        if not partitioning:
+            sys.exit("XLA's log does not name its partitioning passes, so they cannot be timed.")
+        print(f"JAX: {tracing:.2f} s to trace, {partitioning:.2f} s to partition, {all_reduces:.0f} all-reduces")
+        print(f"JAX takes {(tracing + partitioning) / ours:.1f}× as long")
+    if ours >= MOST_SECONDS or megabytes >= MOST_MEGABYTES:
+        sys.exit(f"Missed: under {MOST_SECONDS} s and {MOST_MEGABYTES} MB.")

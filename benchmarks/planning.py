@@ -1,4 +1,4 @@
-"""Planning time against TVM, and how it grows: python benchmarks/planning.py [--tvm PYTHON] [--script FILE]
+"""Planning time against TVM, and how it grows: python benchmarks/planning.py [--tvm PYTHON]
 
 PYTHON is an interpreter that has apache-tvm 0.27 and apache-tvm-ffi 0.1.14.post0.
 Every figure is taken in a new process, so nothing is cached. Imports are not timed.
@@ -8,7 +8,6 @@ import argparse
 import statistics
 import subprocess
 import sys
-from pathlib import Path
 
 from decoder import decoder
 
@@ -49,9 +48,8 @@ def show(label, source, rounds=5):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tvm", metavar="PYTHON")
-    parser.add_argument("--script", type=Path, help="compare on this script instead of the 80-layer decoder")
     options = parser.parse_args()
-    source = options.script.read_text() if options.script else decoder(80)
+    source = decoder(80)
     ours = show("Axiscope", source)
     if options.tvm:
         theirs, collectives = measure(options.tvm, TVM, source, 1)

@@ -9,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make requirements"
 BUNDLE := static/dist/page.js
 
-.PHONY: run test suite test-peers lint format programs gpu-check requirements clean
+.PHONY: run test suite test-long test-peers lint format docs programs gpu-check requirements clean
 .DELETE_ON_ERROR:
 
 run: .venv/.installed $(BUNDLE)
@@ -22,7 +22,11 @@ test:
 # Tests start hundreds of processes. With bytecode writing turned off, each would compile the sources again.
 suite: .venv/.installed-dev $(BUNDLE) programs
 	$(BIN)/python -m compileall -q compiler app
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not long"
+
+# The rest of the seeds and of the browser's cases.
+test-long: .venv/.installed-dev $(BUNDLE) programs
+	$(BIN)/pytest --numprocesses 2 -m long
 
 # Runs the exports in JAX, PyTorch and TVM, which take several GB. Axiscope is installed beside them, as a user would have it.
 test-peers: .venv/.installed-dev .venv-peers/.installed
@@ -40,11 +44,14 @@ format: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff format
 	npm run format
 
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
+
 # The tests need Chromium, MPICH, a Vulkan driver, curl and jq.
 programs:
 	@.ci/install-programs
 
-# For a GPU host with no network. It installs and builds nothing: docs/cuda.md lists what PYTHON must have.
+# For a GPU host with no network. It installs and builds nothing: docs/reference/targets.md lists what PYTHON must have.
 gpu-check:
 	PYTHONPATH=compiler:tests$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) benchmarks/gpu_check.py
 

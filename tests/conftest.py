@@ -1,6 +1,7 @@
 """Fixtures for every test: a data folder that is not the user's, and a real server."""
 
 import os
+from collections import Counter
 
 import pytest
 
@@ -27,3 +28,13 @@ def server(session_data_directory):
 
 def pytest_addoption(parser):
     parser.addoption("--rewrite-golden", action="store_true", help="record the files of tests/golden again")
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    seen = Counter()
+    for item in items:
+        if sampled := item.get_closest_marker("sampled"):
+            if seen[item.function] % sampled.args[0]:
+                item.add_marker("long")
+            seen[item.function] += 1

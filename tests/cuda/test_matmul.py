@@ -30,6 +30,7 @@ def test_every_tile_fits():
 
 # The largest tile, as x @ W and as x @ W.T, and then lines of every length that changes the shared layout.
 @pytest.mark.parametrize(("number", "tile"), list(enumerate([*TENSOR_TILES[:1] * 2, *TENSOR_TILES[-4:]])), ids=str)
+@pytest.mark.sampled(2)
 def test_tensor_tiles_are_exact_and_have_no_bank_conflict(number, tile):
     transposed, dtype = LAYOUTS[number % 4], ("float16", "bfloat16")[number % 3 % 2]
     form = matmul_form(dtype, tile.rows - 8, tile.columns, tile.stages * tile.depth + 8, transposed, tail=number > 1)

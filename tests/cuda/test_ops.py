@@ -22,6 +22,7 @@ def best(op, *arrays, **attributes):
 
 
 @pytest.mark.parametrize("case", TAKEN, ids=lambda case: case.id)
+@pytest.mark.sampled(3)
 def test_op_matches_its_reference(case):
     schedule = next(iter(schedules(FORMS[case.id]).values()))
     assert_matches(execute(schedule, case.arrays), evaluate_op(case.op, case.arrays, case.attributes))

@@ -13,6 +13,7 @@ from fuzz.parsers import PARSERS
 
 
 @pytest.mark.parametrize(("name", "runs"), [("script", 200), ("placement", 3000), ("trace", 200)])
+@pytest.mark.long
 def test_atheris_finds_no_fault(name, runs, tmp_path):
     if not find_spec("atheris"):
         pytest.skip("atheris has wheels only for Linux on x86-64")

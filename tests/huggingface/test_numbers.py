@@ -35,6 +35,7 @@ def test_the_cases_tell_their_features_apart():
         ("phi3-partial_rotary", 4),
     ],
 )
+@pytest.mark.sampled(3)
 def test_sharded_kernels_compute_it_too(case, devices, tmp_path):
     folder = copy_of(case.split("-")[0], tmp_path, **EXPECTED["cases"][case])
     presets = plan_of(folder, mesh={"tp": devices}).to_json()["model"]["presets"]

@@ -94,6 +94,7 @@ def test_every_preset_shares_all_the_work(family):
         ("phi3", "data_fully_sharded"),
     ],
 )
+@pytest.mark.sampled(3)
 def test_presets_give_transformers_logits(family, name):
     presets = plan_of(CHECKPOINTS / family, mesh={"x": 4}).to_json()["model"]["presets"]
     preset = next(preset for preset in presets if preset["name"] == name)

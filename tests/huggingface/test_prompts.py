@@ -77,6 +77,7 @@ def test_without_a_tokenizer_there_is_no_prompt(source):
         model.encode("a cat")
 
 
+@pytest.mark.long
 def test_a_real_model_continues_a_prompt_as_in_transformers():
     request = {"program": {"hub": "distilbert/distilgpt2"}, "dims": {"seq": 8}, "mesh": {"tp": 2}}
     try:

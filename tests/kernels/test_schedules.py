@@ -106,6 +106,7 @@ def sample_schedule(form, choose):
 
 
 @pytest.mark.parametrize(("op", "shapes", "attributes"), PROBLEMS)
+@pytest.mark.sampled(3)
 def test_sampled_schedules(op, shapes, attributes):
     form, arrays, expected = problem(op, shapes, attributes)
     for seed in range(12):
@@ -115,6 +116,7 @@ def test_sampled_schedules(op, shapes, attributes):
 
 
 @pytest.mark.parametrize("source", KERNEL_KINDS.values(), ids=KERNEL_KINDS)
+@pytest.mark.sampled(3)
 def test_the_tuners_candidates_of_every_kind_give_the_naive_numbers(source):
     launch, cpu = plan(source, 1).builder().executable().launches[-1], host_cpu()
     form = launch.workload.form
@@ -150,6 +152,7 @@ def test_contractions_compile_to_each_processors_vectors(triple, name, cpu, inst
 
 @pytest.mark.parametrize("cpu", [Cpu(16, 16), Cpu(16, 32), Cpu(32, 16), Cpu(64, 32)], ids=str)
 @pytest.mark.parametrize(("op", "shapes", "attributes"), PROBLEMS)
+@pytest.mark.sampled(4)
 def test_default_schedules_for_every_vector_width(cpu, op, shapes, attributes):
     form, arrays, expected = problem(op, shapes, attributes)
     schedule = default_schedule(form, cpu)

@@ -35,6 +35,7 @@ BY_HEAD = """
     ],
     ids=["packed", "packed-groups", "groups", "uneven"],
 )
+@pytest.mark.sampled(2)
 def test_a_layer_shards_by_heads_with_one_all_reduce(body, groups, interleaved, width, mesh, save):
     random = np.random.default_rng(0)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx.backend.test.loader import load_model_tests
 
 import axiscope
@@ -92,6 +93,7 @@ def outcome(case, folder, compiled=True):
     return "passed"
 
 
+@pytest.mark.long
 def test_conformance(tmp_path):
     """One test, so that only one process spends seconds on making the cases."""
     passed, compiled, opaque = Counter(), 0, 0

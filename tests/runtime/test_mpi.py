@@ -49,6 +49,7 @@ def plans_on_four_devices():
                 yield seed, planned, {node.name: array for node, array in arrays.items() if node.role != "constant"}
 
 
+@pytest.mark.long
 def test_random_plans_match_the_local_engine(tmp_path):
     """The local runs come first, so that no rank compiles while three others spin."""
     expected, exchanges = {}, [set(), set()]  # of the plans with whole messages, and of those with parts
@@ -173,6 +174,7 @@ def test_too_many_ranks_are_refused():
         plan(LOOKUP, 65, engine="mpi").build()
 
 
+@pytest.mark.long
 def test_under_a_clusters_own_launcher(tmp_path, monkeypatch):
     request = {"program": {"source": LOOKUP}, "mesh": {"tp": 2}, "shard": {"ids": "S[0]"}}
     (tmp_path / "request.json").write_text(json.dumps(request))

@@ -51,6 +51,7 @@ def arguments_for(graph, arrays):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+@pytest.mark.sampled(3)
 def test_every_op_reads_back_as_a_call_and_as_a_loop_nest(case):
     form = form_of(case.op, case.types, case.attributes)
     expected = evaluate_form(form, case.arrays)
@@ -64,6 +65,7 @@ def test_every_op_reads_back_as_a_call_and_as_a_loop_nest(case):
 
 
 @pytest.mark.parametrize("seed", range(2 * len(FEATURES)))
+@pytest.mark.sampled(4)
 def test_random_programs_keep_their_nodes_and_their_numbers(seed):
     graph, arrays = random_program(seed)
     again = read_script(print_program(Program(graph)), {})

@@ -4,6 +4,7 @@ import os
 import random
 
 import numpy as np
+import pytest
 
 from axiscope.errors import AxiscopeError
 from script.scripts import nest, run
@@ -112,6 +113,7 @@ class Writer:
         return "\n".join(self.script), "\n".join(self.python)
 
 
+@pytest.mark.long
 def test_an_accepted_nest_gives_what_its_steps_give():
     x = np.random.default_rng(0).integers(-50, 50, (4, 4))
     accepted = 0

@@ -35,6 +35,7 @@ def assert_plans_as_found(request, point):
 
 
 @pytest.mark.parametrize(("batch", "limit"), [(1, 80e9), (8, 4e9)])
+@pytest.mark.sampled(2)
 def test_llama_is_no_slower_than_any_preset_that_fits(batch, limit):
     request = {"program": {"example": "llama_8b"}, "dims": {"batch": batch, "seq": 2048}, "mesh": {"tp": 8}}
     report = find_plans(request, limit)

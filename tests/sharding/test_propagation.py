@@ -185,6 +185,7 @@ def test_every_example_runs_and_matches(example):
     assert_right(axiscope.plan(example["request"]))
 
 
+@pytest.mark.long
 def test_plans_and_kernels_do_not_depend_on_hash_order():
     code = (
         "import json; from random_placements import random_plan\n"

@@ -44,6 +44,7 @@ def test_a_local_snapshot_computes_the_first_devices_shard():
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.sampled(4)
 def test_snapshots_of_random_plans_read_back(seed):
     planned, graph, arrays, _ = random_plan(seed)
     for name, text in snapshots(planned).items():

@@ -113,6 +113,7 @@ def test_weights_stay_on_the_cards(cards):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.sampled(4)
 def test_any_targets_give_the_unsharded_answer(cards, seed):
     planned, graph, arrays, _ = random_plan(seed)
     choose = random.Random(seed)

@@ -63,6 +63,7 @@ def test_both_orders_accept_the_same_candidates_and_no_refused_one_is_tensorized
     ],
     ids=["tensor cores", "tiled", "softmax", "elementwise"],
 )
+@pytest.mark.sampled(2)
 def test_candidates_of_every_kind_give_the_naive_numbers(form):
     workload, arrays, backend = Workload(form), whole_numbers(form), axiscope.Target("cuda").backend
     space = backend.design_space(workload)
@@ -86,6 +87,7 @@ def test_with_no_gpu_candidates_are_sampled_and_verified(monkeypatch):
     assert "not measured. There is no driver." in report["notes"][0]
 
 
+@pytest.mark.long
 def test_vulkan_is_tuned_and_edited_like_any_target(tmp_path, monkeypatch):
     monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))
     planned = plan(script("y = R.nn.softmax(x)\nreturn y", x=(6, 300)), 1, devices={"*": "vulkan"})

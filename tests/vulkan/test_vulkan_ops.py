@@ -29,6 +29,7 @@ RUNNABLE = [case for case in CASES if not (needs_float64(case) or is_repeat(case
 
 
 @pytest.mark.parametrize("case", RUNNABLE, ids=lambda case: case.id)
+@pytest.mark.sampled(5)
 def test_op_matches_its_reference(case):
     """A tiled kernel takes lavapipe a second to compile, so it has tests of its own."""
     schedule = next(schedule for name, schedule in offered(form_of_case(case)).items() if name != "tiled")
@@ -58,6 +59,7 @@ CONVOLUTION = {"strides": (2, 1), "padding": (1, 0, 2, 1), "dilation": (1, 2), "
     ],
     ids=str,
 )
+@pytest.mark.sampled(3)
 def test_every_implementation_at_odd_sizes(best, op, dtype, shapes, attributes):
     random = np.random.default_rng(0)
     arrays = [random.integers(-9, 10, shape).astype(DTYPES[dtype]) for shape in shapes]

@@ -251,6 +251,7 @@ def test_shard_writes_a_request_that_runs_from_anywhere(monkeypatch):
     assert "worker-00001-of-00002" in refusal("run", "shards/request.json")
 
 
+@pytest.mark.long
 def test_a_model_too_large_runs_shrunken():
     assert "shrunken" in refusal("run", "llama_70b")
     assert "seeded random" in invoke("run", "llama_70b", "--shrunken").stdout

@@ -3,11 +3,13 @@
 import fcntl
 
 import huggingface_hub.constants
+import pytest
 
 from axiscope_web.workers import listings, tasks
 from web.workers import WorkerInProcess
 
 
+@pytest.mark.long
 def test_no_call_gets_a_server_error(open_client, data_directory, monkeypatch):
     import schemathesis  # here, so that only one of pytest's processes waits for it
 

@@ -220,6 +220,7 @@ def test_the_command_does_not_say_that_a_hidden_winner_is_used(script, monkeypat
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+@pytest.mark.sampled(2)
 def test_a_terminal_shows_the_search_live_and_a_stop_prints_the_report(script, stop, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     near, far = pty.openpty()

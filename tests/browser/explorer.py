@@ -79,6 +79,25 @@ class Explorer:
         if urlsplit(request.url).netloc != urlsplit(self.server).netloc:
             self.faults.append(f"request to {request.url}")
 
+    def reset(self):
+        """Leave the page and forget all that it stored, so that the tab is as good as a new one."""
+        self.page.goto(f"{self.server}/static/icon.svg")
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.page.evaluate("sessionStorage.clear()")
+        session = self.page.context.new_cdp_session(self.page)
+        session.send("Storage.clearDataForOrigin", {"origin": self.server, "storageTypes": "local_storage,indexeddb"})
+        session.detach()
+        self.page.emulate_media(color_scheme="light")
+        self.page.mouse.move(0, 0)
+        self.faults.clear()
+        self.refusals_expected = False
+
+    def close(self):
+        context = self.page.context
+        self.page.close()
+        if not context.pages:
+            context.close()
+
     def wait(self, state="ready"):
         body = self.page.locator("body")
         expect(body).not_to_have_attribute("data-state", "loading", timeout=PATIENCE_MS)
@@ -154,7 +173,6 @@ class Explorer:
         self.page.keyboard.type(text, delay=KEY_MS)
 
     def paste(self, text):
-        """The tab needs the permission `clipboard-write`."""
         self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
         self.page.keyboard.press("ControlOrMeta+v")
 

@@ -1,5 +1,6 @@
 """For everyone: axe-core's findings, the keyboard, and small screens."""
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.accessibility import findings
@@ -12,6 +13,7 @@ CLIPPED = """() => [...document.querySelectorAll(".top-bar > *, .tabs button, .t
   }).map(element => element.textContent)"""
 
 
+@pytest.mark.long
 def test_no_tab_has_a_serious_finding_or_is_clipped_on_a_laptop(new_explorer):
     explorer = new_explorer(width=1280, height=720)
     explorer.visit()
@@ -27,6 +29,7 @@ def test_no_tab_has_a_serious_finding_or_is_clipped_on_a_laptop(new_explorer):
     assert not found, "\n".join(found)
 
 
+@pytest.mark.long
 def test_menus_and_models_have_no_serious_finding(new_explorer):
     explorer = new_explorer(width=1280, height=720)
     request = {"program": {"config": TINY_LLAMA}, "mesh": {"tp": 2}, "shard": {"*.q_proj.weight": "S[0]"}}
@@ -36,6 +39,14 @@ def test_menus_and_models_have_no_serious_finding(new_explorer):
         explorer.menu(menu)
         found += findings(explorer, ".panel")
         explorer.page.keyboard.press("Escape")
+    explorer.menu("Export")
+    explorer.page.get_by_role("button", name="JAX").click()
+    expect(explorer.button("Download")).to_be_visible()
+    found += findings(explorer, "dialog")
+    explorer.page.keyboard.press("Escape")
+    expect(explorer.recent_work()).to_have_count(1)
+    found += findings(explorer, ".recent-work")
+    explorer.page.keyboard.press("Escape")
     explorer.search("proj")
     found += findings(explorer, ".search")
     name = "model.layers.3.self_attn.k_proj.weight"
@@ -62,6 +73,7 @@ def test_an_axis_is_split_with_the_keyboard_alone(mlp):
     expect(mlp.chip("x", 0)).to_be_focused()
 
 
+@pytest.mark.long
 def test_a_link_can_be_read_on_a_phone(new_explorer):
     phone = new_explorer(width=360, height=740, has_touch=True, is_mobile=True)
     phone.visit_link(SPLIT_MLP, {"selection": {"tensor": "down"}, "details": {"graph.camera": [400, 0, 1]}})

@@ -1,5 +1,8 @@
 """The Plotly charts in a real browser. `new_explorer` fails a test on any console error or request to another host."""
 
+import json
+
+import pytest
 from playwright.sync_api import expect
 
 from browser.explorer import PATIENCE_MS, SPLIT_MLP
@@ -50,6 +53,7 @@ def test_charts_load_lazily_select_what_is_clicked_and_follow_edits(mlp):
     expect(chart(mlp, "memory").locator(".legend")).to_contain_text("devices 0–1")
 
 
+@pytest.mark.long
 def test_a_phone_s_charts_fit_follow_the_theme_and_can_be_used_as_text(new_explorer):
     phone = new_explorer(390, 800, has_touch=True, color_scheme="light")
     phone.visit_link(SPLIT_MLP, {"tab": "charts"})
@@ -72,6 +76,7 @@ def test_a_phone_s_charts_fit_follow_the_theme_and_can_be_used_as_text(new_explo
     assert selection(phone) == {"tensor": "down", "op": "down"}
 
 
+@pytest.mark.long
 def test_names_stay_text(new_explorer):
     explorer = new_explorer()
 
@@ -85,10 +90,19 @@ def test_names_stay_text(new_explorer):
     expect(explorer.view.locator("a")).to_have_count(0)
 
 
-def test_a_run_s_timeline_says_that_the_cpu_is_shared_and_selects(mlp):
-    mlp.page.get_by_role("banner").get_by_role("button", name="Run", exact=True).click()
+def test_a_run_gives_a_timeline_and_its_trace_and_an_edit_withdraws_its_verdict(mlp):
+    mlp.button("Run").click()
+    expect(mlp.view.get_by_role("heading", name="Matches unsharded")).to_be_visible(timeout=PATIENCE_MS)
+    expect(mlp.totals).to_contain_text("Matches unsharded")
     timeline = chart(mlp, "timeline")
-    expect(timeline.locator(".ytick")).to_have_text([f"device {device}" for device in range(4)], timeout=PATIENCE_MS)
+    expect(timeline.locator(".ytick")).to_have_text([f"device {device}" for device in range(4)])
     expect(timeline.locator("figcaption")).to_contain_text("take turns")
     click(mlp, timeline.locator(".scatterlayer .points path").first)
     assert selection(mlp) == {"tensor": "down", "op": "down"}
+    with mlp.page.expect_download() as download:
+        mlp.view.get_by_role("button", name="Download Chrome trace").click()
+    assert json.loads(download.value.path().read_text())["traceEvents"]
+
+    mlp.add_rule("x", "S[0]")
+    expect(mlp.view).to_contain_text("Changed since the last run")
+    expect(mlp.page.get_by_text("Matches unsharded")).to_have_count(0)

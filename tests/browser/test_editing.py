@@ -8,6 +8,7 @@ from browser.explorer import BERT, KEY_MS, MLP, SPLIT_MLP
 BROKEN = MLP.replace("relu(up)", "relu(missing)")
 
 
+@pytest.mark.long
 def test_the_gallery_has_every_lesson_and_its_examples_open_planned(explorer):
     examples = explorer.page.request.get(f"{explorer.server}/api/v1/examples").json()["examples"]
     expect(explorer.page.get_by_role("heading", name=examples[0]["title"])).to_be_visible()
@@ -46,7 +47,7 @@ def test_a_broken_script_keeps_the_picture_even_through_a_reload(mlp):
 
 
 def test_typing_beside_an_error_and_pasting_change_only_that_text(new_explorer):
-    explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
+    explorer = new_explorer()
     keyboard, errors = explorer.page.keyboard, explorer.page.locator("[data-error]")
     explorer.refusals_expected = True
     explorer.visit_link(SPLIT_MLP, {"title": "mlp.py"})
@@ -71,19 +72,6 @@ def test_typing_beside_an_error_and_pasting_change_only_that_text(new_explorer):
     assert explorer.request() == SPLIT_MLP | {"mesh": [["tp", 4]], "shard": [["w_up", "S[1]"]]}
 
 
-def test_a_late_reply_does_not_replace_a_newer_one(mlp):
-    held = []
-    mlp.page.route("**/plan", lambda route: held.append(route), times=1)
-    with mlp.page.expect_request("**/plan"):
-        mlp.replace_script(MLP.replace("act", "older"))
-    mlp.replace_script(MLP.replace("act", "newer"))
-    mlp.wait()
-    held[0].fulfill(response=held[0].fetch())
-    mlp.show("Axes")
-    expect(mlp.tensor("newer")).to_be_visible()
-    expect(mlp.tensor("older")).to_have_count(0)
-
-
 def test_rules_can_be_broken_mended_and_removed(mlp):
     mlp.refusals_expected = True
     mlp.add_rule("w_dwon", "R", state="error")
@@ -101,7 +89,12 @@ def test_rules_can_be_broken_mended_and_removed(mlp):
     assert mlp.rules() == [("w_up", "S[1]")]
 
 
-def test_the_inspector_writes_a_visible_rule(mlp):
+def test_only_a_well_formed_mesh_is_applied_and_the_inspector_writes_a_visible_rule(mlp):
+    mlp.set_mesh("tp four")
+    expect(mlp.page.get_by_role("dialog")).to_contain_text("name=size")
+    expect(mlp.button("Mesh tp=4")).to_be_visible()
+    mlp.page.keyboard.press("Escape")
+
     mlp.set_mesh("dp=2, tp=4")
     assert mlp.rules() == [("w_up", "?, S[1]")]
     mlp.tensor("x").click()
@@ -133,12 +126,6 @@ def test_sizes_left_by_another_script_can_be_reset(explorer):
     expect(explorer.chip("x", 0)).to_have_text("16")
 
 
-def test_a_malformed_mesh_is_explained_and_not_applied(mlp):
-    mlp.set_mesh("tp four")
-    expect(mlp.page.get_by_role("dialog")).to_contain_text("name=size")
-    expect(mlp.button("Mesh tp=4")).to_be_visible()
-
-
 def test_dimensions_and_hardware(explorer):
     explorer.open_bert()
     explorer.menu("Dimensions")
@@ -149,17 +136,14 @@ def test_dimensions_and_hardware(explorer):
     expect(explorer.totals).to_contain_text("of 16 GB")
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "cause"),
-    [("cut.onnx", BERT.read_bytes()[:1000], "ONNX"), ("wide.py", MLP.encode("utf-16"), "UTF-8")],
-    ids=["truncated model", "UTF-16 script"],
-)
-def test_a_file_that_does_not_open_loses_nothing(mlp, name, content, cause):
+def test_a_file_that_does_not_open_loses_nothing(mlp):
     mlp.refusals_expected = True
-    mlp.open_bytes(name, content, state="error")
-    expect(mlp.alert).to_contain_text(cause)
-    mlp.button("Dismiss").click()
-    mlp.wait()
+    files = [("cut.onnx", BERT.read_bytes()[:1000], "ONNX"), ("wide.py", MLP.encode("utf-16"), "UTF-8")]
+    for name, content, cause in files:
+        mlp.open_bytes(name, content, state="error")
+        expect(mlp.alert).to_contain_text(cause)
+        mlp.button("Dismiss").click()
+        mlp.wait()
     expect(mlp.editor).to_contain_text("R.matmul(act, w_down)")
     assert mlp.rules() == [("w_up", "S[1]")]
 

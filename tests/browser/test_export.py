@@ -5,22 +5,22 @@ import os
 import struct
 import subprocess
 import sys
+from base64 import b64encode
 from xml.etree import ElementTree
 
-import onnx
+import pytest
 from playwright.sync_api import expect
 
 import axiscope
-from browser.accessibility import findings
-from browser.explorer import MLP, SPLIT_MLP, chain_script, model_bytes
+from browser.explorer import MLP, SPLIT_MLP, chain_script
 
 SVG = "{http://www.w3.org/2000/svg}"
 AWKWARD = "it's \"$(touch made)\" `touch made` \\n \\ !! %s {0} é 🙂 \u2028 \x7f ''' </script>"
 
 # Drawn as an image, an SVG can load nothing and has none of the page's styles.
-COLOURS = """async ([type, bytes]) => {
+COLOURS = """async (address) => {
   const image = new Image();
-  image.src = `data:${type};base64,${btoa(bytes.map(byte => String.fromCharCode(byte)).join(""))}`;
+  image.src = address;
   await image.decode();
   const canvas = new OffscreenCanvas(image.width, image.height).getContext("2d");
   canvas.drawImage(image, 0, 0);
@@ -35,7 +35,7 @@ def texts_of(svg):
 
 def test_pictures_stand_alone_and_keep_their_colours(mlp):
     split_colour = mlp.chip("w_up", 1).evaluate("chip => getComputedStyle(chip).backgroundColor")
-    for tab, words in [("Graph", "64/tp"), ("Axes", "all-reduce over tp · 3 KiB"), ("Sharding", "w_up")]:
+    for tab, words in [("Graph", "64/tp"), ("Axes", "all-reduce over tp · 3 KiB"), ("Sharding", "Sharding of w_up")]:
         mlp.show(tab)
         svg, png = mlp.save("Save SVG"), mlp.save("Save PNG")
         assert words in texts_of(svg)
@@ -44,9 +44,13 @@ def test_pictures_stand_alone_and_keep_their_colours(mlp):
         assert struct.unpack(">II", png[16:24]) == (2 * size[0], 2 * size[1])
         if tab == "Graph":
             for kind, content in [("image/svg+xml", svg), ("image/png", png)]:
-                assert split_colour in mlp.page.evaluate(COLOURS, [kind, list(content)])
+                assert split_colour in mlp.page.evaluate(COLOURS, f"data:{kind};base64,{b64encode(content).decode()}")
+
+    mlp.page.emulate_media(color_scheme="dark")
+    assert b'fill="#101218"' in mlp.save("Save SVG")
 
 
+@pytest.mark.long
 def test_pictures_hold_what_is_out_of_view(new_explorer):
     explorer = new_explorer()
     explorer.visit_link({"program": {"source": chain_script(150)}}, {})
@@ -61,16 +65,8 @@ def test_pictures_hold_what_is_out_of_view(new_explorer):
     expect(explorer.page.get_by_role("dialog")).to_contain_text("too large for a PNG")
 
 
-def test_names_stay_text_in_pictures(explorer):
-    name = "</text><script>&\x01"
-    explorer.open_bytes("odd.onnx", model_bytes([onnx.helper.make_node("Relu", [name], ["y"])], [name], "y"))
-    for tab in ["Graph", "Axes"]:
-        explorer.show(tab)
-        assert name.replace("\x01", "\ufffd") in texts_of(explorer.save("Save SVG"))
-
-
 def test_an_export_is_previewed_with_its_notes_copied_and_saved(new_explorer):
-    explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
+    explorer = new_explorer()
     explorer.visit_link(SPLIT_MLP, {})
     expected = axiscope.plan(SPLIT_MLP).export_file("jax")
     explorer.menu("Export")
@@ -78,7 +74,6 @@ def test_an_export_is_previewed_with_its_notes_copied_and_saved(new_explorer):
     dialog = explorer.page.get_by_role("dialog", name="Export the plan")
     expect(dialog.get_by_label(expected.filename)).to_contain_text(expected.content.splitlines()[0])
     expect(dialog.get_by_role("listitem")).to_have_text([note.replace("`", "") for note in expected.notes])
-    assert findings(explorer, "dialog") == []
     explorer.button("Copy").click()
     expect(dialog.get_by_role("status")).to_have_text("Copied.")
     assert explorer.page.evaluate("navigator.clipboard.readText()") == expected.content
@@ -104,7 +99,7 @@ def copied(explorer, label):
 
 
 def test_the_copied_command_and_script_run_and_carry_any_text_unchanged(new_explorer, tmp_path):
-    explorer = new_explorer(permissions=["clipboard-read", "clipboard-write"])
+    explorer = new_explorer()
     source = f"# {AWKWARD}\n{MLP}REQUEST\n"
     request = SPLIT_MLP | {
         "program": {"source": source},

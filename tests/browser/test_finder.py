@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 import axiscope
@@ -68,6 +69,7 @@ def test_my_rules_are_kept_and_a_refusal_offers_what_would_fit(new_explorer):
     expect_withdrawn()
 
 
+@pytest.mark.long
 def test_a_mark_or_a_row_loads_its_plan_as_one_edit(new_explorer):
     explorer = new_explorer(height=1100)
     explorer.visit_link(REQUEST, {"tab": "find", "details": {"find.anyMesh": True}})

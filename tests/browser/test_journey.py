@@ -1,6 +1,7 @@
 """From a model file to a shared link."""
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from browser.explorer import BERT_RULES, PATIENCE_MS
@@ -32,6 +33,7 @@ def test_edit_split_undo_run_share_and_fork(explorer, new_explorer):
     assert explorer.rules() == [("w_up", "S[1]")]
 
 
+@pytest.mark.long
 def test_shard_inspect_run_and_share_a_model(explorer, new_explorer):
     page = explorer.page
     explorer.open_bert()

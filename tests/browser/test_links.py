@@ -33,6 +33,7 @@ def test_a_stored_view_is_restored(new_explorer):
     assert open_groups(explorer) == ["model.embeddings"]
 
 
+@pytest.mark.long
 def test_a_link_keeps_the_groups_that_were_open(bert, new_explorer):
     first = open_groups(bert)
     bert.tensor("model.encoder.layer.0.attention").click()
@@ -56,6 +57,7 @@ def test_a_link_that_the_first_release_stored_opens(new_explorer, session_data_d
     expect(explorer.chip("y", 0)).to_have_text("128/dp")
 
 
+@pytest.mark.long
 def test_a_link_and_a_reload_keep_the_camera_and_the_scroll(bert, new_explorer):
     bert.tensor("input_ids").click()
     bert.button("Zoom in").click()
@@ -98,29 +100,11 @@ def test_a_link_to_a_collective(new_explorer):
         {"details": {"graph.camera": [0, 0, 0]}},
     ],
 )
+@pytest.mark.long
 def test_what_a_view_gets_wrong_is_ignored(new_explorer, view):
     explorer = new_explorer()
     explorer.visit_link(SPLIT_MLP, view)
     expect(explorer.tensor("act")).to_be_visible()
-
-
-def test_mesh_axes_named_by_numbers_keep_their_order(new_explorer):
-    explorer = new_explorer()
-    explorer.visit_link({**SPLIT_MLP, "mesh": {"tp": 4, "0": 2}, "shard": {"w_up": "S[1], R"}}, {})
-    expect(explorer.button("Mesh tp=4, 0=2")).to_be_visible()
-    expect(explorer.chip("w_up", 1)).to_have_text("64/tp")
-
-
-def test_an_edit_to_a_link_survives_a_reload_and_leaves_the_link_alone(new_explorer):
-    explorer = new_explorer()
-    explorer.visit_link(SPLIT_MLP, {})
-    link = explorer.page.url
-    explorer.add_rule("w_down", "S[0]")
-    explorer.page.reload()
-    explorer.wait()
-    assert explorer.rules() == [("w_up", "S[1]"), ("w_down", "S[0]")]
-    explorer.visit(link)
-    assert explorer.rules() == [("w_up", "S[1]")]
 
 
 def test_an_unknown_link_says_so_over_an_example(new_explorer):

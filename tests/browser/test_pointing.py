@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from axiscope.frontends.script import calls, declarations, distributed, intrinsics, layers, operators
@@ -50,6 +51,7 @@ def test_a_click_gives_a_program_its_first_mesh_and_frees_a_scripts_annotation(n
     expect(explorer.chip("w_up", 1)).to_have_text("64")
 
 
+@pytest.mark.long
 def test_a_click_edits_every_layer_or_one_and_no_other_tensor(bert):
     def splits():
         mesh = {"mesh": {"tp": 2}, "shard": bert.rules()}

@@ -4,7 +4,6 @@ import json
 
 from playwright.sync_api import expect
 
-from browser.accessibility import findings
 from browser.explorer import MLP, SPLIT_MLP
 
 
@@ -33,7 +32,6 @@ def test_a_script_outlives_examples_reloads_links_and_a_second_tab(explorer, new
 
     listed = explorer.recent_work()
     expect(listed.locator("strong")).to_have_text(["theirs.py", "New script"])
-    assert findings(explorer, ".recent-work") == []
     listed.last.click()
     expect(explorer.editor).to_contain_text("#mine")
 
@@ -86,8 +84,7 @@ for (const name of ["indexedDB", "localStorage", "sessionStorage"])
 
 def test_storage_that_is_full_or_refused_is_named_and_the_tab_keeps_the_work(new_explorer):
     for script, words in [(REFUSED, "refuses to store it"), (FULL, "storage is full")]:
-        explorer = new_explorer()
-        explorer.page.add_init_script(script)
+        explorer = new_explorer(init_script=script)
         explorer.visit()
         expect(explorer.alert).to_have_count(0)
         append(explorer, "#")

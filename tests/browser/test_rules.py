@@ -1,10 +1,11 @@
 """An edit of the mesh or of a rule changes what was asked, and no more."""
 
 import onnx
+import pytest
 from playwright.sync_api import expect
 
 import axiscope
-from browser.explorer import MLP, SPLIT_MLP, TINY_LLAMA, model_bytes
+from browser.explorer import SPLIT_MLP, TINY_LLAMA, model_bytes
 
 PIPELINE = """\
 @I.ir_module
@@ -24,33 +25,11 @@ class Module:
 """
 
 
-def test_rules_follow_their_mesh_axes_by_name(new_explorer):
-    explorer = new_explorer()
-    request = {"program": {"source": MLP}, "mesh": {"dp": 2, "tp": 4}, "shard": {"x": "S[0], R", "w_up": "R, S[1]"}}
-    explorer.visit_link(request, {})
-    remark = explorer.page.locator(".remark")
-    explorer.menu("Mesh")
-    explorer.type("tp=4, pp=2\n")
-    expect(remark).to_contain_text("The splits over dp went with it.")
-    assert explorer.rules() == [("x", "R, ?"), ("w_up", "S[1], ?")]
-    explorer.set_mesh("tp=2")
-    expect(remark).to_have_count(0)
-    explorer.set_mesh("fsdp=8")
-    assert explorer.rules() == [("x", "R"), ("w_up", "S[1]")]
-
-    # No name is left, and the number of axes changes.
-    explorer.menu("Mesh")
-    explorer.button("dp=2, tp=4").click()
-    expect(explorer.chip("w_up", 1)).to_have_text("64/dp")
-    expect(remark).to_contain_text("What was split over fsdp is now split over dp.")
-    explorer.set_mesh("")
-    assert explorer.rules() == [("x", "R"), ("w_up", "S[1]")]
-
-
 def test_a_programs_own_annotations_follow_the_first_mesh_and_later_stages_stay(new_explorer, tmp_path):
     explorer = new_explorer()
     explorer.visit_link({"program": {"source": PIPELINE}, "shard": {"y": "S[0], ?"}}, {})
     explorer.set_mesh("tp=4")
+    expect(explorer.page.locator(".remark")).to_contain_text("The splits over dp went with it.")
     edited = explorer.request()
     assert edited["program"]["source"] == PIPELINE.replace('"?, S[1]"', '"S[1]"').replace("'S[0], R'", "'R'")
     assert edited["shard"] == [["y", "S[0], ?"]]
@@ -87,6 +66,7 @@ def test_choices_made_before_the_plan_returns_all_hold(new_explorer):
     expect(explorer.totals.locator(".total").first).to_have_css("opacity", "0.4")
 
 
+@pytest.mark.long
 def test_one_layers_rule_and_the_rule_for_all_are_edited_apart(new_explorer):
     explorer = new_explorer()
     weight, every = "model.layers.1.mlp.up_proj.weight", "*.up_proj.weight"

@@ -20,7 +20,7 @@ def test_the_token_is_asked_for_only_when_needed_and_kept_until_forgotten(new_ex
         running_hub(tmp_path / "hub") as hub,
         Server(tmp_path, HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}", **variables) as guarded,
     ):
-        explorer = new_explorer(server=guarded.url)
+        explorer = new_explorer(other_server=guarded.url)
         page, addresses = explorer.page, []
         page.on("request", lambda request: addresses.append(request.url))
         explorer.refusals_expected = True

@@ -37,6 +37,7 @@ def start_tuning(new_explorer):
         page.request.delete(job)
 
 
+@pytest.mark.long
 def test_tuning_is_watched_cancelled_after_a_reload_and_finished(new_explorer, start_tuning):
     explorer = new_explorer(1280, 720)
     page, view = explorer.page, explorer.view
@@ -120,6 +121,7 @@ def test_a_schedule_is_edited_and_timed_and_an_illegal_step_is_refused(new_explo
     expect(editor).to_have_text(original, use_inner_text=True)
 
 
+@pytest.mark.long
 def test_a_job_is_followed_through_a_lost_connection_and_reloads(new_explorer, start_tuning):
     """A reload breaks off the question under way, just as the network does. Neither ends the job."""
     explorer = new_explorer()

@@ -1,6 +1,7 @@
 """The report views on a phone, with a name that looks like markup, and by keyboard."""
 
 import onnx
+import pytest
 from playwright.sync_api import expect
 
 from browser.accessibility import OVERFLOW, findings
@@ -9,6 +10,7 @@ from browser.explorer import model_bytes
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
+@pytest.mark.long
 def test_views_fit_and_have_no_serious_finding_on_a_phone(new_explorer):
     explorer = new_explorer(390, 800, color_scheme="dark")
     page = explorer.page
@@ -25,6 +27,7 @@ def test_views_fit_and_have_no_serious_finding_on_a_phone(new_explorer):
         expect(page.locator("main img")).to_have_count(0)
 
 
+@pytest.mark.long
 def test_arrow_keys_move_through_the_lanes_of_targets(mlp):
     mlp.show("Devices")
     mlp.button("Op kinds").focus()

@@ -1,5 +1,6 @@
 """The Passes and Compare views."""
 
+import pytest
 from playwright.sync_api import expect
 
 import axiscope
@@ -23,6 +24,7 @@ def test_a_pass_is_shown_as_a_diff_of_the_scripts(mlp):
     expect(mlp.inspector.locator(".subject")).to_have_text("act")
 
 
+@pytest.mark.long
 def test_a_pass_that_changes_thousands_of_lines_is_still_aligned(new_explorer):
     explorer = new_explorer()
     request = {"program": {"source": chain_script(2500)}, "mesh": {"tp": 2}, "shard": {"v0": "S[0]"}}
@@ -102,6 +104,7 @@ def test_a_preset_as_baseline_follows_the_sizes_and_the_hardware(new_explorer):
     expect_time_of(None, request | {"hardware": "a100"})
 
 
+@pytest.mark.long
 def test_details_that_are_malformed_are_ignored(new_explorer):
     keys = ["compare.baseline", "compare.previous", "sharding.axes", "sharding.collectiveOrder", "devices.open"]
     details = {key: {"title": 1, "request": [], "row": -1, "by": []} for key in keys} | {"passes.name": "Gone"}

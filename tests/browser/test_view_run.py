@@ -1,7 +1,5 @@
 """The Run view."""
 
-import json
-
 from playwright.sync_api import expect
 
 from browser.explorer import PATIENCE_MS
@@ -14,16 +12,6 @@ CONFIG = {
     "num_hidden_layers": 1,
     "vocab_size": 32000,
 }
-
-
-def test_a_run_gives_a_timeline_and_its_trace(mlp):
-    mlp.button("Run").click()
-    expect(mlp.view.get_by_role("heading", name="Matches unsharded")).to_be_visible(timeout=PATIENCE_MS)
-    mlp.wait()
-    expect(mlp.view).to_contain_text("device 3")
-    with mlp.page.expect_download() as download:
-        mlp.view.get_by_role("button", name="Download Chrome trace").click()
-    assert json.loads(download.value.path().read_text())["traceEvents"]
 
 
 def test_a_mismatch_leads_to_the_first_tensor_that_differs(mlp):

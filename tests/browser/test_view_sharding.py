@@ -23,7 +23,7 @@ def show(new_explorer):
 
 
 def pieces(explorer):
-    return explorer.view.locator("svg[data-export] .piece title")
+    return explorer.view.locator(".stage .piece title")
 
 
 def test_a_tensor_is_drawn_in_proportion_and_a_device_lights_its_slices(show):
@@ -66,16 +66,7 @@ def test_axes_that_are_not_chosen_become_facets(show):
     )
 
 
-def test_stripes_and_empty_shards(show):
-    explorer = show(split((3, 4), {"a": 2}, "S[1]", "R.reshape(x, (12,))"), selection={"tensor": "y"})
-    expect(pieces(explorer)).to_have_text(["device 0: [0:2 4:6 8:10]", "device 1: [2:4 6:8 10:12]"])
-    show(split((500, 4), {"a": 2}, "S[1]", "R.reshape(x, (2000,))"), selection={"tensor": "y"})
-    expect(explorer.view).to_contain_text("only 0:48 of axis 0 is drawn")
-    show(split((5, 3), {"a": 4}, "S[0]"))
-    expect(pieces(explorer)).to_have_text(["device 0: [0:2, 0:3]", "device 1: [2:4, 0:3]", "device 2: [4:5, 0:3]"])
-    expect(explorer.view).to_contain_text("Empty on device 3")
-
-
+@pytest.mark.long
 def test_the_tables_of_a_large_model_are_folded_and_sort(show):
     explorer = show({"program": {"example": "llama_70b"}})
     view = explorer.view

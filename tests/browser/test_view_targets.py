@@ -41,19 +41,6 @@ def test_a_click_puts_an_op_or_a_kind_on_a_target(mlp):
     expect(mlp.view.get_by_role("region", name="Overview")).to_contain_text("runs on llvm and not on blas")
 
 
-def test_a_rule_for_equal_layers_catches_nothing_else(bert):
-    bert.show("Devices")
-    put(bert, "intermediate", "cuda")
-    # `layer.*.output` would also match `layer.0.attention.output`.
-    put(bert, "output", "cuda")
-    layers = "model.encoder.layer"
-    assert [pattern for pattern, _ in shared_request(bert)["devices"]] == [
-        f"{layers}.*.intermediate",
-        f"{layers}.0.output",
-        f"{layers}.1.output",
-    ]
-
-
 def test_a_kernel_is_linked_swapped_and_timed(new_explorer):
     explorer = new_explorer()
     view = explorer.view

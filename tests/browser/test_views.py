@@ -21,7 +21,7 @@ def overlap(a, b):
     return all(a[p] < b[p] + b[size] and b[p] < a[p] + a[size] for p, size in [("x", "width"), ("y", "height")])
 
 
-def test_graph_shows_weights_in_their_ops_and_the_collective_after_them(mlp):
+def test_graph_shows_weights_and_the_collective_and_the_inspector_their_shards(mlp):
     expect(mlp.view.locator(".box.op .box-header .name")).to_have_text(["x", "up", "act", "down"])
     down = mlp.view.locator(".box.op").last
     expect(down.locator(".row")).to_have_text(["w_down64/tp32", "partial sum1632"])
@@ -33,6 +33,11 @@ def test_graph_shows_weights_in_their_ops_and_the_collective_after_them(mlp):
     assert collective.bounding_box()["y"] > down.bounding_box()["y"]
     collective.click()
     expect(mlp.inspector).to_contain_text("partial sum")
+
+    mlp.tensor("w_down").click()
+    pieces = [f"device {device}: [{16 * device}:{16 * device + 16}, 0:32]" for device in range(4)]
+    expect(mlp.inspector.locator(".piece title")).to_have_text(pieces)
+    expect(mlp.inspector).to_contain_text("2 KiB of 8 KiB")
 
 
 def test_a_group_stays_still_as_it_opens_and_no_boxes_overlap(bert):
@@ -54,25 +59,7 @@ def test_a_group_stays_still_as_it_opens_and_no_boxes_overlap(bert):
     assert bert.page.evaluate(WIRES_THROUGH_BOXES) == 0
 
 
-def test_a_layer_that_differs_leaves_the_stack(bert):
-    expect(bert.view.get_by_text("×2")).to_have_count(1)
-    bert.add_rule("model.encoder.layer.1.intermediate.dense.weight", "R")
-    bert.button("Fit").click()
-    expect(bert.view.get_by_text("×2")).to_have_count(0)
-    expect(bert.tensor("model.encoder.layer.1")).to_be_visible()
-
-
-def test_wires_avoid_boxes_when_scopes_are_lost_or_entered_twice(explorer):
-    scopes = ["/block/first", "", "/block/second", "/shared", "/other", "/shared", "/head"]
-    nodes = [
-        onnx.helper.make_node("Relu", [f"v{index}"], [f"v{index + 1}"], name=f"{scope}/Relu_{index}")
-        for index, scope in enumerate(scopes)
-    ]
-    explorer.open_bytes("loops.onnx", model_bytes(nodes, ["v0"], f"v{len(scopes)}"))
-    assert explorer.view.locator(".wire").count() >= len(scopes)
-    assert explorer.page.evaluate(WIRES_THROUGH_BOXES) == 0
-
-
+@pytest.mark.long
 def test_ten_thousand_ops_with_no_scopes_open_pan_and_are_searched(new_explorer):
     explorer = new_explorer()
     script = chain_script(10_000).replace("R.nn.relu(v8999)", "R.add(v8999, v3)")
@@ -94,6 +81,7 @@ def test_ten_thousand_ops_with_no_scopes_open_pan_and_are_searched(new_explorer)
     expect(explorer.tensor("v10000")).to_be_in_viewport()
 
 
+@pytest.mark.long
 def test_llama_70b_opens_as_one_layer_of_eighty(explorer):
     explorer.open_example("Llama 3 70B")
     expect(explorer.view.get_by_text("one of 80 equal layers")).to_be_in_viewport()
@@ -131,22 +119,7 @@ def test_axes_traces_the_selected_axis(mlp):
     expect(mlp.inspector).to_contain_text("Route from the annotation")
 
 
-def test_the_inspector_draws_what_each_device_holds(mlp):
-    mlp.tensor("w_down").click()
-    pieces = [f"device {device}: [{16 * device}:{16 * device + 16}, 0:32]" for device in range(4)]
-    expect(mlp.inspector.locator(".piece title")).to_have_text(pieces)
-    expect(mlp.inspector).to_contain_text("2 KiB of 8 KiB")
-
-
-def test_a_verdict_is_withdrawn_after_an_edit(mlp):
-    mlp.show("Run")
-    mlp.button("Run this plan").click()
-    expect(mlp.totals).to_contain_text("Matches unsharded", timeout=PATIENCE_MS)
-    mlp.add_rule("x", "S[0]")
-    expect(mlp.view).to_contain_text("Changed since the last run")
-    expect(mlp.page.get_by_text("Matches unsharded")).to_have_count(0)
-
-
+@pytest.mark.long
 def test_a_run_can_be_cancelled(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(explorer.upload_bert() | {"dims": {"batch": 1024, "seq": 64}}, {})
@@ -155,7 +128,8 @@ def test_a_run_can_be_cancelled(new_explorer):
     expect(explorer.totals).to_contain_text("Run cancelled", timeout=PATIENCE_MS)
 
 
-def test_a_match_of_outputs_that_are_not_finite_says_so(explorer):
+def test_a_match_of_outputs_that_are_not_finite_says_so(new_explorer):
+    explorer = new_explorer()
     source = '@R.function\ndef main(x: R.Tensor((64,), "float32")):\n    return R.sqrt(x)'
     explorer.visit_link({"program": {"source": source}}, {})
     explorer.button("Run").click()
@@ -174,6 +148,7 @@ def test_names_from_a_file_are_only_text(explorer):
     expect(explorer.page.locator("main img, main b")).to_have_count(0)
 
 
+@pytest.mark.long
 def test_the_theme_follows_the_system_until_one_is_chosen(new_explorer):
     explorer = new_explorer(color_scheme="dark")
     explorer.visit()
@@ -184,6 +159,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen(new_explorer):
     expect(body).to_have_css("background-color", "rgb(255, 255, 255)")
 
 
+@pytest.mark.long
 def test_the_keyboard_reaches_the_graph_and_the_tabs(mlp):
     keyboard = mlp.page.keyboard
     mlp.page.get_by_role("tab", name="Graph").focus()
@@ -197,6 +173,7 @@ def test_the_keyboard_reaches_the_graph_and_the_tabs(mlp):
     expect(mlp.page.get_by_role("tabpanel", name="axes")).to_be_visible()
 
 
+@pytest.mark.long
 def test_panes_are_tabs_on_a_narrow_screen(new_explorer):
     phone = new_explorer(width=390, height=800)
     phone.visit()

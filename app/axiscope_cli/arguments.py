@@ -125,6 +125,8 @@ def _read_request(path: Path) -> dict[str, Any]:
     request = read_json(path, str(path))
     if "model_type" in request:
         return {"program": {"path": str(path)}}
+    if "program" not in request:
+        raise AxiscopeError(f"{path} has neither a request's `program` nor a model config's `model_type`.")
     parse_request(request)
     program = request["program"]
     program |= {name: str(path.parent / program[name]) for name in PATH_FIELDS if program.get(name) is not None}

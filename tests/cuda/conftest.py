@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from axiscope.system.workers import process_is_spent
+from axiscope.system.parent import process_is_spent
 from cuda.stand_in import install
 
 

@@ -16,7 +16,7 @@ from axiscope.ir.types import TensorType
 from axiscope.kernels.gpu_schedule import GpuSchedule
 from axiscope.kernels.gpu_strategy import Tile, tiled_by
 from axiscope.ops import form_of
-from axiscope.system.workers import process_is_spent
+from axiscope.system.parent import process_is_spent
 from axiscope.targets.backend import Buffer, Call, IndexFault
 from axiscope_web.settings import Settings
 from axiscope_web.workers.worker import Bounds, Worker

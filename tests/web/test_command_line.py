@@ -172,7 +172,7 @@ def test_bad_options_are_named(arguments, message):
     [
         ('{"program": ', "not valid JSON"),
         ("[]", "JSON object"),
-        ("{}", "program"),
+        ('{"hidden_size": 8}', "neither a request's `program` nor a model config's `model_type`"),
         ("", "empty"),
         ("<!DOCTYPE html>", "HTML page"),
         ("version https://git-lfs.github.com/spec/v1", "Git LFS pointer"),

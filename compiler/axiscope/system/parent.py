@@ -9,6 +9,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+# Set by a device whose driver refuses all further work from this process. Whoever started the process replaces it.
+process_is_spent = threading.Event()
+
 
 class Parent:
     """The child ends when its parent does, even while native code runs, since a thread does the listening."""

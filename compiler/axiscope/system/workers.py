@@ -4,7 +4,6 @@ import math
 import shutil
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,10 +12,7 @@ from types import MappingProxyType
 from typing import Any
 
 from axiscope.system.children import Child, answers, python_command
-from axiscope.system.parent import Parent
-
-# Set by a device whose driver refuses all further work from this process. Whoever started the process replaces it.
-process_is_spent = threading.Event()
+from axiscope.system.parent import Parent, process_is_spent
 
 # Gives the answer to a task. Its second argument reports progress.
 Perform = Callable[[Any, Callable[..., None]], Any]

@@ -15,7 +15,7 @@ from axiscope.codegen.emitter import ENTRY
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import checks_in
 from axiscope.ir.types import Array
-from axiscope.system.workers import process_is_spent
+from axiscope.system.parent import process_is_spent
 from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region
 
 _OLDEST = (8, 0)

@@ -18,7 +18,7 @@ from axiscope.codegen.wgsl.emitter import Shader
 from axiscope.codegen.wgsl.memory import padded
 from axiscope.errors import AxiscopeError
 from axiscope.ir.types import Array
-from axiscope.system.workers import process_is_spent
+from axiscope.system.parent import process_is_spent
 from axiscope.targets.backend import Accelerator, Call, IndexFault, Kernel, Region
 
 _KINDS = {  # best first

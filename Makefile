@@ -38,6 +38,7 @@ lint: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	npm run check
+	npm test
 
 format: .venv/.installed-dev node_modules/.package-lock.json
 	$(BIN)/ruff check --fix-only

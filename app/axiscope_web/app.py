@@ -2,12 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Any
 
 from apiflask import APIFlask
 from werkzeug.middleware.proxy_fix import ProxyFix
 
+from axiscope_web import PAGE_ROOT
 from axiscope_web.access import bodies, security
 from axiscope_web.access.rates import RateLimit
 from axiscope_web.routes import exports, jobs, links, listings, plans, problems, uploads  # noqa: F401  (each adds its routes)
@@ -15,10 +15,6 @@ from axiscope_web.routes.blueprint import api
 from axiscope_web.routes.pages import VERSION, pages
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
-
-# A wheel has static/ and templates/ inside this package; a checkout has them at its top level.
-PACKAGE = Path(__file__).parent
-PAGE_ROOT = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent.parent
 
 
 def create_app(service: Service, *, loopback: bool = True) -> APIFlask:

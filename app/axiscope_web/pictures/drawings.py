@@ -3,22 +3,20 @@
 import json
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 from pydantic_core import to_json
 
 from axiscope import AxiscopeError, Plan
 from axiscope.documents import plans
+from axiscope_web import PAGE_ROOT
 
 View = Literal["graph", "axes", "sharding"]
 
 MAX_DEVICES = 256
 MAX_PIECES = 4096
 
-# A wheel has static/ inside the web package; a checkout has it at its top level.
-_PACKAGE = Path(__file__).parents[1]
-BUNDLE = (_PACKAGE if (_PACKAGE / "static").is_dir() else _PACKAGE.parents[1]) / "static" / "dist" / "drawing.js"
+BUNDLE = PAGE_ROOT / "static" / "dist" / "drawing.js"
 
 
 def draw(

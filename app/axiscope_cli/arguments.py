@@ -31,7 +31,9 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
     old_axes = [name for name, _ in pairs(request.get("mesh"))]
     if options.mesh is not None:
-        request["mesh"] = [_parse_size("--mesh", axis) for axis in options.mesh.split(",")]
+        # A preset names the axes itself, so it needs only the number of devices.
+        mesh = f"devices={options.mesh}" if options.preset and options.mesh.strip().isdecimal() else options.mesh
+        request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
     is_new_mesh = [name for name, _ in pairs(request.get("mesh"))] != old_axes
     if (is_new_mesh or not example_rules) and given.get("shard") is None and "shard" in request:
         request["shard"] = []
@@ -62,7 +64,9 @@ def _preset(request: dict[str, Any], name: str, keeps_mesh: bool) -> dict[str, A
         return {"mesh": chosen["mesh"], "shard": chosen["shard"]}
     if sorted(axis for axis, _ in given) != sorted(axes):
         example = ",".join(f"{axis}={size}" for axis, size in chosen["mesh"])
-        raise AxiscopeError(f"Give --mesh the axes of the preset `{name}`, as in {example}, or just one axis.")
+        raise AxiscopeError(
+            f"Give --mesh the axes of the preset `{name}`, as in {example}, or just the number of devices."
+        )
     rules = ((pattern, dict(zip(axes, text.split(", "), strict=True))) for pattern, text in chosen["shard"])
     return {"shard": [(pattern, ", ".join(entries[axis] for axis, _ in given)) for pattern, entries in rules]}
 

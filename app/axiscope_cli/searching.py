@@ -31,7 +31,7 @@ def search(
     options: RequestOptions,
     as_json: AsJson = False,
 ) -> None:
-    """Find the rules with the least predicted time that fit in memory. Your own rules are kept."""
+    """Find the fastest rules that fit in memory. Your own rules are kept, unless you give --devices."""
     with reporting_errors():
         if devices is not None and (options.mesh or options.shard or options.preset):
             raise AxiscopeError(

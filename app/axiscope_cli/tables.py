@@ -11,7 +11,7 @@ from rich.text import Text
 from axiscope.documents.plans import Diagnostic, Move, Plan, Snapshot, Tensor
 from axiscope.documents.runs import Devices, Output, RunReport
 from axiscope.ir.layers import family_of
-from axiscope.system.wording import byte_size, count, format_seconds, format_share
+from axiscope.system.wording import byte_size, count, format_bytes, format_decimal, format_seconds, format_share
 from axiscope_cli.terminal import plain
 
 ALL_TENSORS_UP_TO = 60
@@ -45,6 +45,10 @@ def print_plan(console: Console, plan: Plan) -> None:
             + (f"at least {time}, without {', '.join(plan['unpriced'])}." if plan["unpriced"] else f"{time}.")
         )
     )
+    capacity = plan["hardware"]["memory_bytes"]
+    fits = totals["peak_bytes"] <= capacity
+    room = f"{format_bytes(capacity)} ({format_decimal(capacity, 'B')})"
+    console.print(f"It {'fits' if fits else 'does NOT fit'} in a device's {room}.", style=None if fits else "bold red")
     print_diagnostics(console, plan["diagnostics"])
     for suggestion in plan["suggestions"]:
         console.print(plain("suggestion: ", "bold green") + plain(suggestion["message"]))

@@ -28,5 +28,7 @@ class AxiscopeError(Exception):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known names, with a leading space, or nothing."""
-    nearest = difflib.get_close_matches(word[:_LONGEST_WORD], list(islice(known, _MOST_WORDS)), n=3, cutoff=0.5)
+    names = list(islice(known, _MOST_WORDS))
+    nearest = [name for name in names if name.endswith(f".{word}")][:1]  # a tensor is often called by its last parts
+    nearest = nearest or difflib.get_close_matches(word[:_LONGEST_WORD], names, n=3, cutoff=0.5)
     return f" Did you mean {' or '.join(f'`{name}`' for name in nearest)}?" if nearest else ""

@@ -62,7 +62,7 @@ def check_shares(planned, format):
             assert_padded(cut(reordered, exact_spec, shape, names, place), expected[device])
             differs |= not np.array_equal(cut(array, spec, shape, names, place), expected[device])
         assert cuts or not differs
-        assert not cuts or any("cannot say the cut" in note for note in exported.notes)
+        assert not cuts or any("cannot express the cut" in note for note in exported.notes)
 
 
 @pytest.mark.parametrize("format", ["jax", "dtensor"])
@@ -90,7 +90,7 @@ def test_random_plans(seed):
 )
 def test_the_notes_name_the_kind_of_cut(name, in_jax, in_dtensor):
     for format, words in (("jax", in_jax), ("dtensor", in_dtensor)):
-        notes = [note for note in planned(name).export_file(format).notes if "cannot say" in note]
+        notes = [note for note in planned(name).export_file(format).notes if "cannot express" in note]
         assert any(words in note for note in notes) if words else not notes
 
 
@@ -175,5 +175,5 @@ def test_a_whole_block_overrides_the_models_default_styles():
 def test_any_other_plan_gets_a_reason_and_no_tp_plan(config, name, devices, rules, reason):
     request = preset(config, name, devices)
     exported = axiscope.plan(request | {"shard": request["shard"] + rules}).export_file("dtensor")
-    assert "TP_PLAN" not in exported.content
-    assert exported.notes[-1].startswith("No transformers") and reason in exported.notes[-1]
+    assert "TP_PLAN =" not in exported.content
+    assert exported.notes[-1].startswith("There is no `TP_PLAN`") and reason in exported.notes[-1]

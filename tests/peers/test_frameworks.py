@@ -94,7 +94,7 @@ def test_each_device_holds_the_plans_share_or_the_notes_say_otherwise(outcomes, 
         for device, array in held(outcome, "place", name).items():
             assert_padded(reordered[device], expected[device])
             is_exact &= np.array_equal(array, expected[device])
-    assert is_exact != any("cannot say the cut" in note for note in notes)
+    assert is_exact != any("cannot express the cut" in note for note in notes)
 
 
 @pytest.mark.parametrize("format", FORMATS)

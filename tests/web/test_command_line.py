@@ -343,3 +343,14 @@ def test_equal_layers_share_a_row():
     shown = rows(invoke("plan", "gpt2", "--dim", "seq=500"))
     assert any(row.startswith("transformer.h.*.mlp.c_fc.weight ×12 weight") for row in shown)
     assert any(row.startswith("all_reduce transformer.h.*.mlp.c_proj.product ×12 tp 2.197 MiB") for row in shown)
+
+
+def test_a_plan_says_whether_it_fits():
+    Path("config.json").write_text('{"model_type": "gpt2", "n_layer": 1}')
+    options = ("plan", "config.json", "--preset", "data", "--mesh", "16", "--dim", "seq=1024", "--dim")
+    assert "It fits in a device's 74.5 GiB (80 GB)." in invoke(*options, "batch=16").stdout
+    assert "does NOT fit" in invoke(*options, "batch=16000").stdout  # the logits alone take 206 GB on each
+
+
+def test_a_tensor_that_is_called_by_its_last_parts_is_offered_in_full():
+    assert "`transformer.h.0.attn.c_proj.weight`?" in refusal("draw", "gpt2", "--tensor", "attn.c_proj.weight")

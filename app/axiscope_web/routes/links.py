@@ -13,11 +13,11 @@ from axiscope_web.storage.links import save_link
 @api.input(documents.LinkBody, arg_name="body")
 @api.output(documents.Link, status_code=201)
 def create_link(body: documents.LinkBody) -> tuple[Json, dict[str, str]]:
-    """Store a request and a view of it, for good.
+    """Store a request and a view of it permanently.
 
     An example is spelt out, and a hub model is pinned to its commit.
     The program need not plan: a link to an error is useful too.
-    Once links have reached their quota a new one is refused, and one that exists is given again.
+    Past the quota of links, only a link that already exists is returned.
     """
     service = current_service()
     link_id = save_link(service.store, body.request, body.view, service.settings.limit("max_link_disk_bytes"))

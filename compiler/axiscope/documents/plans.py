@@ -272,7 +272,7 @@ class Hop(Document):
     axis: int
     op: str | None
     edge: str
-    """`annotation` at the start, and then `descend`, `ascend` or `sibling`."""
+    """`annotation` at the start. Then `descend` goes to a result, `ascend` to an operand, `sibling` between two."""
 
 
 class Edge(Document):

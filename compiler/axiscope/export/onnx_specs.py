@@ -10,7 +10,7 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.types import strides_of
 
 _UNEVEN = "The shards of {} are unequal. ONNX leaves their borders to the back end; the plan rounds shares up."
-_LOST = "ONNX cannot say the cut of {}, and that is lost: the spec splits the same axes into contiguous shards."
+_LOST = "ONNX cannot express the cut of {}, and that is lost: the spec splits the same axes into contiguous shards."
 
 
 def spec_of(tensor: DTensor) -> tuple[ShardingSpecProto, set[str]]:

@@ -118,7 +118,7 @@ class Tables:
                 notes.append(f"Mesh {number} is not quite the plan's. {self._framework.other_mesh}")
         if fine := kinds.pop("fine", None):
             notes.append(f"The plan's cut of {listed(fine)} is lost: it has more than {MAX_PIECES:,} pieces.")
-        notes += (f"{name} cannot say the cut of {listed(names)}: {_CUTS[kind]}." for kind, names in kinds.items())
+        notes += (f"{name} cannot express the cut of {listed(names)}: {_CUTS[kind]}." for kind, names in kinds.items())
         if self._reordered:
             notes += [
                 f"`place` leaves values in their order, so a model's own code stays right. {self._framework.unordered}",

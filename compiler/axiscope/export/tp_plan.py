@@ -32,7 +32,7 @@ def tp_plan(subject: Subject) -> tuple[str, list[str]]:
         styles = _styles(subject)
         _check_collectives(subject, styles)
     except _MisfitError as misfit:
-        return "", [f"No transformers `tp_plan` says this plan: {misfit}."]
+        return "", [f"There is no `TP_PLAN` for transformers, because {misfit}."]
     rows = "".join(f"    {quoted(module)}: {quoted(style)},\n" for module, style in styles.items())
     config = f"DistributedConfig(tp_size={subject.meshes[0].size}, tp_plan=TP_PLAN)"
     code = f"# For transformers: from_pretrained(..., distributed_config={config})\nTP_PLAN = {{\n{rows}}}\n\n"
@@ -43,9 +43,9 @@ def tp_plan(subject: Subject) -> tuple[str, list[str]]:
 def _styles(subject: Subject) -> dict[str, str]:
     graph, mesh = subject.program.graph, subject.meshes[0]
     if "model.embed_tokens.weight" not in graph.by_name:
-        raise _MisfitError("its styles do not take GPT-2's Conv1D layers")
+        raise _MisfitError("it cannot split GPT-2's Conv1D layers")
     if max(mesh.shape) < mesh.size or mesh.size == 1:
-        raise _MisfitError("it has one mesh axis, of several devices")
+        raise _MisfitError("it needs exactly one mesh axis of several devices")
     styles: dict[str, str] = {}
     for node in (*graph.with_role("input"), *graph.with_role("weight")):
         for name in (node.name, *node.aliases):
@@ -53,7 +53,7 @@ def _styles(subject: Subject) -> dict[str, str]:
             axis, style = _STYLES.get(module.rpartition(".")[2], (None, None))
             split = _split_axis(subject, node)
             if split not in (None, axis) and (role != "bias" or split != 0):
-                raise _MisfitError(f"no style splits axis {split} of `{name}`")
+                raise _MisfitError(f"it cannot split axis {split} of `{name}`")
             if style is not None and role == "weight":
                 style = _WHOLE if split is None else style
                 if styles.setdefault(family_of(module), style) != style:
@@ -83,11 +83,11 @@ def _check_collectives(subject: Subject, styles: dict[str, str]) -> None:
         if step.exchange and step.exchange.kind != "slice":
             ends_block = step.exchange.kind == "all_reduce" and styles.get(module) in ("rowwise", "embedding_rowwise")
             if not (ends_block or (node.name == "logits" and step.exchange.kind == "all_gather")):
-                raise _MisfitError(f"no style makes the {step.exchange.kind} of `{node.name}`")
+                raise _MisfitError(f"it cannot make the {step.exchange.kind} of `{node.name}`")
         elif node.name.endswith("_heads") and _split_axis(subject, node) not in (None, 2):
             raise _MisfitError(f"the plan does not split `{node.name}` by heads")
         elif step.tensor.shards and _block_of(module) not in split:
-            raise _MisfitError(f"no style splits `{node.name}`")
+            raise _MisfitError(f"it cannot split `{node.name}`")
 
 
 def _block_of(module: str) -> str:

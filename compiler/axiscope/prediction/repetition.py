@@ -52,7 +52,7 @@ def _surplus(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
 def _diagnostic(axis: str, devices: int, is_whole: bool, work: Counter[Node], total: int) -> Diagnostic:
     ((largest, _),) = work.most_common(1)
     share = work.total() / total if total else 0
-    which = f"{len(work):,} contractions, such as `{largest.name}`" if len(work) > 1 else f"`{largest.name}`"
+    which = f"{len(work):,} ops, such as `{largest.name}`" if len(work) > 1 else f"`{largest.name}`"
     problem = (
         f"The {devices:,} devices along the mesh axis `{axis}` all repeat {which}, since that axis splits none of "
         f"{'their' if len(work) > 1 else 'its'} loops"
@@ -60,5 +60,5 @@ def _diagnostic(axis: str, devices: int, is_whole: bool, work: Counter[Node], to
         else f"Devices along the mesh axis `{axis}` that hold the same heads repeat parts of {which}"
     )
     amount = "under 1%" if share < 0.01 else f"{share:.0%}"
-    message = f"{problem}. That affects {amount} of the FLOPs in the program's contractions."
+    message = f"{problem}. Unsharded, that is {amount} of the FLOPs in matmuls and convolutions."
     return Diagnostic("warning" if share >= WARNED_SHARE else "note", "repeated", message, largest.name)

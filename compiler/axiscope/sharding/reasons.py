@@ -119,7 +119,7 @@ class Reasons:
         ]
         parties = {party for position in exchange.mesh_axes for party in self.parties(op, position)}
         change = f"`{step.node.name}` goes from {exchange.before.placement} to {exchange.after.placement}"
-        if len(parties) > 1:
+        if len(parties) > 1 and not self._is_read_whole(op, step.node, exchange):
             every = "both" if len(parties) == 2 else "them all"
             return f"At `{op.name}` on {names}, {_join(wishes)}. The op cannot follow {every}, so {change}."
         axes = _join(str(shard.axis) for position, shard in exchange.before.shards if position in exchange.mesh_axes)
@@ -131,6 +131,12 @@ class Reasons:
         text = f"`{op.name}` needs {need} of `{step.node.name}` axis {axes}, which is split on {names} by {causes}."
         sizes = [step.node.type.shape[shard.axis] for at, shard in exchange.before.shards if at in exchange.mesh_axes]
         return f"{text} That axis has one element, so splitting it shares no work." if sizes == [1] else text
+
+    def _is_read_whole(self, op: Node, operand: Node, exchange: Exchange) -> bool:
+        """Whether the op gathers an axis whatever its other tensors ask, as a softmax does."""
+        axes = self._partition.structure.axes.get(op)
+        whole = {link.axis for link in (axes.passages if axes else ()) if op.operands[link.operand] is operand}
+        return any(shard.axis in whole for at, shard in exchange.before.shards if at in exchange.mesh_axes)
 
     def conflicts(self) -> list[Diagnostic]:
         """One warning for each way in which annotations clash, however many layers repeat it."""
@@ -151,7 +157,7 @@ class Reasons:
                 message += f" The plan has {len(others) + 1} like it, which send {byte_size(total)} in all."
             warning = Diagnostic("warning", "conflict", message, op.name, op.span.line if op.span else None)
             if self._partition.is_sequence_parallel(step, exchange):
-                pattern = "With the reduce-scatter after it, this is sequence parallelism."
+                pattern = "The plan also reduce-scatters on that mesh axis, as sequence parallelism does."
                 warning = replace(warning, severity="note", message=f"{message} {pattern}")
             elif op.op in _GATHERING_POINTS and exchange.kind == "all_gather" and op in self._partition.annotations:
                 warning = replace(warning, severity="note")
@@ -198,7 +204,7 @@ class Reasons:
             return "A split reaches it, but another op needs it whole, and slicing a full copy is free."
         if all(self._is_bound(node, position) for position in range(mesh.rank)):
             return _sentence(f"{self._cause(node, 0)} leaves it whole")
-        return "No annotation reaches this axis, so every device holds all of it."
+        return "No split reaches this axis, so every device holds all of it."
 
     def _journey(self, route: list[Edge[TensorAxis]]) -> list[str]:
         if not route:

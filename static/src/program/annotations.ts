@@ -49,7 +49,8 @@ class MoveBadge extends WidgetType {
   }
 }
 
-/** Shows the placement of the last tensor that a line makes, and of all of them as a tooltip. */
+/** Shows the placement of the last tensor that a line makes, and of all of them as a tooltip.
+ * Among parameters none is the line's result, so there it says whose placement it is. */
 class PlacementMarker extends GutterMarker {
   constructor(readonly tensors: Tensor[]) {
     super();
@@ -57,7 +58,8 @@ class PlacementMarker extends GutterMarker {
 
   override toDOM(): HTMLElement {
     const last = this.tensors.at(-1);
-    const element = textElement("placement", last?.placement ?? "");
+    const owner = last && last.role !== "activation" && this.tensors.length > 1 ? `${last.name}: ` : "";
+    const element = textElement("placement", owner + (last?.placement ?? ""));
     element.dataset.split = String(last !== undefined && isSplit(last));
     element.title = this.tensors.map(({ name, placement }) => `${name}: ${placement}`).join("\n");
     return element;

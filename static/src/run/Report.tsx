@@ -15,8 +15,9 @@ const MAX_NAMED_INPUTS = 8;
 
 export function Findings({ report }: { report: RunReport }) {
   const { first_difference: difference, generated_inputs: generated } = report;
+  const allowed = report.outputs.find(({ max_error }) => max_error === report.max_error)?.tolerance;
   const figures = [
-    ["largest error", formatError(report.max_error)],
+    [`largest error${allowed ? `, of ${formatError(allowed)} allowed` : ""}`, formatError(report.max_error)],
     [report.devices === 1 ? "device" : "devices", report.devices],
     [report.processes === 1 ? "process" : "processes", report.processes],
     [report.kernels === 1 ? "kernel" : "kernels", report.kernels],

@@ -7,8 +7,8 @@ const SETTINGS = [
     field: "engine",
     heading: "Engine",
     options: [
-      { id: "local", name: "Local", note: "All of the mesh's devices in one process." },
-      { id: "mpi", name: "MPI", note: "One process for each device. The server needs MPI." },
+      { id: "local", name: "One process", note: "All of the mesh's devices in one process." },
+      { id: "mpi", name: "MPI ranks", note: "One process for each device. The server needs MPI." },
     ],
   },
   {

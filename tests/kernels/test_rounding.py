@@ -3,10 +3,15 @@
 import numpy as np
 import pytest
 
+import axiscope
 from axiscope.frontends.huggingface import forms
 from axiscope.ir.builder import GraphBuilder
+from axiscope.ir.graph import Program
+from axiscope.ir.printer import print_program
 from axiscope.ir.types import TensorType
+from axiscope.runtime.inputs import generate_input, index_limits, parameters
 from programs import plan, plan_graph, script
+from random_placements import random_plan
 
 
 def run_float16(call, shard, **arrays):
@@ -79,3 +84,49 @@ def test_a_decoders_attention_kernel_scales_its_scores_before_any_rounding():
     with plan_graph(graph).build() as run:
         assert run.kernel_count == 1
         np.testing.assert_array_equal(run(dict.fromkeys("qkv", np.full(q.type.shape, 40, "float16")))[0], 40)
+
+
+@pytest.mark.parametrize("target", ["llvm", "vulkan"])
+@pytest.mark.parametrize(
+    ("body", "value", "shard", "expected"),
+    [
+        ("z = R.matmul(x, w)\nreturn z * R.const(0.125, 'float16')", 40, {"x": "S[1]"}, 12800),
+        ("z = R.matmul(x, w)\nreturn z * R.const(0.125, 'float16')", 40, {"x": "S[1]", "z": "S[0]"}, 12800),
+        ("z = R.sum(x)\nreturn z / R.const(256, 'float16')", 300, {"x": "S[0]"}, 300),
+        ("z = R.mean(R.astype(x, 'float16'), axis=1)\nreturn z", 3000, {"x": "S[1]"}, 3000),
+        ("z = x * x\nreturn R.sqrt(z)", 300, {"x": "S[0]", "z": "S[1]"}, 300),
+        ("z = x * x\nt = R.permute_dims(z)\nreturn R.sqrt(t)", 300, {"x": "S[0]", "t": "S[0]"}, 300),
+    ],
+)
+def test_an_exchange_does_not_round_what_one_device_would_fuse(body, value, shard, expected, target):
+    source = script(body, x=(4, 64), w=(64, 8)).replace("float32", "float16")
+    inputs = {"x": np.full((4, 64), value, "float16"), "w": np.full((64, 8), value, "float16")}
+    for mesh, rules in ((1, {}), (2, shard)):
+        report = plan(source, mesh, rules, devices={"*": target}).check(inputs)
+        assert report.to_json()["matches"]
+        (result,) = report.arrays.values()
+        assert result.dtype == "float16" and (result == expected).all()
+
+
+@pytest.mark.parametrize("engine", ["local", "mpi"])
+def test_a_written_out_norm_over_a_split_axis_keeps_its_squares_wide(engine):
+    body = "square = x * x\nreturn x * R.rsqrt(R.mean(square, axis=1, keepdims=True))"
+    source = script(body, x=(4, 64)).replace("float32", "float16")
+    report = plan(source, 2, {"x": "S[1]"}, engine=engine).check({"x": np.full((4, 64), 300, "float16")})
+    assert report.to_json()["matches"] and "overflows" in report.to_json()["notes"][0]
+    assert (next(iter(report.arrays.values())) == 1).all()
+
+
+@pytest.mark.sampled(8)
+@pytest.mark.parametrize("seed", range(64))
+def test_a_random_float16_plan_is_finite_wherever_one_device_is(seed):
+    planned, graph, _, _ = random_plan(seed)
+    sources = planned.passes()[0]["script"], print_program(Program(graph, (), {}))
+    sharded, whole = (axiscope.plan({"program": {"source": each.replace("float32", "float16")}}) for each in sources)
+    assert sharded.check().to_json()["matches"]
+    given, limits = whole.program.graph, index_limits(whole.program.graph)
+    inputs = {node.name: generate_input(given, node, limits) for node in parameters(whole.program)}
+    inputs = {name: array * np.float16(300) if array.dtype == "float16" else array for name, array in inputs.items()}
+    with sharded.build() as split, whole.build() as single:
+        for got, expected in zip(split(inputs), single(inputs), strict=True):
+            assert np.isfinite(got)[np.isfinite(expected)].all()

@@ -11,6 +11,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface import Model
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array
+from axiscope.passes.widening import widen
 from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.checking import Check, Report, watching
 from axiscope.runtime.communicator import Communicator
@@ -28,7 +29,7 @@ class Builder:
     ) -> None:
         self._question, shards = question_digest([pairs(request.mesh), pairs(request.shard)]), request.program.shards
         folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
-        self._build = Build(program, sharded, request.loader, folder, threads)
+        self._build = Build(program, widen(sharded), request.loader, folder, threads)
         self._request, self._wishes = request, wishes
 
     def build(self, watch: bool = False) -> Build:

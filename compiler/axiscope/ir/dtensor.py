@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 from axiscope.ir.cut import Cut, Ranges, intersect, length
 from axiscope.ir.mesh import DeviceMesh
-from axiscope.ir.types import TensorType, working_dtype
+from axiscope.ir.types import TensorType
 
 
 class Shard(NamedTuple):
@@ -55,11 +55,6 @@ class DTensor(NamedTuple):
 
     def local_type(self, coordinates: tuple[int, ...]) -> TensorType:
         return TensorType(tuple(map(length, self.ranges(coordinates))), self.type.dtype)
-
-    def buffer_type(self, coordinates: tuple[int, ...]) -> TensorType:
-        """What a run keeps. The terms of a sum can be far larger than their total, so they stay in float32."""
-        shape, dtype = self.local_type(coordinates)
-        return TensorType(shape, working_dtype(dtype) if self.is_partial else dtype)
 
 
 def held_ranges(size: int, cuts: Iterable[tuple[Cut, int]]) -> Ranges:

@@ -8,10 +8,21 @@ Any grouping is correct; this one avoids repeated work.
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from axiscope.ir.arithmetic import affine, cast, const, flatten, rewrite, select, variable, within
+from axiscope.ir.arithmetic import (
+    affine,
+    cast,
+    const,
+    flatten,
+    reduce,
+    rewrite,
+    select,
+    variable,
+    with_children,
+    within,
+)
 from axiscope.ir.expression import Apply, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form
-from axiscope.ir.types import Array, TensorType
+from axiscope.ir.types import Array, TensorType, working_dtype
 from axiscope.passes.dead_code import live
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.local_view import local_form
@@ -44,7 +55,7 @@ class Group:
 
 
 @lru_cache(maxsize=1 << 12)
-def _is_view(form: Form) -> bool:
+def is_view(form: Form) -> bool:
     return isinstance(form.body, Load)
 
 
@@ -131,7 +142,7 @@ class _Fuser:
         copies = 1 if aligned else sum(self.copies[reader] * len(_accesses(reader, step)) for reader in readers)
         if any(len(group.steps) >= MAX_FUSED for group in groups) or copies * len(form.loads) > MAX_FUSED:
             return False
-        if _is_view(form):
+        if is_view(form):
             # Division in a reduction's addresses costs more than one copy does.
             fits = not (repeated and _uses(form, "floor_divide", "floor_mod"))
         elif step in self.tails:
@@ -170,9 +181,29 @@ def fused_form(group: Group, coordinates: tuple[int, ...]) -> tuple[Form, list[S
         numbers[step] = ~len(forms)
         forms.append(form)
     form, used = _compose(tuple(forms), tuple(wiring))
-    if (stored := group.root.tensor.buffer_type(coordinates).dtype) != form.body.dtype:
-        form = replace(form, body=cast(form.body, stored))
-    return form, [operands[number] for number in used]
+    read = [operands[number] for number in used]
+    dtypes = tuple(each.tensor.type.dtype if isinstance(each, Step) else each.dtype.name for each in read)
+    return _as_stored(form, dtypes, group.root.tensor.type.dtype), read
+
+
+@lru_cache(maxsize=1 << 12)
+def _as_stored(form: Form, operands: tuple[str, ...], result: str) -> Form:
+    """Over buffers of these types, which are float32 in place of 16 bits where a program was widened."""
+    types = tuple(TensorType(type.shape, dtype) for type, dtype in zip(form.operands, operands, strict=True))
+    if types == form.operands:
+        return form if result == form.body.dtype else replace(form, body=cast(form.body, result))
+    done: dict[Expr, Expr] = {}
+    for part in walk(form.body):
+        children = [done[child] for child in part.children]
+        if any(new.dtype != old.dtype for new, old in zip(children, part.children, strict=True)):
+            children = [cast(child, working_dtype(child.dtype)) for child in children]
+        if isinstance(part, Load):
+            done[part] = Load(operands[part.operand], part.operand, tuple(children))
+        elif isinstance(part, Reduce):
+            done[part] = reduce(part.combiner, part.loops, *children)
+        else:
+            done[part] = with_children(part, children)
+    return Form(types, form.shape, cast(done[form.body], result))
 
 
 @lru_cache(maxsize=1 << 12)

@@ -144,7 +144,7 @@ class _Assembler:
             return self._fetch(step.operands[0])
         if not step.exchange and step.node in self._loaded:  # a weight that two targets read
             return self._loaded[step.node]
-        shards = self._each(step.tensor, lambda _, at: Buffer(step.tensor.buffer_type(at), moves=not step.exchange))
+        shards = self._each(step.tensor, lambda _, at: Buffer(step.tensor.local_type(at), moves=not step.exchange))
         if step.exchange:
             sources = self._on_host(step.operands[0])
             self._executable.instructions.append(Communicate(step, step.exchange, sources, shards))

@@ -28,8 +28,8 @@ from axiscope.system.machine import available_cores
 PREVIEW_VALUES = 6
 REPEATED_SECONDS = 1.0  # a shorter run is timed again, once its memory has been touched
 _DRIFTED = (
-    "Every step is within its tolerance, but 16-bit rounding grows through this program, and the outputs have drifted "
-    "further than that from a reference that does its own rounding. To compare them end to end, use float32."
+    "Every step is within its tolerance, but the outputs have drifted further than that from a reference that rounds "
+    "every tensor. 16-bit rounding grows through this program, or overflows. To compare end to end, use float32."
 )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from axiscope.ir.arithmetic import cast
 from axiscope.ir.graph import Graph, Node
-from axiscope.ir.types import DTYPES, Array, TensorType, working_dtype
+from axiscope.ir.types import Array, TensorType, working_dtype
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_graph
 
@@ -23,7 +23,7 @@ def follow(
         if (node := originals.get(version)) is None:
             return expected
         with np.errstate(over="ignore"):
-            judge(node, expected.astype(DTYPES[node.type.dtype]))
+            judge(node, expected.astype(stored[node].dtype))
         return stored[node].astype(expected.dtype, copy=False)
 
     evaluate_graph(wide, arrays, carry_on)

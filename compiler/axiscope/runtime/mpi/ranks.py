@@ -46,7 +46,7 @@ def outline(build: Build) -> str:
 
 def shared_outputs(sharded: ShardedProgram, file: int) -> list[Array]:
     """The whole outputs, in a nameless file that every process maps. Ranks write their shards straight into them."""
-    types = [step.node.type for step in sharded.outputs]
+    types = [step.tensor.type for step in sharded.outputs]
     *offsets, size = itertools.accumulate((padded_bytes(type) for type in types), initial=0)
     os.ftruncate(file, size + 1)  # an empty file cannot be mapped
     memory = np.frombuffer(mmap.mmap(file, 0), np.uint8)

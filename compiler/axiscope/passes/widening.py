@@ -1,0 +1,56 @@
+"""Keeps in float32 the 16-bit values that only sharding makes a run store.
+
+A kernel computes in float32, so an unsharded run never rounds what it fuses, nor the terms of a sum. An exchange puts
+such values in memory, where they could overflow although the unsharded run does not.
+"""
+
+from dataclasses import replace
+
+from axiscope.ir.dtensor import DTensor
+from axiscope.ir.graph import Node
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.types import TensorType, working_dtype
+from axiscope.passes.fusion import Group, is_view
+from axiscope.passes.merging import kernel_groups
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.loops import Choice
+
+
+def widen(program: ShardedProgram) -> ShardedProgram:
+    dtypes = {node.type.dtype for node in program.placed}
+    if len(program.devices) == 1 or all(dtype == working_dtype(dtype) for dtype in dtypes):
+        return program
+    fused = _fused_when_unsharded(program) if "float16" in dtypes else set()  # bfloat16 has float32's range
+    new: dict[Step, Step] = {}
+    for step in program.steps:
+        tensor, operands = step.tensor, tuple(new[operand] for operand in step.operands)
+        if tensor.is_partial or step.node in fused:
+            tensor = tensor._replace(type=TensorType(tensor.type.shape, working_dtype(tensor.type.dtype)))
+        choice = step.choice and step.choice._replace(result=tensor)
+        exchange = step.exchange and step.exchange._replace(before=operands[0].tensor, after=tensor)
+        new[step] = replace(step, tensor=tensor, operands=operands, choice=choice, exchange=exchange)
+    placed = {node: new[step] for node, step in program.placed.items()}
+    return ShardedProgram(tuple(new.values()), placed, tuple(new[step] for step in program.outputs))
+
+
+def _fused_when_unsharded(program: ShardedProgram) -> set[Node]:
+    """The float16 tensors that one device would hold only in registers, unrounded."""
+    whole = _on_one_device(program)
+    stored = {item.root if isinstance(item, Group) else item for item in kernel_groups(whole)}
+    fused: set[Node] = set()
+    for node, step in whole.placed.items():
+        if node.type.dtype == "float16" and node.form and step not in stored:
+            is_rounded = node.op == "astype" or (is_view(node.form) and fused.isdisjoint(node.operands))
+            fused.update([] if is_rounded else [node])
+    return fused
+
+
+def _on_one_device(program: ShardedProgram) -> ShardedProgram:
+    mesh = DeviceMesh.create((1,), ("device",))
+    targets = {step.node: step.target for step in program.steps if step.choice}
+    steps: dict[Node, Step] = {}
+    for node in program.placed:
+        tensor, operands = DTensor(node.type, mesh, (None,)), tuple(steps[operand] for operand in node.operands)
+        choice = Choice((None,), tuple(operand.tensor for operand in operands), tensor) if node.form else None
+        steps[node] = Step(node, tensor, operands, choice, target=targets.get(node, "llvm"))
+    return ShardedProgram(tuple(steps.values()), steps, tuple(steps[step.node] for step in program.outputs))

@@ -1,6 +1,7 @@
 """`axiscope run` and `axiscope shard`: the commands that read weights."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from axiscope import AxiscopeError
 from axiscope.api.archives import read_arrays, write_arrays
 from axiscope.runtime.mpi.launcher import is_launched, join_job
 from axiscope.system.storage import replacing
+from axiscope.system.wording import count
 from axiscope_cli import tables
 from axiscope_cli.arguments import build_request, check_output
 from axiscope_cli.errors import EXIT_MISMATCH, reporting_errors
@@ -83,7 +85,7 @@ def write_shards(
     options: RequestOptions,
 ) -> None:
     """Write each worker's slices of the weights to a file of its own, and a request that loads them."""
-    with reporting_errors(), progress_bar() as progress:
+    with reporting_errors(), progress_bar() as progress, warnings.catch_warnings(record=True) as notes:
         request = build_request(options)
         written = output / "request.json"
         if written.exists() and b'"shards"' not in written.read_bytes():
@@ -95,4 +97,6 @@ def write_shards(
         request |= {"program": source | {"shards": "."}, "loader": "load_sharded_params"}
         with replacing(written) as draft:
             draft.write_text(json.dumps(request, indent=2), encoding="utf-8")
-    open_console().print(plain(f"Wrote {len(files)} files. {written} is the request that loads them."))
+    for each in notes:
+        open_console().print(tables.note(str(each.message)))
+    open_console().print(plain(f"Wrote {count(len(files), 'file')}. {written} is the request that loads them."))

@@ -64,7 +64,9 @@ def _watch(request: Json, trials: int) -> TuningReport | None:
         latest = report
 
     # So that `timeout` and batch schedulers get the report too, and no compiled candidate is left on the disk.
-    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    handlers = {each: signal.signal(each, signal.default_int_handler) for each in (signal.SIGTERM, signal.SIGHUP)}
+    if handlers[signal.SIGHUP] == signal.SIG_IGN:  # under nohup
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         if console.is_terminal:
             live.start(refresh=True)
@@ -72,7 +74,8 @@ def _watch(request: Json, trials: int) -> TuningReport | None:
     except KeyboardInterrupt:
         return latest
     finally:
-        signal.signal(signal.SIGTERM, on_terminate)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
         live.stop()
 
 

@@ -172,6 +172,12 @@ def test_an_onnx_file_gives_way_only_to_a_checkpoint_that_can_run(files, program
     assert (program_of({}, hub="org/model", **program).model is not None) == is_checkpoint
 
 
+def test_a_config_that_gave_way_to_an_onnx_file_says_why(hub):
+    hub.push("org/model", files_of("gpt2") | {"config.json": b'{"model_type": "gpt2", "n_embd": -1}'} | onnx_files())
+    (note,) = program_of({}, hub="org/model").diagnostics
+    assert "This is the ONNX file" in note.message and "`n_embd` is -1" in note.message
+
+
 def test_external_data_is_fetched_late_and_from_the_models_commit(hub, monkeypatch):
     hub.push("org/model", onnx_files(3))
     (read,) = program_of({}, hub="org/model").stored.values()

@@ -317,3 +317,10 @@ def test_a_trace_replays_from_text_and_from_json():
 def test_an_illegal_step_is_refused_with_its_reason(text, reason):
     with pytest.raises(AxiscopeError, match=reason):
         plan(MATMUL, 1).time_kernel("y", text)
+
+
+def test_a_clear_loser_loses_on_busy_cores_too(monkeypatch):
+    readings = itertools.count(step=1000)
+    monkeypatch.setattr(bench, "_waiting_seconds", lambda: next(readings))
+    monkeypatch.setattr(bench, "race", lambda *arguments, **keywords: (1.8, 1))
+    assert set(bench.duel(None, SimpleNamespace(is_on_host=True))) == {1.8}

@@ -32,6 +32,7 @@ class _Found(NamedTuple):
     path: Path
     config: dict[str, Any] | None = None
     unanswered: Collection[str] = ()  # files that would have mattered, about which the hub could not be asked
+    refusal: str | None = None  # why the repository's config was passed over
 
 
 def needs_download(source: ProgramSource) -> bool:
@@ -83,6 +84,7 @@ def _find_in_repository(repo: str, source: ProgramSource, download: bool = True)
     fetch_onnx = partial(hub.fetch_onnx, repo, source.file, source.revision, download)
     if source.file is not None:
         return _Found(fetch_onnx())
+    path = None
     try:
         path = hub.fetch_config(repo, source.revision, download)
         config = read_json(path, f"The config.json of `{repo}`")
@@ -93,7 +95,7 @@ def _find_in_repository(repo: str, source: ProgramSource, download: bool = True)
         raise
     except AxiscopeError as refusal:
         try:
-            return _Found(fetch_onnx())
+            return _Found(fetch_onnx(), refusal=refusal.message if path else None)
         except AxiscopeError as error:
             raise type(error)(
                 f"`{repo}` does not open as a language model. {refusal.message} {error.message}"
@@ -114,6 +116,9 @@ def _has_only_onnx(snapshot: hub.Snapshot) -> bool:
 
 def _read_repository(repo: str, found: _Found, dims: _Dims, dtype: str | None) -> Program:
     program = _read_snapshot(hub.Snapshot.beside(repo, found.path), found, dims, dtype)
+    if found.refusal:
+        message = f"This is the ONNX file of `{repo}`, which does not open as a language model. {found.refusal}"
+        return replace(program, diagnostics=(*program.diagnostics, Diagnostic("note", "model", message)))
     if not found.unanswered:
         return program
     files = ", ".join(f"`{file}`" for file in sorted(found.unanswered))

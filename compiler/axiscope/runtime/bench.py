@@ -31,6 +31,7 @@ MOST_ROUNDS = 200
 LONG_SECONDS = 2  # a run on the host that takes longer is steady at its first try
 DUEL_RACES, MOST_DUEL_RACES, DUEL_RACE_SECONDS = 3, 12, 0.08
 MOST_WAITING = 0.1  # of a race's time, for a core
+CLEAR_LOSS = 1.5  # a challenger that takes this much longer in every race has lost, busy cores or not
 BUSY = "Other programs kept the cores busy."
 
 
@@ -126,14 +127,17 @@ def race(rivals: Sequence[Timed], seconds: float, least_rounds: int = 1) -> list
 
 def duel(challenger: Timed, default: Timed) -> list[float]:
     """The challenger's time as a multiple of the default's, in each of a few races that had the cores to themselves."""
-    ratios = []
+    ratios, all_ratios = [], []
     for _ in range(MOST_DUEL_RACES):
         start, waited = time.perf_counter(), _waiting_seconds()
         own, other = race([challenger, default], DUEL_RACE_SECONDS, least_rounds=3)
+        all_ratios.append(own / other)
         if not default.is_on_host or _waiting_seconds() - waited <= MOST_WAITING * (time.perf_counter() - start):
             ratios.append(own / other)
         if len(ratios) == DUEL_RACES:
             return ratios
+    if min(all_ratios) > CLEAR_LOSS:
+        return all_ratios
     raise BusyError(BUSY)
 
 

@@ -24,7 +24,7 @@ suite: .venv/.installed-dev $(BUNDLE) programs
 	$(BIN)/python -m compileall -q compiler app
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not long"
 
-# The rest of the seeds and of the browser's cases.
+# The other seeds and browser cases, which `make test` leaves out.
 test-long: .venv/.installed-dev $(BUNDLE) programs
 	$(BIN)/pytest --numprocesses 2 -m long
 

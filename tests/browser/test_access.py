@@ -58,6 +58,7 @@ def test_menus_and_models_have_no_serious_finding(new_explorer):
     assert not found, "\n".join(found)
 
 
+@pytest.mark.long
 def test_an_axis_is_split_with_the_keyboard_alone(mlp):
     keyboard = mlp.page.keyboard
     mlp.page.get_by_role("tab", name="Graph").focus()

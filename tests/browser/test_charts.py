@@ -35,6 +35,7 @@ def selection(explorer):
     return explorer.page.request.get(f"{explorer.server}/api/v1/links/{link}").json()["view"].get("selection")
 
 
+@pytest.mark.long
 def test_charts_load_lazily_select_what_is_clicked_and_follow_edits(mlp):
     assert mlp.page.evaluate("window.Plotly === undefined")
     mlp.show("Charts")

@@ -22,6 +22,7 @@ def test_the_gallery_has_every_lesson_and_its_examples_open_planned(explorer):
             expect(explorer.view.locator(".box.op").first).to_be_in_viewport()
 
 
+@pytest.mark.long
 def test_each_line_shows_its_placement_and_the_cursor_selects(mlp):
     expect(mlp.page.locator(".placement-gutter .placement")).to_have_text(["R", "S[1]", "S[0]", "S[1]", "S[1]", "R"])
     mlp.editor.get_by_text("relu").click()
@@ -115,6 +116,7 @@ def test_a_suggestion_is_applied_with_one_click(mlp):
     assert dict(mlp.rules()) == {"w_up": "S[1]", "w_down": "S[1]", **dict(suggested)}
 
 
+@pytest.mark.long
 def test_sizes_left_by_another_script_can_be_reset(explorer):
     explorer.refusals_expected = True
     explorer.open_bytes("symbolic.py", MLP.replace("16", '"rows"').encode())
@@ -126,6 +128,7 @@ def test_sizes_left_by_another_script_can_be_reset(explorer):
     expect(explorer.chip("x", 0)).to_have_text("16")
 
 
+@pytest.mark.long
 def test_dimensions_and_hardware(explorer):
     explorer.open_bert()
     explorer.menu("Dimensions")

@@ -33,6 +33,7 @@ def texts_of(svg):
     return [text.text for text in ElementTree.fromstring(svg).iter(f"{SVG}text")]
 
 
+@pytest.mark.long
 def test_pictures_stand_alone_and_keep_their_colours(mlp):
     split_colour = mlp.chip("w_up", 1).evaluate("chip => getComputedStyle(chip).backgroundColor")
     for tab, words in [("Graph", "64/tp"), ("Axes", "all-reduce over tp · 3 KiB"), ("Sharding", "Sharding of w_up")]:

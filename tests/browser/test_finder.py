@@ -24,6 +24,7 @@ def search(explorer, button="Search"):
     return explorer.page.request.get(f"{explorer.server}/api/v1/jobs/{started.value.json()['id']}").json()["result"]
 
 
+@pytest.mark.long
 def test_my_rules_are_kept_and_a_refusal_offers_what_would_fit(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(REQUEST, {})

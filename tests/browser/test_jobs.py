@@ -18,6 +18,7 @@ def free_the_queue(mlp):
     mlp.page.request.delete(blocker)
 
 
+@pytest.mark.long
 def test_jobs_are_followed_through_reloads_and_shown_only_for_their_own_request(mlp, free_the_queue):
     view, others = mlp.view, mlp.view.locator(".other-job")
     mlp.set_mesh("tp=2")

@@ -37,6 +37,7 @@ def test_an_axis_is_split_pinned_and_freed_by_clicks_that_undo_and_redo(mlp):
     expect(mlp.chip("act", 0)).to_have_text("16/dp")
 
 
+@pytest.mark.long
 def test_a_click_gives_a_program_its_first_mesh_and_frees_a_scripts_annotation(new_explorer):
     explorer = new_explorer()
     explorer.visit_link({"program": {"source": MLP}}, {"tab": "axes"})
@@ -78,6 +79,7 @@ def test_a_click_edits_every_layer_or_one_and_no_other_tensor(bert):
     assert splits() == before | {key.replace("1", "0"): "S[1]", key: "R"}
 
 
+@pytest.mark.long
 def test_the_editor_completes_and_shares_one_history_with_the_rules(mlp):
     keyboard = mlp.page.keyboard
     mlp.refusals_expected = True  # half-typed words
@@ -136,6 +138,7 @@ def test_a_pasted_config_opens_with_presets_and_settings(explorer):
     assert [request[field] for field in ["dtype", "engine", "loader"]] == ["float16", "mpi", "load_param_on_worker0"]
 
 
+@pytest.mark.long
 def test_json_files_open_as_configs_or_requests_or_say_why_not(mlp):
     mlp.open_bytes("config.json", b'{"model_type": "llama",}', state="error")
     expect(mlp.alert).to_contain_text("config.json is not valid JSON")

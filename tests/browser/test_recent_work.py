@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.explorer import MLP, SPLIT_MLP
@@ -49,6 +50,7 @@ def test_a_script_outlives_examples_reloads_links_and_a_second_tab(explorer, new
     expect(explorer.recent_work().locator("strong")).to_have_text(["New script"] * 2)
 
 
+@pytest.mark.long
 def test_work_of_the_earlier_page_and_a_script_of_six_megabytes_are_kept(new_explorer):
     def stored(title):
         request = {"program": {"source": f"# {title}\n{MLP}"}, "mesh": [["tp", 4]], "shard": [["w_up", "S[1]"]]}
@@ -82,6 +84,7 @@ for (const name of ["indexedDB", "localStorage", "sessionStorage"])
 """
 
 
+@pytest.mark.long
 def test_storage_that_is_full_or_refused_is_named_and_the_tab_keeps_the_work(new_explorer):
     for script, words in [(REFUSED, "refuses to store it"), (FULL, "storage is full")]:
         explorer = new_explorer(init_script=script)

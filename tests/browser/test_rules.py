@@ -25,6 +25,7 @@ class Module:
 """
 
 
+@pytest.mark.long
 def test_a_programs_own_annotations_follow_the_first_mesh_and_later_stages_stay(new_explorer, tmp_path):
     explorer = new_explorer()
     explorer.visit_link({"program": {"source": PIPELINE}, "shard": {"y": "S[0], ?"}}, {})

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.accessibility import findings
@@ -14,6 +15,7 @@ from web.servers import Server
 TOKEN = "open sesame"
 
 
+@pytest.mark.long
 def test_the_token_is_asked_for_only_when_needed_and_kept_until_forgotten(new_explorer, tmp_path):
     variables = {"AXISCOPE_TOKEN": TOKEN, "HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "0", "no_proxy": "*"}
     with (

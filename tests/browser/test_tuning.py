@@ -81,6 +81,7 @@ def test_tuning_is_watched_cancelled_after_a_reload_and_finished(new_explorer, s
     assert [implementations[name] for name in winners] == ["tuned"] * len(winners)
 
 
+@pytest.mark.long
 def test_a_schedule_is_edited_and_timed_and_an_illegal_step_is_refused(new_explorer):
     explorer = new_explorer(1280, 720)
     page, view = explorer.page, explorer.view

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.explorer import PATIENCE_MS, SPLIT_MLP
@@ -41,6 +42,7 @@ def test_a_click_puts_an_op_or_a_kind_on_a_target(mlp):
     expect(mlp.view.get_by_role("region", name="Overview")).to_contain_text("runs on llvm and not on blas")
 
 
+@pytest.mark.long
 def test_a_kernel_is_linked_swapped_and_timed(new_explorer):
     explorer = new_explorer()
     view = explorer.view

@@ -73,6 +73,7 @@ def test_exp_and_log_of_float64():
 
 
 @pytest.mark.parametrize(("op", "dtype", "shapes", "attributes", "implementation", "kernels"), LARGER_OPS)
+@pytest.mark.sampled(3)
 def test_larger_ops_in_their_best_and_their_naive_implementation(
     op, dtype, shapes, attributes, implementation, kernels
 ):

@@ -29,6 +29,7 @@ def odd_plan():
 
 
 @pytest.mark.parametrize("name", [*(name for name in REQUESTS if name not in ("llama", "llama_2d", "phi3")), "bert"])
+@pytest.mark.sampled(2)
 def test_a_script_reads_back_to_the_same_plan(name):
     original = axiscope.plan(BERT) if name == "bert" else planned(name)
     again = read_back(original)
@@ -62,6 +63,7 @@ def move_fields(move):
 
 
 @pytest.mark.parametrize("seed", range(30))
+@pytest.mark.sampled(3)
 def test_the_notes_of_a_script_list_exactly_the_collectives_that_differ(seed):
     original = random_plan(seed)[0]
     moves = moves_of(original)

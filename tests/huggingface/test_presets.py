@@ -30,6 +30,7 @@ def under_each_preset(request):
     ],
     ids=str,
 )
+@pytest.mark.sampled(2)
 def test_the_collectives_are_the_textbooks(family, dims):
     """Whether the weights or the activations are the larger. The embedding is left to the partitioner under fsdp."""
     config = {"model_type": family, "num_hidden_layers": 1} | ({"num_key_value_heads": 4} if family != "gpt2" else {})
@@ -119,6 +120,7 @@ def test_an_example_has_its_published_size(name, parameters):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama_70b", "qwen2_7b"])
+@pytest.mark.sampled(3)
 def test_an_example_shrinks_to_the_same_placements(name):
     large = axiscope.plan({"program": {"example": name}}).to_json()
     small = axiscope.plan(

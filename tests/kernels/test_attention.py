@@ -40,6 +40,7 @@ def test_attention_is_one_kernel(queries, keys, dtype):
 
 
 @pytest.mark.parametrize("rule", [{"x": "S[2]"}, {"x": "S[1]"}, {"y": "S[1]"}, {"v": "S[3]"}, {"q": "S[3]"}], ids=str)
+@pytest.mark.sampled(2)
 def test_attention_under_any_split(rule):
     planned = plan(attention(keys=11), 2, rule)
     assert "online" in implementations(planned) or "x" not in rule

@@ -11,6 +11,7 @@ from programs import plan, plan_graph, script, single_op
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
+@pytest.mark.sampled(2)
 def test_op_matches_its_reference(case):
     graph, inputs = single_op(case)
     with plan_graph(graph).build() as run:

@@ -139,6 +139,7 @@ def test_the_tuners_candidates_of_every_kind_give_the_naive_numbers(source):
         ("aarch64-linux-gnu", "neoverse-n1", Cpu(16, 32), r"fmla\s+v\d+\.4s"),
     ],
 )
+@pytest.mark.sampled(3)
 def test_contractions_compile_to_each_processors_vectors(triple, name, cpu, instruction):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

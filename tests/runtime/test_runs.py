@@ -47,6 +47,7 @@ def test_collectives_carry_every_type(dtype):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
+@pytest.mark.sampled(3)
 def test_results_survive_later_calls_from_many_threads(threads):
     with plan(MATMUL, 1).build(threads) as run, ThreadPoolExecutor(4) as callers:
         results = list(callers.map(lambda seed: run(operands(seed))[0], range(200)))

@@ -151,6 +151,7 @@ def hold_in_a_grandchild(on_progress):
         time.sleep(60)
 
 
+@pytest.mark.long
 def test_no_worker_downloads_past_the_limit_of_the_hub_s_cache(open_client, tmp_path, monkeypatch):
     files = {path.name: path.read_bytes() for path in (CHECKPOINTS / "gpt2").iterdir()}
     limit = len(files["config.json"]) + 2000

@@ -8,8 +8,8 @@ from rich.console import Console
 
 from axiscope import AxiscopeError
 from axiscope.documents.parts import Json
-from axiscope.documents.searches import FoundPlan, SearchReport
-from axiscope.system.wording import format_bytes, format_decimal, format_seconds
+from axiscope.documents.searches import SearchReport
+from axiscope.system.wording import format_bytes, format_capacity, format_seconds, mesh_name
 from axiscope_cli.arguments import build_request, check_output, parse_bytes, write_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_cli.options import AsJson, RequestOptions, with_request_options
@@ -82,7 +82,7 @@ def _print_report(console: Console, report: SearchReport) -> None:
     best = None if report["best"] is None else report["points"][report["best"]]
     rows = [
         (
-            _mesh_name(point),
+            mesh_name(point["mesh"]),
             format_seconds(point["seconds"]),
             format_bytes(point["peak_bytes"]),
             format_bytes(point["sent_bytes"]),
@@ -94,19 +94,15 @@ def _print_report(console: Console, report: SearchReport) -> None:
     if rows:
         console.print(number_table(("Mesh", "Time", "Peak memory", "Sent", "Rules", "Fits"), rows))
     if best:
-        limit = f"{format_bytes(report['memory_limit'])} ({format_decimal(report['memory_limit'], 'B')})"
+        limit = format_capacity(report["memory_limit"])
         if best["shard"]:
             print_table(console, ("Rule", "Placement"), best["shard"])
         console.print(
             plain(
-                f"The fastest plan found within {limit} is on {_mesh_name(best)}: "
+                f"The fastest plan found within {limit} is on {mesh_name(best['mesh'])}: "
                 f"{format_seconds(best['seconds'])} predicted, and {format_bytes(best['peak_bytes'])} at peak.",
                 "bold green",
             )
         )
     for text in report["notes"]:
         console.print(note(text))
-
-
-def _mesh_name(point: FoundPlan) -> str:
-    return ", ".join(f"{name}={size}" for name, size in point["mesh"]) or "1 device"

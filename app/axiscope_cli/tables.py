@@ -11,7 +11,13 @@ from rich.text import Text
 from axiscope.documents.plans import Diagnostic, Move, Plan, Snapshot, Tensor
 from axiscope.documents.runs import Devices, Output, RunReport
 from axiscope.ir.layers import family_of
-from axiscope.system.wording import byte_size, count, format_bytes, format_decimal, format_seconds, format_share
+from axiscope.system.wording import (
+    byte_size,
+    count,
+    format_capacity,
+    format_seconds,
+    format_share,
+)
 from axiscope_cli.terminal import plain
 
 ALL_TENSORS_UP_TO = 60
@@ -47,7 +53,7 @@ def print_plan(console: Console, plan: Plan) -> None:
     )
     capacity = plan["hardware"]["memory_bytes"]
     fits = totals["peak_bytes"] <= capacity
-    room = f"{format_bytes(capacity)} ({format_decimal(capacity, 'B')})"
+    room = format_capacity(capacity)
     console.print(f"It {'fits' if fits else 'does NOT fit'} in a device's {room}.", style=None if fits else "bold red")
     print_diagnostics(console, plan["diagnostics"])
     for suggestion in plan["suggestions"]:

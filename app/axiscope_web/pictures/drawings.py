@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from axiscope import AxiscopeError, Plan
 from axiscope.documents import plans
+from axiscope.ir.cut import length
 from axiscope_web import PAGE_ROOT
 
 View = Literal["graph", "axes", "sharding"]
@@ -62,6 +63,6 @@ def _all_shards(plan: Plan, document: plans.Plan, name: str) -> list[dict[str, o
     if pieces > MAX_PIECES:
         raise AxiscopeError(f"That tensor is cut into {pieces:,} pieces, and a drawing has at most {MAX_PIECES:,}.")
     return [
-        {"device": device, "ranges": axes, "local_shape": [sum(stop - start for start, stop in axis) for axis in axes]}
+        {"device": device, "ranges": axes, "local_shape": [length(tuple(axis)) for axis in axes]}
         for device, axes in zip(devices, shards, strict=True)
     ]

@@ -24,6 +24,11 @@ def kernel_groups(program: ShardedProgram) -> list[Step | Group]:
     return _Merger(program).run()
 
 
+def stored_steps(program: ShardedProgram) -> set[Step]:
+    """Those that a run leaves in memory. Any other is dead, or lives only inside a kernel."""
+    return {item.root if isinstance(item, Group) else item for item in kernel_groups(program)}
+
+
 def _forms(group: Group) -> list[Form]:
     return [step.node.form for step in group.steps if step.node.form]
 

@@ -10,17 +10,17 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import TensorType, working_dtype
-from axiscope.passes.fusion import Group, is_view
-from axiscope.passes.merging import kernel_groups
+from axiscope.passes.fusion import is_view
+from axiscope.passes.merging import stored_steps
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loops import Choice
 
 
 def widen(program: ShardedProgram) -> ShardedProgram:
-    dtypes = {node.type.dtype for node in program.placed}
-    if len(program.devices) == 1 or all(dtype == working_dtype(dtype) for dtype in dtypes):
+    if len(program.devices) == 1 or not program.has_halves:
         return program
-    fused = _fused_when_unsharded(program) if "float16" in dtypes else set()  # bfloat16 has float32's range
+    can_overflow = any(node.type.dtype == "float16" for node in program.placed)  # bfloat16 has float32's range
+    fused = _fused_when_unsharded(program) if can_overflow else set()
     new: dict[Step, Step] = {}
     for step in program.steps:
         tensor, operands = step.tensor, tuple(new[operand] for operand in step.operands)
@@ -36,7 +36,7 @@ def widen(program: ShardedProgram) -> ShardedProgram:
 def _fused_when_unsharded(program: ShardedProgram) -> set[Node]:
     """The float16 tensors that one device would hold only in registers, unrounded."""
     whole = _on_one_device(program)
-    stored = {item.root if isinstance(item, Group) else item for item in kernel_groups(whole)}
+    stored = stored_steps(whole)
     fused: set[Node] = set()
     for node, step in whole.placed.items():
         if node.type.dtype == "float16" and node.form and step not in stored:

@@ -11,12 +11,11 @@ import numpy as np
 from axiscope.documents.parts import Json
 from axiscope.documents.runs import Difference, Output, RunReport
 from axiscope.errors import AxiscopeError
-from axiscope.ir.expression import Load
 from axiscope.ir.graph import Graph, Node, Program
-from axiscope.ir.types import DTYPES, FLOATS, Array, working_dtype
+from axiscope.ir.types import DTYPES, FLOATS, Array
 from axiscope.ops.reference import evaluate_graph
-from axiscope.passes.fusion import Group
-from axiscope.passes.merging import kernel_groups
+from axiscope.passes.fusion import is_view
+from axiscope.passes.merging import stored_steps
 from axiscope.runtime.engine import Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
 from axiscope.runtime.rounding import follow
@@ -51,21 +50,17 @@ def watching(sharded: ShardedProgram) -> ShardedProgram:
 
     A 16-bit program is watched in every check, so there the weights and their views are not copied out again.
     """
-    held = {item.root if isinstance(item, Group) else item for item in kernel_groups(sharded)}
+    held = stored_steps(sharded)
     left_out = {node for node in sharded.placed if node.op in ("input", "constant")}
-    if _has_halves(sharded):
+    if sharded.has_halves:
         views: set[Node] = set()
         for node in sharded.placed:
-            if node.op == "weight" or (node.form and isinstance(node.form.body, Load) and {*node.operands} <= views):
+            if node.op == "weight" or (node.form and is_view(node.form) and {*node.operands} <= views):
                 views.add(node)
         left_out |= views
     steps = (step for node, step in sharded.placed.items() if step in held and node not in left_out)
     whole = (step for step in steps if all(part.block for _, shard in step.tensor.shards for part in shard.cut.parts))
     return replace(sharded, outputs=tuple(dict.fromkeys((*whole, *sharded.outputs))))
-
-
-def _has_halves(sharded: ShardedProgram) -> bool:
-    return any(node.type.dtype != working_dtype(node.type.dtype) for node in sharded.placed)
 
 
 class _Parameters(dict[Node, Array]):
@@ -106,12 +101,12 @@ class Check:
         progress(0.75, "Running the unsharded reference")
         notes = ["The weights are seeded random numbers."] if model and not model.has_weights else []
         drifts = self._distances(graph.outputs, results, arrays)
-        steps = self._steps(results, arrays, notes, progress) if _has_halves(self._sharded) else None
+        steps = self._steps(results, arrays, notes, progress) if self._sharded.has_halves else None
         matches = all(each.matches for each in (steps.values() if steps else drifts))
         errors = [steps[node] for node in graph.outputs] if steps and matches else drifts
         if matches and not all(drift.matches for drift in drifts):
             notes.append(_DRIFTED)
-        suspects = steps or ({} if matches or _has_halves(self._sharded) else self._watched(arrays, notes, progress))
+        suspects = steps or ({} if matches or self._sharded.has_halves else self._watched(arrays, notes, progress))
         targets = list(dict.fromkeys(step.target for step in self._sharded.steps if step.choice)) or ["llvm"]
         summary: RunReport = {
             "matches": matches,
@@ -159,10 +154,14 @@ class Check:
         reference = evaluate_graph(Graph(self._program.graph.nodes, tuple(nodes)), _Parameters(self._program, given))
         return [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
 
-    def _stored(self, arrays: Mapping[Node, Array]) -> dict[Node, Array]:
-        """What the kernels leave in memory, from a second run."""
-        with self._start(True, silent) as run:
-            results = run({node.name: array for node, array in arrays.items()})
+    def _stored(self, arrays: Mapping[Node, Array], notes: list[str], failure: str) -> dict[Node, Array]:
+        """What the kernels leave in memory, from a second run. If that is refused, nothing, and `failure` is noted."""
+        try:
+            with self._start(True, silent) as run:
+                results = run({node.name: array for node, array in arrays.items()})
+        except AxiscopeError as error:
+            notes.append(f"{failure} {error.message}")
+            return {}
         return dict(zip((step.node for step in watching(self._sharded).outputs), results, strict=True))
 
     def _steps(
@@ -170,10 +169,8 @@ class Check:
     ) -> dict[Node, Distance]:
         """Each stored tensor's distance from what the reference makes of those before it, in program order."""
         progress(0.85, "Comparing each step")
-        try:
-            stored = self._stored(arrays)
-        except AxiscopeError as error:
-            notes.append(f"Only the outputs were compared, and 16-bit rounding alone can move them. {error.message}")
+        stored = self._stored(arrays, notes, "Only the outputs were compared, and 16-bit rounding alone can move them.")
+        if not stored:
             return {}
         graph, distances = self._program.graph, {}
         first_run = dict(zip(graph.outputs, results, strict=True))
@@ -186,10 +183,8 @@ class Check:
 
     def _watched(self, arrays: Mapping[Node, Array], notes: list[str], progress: Progress) -> dict[Node, Distance]:
         progress(0.9, "Looking for the first tensor that differs")
-        try:
-            stored = self._stored(arrays)
-        except AxiscopeError as error:
-            notes.append(f"The first tensor that differs could not be found. {error.message}")
+        stored = self._stored(arrays, notes, "The first tensor that differs could not be found.")
+        if not stored:
             return {}
         distances = self._distances(list(stored), list(stored.values()), arrays)
         if all(each.matches for each in distances):

@@ -132,7 +132,7 @@ class Formulation:
         # Elsewhere it gains little and makes a decoder ten times slower to solve, so only a few ops get it.
         ignored = self._placed[family] if len(self._folding.members) > FEW_FAMILIES else ()
         computed = ((way.result, [pick]) for way, pick in self._loops.get(family, {}).items())
-        earlier += [pair for pair in computed if pair[0] not in ignored and "P" not in pair[0].placement]
+        earlier += [pair for pair in computed if pair[0] not in ignored and not pair[0].is_partial]
         uses: dict[DTensor, list[int]] = {tensor: [] for tensor in self._placed[family]}
         for (needed, reshape), choices in self._needs(readings[-1]).items():
             ways = []

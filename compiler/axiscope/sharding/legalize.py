@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
+from axiscope.ir.types import working_dtype
 from axiscope.ir.verifier import require
 from axiscope.sharding.loops import Choice, choose_loops
 from axiscope.sharding.redistribute import REDUCING, Exchange, exchanges, has_all
@@ -37,6 +38,11 @@ class ShardedProgram:
     def devices(self) -> list[int]:
         """The ids of the devices of all its meshes, in order. Worker n is the nth of them."""
         return sorted({device for mesh in {step.tensor.mesh for step in self.steps} for device in mesh.devices})
+
+    @cached_property
+    def has_halves(self) -> bool:
+        """Whether any tensor is a 16-bit float."""
+        return any(node.type.dtype != working_dtype(node.type.dtype) for node in self.placed)
 
     @cached_property
     def communication(self) -> list[tuple[Step, Exchange]]:
@@ -122,4 +128,4 @@ def verify_sharded(program: ShardedProgram) -> None:
             require(all(map(has_all, held, step.choice.needed)), step.node, "a device lacks part of an operand")
         defined.add(step)
     for step in program.placed.values():
-        require("P" not in step.tensor.placement, step.node, "it is left partial")
+        require(not step.tensor.is_partial, step.node, "it is left partial")

@@ -1,6 +1,6 @@
 """Numbers and names as charts and the command line print them, which is as the page does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 TIME_UNITS = ("ns", "µs", "ms", "s")
@@ -30,6 +30,15 @@ def byte_size(amount: int) -> str:
 def format_decimal(amount: float, unit: str) -> str:
     """In powers of ten, as hardware is sold."""
     return _scaled(amount, 1000, [prefix + unit for prefix in ("", "k", "M", "G", "T", "P", "E")])
+
+
+def format_capacity(amount: float) -> str:
+    """Both ways, since memory is sold in GB and counted in GiB."""
+    return f"{format_bytes(amount)} ({format_decimal(amount, 'B')})"
+
+
+def mesh_name(axes: Iterable[Sequence[object]]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in axes) or "1 device"
 
 
 def format_seconds(seconds: float) -> str:

@@ -5,7 +5,15 @@ from itertools import groupby
 from plotly import graph_objects
 
 from axiscope.documents.plans import Plan, Profile, StepCost
-from axiscope.system.wording import BYTE_UNITS, count, format_bytes, format_decimal, format_share, shorten, unit_for
+from axiscope.system.wording import (
+    BYTE_UNITS,
+    count,
+    format_bytes,
+    format_capacity,
+    format_share,
+    shorten,
+    unit_for,
+)
 from axiscope_web.pictures.charts.figures import (
     GREY,
     OKABE_ITO,
@@ -63,9 +71,7 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
         )
         for curve, colour in zip(shown, OKABE_ITO, strict=False)
     ]
-    traces.append(
-        level(f"capacity, {format_bytes(capacity)} ({format_decimal(capacity, 'B')})", capacity, VERMILLION, "dash")
-    )
+    traces.append(level(f"capacity, {format_capacity(capacity)}", capacity, VERMILLION, "dash"))
 
     lowest = min(weights or peak, *(min(curve["bytes"]) for curve in shown))
     room = 0.12 * ((peak - lowest) or peak or 1)

@@ -11,8 +11,9 @@ from axiscope.system.wording import (
     BYTE_UNITS,
     TIME_UNITS,
     format_bytes,
-    format_decimal,
+    format_capacity,
     format_seconds,
+    mesh_name,
     unit_for,
 )
 from axiscope_web.pictures.charts import figures
@@ -70,7 +71,7 @@ def figure(report: SearchReport) -> Json:
     if shows_limit:
         traces[:0] = _beyond(limit, across, up)
     else:
-        summary += f" The limit of {_limit_name(limit)} is far to the {'left' if limit < peaks[0] else 'right'}."
+        summary += f" The limit of {format_capacity(limit)} is far to the {'left' if limit < peaks[0] else 'right'}."
     return figures.figure(traces, layout, title=TITLE, summary=summary, rows=[])
 
 
@@ -114,7 +115,7 @@ def _beyond(limit: float, across: _Axis, up: _Axis) -> list[graph_objects.Scatte
         graph_objects.Scatter(
             x=[left, left],
             y=[bottom, top],
-            name=f"limit, {_limit_name(limit)}",
+            name=f"limit, {format_capacity(limit)}",
             mode="lines",
             line={"color": VERMILLION, "dash": "dash", "width": 1.5},
             legendrank=2000,
@@ -142,12 +143,4 @@ def _label_best(x: float, y: float, across: _Axis, up: _Axis) -> Json:
 def _describe(point: FoundPlan) -> str:
     memory = f"{format_bytes(point['peak_bytes'])} at peak{'' if point['fits'] else ', over the limit'}"
     sent = f"{format_bytes(point['sent_bytes'])} sent"
-    return hover_text(_mesh_name(point), format_seconds(point["seconds"]), memory, sent)
-
-
-def _mesh_name(point: FoundPlan) -> str:
-    return ", ".join(f"{name}={size}" for name, size in point["mesh"]) or "1 device"
-
-
-def _limit_name(limit: float) -> str:
-    return f"{format_bytes(limit)} ({format_decimal(limit, 'B')})"
+    return hover_text(mesh_name(point["mesh"]), format_seconds(point["seconds"]), memory, sent)

@@ -25,7 +25,7 @@ from axiscope.ir.arithmetic import (
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Expr, Var
 from axiscope.ir.types import TensorType, working_dtype
-from axiscope.kernels.attention import Attention, OnlineSchedule, recognise
+from axiscope.kernels.attention import OnlineSchedule, recognise
 from axiscope.kernels.loop_ir import (
     LANE,
     Assign,
@@ -40,6 +40,7 @@ from axiscope.kernels.loop_ir import (
     Tiles,
     substituted,
 )
+from axiscope.ops.attention import Attention
 
 UNROLLED = 4
 

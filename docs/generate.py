@@ -115,14 +115,14 @@ def documents():
             text = each.get("description", "")
             rows.append((f"`{field}`", kind, (text and text.removesuffix(".") + ".") + default))
         yield table(("Field", "Type", "Meaning"), rows) if rows else f"This is a {type_name(schema)}."
-    fields = [name for name in type(PROFILES["h100"]).model_fields if name != "name"]
+    fields = [name for name in type(PROFILES["h100"]).model_fields if name not in ("name", "base", "checked")]
     rows = (
         (f"`{field}`", *(figure(value) if (value := getattr(each, field)) else "" for each in PROFILES.values()))
         for field in fields
     )
     rows = [(*row[:-1], "This machine's") if row[0] == "`memory_bytes`" else row for row in rows]
     yield "## Hardware profiles"
-    yield "These are nominal figures. `host` stands for one CPU core for each device."
+    yield "The GPUs' constants are [fitted](../guides/hardware.md). `tpu-v5e` is nominal, and so is `host` until it is calibrated."
     yield table(("Field", *(f"`{name}`" for name in PROFILES)), rows)
 
 

@@ -12,6 +12,7 @@ from axiscope.api.request import pairs, parse_request
 from axiscope.examples import inline_example, list_examples
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
+from axiscope.prediction.hardware import PROFILES
 from axiscope.system.storage import replacing
 from axiscope_cli.options import RequestOptions
 
@@ -27,7 +28,8 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
     An example's rules were written for its own mesh axes, so they hold only on those, and only with `example_rules`.
     """
     given = _open_program(options.program)
-    fields: dict[str, Any] = {"hardware": options.hardware, "dtype": options.dtype, "engine": options.engine}
+    hardware = None if options.hardware is None else open_hardware(options.hardware)
+    fields: dict[str, Any] = {"hardware": hardware, "dtype": options.dtype, "engine": options.engine}
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
     old_axes = [name for name, _ in pairs(request.get("mesh"))]
     if options.mesh is not None:
@@ -49,6 +51,14 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
         rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in options.device]
         request["devices"] = pairs(request.get("devices")) + rules
     return request
+
+
+def open_hardware(given: str) -> str | dict[str, Any]:
+    """A profile's name, or the figures in a file."""
+    path = Path(given)
+    if given in PROFILES or not (path.is_file() or path.suffix.lower() == ".json"):
+        return given
+    return read_json(path, given)
 
 
 def _preset(request: dict[str, Any], name: str, keeps_mesh: bool) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from axiscope.documents.plans import Plan, Snapshot
 from axiscope.targets.registry import attached_devices
 from axiscope_cli import tables
 from axiscope_cli.arguments import build_request
+from axiscope_cli.calibrating import calibrate
 from axiscope_cli.drawing import draw
 from axiscope_cli.errors import reporting_errors
 from axiscope_cli.exporting import export
@@ -66,7 +67,7 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # placements and users' arguments are full of square brackets
 )
-for command in (serve, plan, search, export, run, tune, draw, devices):
+for command in (serve, plan, search, export, run, tune, calibrate, draw, devices):
     commands.command()(command)
 commands.command("shard")(write_shards)
 

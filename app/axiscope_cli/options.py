@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from axiscope.prediction.hardware import PROFILES
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, as the REST API gives it.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save it instead of printing it.")]
 Command = Callable[..., None]
@@ -34,7 +36,9 @@ class RequestOptions:
         None
     )
     dim: Annotated[list[str] | None, _option("NAME=N", "The size of a symbolic dimension. Repeat it.")] = None
-    hardware: Annotated[str | None, _option("NAME", "Predict time on host, a100, h100 or tpu-v5e.")] = None
+    hardware: Annotated[str | None, _option("NAME|FILE", f"Predict on {', '.join(PROFILES)} or a profile's JSON.")] = (
+        None
+    )
     dtype: Annotated[str | None, _option("TYPE", "A checkpoint's float type, if not its own.")] = None
     device: Annotated[list[str] | None, _option("PATTERN=TARGET", "Like op:matmul=cuda. Repeat it.")] = None
     engine: Annotated[str | None, _option("NAME", "local, or mpi for a process each.")] = None

@@ -1,5 +1,6 @@
 """Axiscope: plan, explain, compile and run sharded tensor programs."""
 
+from axiscope.api.calibrating import calibrate
 from axiscope.api.planning import Plan, annotate_device_placement, plan, tune
 from axiscope.api.searching import search
 from axiscope.errors import AxiscopeError
@@ -15,6 +16,7 @@ __all__ = [
     "Target",
     "TempOpStrategy",
     "annotate_device_placement",
+    "calibrate",
     "generic_func",
     "op_strategy",
     "plan",

@@ -90,6 +90,8 @@ export function relativeName(name: string, scope: readonly string[]): string {
 
 export const HARDWARE_NAMES = new Map([
   ["h100", "H100"],
+  ["h200", "H200"],
+  ["b200", "B200"],
   ["a100", "A100"],
   ["tpu-v5e", "TPU v5e"],
   ["host", "Host CPU"],

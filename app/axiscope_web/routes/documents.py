@@ -16,21 +16,23 @@ from pydantic import (
 from werkzeug.datastructures import FileStorage
 
 from axiscope import AxiscopeError
-from axiscope.api.request import Request, parse_request
-from axiscope.documents import plans, runs, searches
+from axiscope.api.request import Request, parse_hardware, parse_request
+from axiscope.documents import calibrations, plans, runs, searches
+from axiscope.documents.hardware import Hardware
 from axiscope.documents.parts import Json as Json
 from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.targets.space import Trace as Steps
 from axiscope.targets.space import read_trace
 from axiscope.tuning import DEFAULT_TRIALS, MAX_TRIALS
 
-JobKind = Literal["run", "time", "tune", "search"]
+JobKind = Literal["run", "time", "tune", "search", "calibrate"]
 
 FIELDS_OF_KIND: dict[JobKind, set[str]] = {
     "run": {"inputs", "prompt"},
     "time": {"kernel", "schedule"},
     "tune": {"trials"},
     "search": {"memory_limit", "devices", "time_limit"},
+    "calibrate": {"tables", "hardware", "base", "target"},
 }
 
 
@@ -51,12 +53,18 @@ def _accept_request(document: Any) -> Any:
     return document
 
 
+def _accept_profile(hardware: Any) -> Any:
+    parse_hardware(hardware)
+    return hardware
+
+
+Profile = Annotated[str | Json, PlainValidator(_accept_profile, json_schema_input_type=str | Hardware)]
 RequestDocument = Annotated[Json, PlainValidator(_accept_request, json_schema_input_type=Request)]
 Schedule = Annotated[Steps, PlainValidator(read_trace, json_schema_input_type=str | list[list[str | int]])]
 
 
 # Not validated, since a job that an earlier release stored lacks the newer fields.
-_Report = runs.RunReport | runs.Timings | searches.TuningReport | searches.SearchReport
+_Report = runs.RunReport | runs.Timings | searches.TuningReport | searches.SearchReport | calibrations.CalibrationReport
 JobResult = Annotated[
     Any, GetPydanticSchema(get_pydantic_json_schema=lambda _, handler: handler(TypeAdapter(_Report).core_schema))
 ]
@@ -77,7 +85,7 @@ class ExplainBody(Body):
 
 class JobBody(Body):
     kind: JobKind
-    request: RequestDocument
+    request: RequestDocument | None = Field(default=None, description="Every kind but `calibrate` needs it")
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
     prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
     kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
@@ -94,9 +102,19 @@ class JobBody(Body):
     time_limit: float | None = Field(
         default=None, strict=True, gt=0, le=1e9, description="For kind `search`: seconds to spend"
     )
+    tables: dict[str, str] | None = Field(
+        default=None, description="For kind `calibrate`: CSV text by name. Without it, the server's machine is measured"
+    )
+    hardware: str | None = Field(default=None, description="For kind `calibrate`: fit only the rows of this hardware")
+    base: Profile | None = Field(
+        default=None, description="For kind `calibrate`: gives the figures that are not fitted"
+    )
+    target: str | None = Field(default=None, description="For kind `calibrate`: measure `llvm` or `cuda`")
 
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
+        if (self.kind == "calibrate") == (self.request is not None):
+            raise AxiscopeError('A job of kind "calibrate" takes no `request`, and every other kind needs one.')
         if (self.kind == "time") != (self.kernel is not None):
             raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
         for kind, names in FIELDS_OF_KIND.items():

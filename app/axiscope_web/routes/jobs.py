@@ -27,6 +27,7 @@ def create_job(body: documents.JobBody) -> tuple[documents.Job, dict[str, str]]:
     A `time` measures each implementation of one kernel, or the chosen one beside an edited `schedule`.
     A `tune` searches for faster schedules and stores the winners.
     A `search` finds the fastest sharding that fits in memory.
+    A `calibrate` fits hardware profiles to `tables`, or else measures the server's machine for `host`.
     """
     job = current_service().jobs.submit(body)
     return job, {"Location": url_for(".read_job", job_id=job.id)}

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 import axiscope
 from axiscope.api.comparison import compare_plans
 from axiscope.api.loading import needs_download
-from axiscope.api.request import parse_request
+from axiscope.api.request import parse_hardware, parse_request
 from axiscope.documents.parts import Json
 from axiscope.documents.plans import Plan
 from axiscope.frontends.hub import FetchError
@@ -78,9 +78,15 @@ def is_on_hub(request: Json) -> bool:
 
 
 def _recall(key: str, request: Json) -> Planned:
-    """Once another process has fetched a newer commit of a branch, links pin that one, so it is the one to show."""
+    """Once another process has fetched a newer commit of a branch, links pin that one, so it is the one to show.
+
+    Likewise, `host` changes when the machine is calibrated.
+    """
     make = partial(Planned, request)
-    if (planned := _plans.get(key, make)).pinned == pin_commit(request):
+    planned = _plans.get(key, make)
+    if planned.pinned == pin_commit(request) and planned.plan.hardware == parse_hardware(
+        request.get("hardware", planned.plan.request.hardware)
+    ):
         return planned
     _plans.forget(key)
     return _plans.get(key, make)

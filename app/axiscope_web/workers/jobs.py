@@ -89,6 +89,8 @@ class JobQueue:
         self._worker.close()
 
     def _task(self, job_id: str, body: JobBody) -> Task[Mapping[str, Any]]:
+        if body.request is None:
+            return tasks.Calibrate(body.tables, body.hardware, body.base, body.target)
         if body.kernel is not None:
             return tasks.TimeKernel(body.request, body.kernel, body.schedule)
         if body.kind == "tune":

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 import axiscope
 from axiscope import AxiscopeError
 from axiscope.api.archives import read_arrays, unpacked_bytes, write_arrays
+from axiscope.documents.calibrations import CalibrationReport
 from axiscope.documents.plans import Plan
 from axiscope.documents.runs import RunReport, Timings
 from axiscope.documents.searches import SearchReport, TuningReport
@@ -108,6 +109,19 @@ class Search:
             show(report)
             raise AxiscopeError(report["refusal"])
         return report
+
+
+@dataclass(frozen=True)
+class Calibrate:
+    tables: dict[str, str] | None
+    hardware: str | None
+    base: str | dict[str, Any] | None
+    target: str | None
+
+    def __call__(self, on_progress: OnProgress) -> CalibrationReport:
+        return axiscope.calibrate(
+            self.tables, hardware=self.hardware, base=self.base, target=self.target, progress=on_progress
+        )
 
 
 @dataclass(frozen=True)

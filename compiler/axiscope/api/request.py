@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, field_validator, model_validator
 
 from axiscope.documents.hardware import Hardware
 from axiscope.errors import AxiscopeError, did_you_mean
-from axiscope.prediction.hardware import PROFILES
+from axiscope.prediction.hardware import PROFILES, profile_named, with_base
 from axiscope.sharding.loads import Loader
 from axiscope.targets.registry import registered
 from axiscope.targets.strategies import TempOpStrategy
@@ -78,9 +78,14 @@ class Request(_Document):
     devices: Pairs | None = Field(None, description="`*`, `op:KIND` or a glob, to a target. The last match wins.")
     strategies: dict[str, dict[str, str]] | None = Field(None, description="Op kind, to target key, to implementation.")
 
+    @field_validator("hardware", mode="before")
+    @classmethod
+    def _with_base(cls, hardware: Any) -> Any:
+        return with_base(hardware) if isinstance(hardware, Mapping) else hardware
+
     @property
     def profile(self) -> Hardware:
-        return PROFILES[self.hardware] if isinstance(self.hardware, str) else self.hardware
+        return profile_named(self.hardware) if isinstance(self.hardware, str) else self.hardware
 
     def overrides(self) -> list[TempOpStrategy]:
         given = (self.strategies or {}).items()
@@ -99,8 +104,8 @@ def parse_request(document: Mapping[str, Any]) -> Request:
         request = Request.model_validate(document)
     except ValidationError as error:
         raise AxiscopeError(_describe(error)) from None
-    if isinstance(request.hardware, str) and request.hardware not in PROFILES:
-        raise AxiscopeError(f"There is no hardware profile `{request.hardware}`. There are {', '.join(PROFILES)}.")
+    if isinstance(request.hardware, str):
+        profile_named(request.hardware)
     names = [name for name, _ in pairs(request.mesh)]
     if len(set(names)) < len(names) or not all(names):
         raise AxiscopeError("Every mesh axis needs a name of its own.")
@@ -112,6 +117,11 @@ def parse_request(document: Mapping[str, Any]) -> Request:
         Target(target)
     request.overrides()
     return request
+
+
+def parse_hardware(hardware: str | Hardware | Mapping[str, Any]) -> Hardware:
+    """What a request with this `hardware` predicts on."""
+    return parse_request({"program": {"source": ""}, "hardware": hardware}).profile
 
 
 def _describe(error: ValidationError) -> str:

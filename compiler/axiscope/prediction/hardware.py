@@ -1,22 +1,47 @@
-"""Hardware profiles for predicted time. They hold nominal figures, for dense bfloat16."""
+"""Hardware profiles by name. Each file in `profiles` is what `axiscope calibrate` made of public measurements."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from axiscope.documents.hardware import Hardware
+from axiscope.errors import AxiscopeError
+from axiscope.prediction.host import measured_host
 from axiscope.system.machine import HOST_MEMORY
 
-
-def _profile(name: str, flops: float, memory: float, bandwidth: float, link: float, **more: float) -> Hardware:
-    figures = {"flops": flops, "memory_bytes": memory, "memory_bandwidth": bandwidth, "link_bandwidth": link}
-    return Hardware.model_validate({"name": name, **figures, **more})
-
-
-PROFILES = {
-    profile.name: profile
-    for profile in (
-        _profile("h100", 989e12, 85.5e9, 3.35e12, 450e9, network_bandwidth=50e9, reserve_bytes=2e9),
-        _profile("h200", 989e12, 150.8e9, 4.8e12, 450e9, network_bandwidth=50e9, reserve_bytes=2e9),
-        _profile("b200", 2250e12, 192e9, 8e12, 900e9, network_bandwidth=50e9, reserve_bytes=2e9),
-        _profile("a100", 312e12, 85.9e9, 2.04e12, 300e9, network_bandwidth=25e9, reserve_bytes=2e9),
-        _profile("tpu-v5e", 197e12, 16e9, 0.81e12, 45e9, devices_per_node=256),
-        _profile("host", 100e9, HOST_MEMORY, 20e9, 10e9, kernel_seconds=1e-6),
-    )
+GPUS = ("h100", "h200", "b200", "a100")
+_FOLDER = Path(__file__).with_name("profiles")
+_NOMINAL: list[dict[str, Any]] = [
+    {
+        "name": "tpu-v5e",
+        "flops": 197e12,
+        "memory_bytes": 16e9,
+        "memory_bandwidth": 0.81e12,
+        "link_bandwidth": 45e9,
+        "devices_per_node": 256,
+    },
+    {
+        "name": "host",
+        "flops": 100e9,
+        "memory_bytes": HOST_MEMORY,
+        "memory_bandwidth": 20e9,
+        "link_bandwidth": 10e9,
+        "kernel_seconds": 1e-6,
+    },
+]
+PROFILES = {name: Hardware.model_validate_json((_FOLDER / f"{name}.json").read_bytes()) for name in GPUS} | {
+    figures["name"]: Hardware.model_validate(figures) for figures in _NOMINAL
 }
+
+
+def profile_named(name: str) -> Hardware:
+    """`host` is one nominal core until this machine has been measured."""
+    if name not in PROFILES:
+        raise AxiscopeError(f"There is no hardware profile `{name}`. There are {', '.join(PROFILES)}.")
+    return (measured_host() if name == "host" else None) or PROFILES[name]
+
+
+def with_base(figures: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The figures, and those of their `base` for any that are left out."""
+    base = figures.get("base")
+    return profile_named(base).model_dump(exclude={"name"}) | dict(figures) if isinstance(base, str) else figures

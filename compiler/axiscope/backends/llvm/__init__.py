@@ -24,7 +24,7 @@ from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
 from axiscope.kernels.spaces import cpu_space
 from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled, row_by_row
-from axiscope.system.machine import HOST_MEMORY, available_cores
+from axiscope.system.machine import HOST_MEMORY, available_cores, processor_name
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Trace
 
@@ -71,10 +71,7 @@ def _cpu() -> Cpu:
 
 
 def host_description() -> dict[str, Any]:
-    """Python knows the model's name on no platform, and Linux gives it only for some processors."""
-    description = Path("/proc/cpuinfo")
-    found = re.search(r"^model name\s*: (.+)$", description.read_text(), re.MULTILINE) if description.exists() else None
-    name = found[1].strip() if found else f"{platform.machine()} CPU"
+    name = processor_name()
     return {"name": name, "architecture": platform.machine(), "cores": available_cores(), "memory_bytes": HOST_MEMORY}
 
 

@@ -1,0 +1,38 @@
+"""One measurement, and the work that each kind of row stands for."""
+
+from typing import NamedTuple
+
+from axiscope.documents.hardware import Hardware, TableName
+from axiscope.prediction.kernels import Attention, Matmul, Work, kernel_seconds
+from axiscope.prediction.network import Traffic, traffic_seconds
+
+
+class Measurement(NamedTuple):
+    table: TableName
+    work: Work | Traffic
+    seconds: float
+
+    def predicted(self, hardware: Hardware) -> float:
+        work = self.work
+        return traffic_seconds(work, hardware) if isinstance(work, Traffic) else kernel_seconds(work, hardware)
+
+
+def matmul(itemsize: int, m: int, k: int, n: int) -> Matmul:
+    return Matmul(1, m, n, k, itemsize, itemsize * (m * k + k * n + m * n))
+
+
+def attention_prefill(itemsize: int, batch: int, heads: int, kv_heads: int, head_size: int, seq: int) -> Attention:
+    moved = 2 * itemsize * batch * (heads + kv_heads) * seq * head_size
+    pairs = seq * (seq + 1) // 2
+    return Attention(batch * heads, batch * kv_heads, seq, seq, head_size, head_size, pairs, itemsize, moved)
+
+
+def attention_decode(itemsize: int, batch: int, heads: int, kv_heads: int, head_size: int, context: int) -> Attention:
+    moved = 2 * itemsize * batch * (heads + kv_heads * context) * head_size
+    return Attention(batch * heads, batch * kv_heads, 1, context, head_size, head_size, context, itemsize, moved)
+
+
+def collective(itemsize: int, kind: str, devices: int, elements: int, devices_per_node: int) -> Traffic:
+    """`elements` is the larger of what a device has before and after, as NCCL's tests count it."""
+    sent = (2 if kind == "all_reduce" else 1) * itemsize * elements * (devices - 1) // devices
+    return Traffic(kind, sent, min(devices, devices_per_node), -(-devices // devices_per_node))

@@ -1,0 +1,36 @@
+"""The stored profile of this machine: `calibration/MACHINE.json`. One that cannot be read is passed over."""
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from axiscope.documents.hardware import Hardware
+from axiscope.errors import AxiscopeError
+from axiscope.system.machine import available_cores, processor_name
+from axiscope.system.storage import data_directory, save_whole
+
+FORMAT = 1
+
+
+def host_path() -> Path:
+    """Machines may share a data folder, so each kind has a file of its own."""
+    digest = hashlib.sha256(json.dumps([processor_name(), available_cores()]).encode()).hexdigest()[:24]
+    return data_directory() / "calibration" / f"{digest}.json"
+
+
+def measured_host() -> Hardware | None:
+    """It is read each time, since another process may have measured the machine again."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        record = json.loads(host_path().read_bytes())
+        return Hardware.model_validate(record["profile"]) if record["format"] == FORMAT else None
+    return None
+
+
+def save_host(profile: Hardware, measured_on: str) -> Path:
+    path, record = host_path(), {"format": FORMAT, "measured_on": measured_on, "profile": profile.model_dump()}
+    try:
+        save_whole(path, json.dumps(record, indent=2).encode())
+    except OSError as error:
+        raise AxiscopeError(f"The profile cannot be saved in {path.parent}: {error.strerror}.") from None
+    return path

@@ -122,7 +122,7 @@ def documents():
     )
     rows = [(*row[:-1], "This machine's") if row[0] == "`memory_bytes`" else row for row in rows]
     yield "## Hardware profiles"
-    yield "The GPUs' constants are [fitted](../guides/hardware.md). `tpu-v5e` is nominal, and so is `host` until it is calibrated."
+    yield "The GPUs' constants are [fitted](../guides/hardware.md). `tpu-v5e` and an unmeasured `host` are nominal."
     yield table(("Field", *(f"`{name}`" for name in PROFILES)), rows)
 
 

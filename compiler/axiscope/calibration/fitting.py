@@ -22,8 +22,12 @@ PULL = 0.03  # towards the base, which settles whatever the rows leave open
 
 class Range(NamedTuple):
     low: float
-    usual: float  # where the fit begins if the base has no such figure
+    usual: float
     high: float
+
+    def start(self, given: float | None) -> float:
+        """Where the fit begins. A figure at the bottom of its range, or below it, is one that the base does without."""
+        return min(given, self.high) if given and given > self.low else self.usual
 
 
 class Stage(NamedTuple):
@@ -164,9 +168,7 @@ def _fitted_stage(rows: Sequence[Measurement], hardware: Hardware, constants: di
         trial = hardware.model_copy(update=values)
         return np.log([row.predicted(trial) / row.seconds + 1e-30 for row in rows])
 
-    start = {
-        name: min(max(getattr(hardware, name) or usual, low), high) for name, (low, usual, high) in constants.items()
-    }
+    start = {name: limits.start(getattr(hardware, name)) for name, limits in constants.items()}
     # A constant that no row responds to keeps the base's value.
     at_start = misses(start)
     names = [name for name in start if not np.array_equal(misses(start | {name: start[name] / 4}), at_start)]

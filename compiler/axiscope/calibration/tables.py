@@ -43,7 +43,7 @@ class Tables:
 
 def read_files(paths: Iterable[Path]) -> dict[str, str]:
     """The text of each file, and of each table in a folder."""
-    texts = {}
+    texts: dict[str, str] = {}
     try:
         for path in paths:
             files = sorted(filter(_is_table, path.iterdir())) if path.is_dir() else [path]

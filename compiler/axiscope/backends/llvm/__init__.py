@@ -1,11 +1,9 @@
 """The `llvm` target: our own kernels on this machine's CPU."""
 
 import platform
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 

@@ -37,7 +37,9 @@ def _copy(source: Path, draft: Path) -> list[str]:
     (draft / "uploads").mkdir(parents=True)
     # The store goes first. The uploads of its links were there by then, and are never deleted.
     uploads = [Path("uploads", name) for name in sorted(Database(source).copy_to(draft).linked_uploads())]
-    records = [path.relative_to(source) for path in source.glob("tuning/*/*.json")]
+    records = [
+        path.relative_to(source) for kept in ("tuning/*/*.json", "calibration/*.json") for path in source.glob(kept)
+    ]
     for name in (*uploads, *records):
         if (source / name).is_file():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -46,7 +48,7 @@ def _copy(source: Path, draft: Path) -> list[str]:
 
 
 def main(folder: Path) -> None:
-    """Copy the links, the uploads that they need and the tuning records into a new FOLDER."""
+    """Copy the links, the uploads that they need, the tuning records and the calibrations into a new FOLDER."""
     try:
         damaged = back_up(data_directory(), folder)
     except AxiscopeError as error:

@@ -15,15 +15,18 @@ from axiscope.ir.types import DTYPES, Array, TensorType
 from axiscope.prediction.kernels import Stream
 from axiscope.targets.target import Target
 
-LEAST_RUNS, MOST_RUNS, PROBE_SECONDS = 5, 50, 0.15
+ROUNDS = 2
+LEAST_RUNS, MOST_RUNS, PROBE_SECONDS = 3, 50, 0.1
 
 
 def measure(target: Target, progress: Callable[[float, str], None]) -> list[Measurement]:
-    chosen, rows = list(probes(SIZES[target.kind])), []
-    for number, probe in enumerate(chosen):
-        progress(number / len(chosen), f"Timing {probe.table.replace('_', ' ')}")
-        rows.append(_measure(probe, target))
-    return rows
+    """Other programs can only add time, and they come in bursts, so each probe gives the best of rounds far apart."""
+    chosen = list(probes(SIZES[target.kind]))
+    rows: dict[Probe, list[Measurement]] = {probe: [] for probe in chosen}
+    for number, probe in enumerate(chosen * ROUNDS):
+        progress(number / (len(chosen) * ROUNDS), f"Timing {probe.table.replace('_', ' ')}")
+        rows[probe].append(_measure(probe, target))
+    return [min(rounds, key=lambda row: row.seconds) for rounds in rows.values()]
 
 
 def _measure(probe: Probe, target: Target) -> Measurement:
@@ -41,8 +44,7 @@ def _measure(probe: Probe, target: Target) -> Measurement:
             times.append(sum(event["seconds"] for event in events if event["kind"] == "kernel"))
     flops = sum(node.form.flops for node in graph.nodes if node.form) // probe.links
     work = probe.work or Stream(flops, 2 * inputs["x0"].nbytes)
-    # Other programs can only add time.
-    return Measurement(probe.table, work, statistics.quantiles(times, n=4, method="inclusive")[0] / probe.links)
+    return Measurement(probe.table, work, statistics.median(times) / probe.links)
 
 
 def _values(type: TensorType) -> Array:

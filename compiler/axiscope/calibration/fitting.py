@@ -40,18 +40,13 @@ _WAVES, _RATE = Range(0.01, 1, 30), Range(1e3, 1e12, 1e20)
 # Each stage builds on the constants of those before it.
 STAGES = (
     Stage(
-        ("matmul",),
+        ("matmul", "elementwise"),
         {
             "efficiency": _SHARE,
             "memory_efficiency": _SHARE,
             "overlap": Range(0.05, 0.7, 0.95),
             "launch_seconds": _DELAY,
             "matmul_tail": _WAVES,
-        },
-    ),
-    Stage(
-        ("elementwise",),
-        {
             "elementwise_speed": _SPEED,
             "elementwise_memory_speed": Range(1, 2, 100),
             "cache_bytes": Range(1e4, 1e7, 1e9),

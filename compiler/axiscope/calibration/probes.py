@@ -12,7 +12,7 @@ from axiscope.ir.types import DTYPES, Shape
 from axiscope.prediction.kernels import Work
 
 COLD_BYTES = 128 << 20  # of weights in a chain, which is more than a cache holds
-LEAST_LINKS, MOST_LINKS = 4, 96
+LEAST_LINKS, MOST_LINKS = 4, 256
 
 
 class Sizes(NamedTuple):
@@ -30,7 +30,7 @@ def _sizes(dtype: str, scale: int, most_flops: float) -> Sizes:
     groups = [(batch * scale, *others) for batch, *others in heads]
     return Sizes(
         dtype,
-        [(m, side) for m in rows for side in sides if 2 * m * side**2 <= most_flops],
+        [(1, 32), (16, 32), *((m, side) for m in rows for side in sides if 2 * m * side**2 <= most_flops)],
         [(m * scale, width * scale) for m in (1, 16, 128, 1024, 4096) for width in (384, 2048)],
         [(b, h, kv, size, seq * scale) for b, h, kv, size in groups for seq in (64, 192, 512)],
         [(b, h, kv, size, context * scale) for b, h, kv, size in groups for context in (64, 512, 2048)],

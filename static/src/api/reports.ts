@@ -16,6 +16,8 @@ export type RunOutput = Schemas["Output"];
 export type RunReport = Schemas["RunReport"];
 export type FoundPlan = Schemas["FoundPlan"];
 export type SearchReport = Schemas["SearchReport"];
+export type CalibrationReport = Schemas["CalibrationReport"];
+export type FittedProfile = Schemas["FittedProfile"];
 export type ExportPreview = Schemas["ExportPreview"];
 export type Comparison = Schemas["Comparison"];
 

@@ -53,8 +53,8 @@ export const api = {
   link: (id: string) => getWithRequests<{ request: PlanRequest; view: unknown }>(`/links/${id}`),
 
   /** `fields` are those of the job's kind. */
-  startJob: (kind: JobKind, request: PlanRequest, fields: object) =>
-    post<Job>("/jobs", { kind, request: toWire(request), ...fields }),
+  startJob: (kind: JobKind, request: PlanRequest | undefined, fields: object) =>
+    post<Job>("/jobs", { kind, request: request && toWire(request), ...fields }),
   job: (id: string) => get<Job>(`/jobs/${id}`),
   cancelJob: (id: string) => send(`/jobs/${id}`, { method: "DELETE" }),
   jobChart: <Figure>(id: string, path: string, signal: AbortSignal) => get<Figure>(`/jobs/${id}/${path}`, signal),

@@ -55,7 +55,8 @@ export const answering = <Each extends Followed>(jobs: Each[], subject: string |
 
 interface Order<Context> {
   kind: JobKind;
-  request: PlanRequest;
+  /** A calibration has none. */
+  request?: PlanRequest;
   /** The fields of the job's kind. */
   fields: object;
   subject: string;

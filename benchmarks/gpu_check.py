@@ -6,15 +6,19 @@ A missed speed target is shown, and is no failure.
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 
-from gpu_timing import time_kernels
+from gpu_timing import computed, time_kernels
 
 import axiscope
+from attention_cases import PROBLEMS
 from axiscope.api.request import parse_request
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
@@ -22,7 +26,7 @@ from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
 from axiscope.system.machine import available_cores
 from axiscope.targets.backend import Workload
-from cuda.forms import BACKEND, LARGER_OPS, larger_operands
+from cuda.forms import BACKEND, LARGER_OPS, larger_operands, schedules
 from op_cases import CASES, Case, assert_matches
 from programs import plan, script, single_op
 
@@ -54,6 +58,20 @@ def check_ops(share, shares, small):
             except axiscope.AxiscopeError as error:  # the context may be ruined, so there is no going on
                 raise SystemExit(f"FAILED {case.id} by {name}: {error}") from None
     print(f"ops, share {share + 1} of {shares}: {right} right, {wrong} wrong")
+    return not wrong
+
+
+def check_attention(small):
+    """The online kernels against NumPy, with NaN in the blocks that they must skip."""
+    cases, wrong = list(itertools.product(PROBLEMS, ("float16", "bfloat16", "float32")))[: 1 if small else None], 0
+    for problem in (replace(problem, dtype=dtype) for problem, dtype in cases):
+        name, schedule = next(iter(schedules(problem.form()).items()))
+        try:
+            problem.check(partial(computed, schedule), poisoned=problem.distant_keys())
+        except AssertionError as error:
+            print(f"WRONG attention {problem} by {name}: {' '.join(str(error).split())[:400]}")
+            wrong += 1
+    print(f"attention: {len(cases) - wrong} right, {wrong} wrong")
     return not wrong
 
 
@@ -117,7 +135,9 @@ def main():
     shares = 1 if small else min(max(available_cores() // 2, 1), 6)
     checks = {f"ops {share + 1}": (check_ops, share, shares, small) for share in range(shares)}
     with tempfile.TemporaryDirectory() as os.environ["AXISCOPE_DATA_DIR"]:
-        failed = run_stages(checks | {"plans": (check_plans, small)}, start + CHECKS_END)
+        failed = run_stages(
+            checks | {"plans": (check_plans, small), "attention": (check_attention, small)}, start + CHECKS_END
+        )
         failed += run_stages({"timings": (time_kernels, small, start + ALL_END - 30)}, start + ALL_END)
     verdict = f"Failed: {', '.join(failed)}" if failed else "Every result was right"
     print(f"{verdict}, in {time.monotonic() - start:.0f} s.")

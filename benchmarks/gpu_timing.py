@@ -7,12 +7,18 @@ import contextlib
 import itertools
 import statistics
 import time
+from functools import partial
 
 import numpy as np
 
+from attention_cases import CAUSAL, Problem
 from axiscope import AxiscopeError
 from axiscope.backends.cuda.kernels import GPU
-from axiscope.ir.types import DTYPES
+from axiscope.ir.arithmetic import const, rewrite
+from axiscope.ir.expression import Load
+from axiscope.ir.form import Form
+from axiscope.ir.types import DTYPES, TensorType
+from axiscope.kernels.attention import parts_of, useful_flops
 from axiscope.kernels.gpu_strategy import GpuSchedule, Tile, tiled_by
 from axiscope.runtime.tolerances import TOLERANCES, compare
 from axiscope.targets.backend import Buffer, Call
@@ -30,12 +36,29 @@ OTHER_TILES = {
 }
 
 
+def attention_form(dtype, queries, keys, size, is_causal):
+    """32 query heads on 8 of keys. Its operands are only the queries, the keys and the values."""
+    form = Problem(queries, keys, size, size, dtype, 32, 8, window=CAUSAL if is_causal else None).form()
+    body = rewrite(form.body, {}, lambda old, at: Load(old.dtype, old.operand, at) if at else const(0))  # no offset
+    return Form(form.operands[:3], form.shape, body)
+
+
+def attend(functions, is_causal, *tensors):
+    """PyTorch's quick kernels need a batch axis."""
+    batched = (tensor[None] for tensor in tensors)
+    return functions.scaled_dot_product_attention(*batched, is_causal=is_causal, enable_gqa=True)[0]
+
+
 def problems(torch, n):
     """A title, a form, the same in PyTorch, and the target: a share of cuBLAS's speed, or of a copy's bandwidth."""
     functions, wide = torch.nn.functional, (2 * n, 2 * n)
     for dtype, target in (("float16", 0.6), ("bfloat16", 0.6), ("float32", 0.8)):
         yield f"x @ W {n}³", matmul_form(dtype, n, n, n), torch.matmul, target
         yield f"x @ W.T {n}³", matmul_form(dtype, n, n, n, (1,)), functions.linear, target
+    for dtype, size in (("bfloat16", 128), ("float16", 64), ("float32", 64)):
+        for title, queries, is_causal in (("attention", n, False), ("causal", n, True), ("decoding", 1, False)):
+            theirs = partial(attend, functions, is_causal)
+            yield f"{title}, {n} keys of {size}", attention_form(dtype, queries, n, size, is_causal), theirs, None
     for dtype in ("float32", "float16"):
         norm = op_form("nn.layer_norm", dtype, (4 * n, n), (n,), (n,), axes=(1,), epsilon=1e-5)
         yield "add", op_form("add", dtype, wide, wide), torch.add, 0.8
@@ -60,6 +83,37 @@ def problems(torch, n):
             yield f"x @ W {'×'.join(map(str, sizes))}", matmul_form(dtype, *sizes), torch.matmul, None
 
 
+def prepared(device, schedule, arrays, compiled):
+    """The calls of a schedule on these operands. `compiled` has the sources that the device already knows."""
+    buffers, calls = (
+        [Buffer(TensorType(each.shape, each.dtype.name), device.allocate(each.nbytes)) for each in arrays],
+        [],
+    )
+    for buffer, array in zip(buffers, arrays, strict=True):
+        device.write(buffer.memory, array)
+    for kernel in BACKEND.kernels(schedule):
+        if kernel.source not in compiled:
+            compiled.add(kernel.source)
+            device.compile(kernel)
+        buffers.append(Buffer(kernel.form.result, device.allocate(kernel.form.result.bytes)))
+        calls.append(Call(kernel, buffers[-1], tuple(buffers[:-1])))
+    return calls
+
+
+def result_of(device, calls):
+    buffer = calls[-1].result
+    result = np.empty(buffer.type.shape, DTYPES[buffer.type.dtype])
+    device.read(buffer.memory, result)
+    return result
+
+
+def computed(schedule, arrays):
+    with contextlib.closing(BACKEND.open(0, 1)) as device:
+        calls = prepared(device, schedule, arrays, set())
+        device.region(calls)(False)
+        return result_of(device, calls)
+
+
 class Bench:
     def __init__(self, torch, small):
         self.torch, self.device = torch, BACKEND.open(0, 1)
@@ -80,21 +134,12 @@ class Bench:
         device, dtype = self.device, form.result.dtype
         values = [self.random.standard_normal(type.shape, np.float32) for type in form.operands]
         tensors = [self.torch.from_numpy(array).cuda().to(getattr(self.torch, dtype)) for array in values]
-        buffers, calls = [Buffer(type, device.allocate(type.bytes)) for type in form.operands], []
-        for buffer, array in zip(buffers, values, strict=True):
-            device.write(buffer.memory, array.astype(DTYPES[dtype]))
-        for kernel in BACKEND.kernels(schedule):
-            if kernel.source not in self.compiled:
-                self.compiled.add(kernel.source)
-                device.compile(kernel)
-            buffers.append(Buffer(kernel.form.result, device.allocate(kernel.form.result.bytes)))
-            calls.append(Call(kernel, buffers[-1], tuple(buffers[:-1])))
+        calls = prepared(device, schedule, [array.astype(DTYPES[dtype]) for array in values], self.compiled)
         region, ours, theirs = device.region(calls * self.launches), [], []
         for _ in range(self.rounds):
             ours.append(np.median(np.reshape(region(True), (self.launches, -1)).sum(axis=1)))
             theirs.append(self.theirs(function, *tensors))
-        result = np.empty(form.shape, DTYPES[dtype])
-        device.read(buffers[-1].memory, result)
+        result = result_of(device, calls)
         error, allowed = compare(result, function(*tensors).float().cpu().numpy(), TOLERANCES[dtype])
         return statistics.median(ours), statistics.median(theirs), error <= allowed
 
@@ -123,6 +168,11 @@ def time_kernels(small, deadline):
         ours, theirs, agrees = bench.race(schedule, form, function)
         if schedule.stages:
             share, rate = theirs / ours, f"{form.flops / ours / 1e12:6.1f} TFLOP/s {theirs / ours:5.2f}× cuBLAS"
+        elif parts_of(form):  # masked scores count too
+            share, rate = (
+                theirs / ours,
+                f"{useful_flops(form) / ours / 1e12:6.1f} TFLOP/s {theirs / ours:5.2f}× PyTorch",
+            )
         else:
             moved = sum(type.bytes for type in (form.result, *form.operands)) / ours
             share, rate = moved / bandwidth, f"{moved / 1e9:6.0f} GB/s    {moved / bandwidth:5.2f}× a copy"

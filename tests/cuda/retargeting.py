@@ -34,6 +34,7 @@ declare ptr @llvm.coro.begin(token, ptr)
 declare i8 @llvm.coro.suspend(token, i1)
 declare void @llvm.coro.end(ptr, i1, token)
 declare void @llvm.coro.resume(ptr)
+declare float @exp2f(float)
 
 define bfloat @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
@@ -162,6 +163,8 @@ def _thread_body(lines):
         elif call and call["name"] == "div.full":
             dividend, divisor = _arguments(call["arguments"])
             line = f"  {call['result']} = fdiv {dividend}, {divisor.removeprefix('float ')}"
+        elif call and call["name"] == "ex2.approx.ftz.f32":
+            line = f"  {call['result']} = call float @exp2f({_arguments(call['arguments'])[0]})"
         elif call:
             for number, argument in enumerate([f"i64 {len(sites)}", *_arguments(call["arguments"])]):
                 body.append(f"  store {argument}, ptr {word(number)}, align 8")

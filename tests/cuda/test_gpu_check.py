@@ -22,5 +22,11 @@ def test_its_checks_pass_and_a_wrong_result_does_not(gpu_check, stand_in, monkey
     assert "WRONG add" in capsys.readouterr().out
 
 
+@pytest.mark.long
+def test_its_check_of_attention(gpu_check, stand_in):
+    stand_in()
+    assert gpu_check.check_attention(small=True)
+
+
 def test_a_stage_is_stopped_at_its_deadline(gpu_check):
     assert gpu_check.run_stages({"hangs": (time.sleep, 600)}, time.monotonic()) == ["hangs (out of time)"]

@@ -1,6 +1,5 @@
 """Any legal schedule gives the naive loop nest's numbers, and writes nothing outside its result."""
 
-import ctypes
 import platform
 import random
 import re
@@ -11,8 +10,7 @@ import pytest
 
 from axiscope import AxiscopeError
 from axiscope.backends.llvm import kernels_of
-from axiscope.codegen.emitter import ENTRY
-from axiscope.codegen.host import Library, compile_module, host_cpu
+from axiscope.codegen.host import host_cpu
 from axiscope.ir.types import DTYPES, TensorType
 from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
@@ -22,9 +20,9 @@ from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
 from axiscope.tuning.evolution import Evolution
 from axiscope.tuning.funnel import Funnel
+from kernels.executing import execute
 from programs import plan, script
 
-GUARD = 256
 WINDOW = {"strides": (1, 2), "padding": (1, 1, 1, 0), "dilation": (1, 1)}
 PROBLEMS = [
     ("matmul", [(13, 7), (7, 19)], {}),
@@ -55,23 +53,6 @@ def problem(op, shapes, attributes):
     arrays = [np.random.default_rng(len(shape)).standard_normal(shape, np.float32) for shape in shapes]
     form = form_of(op, tuple(TensorType(shape, "float32") for shape in shapes), attributes)
     return form, arrays, evaluate_op(op, arrays, attributes)
-
-
-def execute(schedule, arrays, cpu):
-    """Each result lies between guards. They are NaN, so reading them spoils the numbers too."""
-    arrays = list(arrays)
-    for kernel in kernels_of(schedule, cpu):
-        shape, dtype = kernel.nest.result
-        memory = np.full(kernel.nest.result.size + 2 * GUARD, np.nan, DTYPES[dtype])
-        result, fault = memory[GUARD:-GUARD].reshape(shape), np.zeros(1, np.int64)
-        addresses = np.array([array.ctypes.data for array in (fault, result, *arrays)])
-        library = Library([compile_module(kernel.module)], [ENTRY])
-        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(library.address(ENTRY))
-        for task in reversed(range(kernel.nest.tasks)):
-            function(addresses.ctypes.data, task, task + 1)
-        assert np.isnan(memory[:GUARD]).all() and np.isnan(memory[-GUARD:]).all()
-        arrays.append(result)
-    return arrays[-1]
 
 
 def sample_schedule(form, choose):

@@ -3,8 +3,8 @@
 from axiscope.codegen import scalars
 from axiscope.codegen.approximations import APPROXIMATIONS
 from axiscope.codegen.builder import Builder, Value, literal, sequence, vector_type
-from axiscope.ir.arithmetic import affine, bounds, flatten, terms_of, within
-from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var
+from axiscope.ir.arithmetic import affine, bounds, cast, flatten, terms_of, within
+from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import TensorType
 from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Statement, Store, Tiles
 
@@ -34,9 +34,12 @@ class Emitter:
                 self.assign(register, self.apply(combiner, vector.dtype, self.value(register), folded))
             case Store(indices, value, lanes):
                 self.store(indices, builder.widen(self.value(value), lanes))
-            case For(variable, body, is_parallel):
+            case For(variable, body, is_parallel, between):
                 ends = ("%begin", "%end") if is_parallel else ("0", str(variable.extent))
                 start, stop = (Value(end, self.counter_type(variable)) for end in ends)
+                if between:
+                    dtype = "int32" if stop.element == "i32" else INDEX
+                    start, stop = (self.value(cast(end, dtype)) for end in between)
                 with builder.loop(start, stop) as counter:
                     self.counters[variable] = counter
                     self.block(body)

@@ -17,6 +17,7 @@ from axiscope.kernels.strategy import Cpu
 
 _lock = threading.RLock()  # a target machine serves one compile at a time
 _library_numbers = itertools.count()
+_COMPILER = ("ir", "ops", "kernels", "codegen")
 
 
 @cache
@@ -58,7 +59,7 @@ def listing(text: str, is_laid_out: bool) -> tuple[str, str]:
 def _compiler_version() -> str:
     """A digest of the code that turns a schedule into LLVM IR, so that no change to it meets an old object."""
     package = Path(__file__).parents[1]
-    sources = (path for folder in ("ir", "kernels", "codegen") for path in sorted((package / folder).glob("*.py")))
+    sources = (path for folder in _COMPILER for path in sorted((package / folder).rglob("*.py")))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

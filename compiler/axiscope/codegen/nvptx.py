@@ -156,6 +156,11 @@ class _NvptxEmitter(Emitter):
             case loop_ir.LoadMatrices(register, buffer, index, transposed):
                 name = f"ldmatrix.sync.aligned.m8n8.x4{'.trans' * transposed}.b16.p3"
                 self.assign(register, self._four(name, "i32", self._pointer(buffer, buffer.type, (index,))))
+            case loop_ir.RoundMatrices(register, elements, dtype):
+                values = list(map(self.value, elements))
+                rounded = (self._to_memory(self.builder.join(values[n : n + 2]), dtype) for n in range(0, 8, 2))
+                words = [self.builder.emit(f"bitcast {pair} to i32", "i32") for pair in rounded]
+                self.assign(register, self.builder.join(words))
             case loop_ir.MultiplyMatrices(total, left, right, dtype):
                 pairs = [*self._lanes(left), *self._lanes(right)]
                 if dtype == "float16":
@@ -250,6 +255,8 @@ class _NvptxEmitter(Emitter):
             left, right = self.builder.aligned(*map(self.value, call.arguments))
             pairs = ([self.builder.lane(side, lane) for side in (left, right)] for lane in range(left.lanes))
             return self.builder.join([self._nvvm("div.full", *pair, returns="float") for pair in pairs])
+        if call.function == "approximate_exp2":
+            return self._nvvm("ex2.approx.ftz.f32", self.value(first), returns="float")
         if call.function == "reinterpret":
             return self.builder.convert("bitcast", self.value(first), scalars.register_type(call.dtype))
         if call.function == "cast" and working_dtype(first.dtype) == "float32" == working_dtype(call.dtype):

@@ -17,7 +17,7 @@ FLOAT_FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 # `add`, `subtract`, `multiply`, `divide`, `remainder`, `floor_divide`, `floor_mod`, `power`, `maximum`, `minimum`,
 # `and`, `or` and `xor` take two arguments; `negative`, `abs` and `not` take one. `select`, `cast` and `checked` have
-# builders of their own below. Kernels also use `multiply_add` and `power_of_two`, which no index form does.
+# builders of their own below. Only kernels use `multiply_add`, `power_of_two` and `approximate_exp2`.
 
 Operand = Expr | int | float
 

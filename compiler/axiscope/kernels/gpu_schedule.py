@@ -15,7 +15,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from axiscope.ir.arithmetic import affine, variable
 from axiscope.ir.cut import ceil_divide
@@ -78,12 +78,12 @@ def factors_of(reduction: Reduce) -> tuple[Expr, ...]:
     return ()
 
 
-def _stored_half(value: Expr) -> Expr | None:
+def stored_half(value: Expr) -> Expr | None:
     """`value` as a 16-bit float, if that loses nothing."""
     match value:
         case Apply(function="cast", dtype="float32", arguments=(inner,)):
-            return _stored_half(inner)
-        case Apply(function="select", arguments=(_, *arms)) if all(_stored_half(arm) is arm for arm in arms):
+            return stored_half(inner)
+        case Apply(function="select", arguments=(_, *arms)) if all(stored_half(arm) is arm for arm in arms):
             return value
         case Load() | Apply(function="cast") | Const(value=0) if working_dtype(value.dtype) != value.dtype:
             return value
@@ -91,7 +91,7 @@ def _stored_half(value: Expr) -> Expr | None:
 
 
 @lru_cache(maxsize=1 << 10)
-def _fetched_lanes(form: Form, value: Expr, axes: tuple[Var, ...], lanes: int) -> int:
+def fetched_lanes(form: Form, value: Expr, axes: tuple[Var, ...], lanes: int) -> int:
     """The widest vector along these fused axes, up to `lanes`, that a load in `value` reads at once."""
     while lanes > 1:
         position = affine([(variable("n", math.prod(axis.extent for axis in axes) // lanes), lanes)])
@@ -106,7 +106,18 @@ def _fetched_lanes(form: Form, value: Expr, axes: tuple[Var, ...], lanes: int) -
 class GpuSchedule(Schedule):
     """A tile keeps its size at the end of an axis, and stores nothing there."""
 
-    STEPS = ("partial", "accumulate", "fuse", "split", "reorder", "bind", "unroll", "vectorize", "stage", "tensorize")
+    STEPS: ClassVar[tuple[str, ...]] = (
+        "partial",
+        "accumulate",
+        "fuse",
+        "split",
+        "reorder",
+        "bind",
+        "unroll",
+        "vectorize",
+        "stage",
+        "tensorize",
+    )
     PADS = True
 
     gpu: Gpu = Gpu()  # noqa: RUF009
@@ -200,7 +211,7 @@ class GpuSchedule(Schedule):
         is_apart = not (factors[0].variables & set(self.parts(column)) or factors[1].variables & set(self.parts(row)))
         require(is_apart, "one factor must not depend on the columns, nor the other on the rows")
         if self.is_tensorized:
-            factors = [half for half in map(_stored_half, factors) if half]
+            factors = [half for half in map(stored_half, factors) if half]
             require(len(factors) == 2 and factors[0].dtype == factors[1].dtype, "tensor cores take 16-bit floats")
         return self._staged(factors[0], row), self._staged(factors[1], column)
 
@@ -209,7 +220,7 @@ class GpuSchedule(Schedule):
         dtype, loads = value.dtype if self.is_tensorized else working_dtype(value.dtype), loads_in(value)
         runs_deep = any(runs_along(self.form, load, part) for load in loads for part in self.parts(summed)[-1:])
         along, width = (summed, self.sweep.step) if runs_deep else (axis, size)
-        lanes = _fetched_lanes(
+        lanes = fetched_lanes(
             self.form, value, self.parts(along), self.gpu.lanes([dtype], math.gcd(along.extent, width))
         )
         transposes = runs_deep and not self.is_tensorized

@@ -9,8 +9,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
-from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, Tile, tensor_cores, tiled, tiled_by
+from axiscope.kernels.gpu_strategy import (
+    IMPLEMENTATIONS,
+    Tile,
+    online,
+    online_tensor_cores,
+    tensor_cores,
+    tiled,
+    tiled_by,
+)
 from axiscope.kernels.loop_ir import GpuNest
+from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.kernels.schedule import require
 from axiscope.kernels.staging import TensorLowering
 from axiscope.targets.backend import Workload
@@ -30,11 +39,27 @@ TENSORIZE = Postprocessor("RewriteTensorize", rewrite_tensorize)
 
 
 def gpu_space(workload: Workload, gpu: Gpu) -> DesignSpace:
+    if online(workload, gpu):
+        return _attention(workload, gpu, tensorized=bool(online_tensor_cores(workload, gpu)))
     if tensor_cores(workload, gpu):
         return _tiles(workload, gpu, own=(16, 32, 64, 128), depths=(32, 64, 128), tensorized=True)
     if tiled(workload, gpu):
         return _tiles(workload, gpu, own=(2, 4, 8, 16), depths=(8, 16, 32), tensorized=False)
     return _rows(workload, gpu)
+
+
+def _attention(workload: Workload, gpu: Gpu, tensorized: bool) -> DesignSpace:
+    """A block is several warps, or teams of threads, and each has queries of its own."""
+
+    def schedule(decisions: Mapping[str, Any]) -> GpuSchedule:
+        workers, own, keys, parts = decisions.values()
+        start = GpuOnlineSchedule(workload.form, (), gpu=gpu)
+        found = (start.partial(parts) if parts > 1 else start).online(workers * own, keys, own)
+        return found.tensorize() if tensorized else found
+
+    workers, own = ((1, 2, 4, 8), (16, 32)) if tensorized else ((2, 4, 8, 16), (1, 2, 4, 8))
+    knobs = {"workers": workers, "own": own, "keys": (16, 32, 64, 128), "parts": (1, 4, 16, 64)}
+    return DesignSpace(knobs, schedule, [VERIFY])
 
 
 def _tiles(

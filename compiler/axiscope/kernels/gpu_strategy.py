@@ -15,9 +15,13 @@ from axiscope.ir.expression import Load, Reduce, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import working_dtype
 from axiscope.kernels.accesses import runs_along
+from axiscope.kernels.attention import parts_of
 from axiscope.kernels.gpu_lowering import IN_FLIGHT, SHORT, ThreadLowering
 from axiscope.kernels.gpu_schedule import FRAGMENT, MAX_LANES, Gpu, GpuSchedule, factors_of
 from axiscope.kernels.loop_ir import GpuNest
+from axiscope.kernels.online.by_threads import ByThreads
+from axiscope.kernels.online.by_warps import ByWarps
+from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.kernels.staging import StagedLowering, TensorLowering
 from axiscope.targets.backend import Workload
 
@@ -25,7 +29,9 @@ THREADS = 256
 ROOMY = 512  # threads of a block that can each hold a part of a row in registers
 BUSY = 1024  # threads that keep one processor's loads in flight
 WORTH_A_BLOCK = 1 << 14  # terms of a reduction
-WORTH_A_PART = 512  # depth of a contraction
+WORTH_A_PART = 512  # depth of a contraction, or keys of attention
+LEAST_SHARED_BYTES = 99 * 1024  # on any GPU that has tensor cores
+ROOMY_REGISTERS = 192  # by a schedule's estimate, which leaves the rest for a mask and a bias
 
 
 class Tile(NamedTuple):
@@ -59,12 +65,27 @@ TILES = (
     Tile(32, 64, 16, 4, 4),
     Tile(16, 32, 32, 2, 2),
 )
+# The arguments of attention's step `online`, in the same order.
+ONLINE_TENSOR_TILES = (
+    (128, 64, 32),
+    (64, 64, 16),
+    (64, 32, 16),
+    (32, 64, 16),
+    (32, 32, 16),
+    (16, 64, 16),
+    (16, 16, 16),
+)
+ONLINE_TILES = ((64, 64, 4), (32, 32, 4), (16, 32, 2), (8, 32, 1), (4, 32, 1), (4, 16, 1))
 
 
 def lowered(schedule: GpuSchedule) -> list[tuple[GpuSchedule, GpuNest]]:
     """The kernels to run in order. Each one's result is one more operand of the next."""
-    kind = TensorLowering if schedule.is_tensorized else StagedLowering if schedule.stages else ThreadLowering
-    kernels = [(schedule, kind(schedule.verified()).run())]
+    if isinstance(schedule, GpuOnlineSchedule):
+        nest = (ByWarps if schedule.is_tensorized else ByThreads)(schedule.verified()).run()
+    else:
+        kind = TensorLowering if schedule.is_tensorized else StagedLowering if schedule.stages else ThreadLowering
+        nest = kind(schedule.verified()).run()
+    kernels = [(schedule, nest)]
     if schedule.finish:
         rest = Workload(schedule.finish)
         kernels += lowered(team(rest, schedule.gpu) or coalesced(rest, schedule.gpu))
@@ -272,7 +293,40 @@ def tensor_cores(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
     return _best_tile(workload.form, gpu, TENSOR_TILES, tensorized=True) if gpu.has_tensor_cores and is_half else None
 
 
+def _best_online(form: Form, gpu: Gpu, tiles: Sequence[tuple[int, int, int]], tensorized: bool) -> GpuSchedule | None:
+    """The largest tile that the queries fill. It needs the fewest blocks across the columns, which repeat scores."""
+    if not (parts := parts_of(form)):
+        return None
+    found, most = [], max(_power_of_two(parts.row.extent), tiles[-1][0])
+    modest = gpu._replace(
+        max_shared_bytes=min(gpu.max_shared_bytes, LEAST_SHARED_BYTES),
+        max_registers=min(gpu.max_registers, ROOMY_REGISTERS),
+    )
+    for tile in (tile for tile in tiles if tile[0] <= most):
+        with contextlib.suppress(AxiscopeError):
+            schedule = GpuOnlineSchedule(form, (), gpu=modest).online(*tile)
+            found.append((schedule.tensorize() if tensorized else schedule).verified())
+    if not found:
+        return None
+    best, start = min(found, key=lambda schedule: schedule.grid[-1]), GpuOnlineSchedule(form, (), gpu=gpu)
+    count = min(THREADS * gpu.processors // (best.tasks * best.threads), parts.key.extent // WORTH_A_PART)
+    with contextlib.suppress(AxiscopeError):
+        return start.partial(count).replay(best.trace).verified()
+    return start.replay(best.trace)
+
+
+def online(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
+    """Attention, with its scores in registers and shared memory."""
+    return _best_online(workload.form, gpu, ONLINE_TILES, tensorized=False)
+
+
+def online_tensor_cores(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
+    """The same for 16-bit floats, on tensor cores."""
+    return _best_online(workload.form, gpu, ONLINE_TENSOR_TILES, tensorized=True)
+
+
 # Best first.
 IMPLEMENTATIONS: dict[str, Callable[[Workload, Gpu], GpuSchedule | None]] = {
-    implementation.__name__: implementation for implementation in (tensor_cores, tiled, team, coalesced, naive)
+    implementation.__name__: implementation
+    for implementation in (online_tensor_cores, online, tensor_cores, tiled, team, coalesced, naive)
 }

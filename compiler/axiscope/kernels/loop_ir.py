@@ -5,7 +5,7 @@ A value is a vector if it depends on a `lane` variable or a wide register. Scala
 On a GPU every thread runs the whole body of a `GpuNest`, with registers of its own. An emitter always meets `Assign`,
 `Store`, `For` (never parallel), `If`, `Barrier`, `SharedStore` and `SharedLoad`. The rest appears only if the `Gpu`
 has the feature: lanes, `Fold` and `Part` with vectors, `Combine` with shuffles, and `Copy`, `Commit`, `Await`,
-`LoadMatrices` and `MultiplyMatrices` with tensor cores. `Tiles` and `Prefetch` are for CPUs.
+`LoadMatrices`, `RoundMatrices` and `MultiplyMatrices` with tensor cores. `Tiles` and `Prefetch` are for CPUs.
 """
 
 from collections.abc import Mapping
@@ -87,6 +87,8 @@ class For:
     variable: Var
     body: "Block"
     is_parallel: bool = False  # the caller says which iterations to run
+    # Where it starts and stops within the variable's range, in int32. All threads of a block must agree.
+    between: tuple[Expr, Expr] | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,15 @@ class LoadMatrices:
 
 
 @dataclass(frozen=True)
+class RoundMatrices:
+    """Round a thread's eight elements of a left factor to `dtype`, and put two in each int32 lane, the first low."""
+
+    register: Register
+    elements: tuple[Expr, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
 class MultiplyMatrices:
     """A warp adds the product of a 16×16 and a 16×8 matrix of `dtype` to `total`, laid out as for `mma.m16n8k16`."""
 
@@ -196,6 +207,7 @@ Statement: TypeAlias = (
     | Commit
     | Await
     | LoadMatrices
+    | RoundMatrices
     | MultiplyMatrices
 )
 Block: TypeAlias = tuple[Statement, ...]

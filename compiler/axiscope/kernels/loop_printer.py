@@ -28,8 +28,9 @@ def _lines(block: Block, indent: str) -> Iterator[str]:
                 yield f"{indent}{register.name} = {combiner}({register.name}, *{vector.name})"
             case loop_ir.Store(indices, value):
                 yield f"{indent}out[{', '.join(map(_text, indices))}] = {_text(value)}"
-            case loop_ir.For(variable, body, is_parallel):
-                yield f"{indent}{'parallel ' if is_parallel else ''}for {variable.name} in range({variable.extent}):"
+            case loop_ir.For(variable, body, is_parallel, between):
+                ends = ", ".join(map(_text, between)) if between else variable.extent
+                yield f"{indent}{'parallel ' if is_parallel else ''}for {variable.name} in range({ends}):"
                 yield from _lines(body, indent + "  ")
             case loop_ir.Tiles(variable, index, body, last):
                 yield f"{indent}{variable.name} = {_text(index)}"
@@ -43,6 +44,8 @@ def _lines(block: Block, indent: str) -> Iterator[str]:
                 yield from _lines(body, indent + "  ")
             case loop_ir.SharedStore(buffer, index, value):
                 yield f"{indent}{buffer.name}[{_text(index)}] = {_text(value)}"
+            case loop_ir.RoundMatrices(register, elements, dtype):
+                yield f"{indent}{register.name} = {dtype}({', '.join(map(_text, elements))})"
             case _:
                 fields = (_text(field) if isinstance(field, Expr) else field for field in vars(statement).values())
                 arguments = (field.name if isinstance(field, Shared) else str(field) for field in fields)

@@ -4,7 +4,10 @@ import inspect
 from typing import Any, TypeVar
 
 from axiscope.errors import AxiscopeError
-from axiscope.kernels.attention import OnlineSchedule
+from axiscope.ir.form import Form
+from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
+from axiscope.kernels.online.cpu_schedule import OnlineSchedule
+from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.kernels.schedule import Schedule, require
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import Trace, trace_text
@@ -36,5 +39,10 @@ def _check_arguments(step: Any, arguments: list[str | int]) -> None:
 
 
 def replay_on_cpu(workload: Workload, trace: Trace) -> Schedule:
-    is_online = trace and trace[0][0] == "online"
+    is_online = trace and trace[0][0] in OnlineSchedule.STEPS
     return replayed(OnlineSchedule(workload.form, ()) if is_online else Schedule.naive(workload.form), trace)
+
+
+def replay_on_gpu(form: Form, gpu: Gpu, trace: Trace) -> GpuSchedule:
+    is_online = any(step[0] == "online" for step in trace)
+    return replayed(GpuOnlineSchedule(form, (), gpu=gpu) if is_online else GpuSchedule.of(form, gpu), trace)

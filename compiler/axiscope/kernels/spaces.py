@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from axiscope.kernels.attention import OnlineSchedule, recognise
+from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.kernels.schedule import Schedule, require
-from axiscope.kernels.strategy import Cpu, Tiling, products, row_by_row, tiled
+from axiscope.kernels.strategy import Cpu, Tiling, online_attention, products, row_by_row, tiled
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import DesignSpace, Postprocessor
 
@@ -14,14 +14,18 @@ _TILES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
 
 def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
     form, checks = workload.form, [Postprocessor("VerifyRegisters", lambda schedule: _verify_registers(schedule, cpu))]
-    if attention := recognise(form):
-        lanes = cpu.lanes(attention.total.dtype)
-        sizes: dict[str, Sequence[int]] = {
+    sizes: dict[str, Sequence[int]]
+    if default := online_attention(form, cpu):
+        lanes, start = cpu.lanes(default.parts.dtype), OnlineSchedule(form, ())
+        if default.lanes:
+            sizes = {"queries": (1, 2, 3, 4, 6, 8), "keys": (16, 32, 64, 128, 256), "tile": (1, 2, 3, 4, 6, 8)}
+            return DesignSpace(sizes, lambda decisions: start.online_rows(**decisions, lanes=lanes), checks)
+        sizes = {
             "queries": (lanes, 2 * lanes, 3 * lanes, 4 * lanes),
             "keys": (32, 64, 128, 256, 512),
             "tile": range(2, 15),
         }
-        return DesignSpace(sizes, lambda decisions: OnlineSchedule(form, ()).online(**decisions), checks)
+        return DesignSpace(sizes, lambda decisions: start.online(**decisions), checks)
     if found := list(products(workload)):
         # Only tiles that can keep the multipliers busy, in order of their shape.
         shapes = [(rows, vectors) for vectors in (1, 2, 3, 4, 6, 8) for rows in range(14, 0, -1)]
@@ -49,7 +53,7 @@ def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
 def _verify_registers(schedule: Schedule, cpu: Cpu) -> Schedule:
     """A tile needs a register for each of its vectors, for a line of them to multiply by, and for one more."""
     if isinstance(schedule, OnlineSchedule):
-        counts = [schedule.sizes[2], schedule.sizes[0] // cpu.lanes(schedule.form.reductions[-1].dtype)]
+        counts = [schedule.vectors, schedule.queries // (1 if schedule.lanes else cpu.lanes(schedule.parts.dtype))]
     else:
         counts = [loop.iterations for loop in schedule.verified().tile if loop.kind == "unrolled"]
     rows, vectors = (1, 1, *counts)[-2:]

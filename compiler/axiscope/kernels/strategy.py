@@ -9,7 +9,8 @@ from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Load, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES
-from axiscope.kernels.attention import OnlineSchedule, recognise
+from axiscope.kernels.attention import parts_of
+from axiscope.kernels.online.cpu_schedule import OnlineSchedule, is_narrow
 from axiscope.kernels.schedule import MAX_UNROLLED, Schedule
 from axiscope.targets.backend import Workload
 
@@ -20,6 +21,8 @@ IN_FLIGHT = 8  # independent sums that keep the multipliers busy
 ENOUGH_TASKS = 64
 VECTORS_PER_TASK = 256
 KEYS_PER_BLOCK = 256
+KEYS_PER_MASKED_BLOCK = 64  # a block that a mask crosses is computed whole
+QUERIES_BY_ROWS = 4
 
 
 class Cpu(NamedTuple):
@@ -64,12 +67,16 @@ def default_schedule(form: Form, cpu: Cpu) -> Schedule:
     return register_tiled(Workload(form), cpu) or row_by_row(form, cpu) or Schedule.naive(form)
 
 
-def online_attention(form: Form, cpu: Cpu) -> Schedule | None:
-    attention = recognise(form)
-    if attention is None:
+def online_attention(form: Form, cpu: Cpu) -> OnlineSchedule | None:
+    if not (parts := parts_of(form)):
         return None
-    queries = cpu.lanes(attention.total.dtype) * cpu.vector_registers // 8
-    return OnlineSchedule(form, ()).online(queries, KEYS_PER_BLOCK, 6)
+    start, lanes = OnlineSchedule(form, ()), cpu.lanes(parts.dtype)
+    has_few_rows = parts.row.extent <= lanes // 2 and is_contiguous(form, loads_in(parts.value), parts.column)
+    if is_narrow(parts) and not has_few_rows:
+        keys = KEYS_PER_MASKED_BLOCK if parts.margins else KEYS_PER_BLOCK
+        return start.online(lanes * cpu.vector_registers // 8, keys, 6)
+    queries = ceil_divide(parts.row.extent, ceil_divide(parts.row.extent, QUERIES_BY_ROWS))
+    return start.online_rows(queries, KEYS_PER_MASKED_BLOCK, min(cpu.vector_registers // 2 // queries, 8), lanes)
 
 
 def products(workload: Workload) -> Iterator[Product]:

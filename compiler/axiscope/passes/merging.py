@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from axiscope.ir.expression import Apply, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import FLOATS
-from axiscope.kernels.attention import recognise
+from axiscope.ops.attention import attention_of
 from axiscope.passes.fusion import Group, fuse, fused_form
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.targets.target import Target
@@ -43,7 +43,7 @@ def _reduces(group: Group) -> bool:
 
 
 def _is_attention(form: Form) -> bool:
-    attention = recognise(form)
+    attention = attention_of(form)
     return not form.result.size or bool(attention and attention.row.extent >= LEAST_QUERIES)
 
 

@@ -13,7 +13,8 @@ from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Const, checks_in
 from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
-from axiscope.kernels.attention import OnlineSchedule, recognise, useful_flops
+from axiscope.kernels.attention import parts_of, useful_flops
+from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.passes.fusion import Group
 from axiscope.runtime.assembly import launches
 from axiscope.runtime.communicator import Communicator
@@ -74,7 +75,8 @@ def refuse_if_too_large(target: Target, workload: Workload) -> None:
 def refuse_if_too_slow(workload: Workload, schedule: Any) -> None:
     """Any other schedule of attention computes each score again for every column of the result."""
     form = workload.form
-    if recognise(form) and not isinstance(schedule, OnlineSchedule) and form.flops > MOST_HOST_FLOPS:
+    is_online = any(step[0] in OnlineSchedule.STEPS for step in getattr(schedule, "trace", ()))
+    if parts_of(form) and not is_online and form.flops > MOST_HOST_FLOPS:
         raise AxiscopeError("It would take minutes at this size.")
 
 

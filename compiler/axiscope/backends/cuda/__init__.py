@@ -14,7 +14,7 @@ from axiscope.kernels.gpu_schedule import GpuSchedule
 from axiscope.kernels.gpu_spaces import gpu_space
 from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS
 from axiscope.kernels.loop_printer import nest_text
-from axiscope.kernels.replaying import replayed
+from axiscope.kernels.replaying import replay_on_gpu
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Trace
 
@@ -52,7 +52,7 @@ class CudaBackend(Backend):
         return kernels_of(schedule)
 
     def replay(self, workload: Workload, trace: Trace) -> GpuSchedule:
-        return replayed(GpuSchedule.of(workload.form, GPU), trace)
+        return replay_on_gpu(workload.form, GPU, trace)
 
     def design_space(self, workload: Workload) -> DesignSpace:
         return gpu_space(workload, GPU)

@@ -12,11 +12,12 @@ from axiscope.ir.arithmetic import within
 from axiscope.ir.conditions import TRUE
 from axiscope.ir.digests import form_digest
 from axiscope.ir.expression import loads_in
-from axiscope.kernels.attention import OnlineSchedule
 from axiscope.kernels.loop_ir import LoopNest
 from axiscope.kernels.loop_printer import nest_text
 from axiscope.kernels.lowering import lower
-from axiscope.kernels.online import lower_online
+from axiscope.kernels.online.by_lanes import ByLanes
+from axiscope.kernels.online.by_rows import ByRows
+from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.kernels.packing import extract_packs
 from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
@@ -36,9 +37,9 @@ class LlvmKernel(Kernel):
 
     @cached_property
     def nest(self) -> LoopNest:
-        return (
-            lower_online(self.schedule) if isinstance(self.schedule, OnlineSchedule) else lower(self.schedule, self.cpu)
-        )
+        if isinstance(self.schedule, OnlineSchedule):
+            return (ByRows if self.schedule.lanes else ByLanes).lower(self.schedule)
+        return lower(self.schedule, self.cpu)
 
     @property
     def is_laid_out(self) -> bool:

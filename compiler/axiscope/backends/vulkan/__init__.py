@@ -16,7 +16,8 @@ from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
 from axiscope.kernels.gpu_spaces import gpu_space
 from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, lowered, naive
 from axiscope.kernels.loop_printer import nest_text
-from axiscope.kernels.replaying import replayed
+from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
+from axiscope.kernels.replaying import replay_on_gpu
 from axiscope.kernels.schedule import require
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Postprocessor, Trace
@@ -46,6 +47,7 @@ class Joined(NamedTuple):
 
 def _is_too_long(schedule: GpuSchedule) -> bool:
     is_long = schedule.count("serial") * (_terms(schedule.form) + 1) > SURE_TO_FIT
+    is_long |= isinstance(schedule, GpuOnlineSchedule)  # whose loop over the keys cannot be unrolled
     return is_long and any(within_limit(nest.body) is None for _, nest in lowered(schedule))
 
 
@@ -88,7 +90,9 @@ class VulkanBackend(Backend):
 
     def __init__(self) -> None:
         self.implementations = {
-            name: partial(_fitting, function) for name, function in IMPLEMENTATIONS.items() if name != "tensor_cores"
+            name: partial(_fitting, function)
+            for name, function in IMPLEMENTATIONS.items()
+            if "tensor_cores" not in name
         }
 
     def limits(self) -> Mapping[str, int]:
@@ -109,7 +113,7 @@ class VulkanBackend(Backend):
         return [emit_shader(*pair) for part in (*schedule.joins, schedule.main) for pair in lowered(part)]
 
     def replay(self, workload: Workload, trace: Trace) -> Joined | None:
-        return _fitting(lambda work, gpu: _verify_loops(replayed(GpuSchedule.of(work.form, gpu), trace)), workload)
+        return _fitting(lambda work, gpu: _verify_loops(replay_on_gpu(work.form, gpu, trace)), workload)
 
     def design_space(self, workload: Workload) -> DesignSpace:
         space = gpu_space(workload._replace(form=joined(workload.form)[-1]), GPU)

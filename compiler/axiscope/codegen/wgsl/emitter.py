@@ -7,7 +7,7 @@ from axiscope.codegen.wgsl.memory import Storage
 from axiscope.codegen.wgsl.unrolling import within_limit
 from axiscope.codegen.wgsl.values import Writer, lane_name, lanes_of
 from axiscope.errors import AxiscopeError
-from axiscope.ir.arithmetic import call, flatten
+from axiscope.ir.arithmetic import call, const, flatten
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Const, Expr
 from axiscope.kernels.accesses import is_whole_vector
@@ -120,10 +120,10 @@ class _Emitter(Writer):
                     self.line(f"{buffer.name}[{self.index(index, lane)}] = {self.held(value, lane)};")
             case Barrier():
                 self.line("workgroupBarrier();")
-            case For(variable, body):
-                counter = self.name("n")
-                start = scalars.literal(0, scalars.type_of(variable))
-                with self.scope(f"for (var {counter} = {start}; {counter} < {variable.extent}; {counter}++)"):
+            case For(variable, body, between=between):
+                counter, ends = self.name("n"), between or (const(0), const(variable.extent))
+                start, stop = (self.value(end, type=scalars.type_of(variable)) for end in ends)
+                with self.scope(f"for (var {counter} = {start}; {counter} < {stop}; {counter}++)"):
                     self.known[variable, 0] = counter
                     self.block(body)
             case Tiles(variable, index, body):

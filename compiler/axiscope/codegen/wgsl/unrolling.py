@@ -43,7 +43,7 @@ def _unrolled(block: Block, most: int) -> Block:
             statements.append(each)
             continue
         index, body, copies = each.variable, _unrolled(each.body, most), most // max(_steps(each.body), 1)
-        if copies < 2:
+        if copies < 2 or each.between:
             statements.append(replace(each, body=body))
             continue
         count = index.extent // copies if index.extent >= 2 * copies else 0

@@ -1,0 +1,6 @@
+"""Attention as one kernel with an online softmax, so that its scores never reach memory.
+
+For each block of keys a task computes the scores of its queries, raises their running maxima, shrinks what it has
+summed so far to match, and adds the block's weighted values. `running` and `skipping` serve all four lowerings:
+`by_lanes` and `by_rows` on a CPU, and `by_threads` and `by_warps` on a GPU.
+"""

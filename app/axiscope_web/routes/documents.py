@@ -11,6 +11,8 @@ from pydantic import (
     PlainValidator,
     RootModel,
     TypeAdapter,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 from werkzeug.datastructures import FileStorage
@@ -85,7 +87,9 @@ class ExplainBody(Body):
 
 class JobBody(Body):
     kind: JobKind
-    request: RequestDocument | None = Field(default=None, description="Every kind but `calibrate` needs it")
+    request: RequestDocument | None = Field(
+        default=None, validate_default=True, description="Every kind but `calibrate` needs it"
+    )
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
     prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
     kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
@@ -111,10 +115,15 @@ class JobBody(Body):
     )
     target: str | None = Field(default=None, description="For kind `calibrate`: measure `llvm` or `cuda`")
 
+    @field_validator("request")
+    @classmethod
+    def _is_needed(cls, request: Json | None, others: ValidationInfo) -> Json | None:
+        if (others.data.get("kind") == "calibrate") == (request is not None):
+            raise ValueError('A job of kind "calibrate" takes no `request`, and every other kind needs one')
+        return request
+
     @model_validator(mode="after")
     def _fits_kind(self) -> Self:
-        if (self.kind == "calibrate") == (self.request is not None):
-            raise AxiscopeError('A job of kind "calibrate" takes no `request`, and every other kind needs one.')
         if (self.kind == "time") != (self.kernel is not None):
             raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
         for kind, names in FIELDS_OF_KIND.items():

@@ -38,7 +38,7 @@ FIXED_LIMITS = {
     "Axes of a mesh": "axiscope.ir.mesh.MAX_MESH_RANK",
     "Rules in a request": "axiscope.api.request.MAX_RULES",
     "Pieces of one axis that are listed for a device": "axiscope.ir.cut.MAX_RANGES",
-    "Pieces of one axis in an exchange, times its devices": "axiscope.sharding.volume.MAX_CELLS",
+    "Pieces into which the mesh cuts one axis": "axiscope.sharding.volume.MAX_RUNS",
     "Characters of a script": "axiscope.frontends.script.source.MAX_CHARACTERS",
     "Terms of a script, with its calls written out": "axiscope.frontends.script.source.MAX_EXPANSION",
     "Nesting of a script's calls": "axiscope.frontends.script.relax.MAX_CALL_DEPTH",

@@ -30,7 +30,7 @@ SOURCE = script("y = R.exp(x)\nreturn y", x=("n", 4))
         (MLP | {"mesh": {"tp": 0}}, "`mesh` maps axis names"),
         (MLP | {"mesh": {"tp": True}}, "`mesh` maps axis names"),
         (MLP | {"mesh": [["tp", 2], ["tp", 2]]}, "a name of its own"),
-        (MLP | {"mesh": {"tp": 10**9}}, "at most 4096 devices"),
+        (MLP | {"mesh": {"tp": 10**9}}, "at most 65,536 devices"),
         (MLP | {"shard": {"x": 1}}, "`shard` maps names"),
         (MLP | {"dims": {"token": 4}}, "no dimension `token`"),
         (MLP | {"hardware": "h200"}, "no hardware profile `h200`"),

@@ -109,7 +109,7 @@ def test_a_run_too_large_for_the_machine_is_refused():
 
 def test_the_arena_reuses_memory():
     planned = plan(script("x = R.nn.softmax(x)\n" * 20 + "return x", x=(16, 16)), 1)
-    executable = make_executable(planned.program, planned.partition.program)
+    executable = make_executable(planned.program, planned.prediction.fused)
     offsets, size = plan_arena(executable.instructions, ())
     assert (len(offsets), size) == (20, 2 * 16 * 16 * 4)
 

@@ -6,7 +6,7 @@ import pytest
 
 import axiscope
 from axiscope.ir.placement import Placement
-from axiscope.prediction.cost import device_costs, predicted_seconds
+from axiscope.prediction.cost import Prediction
 from programs import script
 
 # No floor under a kernel's time, so that every choice shows, and links at which splitting is a close call.
@@ -64,7 +64,8 @@ def every_plan(request):
     for chosen in itertools.product(*options):
         rules = [(node.name, Placement(entries)) for node, entries in zip(nodes, chosen, strict=True)]
         program = planned.partitioner.partition(rules).program
-        yield predicted_seconds(program, planned.hardware), max(cost.peak_bytes for cost in device_costs(program))
+        prediction = Prediction(program, {}, planned.hardware)
+        yield prediction.seconds, prediction.peak_bytes
 
 
 @pytest.mark.parametrize("hardware", [SLOW_LINKS, FAST_LINKS, NEAR_LINKS], ids=["slow", "fast", "near"])

@@ -27,7 +27,12 @@ class Builder:
     def __init__(
         self, program: Program, sharded: ShardedProgram, request: Request, wishes: Wishes, threads: int | None
     ) -> None:
-        self._question, shards = question_digest([pairs(request.mesh), pairs(request.shard)]), request.program.shards
+        layout = (
+            sorted(request.parallel.model_dump(exclude_defaults=True).items())
+            if request.parallel
+            else pairs(request.mesh)
+        )
+        self._question, shards = question_digest([layout, pairs(request.shard)]), request.program.shards
         folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
         self._build = Build(program, widen(sharded), request.loader, folder, threads)
         self._request, self._wishes = request, wishes
@@ -44,7 +49,7 @@ class Builder:
 
     def executable(self) -> Executable:
         with self.strategies():
-            return make_executable(self._build.program, self._build.sharded)
+            return make_executable(self._build.program, self._build.fused)
 
     def start(self, watch: bool = False, progress: Progress = silent) -> Run:
         run = self._start(watch, progress)

@@ -4,24 +4,17 @@ from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from axiscope.api.figures import device_costs, kind_of, totals_of
 from axiscope.api.request import pairs
 from axiscope.documents import plans as documents
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Diagnostic, Node
 from axiscope.ir.layers import family_of, layer_of
-from axiscope.ir.types import Array
-from axiscope.prediction.cost import (
-    StepCost,
-    busiest_sent_bytes,
-    device_costs,
-    exchange_seconds,
-    memory_curves,
-    predicted_seconds,
-    step_cost,
-    unpriced_ops,
-)
+from axiscope.prediction.cost import Prediction, unpriced_ops
 from axiscope.prediction.repetition import find_repetition
+from axiscope.prediction.sources import sources_of, trust_of
+from axiscope.prediction.work import exchange_seconds
 from axiscope.sharding.annotations import matching
 from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
 from axiscope.sharding.legalize import Step
@@ -42,10 +35,6 @@ SHOWN_DEVICES = 64
 SHOWN_RANGES = 64
 
 
-def _kind(exchange: Exchange) -> str:
-    return "transfer" if exchange.kind == "copy" else exchange.kind
-
-
 @lru_cache(maxsize=1 << 12)
 def _is_uneven(tensor: DTensor) -> bool:
     return bool(held_bytes(tensor).min() < fullest(tensor)[0])
@@ -57,7 +46,7 @@ def _partial(tensor: DTensor) -> str | None:
 
 
 def _shards(tensor: DTensor) -> list[documents.Shard]:
-    shown = list(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))[:SHOWN_DEVICES]
+    shown = zip(tensor.mesh.devices, tensor.mesh.coordinates(SHOWN_DEVICES), strict=False)
     held = [(device, coordinates, tensor.ranges(coordinates)) for device, coordinates in shown]
     return [
         {
@@ -79,6 +68,7 @@ class Describer:
         self._assignment, self._sharded, self._loader = plan.assignment, plan.sharded, plan.request.loader
         self._program, self._reasons, self._hardware = plan.program, Reasons(plan.partition), plan.hardware
         self._device_rules = pairs(plan.request.devices)
+        self._prediction, self._expansion, self._parallel = plan.prediction, plan.expansion, plan.request.parallel
 
     @cached_property
     def _groups(self) -> list[AxisGroup]:
@@ -93,7 +83,11 @@ class Describer:
     def _suggestions(self) -> list[Suggestion]:
         @cache
         def seconds(partition: Partition) -> float:
-            return predicted_seconds(insert_copies(partition.program, self._assignment), self._hardware)
+            if partition is self._partition:
+                return self._prediction.seconds
+            return Prediction(
+                insert_copies(partition.program, self._assignment), self._program.stored, self._hardware
+            ).seconds
 
         return suggest(self._partitioner, self._rules, self._partition, seconds)
 
@@ -102,7 +96,10 @@ class Describer:
         tensors = {node.name: self._tensor(node) for node in graph.nodes}
         moves = [self._exchange(*pair) for pair in sharded.communication]
         collectives = [move for move in moves if move["kind"] != "transfer"]
-        costs, repetition, unpriced = device_costs(sharded), find_repetition(sharded), unpriced_ops(graph)
+        prediction, per_node, meshes = self._prediction, self._hardware.devices_per_node, self._partitioner.meshes
+        repetition, unpriced = find_repetition(prediction), unpriced_ops(graph)
+        tokens = graph.with_role("input")[0].type.size if model else None
+        totals, expansion = totals_of(prediction, repetition.flops, tokens), self._expansion
         device_rules: list[documents.MatchedDeviceRule] = [
             {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
             for pattern, target in self._device_rules
@@ -127,37 +124,33 @@ class Describer:
                     "axes": [{"name": name, "size": size} for name, size in zip(mesh.names, mesh.shape, strict=True)],
                     "devices": list(mesh.devices),
                 }
-                for number, mesh in enumerate(self._partitioner.meshes)
+                for number, mesh in enumerate(meshes)
             ],
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
-            "model": model.describe(self._partitioner.meshes[0], self._hardware.devices_per_node) if model else None,
+            "model": model.describe(len(sharded.devices), len(meshes), per_node) if model else None,
+            "parallel": {"degrees": self._parallel.model_dump(), "layers": list(expansion.layers)}
+            if expansion and self._parallel
+            else None,
+            "nodes": len({device // per_node for device in sharded.devices}),
             "rules": [
-                {"pattern": pattern, "placement": str(placement), "matches": len(matching(graph, pattern))}
-                for pattern, placement in self._rules
+                {
+                    "pattern": pattern,
+                    "placement": str(placement),
+                    "matches": len(matching(graph, pattern)),
+                    "from_parallel": number < len(self._partition.usual),
+                }
+                for number, (pattern, placement) in enumerate(self._rules)
             ],
             "device_rules": device_rules,
             "targets": list(registered()),
             "loads": [self._load(step) for step in sharded.steps if step.node.op == "weight" and not step.exchange],
             "collectives": collectives,
             "transfers": [move for move in moves if move["kind"] == "transfer"],
-            "per_device": [
-                {
-                    "device": cost.device,
-                    "weight_bytes": cost.weight_bytes,
-                    "peak_bytes": cost.peak_bytes,
-                    "flops": cost.flops,
-                }
-                for cost in costs
-            ],
-            "totals": {
-                "sent_bytes": busiest_sent_bytes(sharded),
-                "weight_bytes": max((cost.weight_bytes for cost in costs), default=0),
-                "peak_bytes": max((cost.peak_bytes for cost in costs), default=0),
-                "flops": max((cost.flops for cost in costs), default=0),
-                "repeated_flops": repetition.flops,
-                "seconds": predicted_seconds(sharded, self._hardware),
-            },
+            "per_device": device_costs(prediction),
+            "totals": totals,
+            "sources": sources_of(prediction, totals, tokens),
+            "trust": trust_of(prediction),
             "unpriced": unpriced,
             "hardware": self._hardware.model_dump(),
             "diagnostics": [
@@ -198,6 +191,7 @@ class Describer:
             "role": node.role,
             "op": node.op,
             "operands": [operand.name for operand in node.operands],
+            "inside": op.name if (op := self._program.graph.inside.get(node)) else None,
             "contraction": node.form is not None and node.form.is_contraction,
             "scope": list(node.scope),
             "layer": list(layer_of(node.scope)),
@@ -222,31 +216,6 @@ class Describer:
             "sent_bytes": sent,
         }
 
-    @cached_property
-    def _profile(self) -> tuple[list[tuple[Step, StepCost]], list[tuple[list[int], Array]]]:
-        steps = {
-            number: (step, step_cost(step, self._hardware))
-            for number, step in enumerate(self._sharded.steps)
-            if step.choice or (step.exchange and step.exchange.kind != "slice")
-        }
-        return list(steps.values()), [(devices, curve[list(steps)]) for devices, curve in memory_curves(self._sharded)]
-
-    def profile(self) -> documents.Profile:
-        steps, curves = self._profile
-        return {
-            "steps": [
-                {
-                    "tensor": step.node.name,
-                    "kind": _kind(step.exchange) if step.exchange else "op",
-                    "flops": flops,
-                    "bytes": moved,
-                    "seconds": seconds,
-                }
-                for step, (flops, moved, seconds) in steps
-            ],
-            "memory": [{"devices": list(devices), "bytes": curve.tolist()} for devices, curve in curves],
-        }
-
     def _group(self, group: AxisGroup, tensors: dict[str, documents.Tensor]) -> documents.AxisGroup:
         split_on = dict.fromkeys(name for node, axis in group.members for name in tensors[node.name]["split_on"][axis])
         return {"name": group.name, "size": group.size, "axes": len(group.members), "split_on": list(split_on)}
@@ -255,7 +224,7 @@ class Describer:
         assert step.reader is not None
         stages = self._partition.stages
         move: documents.Move = {
-            "kind": _kind(exchange),
+            "kind": kind_of(exchange),
             "tensor": step.node.name,
             "mesh_axes": [exchange.before.mesh.names[position] for position in exchange.mesh_axes],
             "sent_bytes": exchange.sent_bytes,
@@ -280,7 +249,7 @@ class Describer:
             "shards": _shards(tensor),
             "exchanges": [
                 {
-                    "kind": _kind(exchange),
+                    "kind": kind_of(exchange),
                     "op": (step.reader or node).name,
                     "before": {"placement": exchange.before.placement, "shards": _shards(exchange.before)},
                     "after": {"placement": exchange.after.placement, "shards": _shards(exchange.after)},

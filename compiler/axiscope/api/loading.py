@@ -20,6 +20,7 @@ from axiscope.frontends.huggingface import (
 from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
 from axiscope.frontends.script import MAX_CHARACTERS, read_script
 from axiscope.ir.graph import Diagnostic, Program
+from axiscope.passes.attention import recognise_attention
 from axiscope.passes.pipeline import run_passes
 from axiscope.system.storage import upload_path
 
@@ -53,7 +54,7 @@ def needs_download(source: ProgramSource) -> bool:
 def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -> Program:
     """A rule in a stored link may match any tensor that a front end has named, so the passes keep all of those."""
     program = _read_source(source, dims, dtype)
-    return replace(program, graph=run_passes(program.graph, keep=set(program.graph.nodes)))
+    return recognise_attention(replace(program, graph=run_passes(program.graph, keep=set(program.graph.nodes))))
 
 
 def _read_source(source: ProgramSource, dims: _Dims, dtype: str | None) -> Program:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axiscope.api.describing import Describer
+from axiscope.api.figures import profile_of
 from axiscope.api.loading import load_program
 from axiscope.api.request import Request, pairs, parse_request
 from axiscope.documents import plans, runs
@@ -18,6 +19,7 @@ from axiscope.ir.graph import Diagnostic, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
+from axiscope.prediction.cost import Prediction
 from axiscope.sharding.annotations import matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.sharding.partition import Partitioner
@@ -26,6 +28,7 @@ from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_w
 from axiscope.targets.space import read_trace
 from axiscope.targets.target import Target
 from axiscope.tuning import DEFAULT_TRIALS
+from axiscope.workloads.parallel import Expansion, expand
 
 if TYPE_CHECKING:
     from axiscope.api.building import Builder
@@ -40,9 +43,14 @@ def plan(request: Mapping[str, Any]) -> "Plan":
     if parsed.program.example is not None:
         parsed = parse_request(inline_example(request))
     rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
-    program = load_program(parsed.program, parsed.dims, parsed.dtype)
+    parallel = parsed.parallel
+    sharers = {"batch": parallel.dp * parallel.fsdp} if parallel and parallel.dp * parallel.fsdp > 1 else {}
+    program = load_program(parsed.program, sharers | parsed.dims, parsed.dtype)
     if parsed.program.shards is not None and not program.stored:
         raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
+    if parallel:
+        expansion = expand(program, parallel, parsed.profile)
+        return Plan(expansion.program, expansion.meshes, [*expansion.rules, *rules], _anchored(parsed), expansion)
     meshes = _meshes(parsed, program)
     if program.source is None and program.meshes and program.meshes[0].rank != meshes[0].rank:
         program, meshes = _without_annotations(program), meshes[:1]
@@ -98,7 +106,7 @@ def annotate_device_placement(
     """A new plan, with each op on the target that `callback` names for it. None leaves the op as it was asked for."""
     given = plan_or_request if isinstance(plan_or_request, Plan) else plan(plan_or_request)
     wishes = dict(given.assignment.wishes)
-    for node in given.program.graph.with_role("activation"):
+    for node in given.program.graph.without_inner.with_role("activation"):
         operands = tuple(operand.name for operand in node.operands)
         answer = callback(Op(node.name, node.op, *node.type, node.scope, operands, given.assignment.target(node)))
         if answer is not None:
@@ -129,13 +137,20 @@ class Plan:
     """Made by `axiscope.plan`. It never changes, so threads may share it.
 
     Its stages are attributes, each made from those before: the `program` as read, its `partition` over the `meshes` by
-    the `rules`, the `assignment` of ops to targets, and the `sharded` program with the copies between those.
+    the `rules`, the `assignment` of ops to targets, and the `sharded` program with the copies between those. The
+    `prediction` fuses that, and prices it.
     """
 
     def __init__(
-        self, program: Program, meshes: tuple[DeviceMesh, ...], rules: list[tuple[str, Placement]], request: Request
+        self,
+        program: Program,
+        meshes: tuple[DeviceMesh, ...],
+        rules: list[tuple[str, Placement]],
+        request: Request,
+        expansion: Expansion | None = None,
     ) -> None:
-        self.partitioner = Partitioner(program, meshes)
+        self.expansion = expansion  # of the request's `parallel`, whose rules are the first
+        self.partitioner = Partitioner(program, meshes, usual=expansion.rules if expansion else ())
         self.program, self.meshes, self.rules, self.hardware = program, meshes, rules, request.profile
         self.request, self.partition = request, self.partitioner.partition(rules)
         self._place(resolve_wishes(program, pairs(request.devices)))
@@ -143,6 +158,7 @@ class Plan:
     def _place(self, wishes: Wishes) -> None:
         self.assignment = assign(self.program.graph, wishes)
         self.sharded = insert_copies(self.partition.program, self.assignment)
+        self.prediction = Prediction(self.sharded, self.program.stored, self.hardware)
         self._describer = Describer(self)
 
     @paused_collector()
@@ -155,8 +171,8 @@ class Plan:
         return self._describer.explanation(self.node(name))
 
     def profile(self) -> plans.Profile:
-        """The predicted cost of each step, and each device's memory during it."""
-        return self._describer.profile()
+        """When each kernel and each exchange happens, and each device's memory during it."""
+        return profile_of(self.prediction)
 
     def shards(self, name: str) -> list[list[list[tuple[int, int]]]]:
         """`[device][axis]` gives the `(start, stop)` ranges that the device holds, in local order."""

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError, field_validator, model_validator
+from pydantic import Field, StrictInt, ValidationError, field_validator, model_validator
 
 from axiscope.documents.hardware import Hardware
-from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.documents.parallel import Parallel
+from axiscope.documents.parts import Strict
+from axiscope.errors import AxiscopeError
+from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.prediction.hardware import PROFILES, profile_named, with_base
 from axiscope.sharding.loads import Loader
 from axiscope.targets.registry import registered
@@ -26,20 +29,7 @@ _SHAPES = {
 }
 
 
-class _Document(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_fields(cls, document: Any) -> Any:
-        for name in document if isinstance(document, Mapping) else ():
-            if name not in cls.model_fields:
-                offer = did_you_mean(str(name), cls.model_fields) or f" The fields are {', '.join(cls.model_fields)}."
-                raise ValueError(f"There is no field `{name}`.{offer}")
-        return document
-
-
-class ProgramSource(_Document):
+class ProgramSource(Strict):
     """Exactly one of `source`, `example`, `upload`, `hub`, `path` and `config`."""
 
     source: str | None = Field(None, description="A script.")
@@ -64,12 +54,13 @@ class ProgramSource(_Document):
         return self
 
 
-class Request(_Document):
+class Request(Strict):
     """A program, and how to split it."""
 
     program: ProgramSource
     dims: dict[str, Size] = Field(default_factory=dict, description="Sizes of symbolic dimensions.")
     mesh: dict[str, Size] | list[tuple[str, Size]] | None = Field(None, description="Mesh axes, outermost first.")
+    parallel: Parallel | None = Field(None, description="For a language model, in place of `mesh`: its degrees.")
     shard: Pairs | None = Field(None, description="Tensor name or glob, to placement. The last match wins.")
     hardware: str | Hardware = Field("h100", description=f"One of {', '.join(PROFILES)}, or figures.")
     engine: Literal["local", "mpi"] = Field("local", description="All devices in one process, or one process each.")
@@ -106,6 +97,12 @@ def parse_request(document: Mapping[str, Any]) -> Request:
         raise AxiscopeError(_describe(error)) from None
     if isinstance(request.hardware, str):
         profile_named(request.hardware)
+    if request.parallel and request.mesh:
+        raise AxiscopeError("Give `parallel` or `mesh`, and not both: `parallel` makes a mesh of its own.")
+    if request.parallel and request.parallel.devices > MAX_DEVICES:
+        raise AxiscopeError(
+            f"`parallel` has at most {MAX_DEVICES:,} devices, and these degrees make {request.parallel.devices:,}."
+        )
     names = [name for name, _ in pairs(request.mesh)]
     if len(set(names)) < len(names) or not all(names):
         raise AxiscopeError("Every mesh axis needs a name of its own.")

@@ -16,7 +16,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.examples import inline_example
 from axiscope.ir.mesh import MAX_DEVICES, DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.prediction.cost import busiest_sent_bytes, device_costs, predicted_seconds, unpriced_ops
+from axiscope.prediction.cost import unpriced_ops
 from axiscope.search.findings import SAME_TIME, Findings, gap
 from axiscope.search.meshes import axis_names, mesh_shapes
 from axiscope.search.rules import Wording
@@ -79,7 +79,7 @@ class _Search:
         progress: Callable[[SearchReport], None] | None,
     ) -> None:
         hardware = parse_request(request).profile
-        limit = hardware.memory_bytes if memory_limit is None else memory_limit
+        limit = hardware.memory_bytes - hardware.reserve_bytes if memory_limit is None else memory_limit
         _require("memory_limit", limit, Real, 1e30, "a positive number of bytes")
         self._limit = float(limit)
         _require(
@@ -147,7 +147,7 @@ class _Search:
     def _starts(self, mesh: DeviceMesh) -> Iterator[Rules]:
         """A model's presets, and on two mesh axes the best plan on one."""
         model = self._given.program.model
-        for preset in model.describe(mesh, self._given.hardware.devices_per_node)["presets"] if model else ():
+        for preset in model.describe(mesh.size, 1, self._given.hardware.devices_per_node)["presets"] if model else ():
             if tuple(size for _, size in preset["mesh"]) == mesh.shape:
                 yield [(pattern, Placement.parse(text)) for pattern, text in preset["shard"]]
         for point in self._findings.points[:1]:
@@ -187,14 +187,14 @@ class _Search:
     def _measure(self, solver: Solver, rules: Rules) -> FoundPlan:
         given, mesh = self._given, solver.meshes[0]
         planned = Plan(given.program, solver.meshes, list(rules), given.request)
-        names, program = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.sharded
+        names, prediction = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.prediction
         return {
             "mesh": [list(pair) for pair in zip(names, mesh.shape, strict=True)],
             "shard": [[pattern, str(placement)] for pattern, placement in rules],
-            "seconds": predicted_seconds(program, given.hardware),
-            "peak_bytes": (peak := max(cost.peak_bytes for cost in device_costs(program))),
-            "sent_bytes": busiest_sent_bytes(program),
-            "fits": peak <= self._limit,
+            "seconds": prediction.seconds,
+            "peak_bytes": prediction.peak_bytes,
+            "sent_bytes": int(prediction.sent_bytes.max()),
+            "fits": prediction.peak_bytes <= self._limit,
             "gap": 0.0,
             "stopped_on_time": False,
         }

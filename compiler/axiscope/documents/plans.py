@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NotRequired
 from pydantic import GetPydanticSchema
 
 from axiscope.documents.hardware import Hardware
+from axiscope.documents.parallel import Parallel
 from axiscope.documents.parts import Document, Json, MeshAxis, Range, Rule
 
 
@@ -17,6 +18,8 @@ class Tensor(Document):
     op: str
     """The kind of op that makes it, or its role if no op does."""
     operands: list[str]
+    inside: str | None
+    """The op that it is an inner tensor of, as scores are of attention. Such a tensor is never stored."""
     contraction: bool
     """Whether its op sums products, as a matmul or a convolution does."""
     scope: list[str]
@@ -93,7 +96,7 @@ class Move(Document):
     after: str
     """The tensor's placement after it."""
     partial: str | None
-    """For a reduction, what the terms are combined into: a `sum`, `product`, `maximum` or `minimum`."""
+    """For a reduction, what the terms are combined into: a `sum`, `product`, `maximum`, `minimum` or `softmax`."""
     sent_bytes: int
     """What its busiest device sends."""
     seconds: float
@@ -127,6 +130,16 @@ class Preset(Document):
     lesson: str
     mesh: list[MeshAxis]
     shard: list[Rule]
+    parallel: Json
+    """The same layout as degrees."""
+
+
+class Expansion(Document):
+    """What a request's `parallel` came to. Its meshes and rules are among the plan's."""
+
+    degrees: Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Parallel))]
+    layers: list[int]
+    """How many layers each pipeline stage has."""
 
 
 class Shrunken(Document):
@@ -158,18 +171,66 @@ class DeviceCost(Document):
     flops: int
 
 
+class Memory(Document):
+    """Bytes by kind. A forward pass has only weights and activations."""
+
+    weights: int
+    """With any copies that are gathered at that moment."""
+    gradients: int
+    optimizer: int
+    cache: int
+    activations: int
+    """With the inputs, the outputs and constant tables."""
+
+
 class Totals(Document):
-    """Each figure is for the device that has the most of it."""
+    """The figures of the fused program. Bytes and FLOPs are for the device that has the most of them."""
 
     sent_bytes: int
     weight_bytes: int
     peak_bytes: int
-    """The most memory in use at once. The plan fits if this is at most the hardware's `memory_bytes`."""
+    """The most memory in use at once."""
+    memory: Memory
+    """What the fullest device holds at its peak. These sum to `peak_bytes`."""
+    fits: bool
+    """Whether the peak and the hardware's `reserve_bytes` fit in its `memory_bytes`."""
     flops: int
+    """Masked blocks of attention are not counted."""
     repeated_flops: int
     """The part of `flops` that repeats other devices' work."""
     seconds: float
-    """The predicted time."""
+    """The predicted time of one step, from start to end."""
+    exposed_seconds: float
+    """The part of it in which the busiest device only waits for communication."""
+    bubble: float
+    """The mean share of the step in which a pipeline stage waits for another."""
+    mfu: float
+    """The unsharded program's FLOPs, over what all the devices could do in `seconds`."""
+    tokens_per_second: float | None
+    """Over all devices. It is null unless the program is a language model."""
+
+
+class Sources(Document):
+    """Where each total comes from, in sentences."""
+
+    sent_bytes: str
+    weight_bytes: str
+    peak_bytes: str
+    fits: str
+    flops: str
+    seconds: str
+    exposed_seconds: str
+    bubble: str
+    mfu: str
+    tokens_per_second: str | None
+
+
+class Trust(Document):
+    """How far to rely on the predicted times."""
+
+    checked: bool
+    """Whether the hardware's figures were ever compared with measurements."""
+    message: str
 
 
 class Diagnostic(Document):
@@ -196,6 +257,8 @@ class MatchedRule(Document):
     placement: str
     matches: int
     """How many tensors it matches."""
+    from_parallel: bool
+    """Whether `parallel` made it. Such rules come before the request's own."""
 
 
 class MatchedDeviceRule(Document):
@@ -223,6 +286,9 @@ class Plan(Document):
     """The text of a script."""
     model: Model | None
     """It is null unless the program is a language model."""
+    parallel: Expansion | None
+    nodes: int
+    """How many of the hardware's nodes the devices fill."""
     rules: list[MatchedRule]
     device_rules: list[MatchedDeviceRule]
     targets: list[str]
@@ -233,6 +299,8 @@ class Plan(Document):
     """The moves between meshes or between targets."""
     per_device: list[DeviceCost]
     totals: Totals
+    sources: Sources
+    trust: Trust
     unpriced: list[str]
     """The ops of unknown cost. If there are any, `flops` and `seconds` are lower bounds."""
     hardware: Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Hardware))]
@@ -314,27 +382,42 @@ class Explanation(Document):
 
 
 class StepCost(Document):
-    """What one op or exchange costs its busiest device."""
+    """What one fused kernel or one exchange costs the busiest device of its stage."""
 
     tensor: str
+    """What it makes or moves."""
+    ops: list[str]
+    """The ops that a kernel fuses."""
     kind: str
     """`op`, or the kind of a collective or a transfer."""
+    work: Literal["matmul", "attention", "other", "communication"]
+    stage: int
+    lane: Literal["compute", "links", "network"]
+    """The compute stream, the links within a node, or the network between nodes."""
     flops: int
     bytes: int
-    """What an op reads and writes, or what an exchange sends."""
+    """What a kernel reads and writes, or what an exchange sends."""
+    start: float
     seconds: float
+    end: float
+    """It is later than `start` and `seconds` make it where another exchange took the link meanwhile."""
+    exposed_seconds: float
+    """How long a compute stream only waits for it. That is the time up to its `end`."""
 
 
 class MemoryCurve(Document):
     devices: list[int]
     bytes: list[int]
     """What each of those devices holds during each step."""
+    weights: list[int]
+    """The part of that which is weights. The rest is activations."""
 
 
 class Profile(Document):
-    """The predicted cost of each step, and the memory that is in use during it."""
+    """The predicted timeline, and the memory that is in use during each of its steps."""
 
     steps: list[StepCost]
+    """In the order in which they are issued."""
     memory: list[MemoryCurve]
 
 

@@ -100,6 +100,8 @@ def inline_example(request: Mapping[str, Any]) -> dict[str, Any]:
         return dict(request)
     example = example_request(name)
     given = {field: value for field, value in request.items() if field != "program" and value is not None}
+    if "parallel" in given:  # the example's rules are for its own mesh
+        example = {field: value for field, value in example.items() if field not in ("mesh", "shard")}
     if "dims" in given:
         given["dims"] = example.get("dims", {}) | given["dims"]
     return example | given

@@ -21,6 +21,7 @@ from axiscope.frontends.onnx.record import CONFIGURATION, RECORD_KEY, Record, di
 from axiscope.frontends.onnx.storage import type_of
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
+from axiscope.sharding.legalize import physical
 
 IR_VERSION = 11
 MAX_EMBEDDED_BYTES = 256 << 20
@@ -149,7 +150,7 @@ class _Annotator:
             configuration.pipeline_stage = max(self._partition.stages[tensor] for tensor in made.values())
         for name, tensor in ({name: given[name] for name in node.input if name in given} | made).items():
             is_placed = name in made or tensor.role in ("input", "weight") or tensor not in read
-            layout = self._partition.program.placed[tensor].tensor if is_placed else read[tensor]
+            layout = physical(self._partition.tensors[tensor]) if is_placed else read[tensor]
             if layout not in self._specs:
                 self._specs[layout] = spec_of(layout)
             spec, remarks = self._specs[layout]
@@ -161,15 +162,16 @@ class _Annotator:
     def _as_read(self, results: list[Node], given: set[Node]) -> dict[Node, DTensor]:
         """What the ops that one ONNX node became need of the tensors that it is given."""
         read: dict[Node, DTensor] = {}
-        seen = set(given)
+        seen, inside = set(given), self._subject.program.graph.inside
         while results:
-            if (op := results.pop()) not in seen and (step := self._computed.get(op)) and step.choice:
+            op = results.pop()  # an inner tensor's operands are read by the op that it is a part of
+            if op not in seen and (step := self._computed.get(inside.get(op, op))) and step.choice:
                 seen.add(op)
                 read |= {
                     held.node: _sliced(held.tensor, needed)
                     for held, needed in zip(step.operands, step.choice.needed, strict=True)
                 }
-                results += op.operands
+                results += op.as_written.operands
         return read
 
 

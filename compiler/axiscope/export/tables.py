@@ -140,7 +140,12 @@ class Tables:
             f"({_ids(mesh)}, {mesh.shape}, ({', '.join(map(quoted, mesh.names))}{',' * (mesh.rank == 1)})),"
             for mesh in map(self._framework.mesh, self._subject.meshes)
         )
-        aliases = (f"{quoted(alias)}: {quoted(node.name)}," for node in self._parameters for alias in node.aliases)
+        aliases = (
+            f"{quoted(alias)}: {quoted(node.name)},"
+            for node in self._parameters
+            for alias in node.aliases
+            if alias not in self._graph.by_name
+        )
         tables = [
             _table("Each mesh's device ids, shape and axis names.", "MESHES", meshes, "[]"),
             _table("The inputs and weights.", "PARAMETERS", self._folded(self._parameter, self._parameters)),

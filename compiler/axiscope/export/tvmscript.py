@@ -22,6 +22,7 @@ from axiscope.ir.names import Names
 from axiscope.ir.placement import Placement
 from axiscope.ir.printer import ScriptPrinter
 from axiscope.ops import form_of
+from axiscope.passes.attention import recognise_attention
 from axiscope.sharding.legalize import physical
 from axiscope.sharding.partition import Partition, Partitioner
 
@@ -81,7 +82,7 @@ class _Differences:
     """Between a plan and that of a script. `originals` says which of the plan's tensors each of the script's is."""
 
     def __init__(self, plan: Partition, script: Program, originals: Mapping[Node, Node]) -> None:
-        self._plan, read = plan, Partitioner(script, script.meshes).partition([])
+        self._plan, read = plan, Partitioner(recognise_attention(script), script.meshes).partition([])
         self._read = {old: read.tensors[node] for node, old in originals.items()}  # a call comes after its argument
         stages = {old: read.stages[node] for node, old in originals.items()}
         self.astray = [
@@ -135,12 +136,14 @@ def _with_calls(subject: Subject, annotated: Collection[Node]) -> tuple[Program,
     originals: dict[Node, Node] = {}
     read_as: dict[Node, Node] = {}
     for node in graph.nodes:
-        copy = read_as[node] = replace(node, operands=tuple(read_as[old] for old in node.operands))
+        copy = read_as[node] = replace(
+            node.as_written, operands=tuple(read_as[old] for old in node.as_written.operands)
+        )
         originals[copy] = node
         if node.op == "annotate_sharding":
             copy.attributes = {}  # whether it was a redistribute or a copy to a target
-        elif _is_beyond_tvm(node):
-            copy.op, copy.attributes = "call_tir", {"function": node.op}
+        elif _is_beyond_tvm(copy):
+            copy.op, copy.attributes = "call_tir", {"function": copy.op}
         if node not in annotated:
             continue
         is_parameter, annotation = node.role in ("input", "weight"), _annotation(partition, node)

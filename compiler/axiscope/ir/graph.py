@@ -22,6 +22,14 @@ class Span(NamedTuple):
     column: int
 
 
+class Spelling(NamedTuple):
+    """How a program spells out one op. Its `inner` tensors keep their names, and are never computed or stored."""
+
+    last: "Node"  # the op that stood in its place, and read the last of them
+    inner: tuple["Node", ...]
+    reads: Form  # has the op's own loops, and reads each of `inner` where the op would
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """A tensor and the op that makes it. Nodes compare by identity and do not change once their program is loaded."""
@@ -35,6 +43,12 @@ class Node:
     scope: tuple[str, ...] = ()
     span: Span | None = None
     aliases: tuple[str, ...] = ()  # other names that rules match
+    spelling: Spelling | None = None
+
+    @property
+    def as_written(self) -> "Node":
+        """Its op and its operands as the program has them."""
+        return self.spelling.last if self.spelling else self
 
     @property
     def role(self) -> Role:
@@ -67,6 +81,15 @@ class Graph:
                 readers[operand].append(node)
         return readers
 
+    @cached_property
+    def inside(self) -> dict[Node, Node]:
+        """The op that each inner tensor is a part of."""
+        return {inner: node for node in self.nodes if node.spelling for inner in node.spelling.inner}
+
+    @cached_property
+    def without_inner(self) -> "Graph":
+        return Graph(tuple(node for node in self.nodes if node not in self.inside), self.outputs)
+
     def with_role(self, role: Role) -> list[Node]:
         return [node for node in self.nodes if node.role == role]
 
@@ -97,7 +120,7 @@ class LanguageModel(Protocol):
     def has_weights(self) -> bool:
         """False for a bare config, whose stored weights are seeded random numbers."""
 
-    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> Model:
+    def describe(self, devices: int, stages: int, devices_per_node: int) -> Model:
         """The plan's `model`."""
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:

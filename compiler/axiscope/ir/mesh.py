@@ -2,22 +2,40 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.ir.types import Shape
 
-MAX_DEVICES = 4096
+MAX_DEVICES = 65_536
 MAX_MESH_RANK = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DeviceMesh:
     """Devices on a grid with named axes, outermost first. `devices` lists their ids in row-major order."""
 
     names: tuple[str, ...]
     shape: Shape
-    devices: tuple[int, ...] = field(hash=False)
+    devices: tuple[int, ...]
+
+    @cached_property
+    def _key(self) -> tuple[Any, ...]:
+        """Meshes are compared in every cached step of planning, which must not take longer for more devices."""
+        run = range(self.devices[0], self.devices[0] + len(self.devices))
+        return self.names, self.shape, run if self.devices == tuple(run) else self.devices
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.shape, self.devices[0]))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DeviceMesh) and self._key == other._key
 
     @staticmethod
     def create(
@@ -30,7 +48,7 @@ class DeviceMesh:
             raise AxiscopeError("Every mesh axis needs at least one device.")
         size = math.prod(shape)
         if size > MAX_DEVICES:
-            raise AxiscopeError(f"A mesh has at most {MAX_DEVICES} devices, and this one has {size}.")
+            raise AxiscopeError(f"A mesh has at most {MAX_DEVICES:,} devices, and this one has {size:,}.")
         listed = tuple(range(size) if devices is None else devices[: size + 1])
         if len(listed) != size or len(set(listed)) != size or min(listed) < 0:
             raise AxiscopeError(f"A mesh of shape {list(shape)} needs {size} different device ids, none negative.")
@@ -44,9 +62,9 @@ class DeviceMesh:
     def size(self) -> int:
         return len(self.devices)
 
-    def coordinates(self) -> list[tuple[int, ...]]:
+    def coordinates(self, most: int | None = None) -> list[tuple[int, ...]]:
         """The position of each device on the grid, in the order of `devices`."""
-        return list(itertools.product(*map(range, self.shape)))
+        return list(itertools.islice(itertools.product(*map(range, self.shape)), most))
 
     def __str__(self) -> str:
         return ", ".join(f"{name}={size}" for name, size in zip(self.names, self.shape, strict=True))

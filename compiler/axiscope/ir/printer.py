@@ -89,6 +89,7 @@ class ScriptPrinter:
 
     def _binding(self, node: Node) -> str:
         name, type = self.names[node], self._type(node)
+        node = node.as_written
         operands = [self.names[operand] for operand in node.operands]
         if node.op == "call_packed":
             literals = map(_literal, node.attributes.get("arguments", ()))
@@ -140,6 +141,8 @@ def _commented(line: str, comment: str | None) -> str:
 
 def _has_spelling(node: Node) -> bool:
     """Whether Relax can say this use of an op. If not, it is printed as a loop nest."""
+    if node.op == "nn.attention":
+        return False
     if node.op == "arange":
         start, end, step = (_range(node)[name] for name in ("start", "end", "step"))
         return bool(step and abs(end) < 2**63 and math.ceil((end - start) / step) == node.type.size)

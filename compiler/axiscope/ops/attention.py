@@ -5,7 +5,7 @@ A mask that follows from positions alone is the score's outermost `select`, whic
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -17,11 +17,13 @@ from axiscope.ir.arithmetic import (
     const,
     divide,
     multiply,
+    reduce,
     rewrite,
     select,
     subtract,
     terms_of,
     variable,
+    with_children,
 )
 from axiscope.ir.conditions import conjuncts, margin
 from axiscope.ir.expression import Apply, Const, Expr, Reduce, Var, reductions_in, walk
@@ -198,3 +200,20 @@ def with_log_sum_exp(form: Form) -> Form:
     body = cast(rewrite(form.body, {found.column: column}), wide)
     shape = (*form.shape[:-1], column.extent)
     return Form(form.operands, shape, select(call("less", column, found.column.extent), body, statistic))
+
+
+def without_sink(form: Form) -> Form:
+    """For the devices that share a row's keys with the one that counts its sink."""
+    found = attention_of(form)
+    if not (found and found.sink):
+        return form
+    done: dict[Expr, Expr] = dict(zip(found.softmax, softmax_of(found.score, found.keys, None), strict=True))
+    for part in walk(form.body):
+        children = [done[child] for child in part.children]
+        if part not in done:
+            done[part] = (
+                reduce(part.combiner, part.loops, *children)
+                if isinstance(part, Reduce)
+                else with_children(part, children)
+            )
+    return replace(form, body=done[form.body])

@@ -1,26 +1,9 @@
 """Dead code: whatever no output needs."""
 
-from collections.abc import Iterable, Sequence, Set
-from typing import Protocol, Self, TypeVar
+from collections.abc import Set
 
 from axiscope.ir.graph import Graph, Node
-
-
-class _Reader(Protocol):
-    @property
-    def operands(self) -> Sequence[Self]: ...
-
-
-Item = TypeVar("Item", bound=_Reader)
-
-
-def live(items: Sequence[Item], wanted: Iterable[Item]) -> list[Item]:
-    """Of a graph's nodes or a sharded program's steps, those that are `wanted` and all that they read, in order."""
-    needed = set(wanted)
-    for item in reversed(items):
-        if item in needed:
-            needed.update(item.operands)
-    return [item for item in items if item in needed]
+from axiscope.ir.liveness import live
 
 
 def remove_dead_code(graph: Graph, keep: Set[Node]) -> Graph:

@@ -6,24 +6,19 @@ Any grouping is correct; this one avoids repeated work.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from axiscope.ir.arithmetic import (
     affine,
     cast,
-    const,
     flatten,
     reduce,
-    rewrite,
-    select,
-    variable,
     with_children,
-    within,
 )
-from axiscope.ir.expression import Apply, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
+from axiscope.ir.composition import Wiring, compose
+from axiscope.ir.expression import Apply, Expr, Load, Reduce, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType, working_dtype
-from axiscope.passes.dead_code import live
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.local_view import local_form
 from axiscope.sharding.volume import fullest
@@ -44,11 +39,16 @@ class Group:
 
     @property
     def op(self) -> str:
-        """The kind of op whose strategy chooses the kernel: its softmax, its reduction, or else its last."""
-        reducing = [step.node.op for step in self.steps if _form(step).reductions]
-        return "nn.softmax" if "nn.softmax" in reducing else next(iter(reducing), self.root.node.op)
+        """The kind of op whose strategy chooses the kernel: its reduction, or else its last."""
+        return next((step.node.op for step in self.steps if _form(step).reductions), self.root.node.op)
 
     @property
+    def wiring(self) -> Wiring:
+        numbers = {step: ~place for place, step in enumerate(self.steps)}
+        numbers |= {operand: number for number, operand in enumerate(self.operands)}
+        return tuple(tuple([numbers[operand] for operand in step.operands]) for step in self.steps)
+
+    @cached_property
     def operands(self) -> list[Step]:
         read = dict.fromkeys(operand for step in self.steps for operand in step.operands)
         return [operand for operand in read if operand not in self.steps]
@@ -76,9 +76,18 @@ def _reads_in_place(form: Form, operand: int) -> bool:
     return [form.body] == loads and flatten(loads[0].indices, read.shape) == flatten(position, form.shape)
 
 
+def _is_op(step: Step) -> bool:
+    return step.choice is not None and step.node.form is not None
+
+
 def _form(step: Step) -> Form:
     assert step.node.form is not None
     return step.node.form
+
+
+def _is_rescaling(step: Step) -> bool:
+    sizes = (operand.node.type.size for operand in step.operands)
+    return step.node.op == "astype" or (step.node.op == "multiply" and 1 in sizes)
 
 
 def _accesses(reader: Step, step: Step) -> list[Load]:
@@ -99,7 +108,8 @@ def _in_place(reader: Step, step: Step) -> bool:
 class _Fuser:
     def __init__(self, program: ShardedProgram) -> None:
         self.outputs = set(program.outputs)
-        self.live = live(program.steps, program.outputs)
+        self.live = program.live_steps
+        self.fuses = {name: Target(name).backend.fuses for name in {step.target for step in self.live}}
         self.readers: dict[Step, list[Step]] = {step: [] for step in self.live}
         for step in reversed(self.live):
             for operand in dict.fromkeys(step.operands):
@@ -107,17 +117,18 @@ class _Fuser:
         self.tails: set[Step] = set()
         for step in self.live:
             fed = (operand in self.tails and _in_place(step, operand) for operand in step.operands)
-            if step.choice and (_form(step).reductions or any(fed)):
+            if _is_op(step) and (_form(step).reductions or any(fed)):
                 self.tails.add(step)
         self.homes: dict[Step, list[Group]] = {}  # the kernels that compute each op
         self.aligned: set[Step] = set()  # ops computed once for each element of their kernel's result
         self.repeated: set[Step] = set()  # views that a reduction or a broadcast reads many times
+        self.attending: set[Step] = set()  # ops that are folded into the loads of attention
         self.copies: dict[Step, int] = {}
 
     def run(self) -> list[Step | Group]:
         work: list[Step | Group] = []
         for step in reversed(self.live):
-            if step.choice is None:
+            if not _is_op(step):
                 work.append(step)
                 continue
             if not self._fold(step):
@@ -130,9 +141,9 @@ class _Fuser:
 
     def _fold(self, step: Step) -> bool:
         form, readers = _form(step), self.readers[step]
-        if step in self.outputs or any(reader.choice is None for reader in readers) or _uses(form, "checked"):
+        if step in self.outputs or not all(map(_is_op, readers)):
             return False
-        if not Target(step.target).backend.fuses:
+        if _uses(form, "checked") or not self.fuses[step.target]:
             return False
         groups = list(dict.fromkeys(group for reader in readers for group in self.homes[reader]))
         aligned = all(r in self.aligned and not _form(r).reductions and _in_place(r, step) for r in readers)
@@ -142,23 +153,26 @@ class _Fuser:
         copies = 1 if aligned else sum(self.copies[reader] * len(_accesses(reader, step)) for reader in readers)
         if any(len(group.steps) >= MAX_FUSED for group in groups) or copies * len(form.loads) > MAX_FUSED:
             return False
+        # Attention reads grouped heads in place, and widens or scales its operands as it loads them.
+        feeds_attention = all(r in self.attending or r.node.spelling for r in readers)
         if is_view(form):
-            # Division in a reduction's addresses costs more than one copy does.
-            fits = not (repeated and _uses(form, "floor_divide", "floor_mod"))
-        elif step in self.tails:
+            # Division in any other reduction's addresses costs more than one copy does.
+            fits = feeds_attention or not (repeated and _uses(form, "floor_divide", "floor_mod"))
+        elif step in self.tails and not (feeds_attention and step.node.op == "astype"):
             is_free = not form.reductions or not any(_form(other).reductions for other in groups[0].steps)
             fits = aligned and len(groups) == 1 and is_free
         else:
-            fits = not repeated and len(groups) == 1
+            fits = (not repeated or (feeds_attention and _is_rescaling(step))) and len(groups) == 1
         if fits:
             self.homes[step], self.copies[step] = groups, copies
             self.aligned.update([step] if aligned else [])
             self.repeated.update([step] if repeated else [])
+            self.attending.update([step] if feeds_attention else [])
         return fits
 
 
 def fuse(program: ShardedProgram) -> list[Step | Group]:
-    """The live work in order: a group for each kernel, and a step for each parameter, constant and exchange."""
+    """The live work in order: a group for each kernel, and a step for each parameter, exchange and opaque call."""
     return _Fuser(program).run()
 
 
@@ -180,7 +194,7 @@ def fused_form(group: Group, coordinates: tuple[int, ...]) -> tuple[Form, list[S
         wiring.append((*(numbers[operand] for operand in step.operands), *range(first_table, len(operands))))
         numbers[step] = ~len(forms)
         forms.append(form)
-    form, used = _compose(tuple(forms), tuple(wiring))
+    form, used = compose(tuple(forms), tuple(wiring))
     read = [operands[number] for number in used]
     dtypes = tuple(each.tensor.type.dtype if isinstance(each, Step) else each.dtype.name for each in read)
     return _as_stored(form, dtypes, group.root.tensor.type.dtype), read
@@ -204,43 +218,3 @@ def _as_stored(form: Form, operands: tuple[str, ...], result: str) -> Form:
         else:
             done[part] = with_children(part, children)
     return Form(types, form.shape, cast(done[form.body], result))
-
-
-@lru_cache(maxsize=1 << 12)
-def _compose(forms: tuple[Form, ...], wiring: tuple[tuple[int, ...], ...]) -> tuple[Form, tuple[int, ...]]:
-    bodies: list[Expr] = []
-    types: dict[int, TensorType] = {}
-    for place, (form, numbers) in enumerate(zip(forms, wiring, strict=True)):
-
-        def load(old: Load, indices: tuple[Expr, ...], form: Form = form, numbers: tuple[int, ...] = numbers) -> Expr:
-            number = numbers[old.operand]
-            if number >= 0:
-                types[number] = form.operands[old.operand]
-                return Load(old.dtype, number, indices)
-            source = forms[~number]
-            value = rewrite(bodies[~number], dict(zip(source.loops, indices, strict=True)))
-            return select(within(indices, source.shape), value, const(0, old.dtype))
-
-        # Reduce loops get names of their own, so that no folded op's loop captures its reader's.
-        inner = dict.fromkeys(loop for reduction in form.reductions for loop in reduction.loops)
-        renamed: dict[Var, Expr] = {loop: variable(f"k{place}_{n}", loop.extent) for n, loop in enumerate(inner)}
-        bodies.append(rewrite(form.body, renamed, load))
-    whole = Form((), forms[-1].shape, bodies[-1])
-    used = list(dict.fromkeys(load.operand for load in whole.loads))
-    inner = dict.fromkeys(loop for reduction in whole.reductions for loop in reduction.loops)
-    renamed = {loop: variable(f"k{n}", loop.extent) for n, loop in enumerate(inner)}
-    body = rewrite(whole.body, renamed, lambda old, indices: Load(old.dtype, used.index(old.operand), indices))
-    if second := _second_factor(body):  # as in x @ x.T; as an operand of its own, it can be packed
-        used.append(used[second.operand])
-        body = rewrite(body, {}, lambda old, at: Load(old.dtype, len(used) - 1 if old is second else old.operand, at))
-    return Form(tuple(types[number] for number in used), whole.shape, body), tuple(used)
-
-
-def _second_factor(body: Expr) -> Load | None:
-    """The later of two different loads of one operand, if the only reduction multiplies just those."""
-    match reductions_in(body):
-        case [Reduce(combiner="add", body=Apply(function="multiply") as product)]:
-            loads = loads_in(product)
-            if len(loads) == 2 and loads[0].operand == loads[1].operand:
-                return loads[1]
-    return None

@@ -1,32 +1,28 @@
-"""Merges fused groups into kernels of several reductions: attention, and norms that were written out op by op.
+"""Merges fused groups further: attention with the views that join its heads, and norms that were written out op by op.
 
-A merge is proposed from the graph's shape, and kept only if the merged form passes its test on every device.
+A merge is proposed from the graph's shape, and kept only if the merged form passes its test.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from axiscope.ir.composition import compose
 from axiscope.ir.expression import Apply, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import FLOATS
-from axiscope.ops.attention import attention_of
-from axiscope.passes.fusion import Group, fuse, fused_form
+from axiscope.ops.attention import ATTENTION, attention_of
+from axiscope.passes.fusion import Group, fuse, is_view
 from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.volume import holds_as_many
 from axiscope.targets.target import Target
 
-LEAST_QUERIES = 4  # fewer would leave most of each vector empty
 MOST_ROW_PASSES = 3
 MOST_ROW_OPS = 16
 _CHEAP = ("add", "subtract", "multiply", "negative", "cast")
 
 
-def kernel_groups(program: ShardedProgram) -> list[Step | Group]:
+def merged(program: ShardedProgram) -> list[Step | Group]:
     """As `fuse`, with the merges that each target takes."""
     return _Merger(program).run()
-
-
-def stored_steps(program: ShardedProgram) -> set[Step]:
-    """Those that a run leaves in memory. Any other is dead, or lives only inside a kernel."""
-    return {item.root if isinstance(item, Group) else item for item in kernel_groups(program)}
 
 
 def _forms(group: Group) -> list[Form]:
@@ -40,11 +36,6 @@ def _contracts(group: Group) -> bool:
 
 def _reduces(group: Group) -> bool:
     return any(form.reductions for form in _forms(group))
-
-
-def _is_attention(form: Form) -> bool:
-    attention = attention_of(form)
-    return not form.result.size or bool(attention and attention.row.extent >= LEAST_QUERIES)
 
 
 def _is_row_wise(form: Form) -> bool:
@@ -64,25 +55,24 @@ class _Merger:
                 self.readers.setdefault(operand, set()).add(item)
 
     def run(self) -> list[Step | Group]:
-        merged: list[Step | Group] = []
+        work: list[Step | Group] = []
         absorbed: set[Step | Group] = set()
         for item in reversed(self.work):
             if item in absorbed:
                 continue
-            parts: Sequence[Group] = ()
-            if isinstance(item, Group) and Target(item.root.target).backend.fuses_reductions:
-                proposals = ((self._attention(item), _is_attention), (self._norm(item), _is_row_wise))
-                parts = next((parts for parts, test in proposals if len(parts) > 1 and self._passes(parts, test)), ())
+            parts = (
+                (self._attention(item) or self._norm(item)) if isinstance(item, Group) and not _reduces(item) else ()
+            )
             absorbed.update(parts)
-            merged.append(self._joined(parts) if parts else item)
-        return merged[::-1]
+            work.append(self._joined(parts) if parts else item)
+        return work[::-1]
 
     def _joined(self, parts: Sequence[Group]) -> Group:
         return Group(sorted({step for part in parts for step in part.steps}, key=self.order.__getitem__))
 
-    def _passes(self, parts: Sequence[Group], test: Callable[[Form], bool]) -> bool:
+    def _form(self, parts: Sequence[Group]) -> Form:
         group = self._joined(parts)
-        return all(test(fused_form(group, at)[0]) for at in group.root.tensor.mesh.coordinates())
+        return compose(tuple(_forms(group)), group.wiring)[0]
 
     def _private(self, parts: Sequence[Group]) -> Iterator[Group]:
         """The groups whose results only `parts` read."""
@@ -91,17 +81,14 @@ class _Merger:
             if maker and maker not in parts and operand not in self.outputs and self.readers[operand] <= {*parts}:
                 yield maker
 
-    def _attention(self, last: Group) -> list[Group]:
-        """Backwards from the weighted sum, or from the view of it that merges the heads."""
-        parts = [last]
-        if not _reduces(last):
-            parts += [group for group in self._private(parts) if _contracts(group) and len(last.operands) == 1]
-        if not _contracts(parts[-1]):
+    def _attention(self, views: Group) -> list[Group]:
+        maker = next(self._private([views]), None) if len(views.operands) == 1 else None
+        if not maker or maker.op != ATTENTION or not all(map(is_view, _forms(views))):
             return []
-        for softmax in self._private(parts[-1:]):
-            if any(step.node.op == "nn.softmax" for step in softmax.steps):
-                return [*parts, softmax, *filter(_contracts, self._private([softmax]))]
-        return []
+        (op,) = (step.tensor for step in maker.steps if step.node.spelling)
+        has_whole_heads = all(shard.axis < op.type.rank - 1 for _, shard in op.shards)
+        is_same = has_whole_heads and all(holds_as_many(op, step.tensor) for step in views.steps)
+        return [views, maker] if is_same and attention_of(self._form([views, maker])) else []
 
     def _norm(self, last: Group) -> list[Group]:
         shape, parts = last.root.node.type.shape, [last]
@@ -114,10 +101,12 @@ class _Merger:
             is_simple = all(call.function in _CHEAP for call in calls if call.dtype in FLOATS)
             return group.root.node.type.shape == shape and is_simple and not _reduces(group) and len(group.operands) < 3
 
-        if _reduces(last) or len(shape) < 2 or shape[-1] < 2 or not any(map(is_statistic, self._private(parts))):
+        if len(shape) < 2 or shape[-1] < 2 or not any(map(is_statistic, self._private(parts))):
+            return []
+        if not Target(last.root.target).backend.fuses_reductions:
             return []
         while found := [group for group in self._private(parts) if is_statistic(group) or is_cheap(group)]:
             if sum(len(group.steps) for group in (*parts, *found)) > MOST_ROW_OPS:
                 break
             parts += found
-        return parts if any(map(_reduces, parts)) else []
+        return parts if any(map(_reduces, parts)) and _is_row_wise(self._form(parts)) else []

@@ -11,7 +11,7 @@ from axiscope.ir.graph import Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import TensorType, working_dtype
 from axiscope.passes.fusion import is_view
-from axiscope.passes.merging import stored_steps
+from axiscope.passes.running_order import stored_steps
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.loops import Choice
 

@@ -10,8 +10,8 @@ from axiscope.ir.form import Form
 from axiscope.ir.graph import Diagnostic, Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
-from axiscope.prediction.cost import by_device, local_flops
-from axiscope.sharding.legalize import ShardedProgram
+from axiscope.prediction.cost import Prediction
+from axiscope.prediction.work import local_flops, whole_flops
 from axiscope.sharding.loops import Splits
 
 WARNED_SHARE = 0.1  # of the FLOPs of all contractions; a smaller one is a note
@@ -22,19 +22,18 @@ class Repetition(NamedTuple):
     diagnostics: list[Diagnostic]
 
 
-def find_repetition(program: ShardedProgram) -> Repetition:
-    alike: dict[tuple[Form, Splits, DeviceMesh], list[Node]] = defaultdict(list)
-    for step in program.steps:
-        if step.choice and step.node.form and step.node.form.is_contraction:
-            alike[step.node.form, step.choice.splits, step.tensor.mesh].append(step.node)
-    spared, total = np.zeros(len(program.devices)), 0
+def find_repetition(prediction: Prediction) -> Repetition:
+    alike = {key: nodes for key, nodes in prediction.ops.items() if key[0].is_contraction}
+    spared, total = np.zeros(len(prediction.devices.ids)), 0
     repeated: dict[tuple[str, int, bool], Counter[Node]] = defaultdict(Counter)
     for (form, splits, mesh), nodes in alike.items():
-        total += len(nodes) * form.flops
+        total += len(nodes) * whole_flops(form)
         for position, split in enumerate(splits):
             if mesh.shape[position] > 1 and not (split and split.cut.is_partition) and form.result.size:
-                repeated[mesh.names[position], mesh.shape[position], not split].update(dict.fromkeys(nodes, form.flops))
-        spared += len(nodes) * by_device(program.devices, mesh, _surplus(form, splits, mesh))
+                repeated[mesh.names[position], mesh.shape[position], not split].update(
+                    dict.fromkeys(nodes, whole_flops(form))
+                )
+        spared += len(nodes) * prediction.devices.spread(mesh, _surplus(form, splits, mesh))
     return Repetition(
         round(spared.max(initial=0)), [_diagnostic(*axis, work, total) for axis, work in repeated.items()]
     )
@@ -46,7 +45,7 @@ def _surplus(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
     if all(size == 1 or (split and split.cut.is_partition) for size, split in zip(mesh.shape, splits, strict=True)):
         return np.zeros(())
     done = np.broadcast_to(local_flops(form, splits, mesh), mesh.shape)
-    return np.asarray(done * max(1 - form.flops / max(done.sum(), 1), 0))
+    return np.asarray(done * max(1 - whole_flops(form) / max(done.sum(), 1), 0))
 
 
 def _diagnostic(axis: str, devices: int, is_whole: bool, work: Counter[Node], total: int) -> Diagnostic:
@@ -60,5 +59,5 @@ def _diagnostic(axis: str, devices: int, is_whole: bool, work: Counter[Node], to
         else f"Devices along the mesh axis `{axis}` that hold the same heads repeat parts of {which}"
     )
     amount = "under 1%" if share < 0.01 else f"{share:.0%}"
-    message = f"{problem}. Unsharded, that is {amount} of the FLOPs in matmuls and convolutions."
+    message = f"{problem}. Unsharded, that is {amount} of the FLOPs in matmuls, convolutions and attention."
     return Diagnostic("warning" if share >= WARNED_SHARE else "note", "repeated", message, largest.name)

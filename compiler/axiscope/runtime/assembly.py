@@ -9,9 +9,9 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node, Program
 from axiscope.passes.fusion import Group, fused_form
-from axiscope.passes.merging import kernel_groups
+from axiscope.passes.running_order import FusedProgram
 from axiscope.runtime.executable import HELPER, Communicate, Executable, Launch, Load, Shards, Site
-from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.legalize import Step
 from axiscope.targets.backend import Backend, Buffer, Call, Kernel, Workload
 from axiscope.targets.records import TUNED, find_record
 from axiscope.targets.space import Trace
@@ -81,14 +81,14 @@ def launches(
 
 
 def make_executable(
-    program: Program, sharded: ShardedProgram, devices: Collection[int] | None = None, choices: Choices | None = None
+    program: Program, fused: FusedProgram, devices: Collection[int] | None = None, choices: Choices | None = None
 ) -> Executable:
     """Every process gets every load and exchange, in the same order, even if it has no part in them."""
     for node in program.graph.nodes:
         if node.op == "call_packed":
             problem = f"`{node.name}` calls `{node.attributes['function']}`, which Axiscope can plan but not run."
             raise AxiscopeError(problem, *(node.span or ()))
-    return _Assembler(program, set(sharded.devices if devices is None else devices), choices or {}).run(sharded)
+    return _Assembler(program, set(fused.sharded.devices if devices is None else devices), choices or {}).run(fused)
 
 
 class _Assembler:
@@ -101,23 +101,30 @@ class _Assembler:
         self._implementations = cache(implementations)
         self._kept_plain: set[Step] = set()
 
-    def run(self, sharded: ShardedProgram) -> Executable:
-        work = kernel_groups(sharded)
+    def run(self, fused: FusedProgram) -> Executable:
+        work = fused.items
         lookups = (item for item in work if isinstance(item, Group) and item.op == "take")
         self._kept_plain = {operand for group in lookups for operand in group.operands}
         for item in work:
-            if isinstance(item, Group):
+            if isinstance(item, Group) and item.root in fused.aliases:
+                self._shards[item.root] = self._reshaped(self._shards[item.operands[0]], item.root.tensor)
+            elif isinstance(item, Group):
                 for operand in item.operands:
                     self._fetch(operand)
                 self._shards[item.root] = self._each(item.root.tensor, self._launcher(item))
             elif not self._is_stored(item):
                 self._shards[item] = self._receive(item)
-        self._executable.outputs = [(step, self._on_host(step)) for step in sharded.outputs]
+        self._executable.outputs = [(step, self._on_host(step)) for step in fused.sharded.outputs]
         return self._executable
 
     def _each(self, tensor: DTensor, make: Callable[[int, tuple[int, ...]], Buffer]) -> Shards:
         places = enumerate(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))
         return {position: make(position, at) for position, (device, at) in places if device in self._devices}
+
+    def _reshaped(self, shards: Shards, tensor: DTensor) -> Shards:
+        return self._each(
+            tensor, lambda position, at: self._executable.reshaped(shards[position], tensor.local_type(at))
+        )
 
     def _is_stored(self, step: Step) -> bool:
         return step.exchange is None and (step.node.op == "constant" or step.node in self._program.stored)

@@ -15,7 +15,7 @@ from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.types import DTYPES, FLOATS, Array
 from axiscope.ops.reference import evaluate_graph
 from axiscope.passes.fusion import is_view
-from axiscope.passes.merging import stored_steps
+from axiscope.passes.running_order import stored_steps
 from axiscope.runtime.engine import Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
 from axiscope.runtime.rounding import follow

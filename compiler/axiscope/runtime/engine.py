@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,8 @@ from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.types import DTYPES, Array, Shape
-from axiscope.prediction.cost import device_costs
+from axiscope.passes.running_order import FusedProgram
+from axiscope.prediction.memory import Devices, Memory
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, writes
@@ -50,13 +52,17 @@ class Build:
     shard_folder: ShardFolder | None = None
     threads: int | None = None
 
+    @cached_property
+    def fused(self) -> FusedProgram:
+        return FusedProgram(self.sharded, self.program.stored)
+
     def verify(self, devices: Sequence[int]) -> None:
         """Refuse before anything is downloaded or allocated, if this machine cannot hold these devices."""
         if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
             raise AxiscopeError(f"`threads` must be from 1 to {MAX_THREADS}.")
         verify_sharded(self.sharded)  # a fault in the partitioner must be an error, never a wrong number
-        wanted = set(devices)
-        needed = sum(cost.peak_bytes for cost in device_costs(self.sharded) if cost.device in wanted)
+        every = Devices(self.sharded.devices)
+        needed = int(Memory(self.fused, every).peaks[np.isin(every.ids, devices)].sum())
         if needed > HOST_MEMORY:
             smaller = (
                 "Run the shrunken model instead." if self.program.model else "Make the dimensions or the mesh smaller."
@@ -167,7 +173,7 @@ class Engine(Run):
         self, build: Build, communicator: Communicator, progress: Progress = silent, choices: Choices | None = None
     ) -> None:
         build.verify(communicator.devices)
-        self._executable = make_executable(build.program, build.sharded, communicator.devices, choices)
+        self._executable = make_executable(build.program, build.fused, communicator.devices, choices)
         super().__init__(build.program, self._executable)
         self.threads = build.threads or max(1, min(available_cores(), communicator.core_share))
         self.processes = communicator.collect(os.getpid())

@@ -70,6 +70,7 @@ class Executable:
     homes: dict[Buffer, Site] = field(default_factory=dict)  # any other buffer is on the host
     preparation: list[Instruction] = field(default_factory=list)  # run once, to make the stored buffers
     instructions: list[Instruction] = field(default_factory=list)
+    aliases: list[Buffer] = field(default_factory=list)
     _copies: dict[tuple[Buffer, Site | None], Buffer] = field(default_factory=dict)
 
     @property
@@ -84,6 +85,15 @@ class Executable:
         if site and site.target.backend.has_own_memory:
             self.homes[buffer] = site
         return buffer
+
+    def reshaped(self, buffer: Buffer, type: TensorType) -> Buffer:
+        """The same memory under another shape."""
+        if not type.size:
+            return Buffer(type)
+        self.aliases.append(alias := Buffer(type, base=buffer.base or buffer))
+        if buffer in self.homes:
+            self.homes[alias] = self.homes[buffer]
+        return alias
 
     def bring(self, buffer: Buffer, site: Site | None, name: str) -> Buffer:
         """The buffer's contents where a site can read them, or on the host. Each such copy is made once."""
@@ -100,14 +110,17 @@ class Executable:
 
 
 def reads(instruction: Instruction) -> list[Buffer]:
+    """For an alias, the buffer whose memory it is."""
     match instruction:
         case Launch():
-            return list(filter(None, instruction.call.operands))
+            named = list(filter(None, instruction.call.operands))
         case Copy():
-            return [instruction.source]
+            named = [instruction.source]
         case Communicate():
-            return list(instruction.sources.values())
-    return []
+            named = list(instruction.sources.values())
+        case Load():
+            named = []
+    return [buffer.base or buffer for buffer in named]
 
 
 def writes(instruction: Instruction) -> list[Buffer]:

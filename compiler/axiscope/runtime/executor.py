@@ -103,6 +103,9 @@ class Executor:
             memory = self._allocate(max(block, key=lambda buffer: buffer.type.bytes))
             for buffer in block:
                 buffer.memory = memory
+        for alias in self._executable.aliases:
+            assert alias.base is not None
+            alias.memory = alias.base.memory if alias in homes else alias.base.memory.reshape(alias.type.shape)
 
     def _staged(self, instructions: Sequence[Instruction]) -> Iterator[_Stage | Instruction]:
         def device_of(item: Instruction) -> Device | None:

@@ -16,6 +16,7 @@ import safetensors.numpy
 from axiscope.errors import AxiscopeError
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Program
+from axiscope.ir.placement import Entry, Placement
 from axiscope.ir.types import DTYPES, Array
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Load
@@ -109,8 +110,9 @@ class ShardLoader:
             first = file.metadata() or {}
         if first.get("question", question) != question:
             return None
-        for axes in itertools.product([None, *range(node.type.rank)], repeat=mesh.rank):
-            old = DTensor(node.type, mesh, self._grain.shards(node, axes, mesh.shape))
+        entries: list[Entry] = ["R", *range(node.type.rank)]
+        for axes in itertools.product(entries, repeat=mesh.rank):
+            old = DTensor(node.type, mesh, self._grain.shards(node, Placement(axes), mesh.shape))
             if _cut_digest(old, 0) == first.get(f"cut:{node.name}"):
                 with contextlib.suppress(AxiscopeError):
                     return gather(old, {at: _read(path, node.name, old, at) for at, path in enumerate(paths)})

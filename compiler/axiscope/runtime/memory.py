@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 import numpy as np
 
 from axiscope.ir.cut import ceil_divide
+from axiscope.ir.liveness import Lifetime, lifetimes
 from axiscope.ir.types import DTYPES, Array, TensorType
 from axiscope.runtime.executable import Instruction, reads, writes
 from axiscope.targets.backend import Buffer
@@ -39,13 +40,13 @@ def view(memory: Array, offset: int, type: TensorType) -> Array:
     return memory[offset : offset + type.bytes].view(DTYPES[type.dtype]).reshape(type.shape)
 
 
-def _last_uses(instructions: Sequence[Instruction]) -> dict[Buffer, int]:
-    return {buffer: time for time, item in enumerate(instructions) for buffer in (*writes(item), *reads(item))}
+def buffer_lifetimes(instructions: Sequence[Instruction]) -> dict[Buffer, Lifetime]:
+    return lifetimes([(*writes(item), *reads(item)) for item in instructions])
 
 
 def plan_arena(instructions: Sequence[Instruction], outside: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
     """The offset of each buffer that the instructions write, but for those kept `outside`, and the arena's size."""
-    last_use = _last_uses(instructions)
+    lives = buffer_lifetimes(instructions)
     offsets: dict[Buffer, int] = {}
     taken: list[tuple[int, int]] = []
     size = 0
@@ -66,19 +67,19 @@ def plan_arena(instructions: Sequence[Instruction], outside: Collection[Buffer])
             bisect.insort(taken, stretch(buffer, start))
             size = max(size, stretch(buffer, start)[1])
         for buffer in dict.fromkeys((*writes(instruction), *reads(instruction))):
-            if last_use[buffer] == time and buffer in offsets:
+            if lives[buffer].last == time and buffer in offsets:
                 taken.remove(stretch(buffer, offsets[buffer]))
     return offsets, size
 
 
 def plan_blocks(instructions: Sequence[Instruction], homes: Mapping[Buffer, Hashable]) -> list[list[Buffer]]:
     """Sets of accelerator buffers that take turns in one allocation. WebGPU cannot read and write one at once."""
-    last_use = _last_uses(instructions)
+    lives = buffer_lifetimes(instructions)
     blocks: list[list[Buffer]] = []
     for time, instruction in enumerate(instructions):
         for buffer in writes(instruction):
             if buffer in homes:
-                free = (b for b in blocks if homes[b[0]] == homes[buffer] and last_use[b[-1]] < time)
+                free = (b for b in blocks if homes[b[0]] == homes[buffer] and lives[b[-1]].last < time)
                 if block := min(free, key=lambda b: abs(b[-1].type.bytes - buffer.type.bytes), default=None):
                     block.append(buffer)
                 else:

@@ -33,7 +33,8 @@ def unrounded(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
     """The graph as kernels compute it, in float32 and rounding only at a cast, and each tensor's version in that."""
     nodes: list[Node] = []
     wide: dict[Node, Node] = {}
-    for node in graph.nodes:
+    for tensor in graph.nodes:
+        node = tensor.as_written
         type = TensorType(node.type.shape, working_dtype(node.type.dtype))
         operands = tuple(wide[operand] for operand in node.operands)
         if node.form and operands and node.op != "astype":
@@ -43,5 +44,5 @@ def unrounded(graph: Graph) -> tuple[Graph, dict[Node, Node]]:
             narrow, attributes = replace(node, operands=operands) if operands else node, {"dtype": type.dtype}
             form = form_of("astype", (node.type,), attributes)
             nodes += narrow, Node(node.name, type, "astype", (narrow,), attributes, form)
-        wide[node] = nodes[-1]
+        wide[tensor] = nodes[-1]
     return Graph(tuple(nodes), tuple(wide[node] for node in graph.outputs)), wide

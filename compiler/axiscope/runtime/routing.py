@@ -9,6 +9,7 @@ import numpy as np
 from axiscope.ir.cut import Ranges, intersect, length
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.types import DTYPES, Array
+from axiscope.ops.attention import BY_LOG_SUM_EXP
 from axiscope.sharding.local_view import indices_of
 from axiscope.sharding.redistribute import REDUCING, Exchange
 
@@ -76,6 +77,9 @@ def combine(exchange: Exchange, terms: Sequence[Array], result: Array) -> None:
     """Finish a partial result. The terms of a 16-bit one are float32, and only their total is rounded."""
     partial = exchange.before.layout[exchange.mesh_axes[0]]
     assert isinstance(partial, Partial)
+    if partial.combiner == BY_LOG_SUM_EXP:
+        result[...] = _by_log_sum_exp(np.stack(terms))
+        return
     wide, total = terms[0].dtype, terms[0]
     scratch = result if result.dtype == wide else np.empty(result.shape, wide)
     with np.errstate(all="ignore"):
@@ -83,6 +87,18 @@ def combine(exchange: Exchange, terms: Sequence[Array], result: Array) -> None:
             total = _COMBINERS[partial.combiner](total, term, out=scratch, dtype=wide)
         if total is not result:
             result[...] = total
+
+
+def _by_log_sum_exp(terms: Array) -> Array:
+    """Each term's rows are attention over some of the keys, and end with the log-sum-exp of those scores."""
+    logs = terms[..., -1:]
+    with np.errstate(all="ignore"):
+        total = np.logaddexp.reduce(logs, axis=0)
+        rows = np.where(logs == -np.inf, 0, terms * np.exp(logs - total)).sum(axis=0)
+    # Where no device saw a key, or one met a NaN, the row is what the op has made of that.
+    rows = np.where(np.isfinite(total), rows, np.take_along_axis(terms, logs.argmax(axis=0)[None], axis=0)[0])
+    rows[..., -1:] = total
+    return np.asarray(rows)
 
 
 @lru_cache(maxsize=1 << 10)

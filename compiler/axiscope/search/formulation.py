@@ -21,7 +21,8 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
-from axiscope.prediction.cost import ALIASING, exchange_seconds, op_cost
+from axiscope.passes.running_order import ALIASING
+from axiscope.prediction.work import exchange_seconds, op_seconds
 from axiscope.search.integer_program import IntegerProgram, Terms, each
 from axiscope.search.memory import Fetch, Holding, Holdings, bound_peak
 from axiscope.search.options import Options, loops_taken
@@ -89,7 +90,7 @@ class Formulation:
         for choice, variable in self._loops[family].items():
             results.setdefault(choice.result, []).append(variable)
             if family.form and family.op not in ALIASING:
-                self._costs.append((variable, count * op_cost(family.form, choice, self._hardware).seconds))
+                self._costs.append((variable, count * op_seconds(family, choice, self._hardware)))
         pairs = {(result, tensor): self.program.variable() for result in results for tensor in placed}
         for (result, tensor), variable in pairs.items():
             move = self._move(result, tensor)
@@ -105,7 +106,7 @@ class Formulation:
         """Prices what the readers of a tensor fetch, by reader and operand."""
         family, found = self._folding.family, {}
         readings: dict[Reading, Fetch] = {}
-        for reader in self._folding.program.graph.consumers[node]:
+        for reader in self._folding.program.graph.without_inner.consumers[node]:
             for operand in (number for number, same in enumerate(reader.operands) if same is node):
                 if (reading := (family[reader], operand)) not in readings:
                     key = family[node], (*list(readings)[-MOST_SHARERS:], reading)
@@ -142,7 +143,7 @@ class Formulation:
                 copy = tensor if self._has_all(tensor, needed) else needed
                 move = self._move(tensor, copy)
                 is_copied = reshape and fullest(reshape.result)[0] != fullest(copy)[0]
-                copying = op_cost(form, reshape, self._hardware).seconds if is_copied and form and reshape else 0
+                copying = op_seconds(readings[-1][0], reshape, self._hardware) if is_copied and form and reshape else 0
                 costs.append((variable, move.seconds + copying))
                 fetch.passing.extend((variable, passing) for passing in move.first)
                 fetch.read.extend((variable, read) for read in ((copy, needed) if copying else (copy,)))
@@ -165,7 +166,7 @@ class Formulation:
 
     def learn(self, values: Array, planned: Partition) -> None:
         """Rule out a solution that has been planned. Rules only name placements, and the planner chose the loops."""
-        family, graph, splits = self._folding.family, self._folding.program.graph, loops_taken(planned)
+        family, graph, splits = self._folding.family, self._folding.program.graph.without_inner, loops_taken(planned)
         picks = {each: placed[_picked(placed, values)] for each, placed in self._placed.items()}
         self.program.require(each(picks.values()), high=len(picks) - 1)
         taken = {

@@ -11,7 +11,7 @@ import numpy as np
 
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
-from axiscope.prediction.cost import ALIASING
+from axiscope.passes.running_order import ALIASING
 from axiscope.search.integer_program import IntegerProgram, Terms, each
 from axiscope.search.shortening import Folding
 from axiscope.sharding.volume import held_bytes
@@ -59,7 +59,7 @@ class _Device:
         return total
 
     def bound(self, peak: int, folding: Folding, holdings: Holdings) -> None:
-        graph, count = folding.program.graph, folding.count
+        graph, count = folding.program.graph.without_inner, folding.count
         totals = {family: self._at_least(self._terms(placed)) for family, placed in holdings.placed.items()}
         held = {node: totals[family] for node, family in folding.family.items()}
         stored = self._at_least([(held[node], count[node]) for node in held if node.role in ("weight", "constant")])
@@ -71,7 +71,7 @@ class _Device:
 
     def _moments(self, folding: Folding, holdings: Holdings, held: Mapping[Node, int]) -> dict[Hashable, Terms]:
         """Equal layers give equal keys."""
-        graph, outputs = folding.program.graph, set(folding.program.graph.outputs)
+        graph, outputs = folding.program.graph.without_inner, set(folding.program.graph.outputs)
         rows: dict[Hashable, Terms] = {None: each(held[node] for node in graph.with_role("input"))}
         live = [node for node in graph.with_role("input") if graph.consumers[node] or node in outputs]
         for node in graph.with_role("activation"):

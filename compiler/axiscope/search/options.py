@@ -40,10 +40,10 @@ class Options:
         return ["R", *(axis for axis, size in enumerate(node.type.shape) if size > 1)]
 
     def placements(self, node: Node) -> dict[DTensor, Placement]:
-        mesh, found = self._given.tensors[node].mesh, {}
+        mesh, asked, found = self._given.tensors[node].mesh, self._given.annotations.get(node), {}
         for entries in itertools.product(*(self._entries(node, position) for position in range(mesh.rank))):
-            layout = self._grain.shards(node, [None if isinstance(each, str) else each for each in entries], mesh.shape)
-            found[physical(DTensor(node.type, mesh, layout))] = Placement(entries)
+            placement = Placement(entries, asked.placement.stripes if asked else ())
+            found[physical(DTensor(node.type, mesh, self._grain.shards(node, placement, mesh.shape)))] = placement
         return found
 
     def choices(self, node: Node) -> list[Choice]:

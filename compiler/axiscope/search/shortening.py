@@ -45,7 +45,7 @@ class _Run(NamedTuple):
 
 def fold(program: Program, marks: Mapping[Node, Hashable]) -> Folding:
     """Tensors with different `marks` are never of one family."""
-    graph = program.graph
+    graph = program.graph.without_inner
     ops = graph.with_role("activation")
     numbers: dict[Hashable, int] = {}
     sequence = np.array([numbers.setdefault(_signature(op, marks), len(numbers)) for op in ops])
@@ -125,14 +125,18 @@ def _shortened(program: Program, first: Mapping[Node, Node], stand_in: Mapping[N
 
     graph = program.graph
     for node in graph.nodes:
-        if node not in stand_in:
-            copies[node] = replace(node, operands=copied(node.operands))
-    family = {copy: copies[first.get(node, node)] for node, copy in copies.items()}
+        if graph.inside.get(node, node) not in stand_in:
+            copy = copies[node] = replace(node, operands=copied(node.operands))
+            if spelling := node.spelling:
+                last = replace(spelling.last, operands=copied(spelling.last.operands))
+                copy.spelling = spelling._replace(last=last, inner=copied(spelling.inner))
+    family = {copy: copies[first.get(node, node)] for node, copy in copies.items() if node not in graph.inside}
     count = dict.fromkeys(family, 0)
     members: dict[Node, list[Node]] = {}
-    for node, copy in zip(graph.nodes, copied(graph.nodes), strict=True):
+    for node, copy in zip(graph.without_inner.nodes, copied(graph.without_inner.nodes), strict=True):
         count[copy] += 1
         members.setdefault(family[copy], []).append(node)
-    short = Graph(tuple(family), tuple(dict.fromkeys(copied(graph.outputs))))
+    short = Graph(tuple(copies.values()), tuple(dict.fromkeys(copied(graph.outputs))))
     annotations = {copies[node]: annotation for node, annotation in program.annotations.items() if node in copies}
-    return Folding(Program(short, program.meshes, annotations), family, count, members)
+    stored = {copies[node]: read for node, read in program.stored.items() if node in copies}
+    return Folding(Program(short, program.meshes, annotations, stored), family, count, members)

@@ -12,7 +12,8 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.prediction.cost import ALIASING, device_costs, step_cost
+from axiscope.passes.running_order import result_of
+from axiscope.prediction.cost import Prediction
 from axiscope.search.formulation import Formulation
 from axiscope.search.integer_program import Goal
 from axiscope.search.options import Options, Turn
@@ -69,7 +70,11 @@ class Solver:
         count, rules = self._folding.count, self.rules(groups)
         partition = self._partitioner.partition([rule for rule in rules if _applies(self._folding.program, rule[0])])
         program = partition.program
-        seconds = sum(count[step.node] * step_cost(step, self._hardware).seconds for step in program.steps)
+        prediction = Prediction(program, self._folding.program.stored, self._hardware)
+        seconds = prediction.seconds + sum(
+            (count[result_of(event.item).node] - 1) * (event.seconds if event.work else event.exposed)
+            for event in prediction.timeline.events
+        )
         graph = self._folding.program.graph
         weights, constants, inputs, outputs = (
             sum((count[node] - 1) * fullest(program.placed[node].tensor)[0] for node in nodes)
@@ -80,8 +85,8 @@ class Solver:
                 graph.outputs,
             )
         )
-        dropped = weights + constants + max(inputs, outputs)
-        return Trial(groups, partition, seconds, max(cost.peak_bytes for cost in device_costs(program)) + dropped)
+        dropped = weights + constants + inputs + outputs
+        return Trial(groups, partition, seconds, prediction.peak_bytes + dropped)
 
     def _try_if_allowed(self, groups: Groups) -> Trial | None:
         """None if the rules do not plan, or would undo one of the user's."""
@@ -111,12 +116,9 @@ class Solver:
 
     def ideal_seconds(self) -> float:
         """If every op were shared evenly, and nothing sent."""
-        total = 0.0
-        for step in self._given.partition.program.steps:
-            if step.choice and step.node.op not in ALIASING and (seconds := step_cost(step, self._hardware).seconds):
-                share = seconds / step.tensor.mesh.size
-                total += self._folding.count[step.node] * max(share, self._hardware.kernel_seconds)
-        return total
+        prediction = Prediction(self._given.partition.program, self._folding.program.stored, self._hardware)
+        kernels = ((result_of(event.item), event.seconds) for event in prediction.timeline.events if event.work)
+        return sum(self._folding.count[step.node] * seconds / step.tensor.mesh.size for step, seconds in kernels)
 
     def leanest(self, deadline: float) -> Found:
         return self._search(None, deadline, math.inf)

@@ -93,7 +93,7 @@ def _checked(node: Node, annotation: Annotation, meshes: Sequence[DeviceMesh]) -
         if isinstance(entry, int) and not -rank <= entry < rank:
             raise refusal(node, annotation, f"splits axis {entry}, and `{node.name}` is only {node.type}")
     entries = tuple(entry % rank if isinstance(entry, int) else entry for entry in annotation.placement.entries)
-    return replace(annotation, placement=Placement(entries))
+    return replace(annotation, placement=replace(annotation.placement, entries=entries))
 
 
 def assign_meshes(graph: Graph, meshes: Sequence[DeviceMesh], annotations: dict[Node, Annotation]) -> dict[Node, int]:
@@ -105,10 +105,12 @@ def assign_meshes(graph: Graph, meshes: Sequence[DeviceMesh], annotations: dict[
     for node in graph.nodes:
         if node in annotations and annotations[node].mesh >= 0:
             stage[node] = annotations[node].mesh
-        elif known := [stage[operand] for operand in node.operands if operand in stage]:
+        elif known := [stage[operand] for operand in node.as_written.operands if operand in stage]:
             stage[node] = max(known)
     for node in reversed(graph.nodes):
-        if node not in stage:
+        if node in graph.inside:
+            stage[node] = stage[graph.inside[node]]
+        elif node not in stage:
             stage[node] = min((stage[reader] for reader in graph.consumers[node]), default=0)
     for node, annotation in annotations.items():
         mesh, count = meshes[stage[node]], len(annotation.placement.entries)

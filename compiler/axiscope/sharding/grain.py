@@ -18,6 +18,7 @@ from axiscope.ir.cut import MAX_PARTS, Cut, Part, ceil_divide, chunk
 from axiscope.ir.dtensor import Shard
 from axiscope.ir.expression import Const
 from axiscope.ir.graph import Node
+from axiscope.ir.placement import Placement
 from axiscope.ir.types import Shape
 from axiscope.sharding.links import Divide, Embed, Link, OpAxes
 from axiscope.sharding.structure import Structure, TensorAxis
@@ -81,15 +82,18 @@ class Grain:
         needs = self._solved[devices].get(self._structure.classes.get((node, axis), -1), frozenset())
         return _cuts(node.type.shape[axis], needs, sizes)
 
-    def shards(self, node: Node, axes: Sequence[int | None], mesh_shape: Shape) -> tuple[Shard | None, ...]:
-        """The layout that a placement means. `axes` has, for each mesh axis, the tensor axis that it splits."""
+    def shards(self, node: Node, placement: Placement, mesh_shape: Shape) -> tuple[Shard | None, ...]:
+        """The layout that a placement means. Stripes are as asked, whatever else cuts their axis."""
+        widths = dict(placement.stripes)
 
         def shard(position: int, axis: int) -> Shard:
-            sharing = [other for other, same in enumerate(axes) if same == axis]
+            if width := widths.get(position):
+                return Shard(axis, Cut.of([Part(node.type.shape[axis], width * mesh_shape[position], width)]))
+            sharing = [at for at, same in enumerate(placement.entries) if same == axis and at not in widths]
             cuts = self.cuts(node, axis, tuple(mesh_shape[other] for other in sharing))
             return Shard(axis, cuts[sharing.index(position)])
 
-        return tuple(None if axis is None else shard(position, axis) for position, axis in enumerate(axes))
+        return tuple(shard(at, axis) if isinstance(axis, int) else None for at, axis in enumerate(placement.entries))
 
     def _solve(self, devices: int) -> dict[int, Needs]:
         needs: dict[int, Needs] = {}

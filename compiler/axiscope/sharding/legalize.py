@@ -6,9 +6,10 @@ from functools import cached_property, lru_cache
 
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
+from axiscope.ir.liveness import live
 from axiscope.ir.types import working_dtype
 from axiscope.ir.verifier import require
-from axiscope.sharding.loops import Choice, choose_loops
+from axiscope.sharding.loops import Choice, Demands, choose_loops
 from axiscope.sharding.redistribute import REDUCING, Exchange, exchanges, has_all
 from axiscope.sharding.structure import Structure
 
@@ -31,7 +32,7 @@ class ShardedProgram:
     """The global view: every device runs every step of its mesh, on its own share."""
 
     steps: tuple[Step, ...]
-    placed: Mapping[Node, Step]  # each tensor in its own placement
+    placed: Mapping[Node, Step]  # each tensor in its own placement, but for the inner tensors of ops
     outputs: tuple[Step, ...]
 
     @cached_property
@@ -45,15 +46,20 @@ class ShardedProgram:
         return any(node.type.dtype != working_dtype(node.type.dtype) for node in self.placed)
 
     @cached_property
+    def live_steps(self) -> list[Step]:
+        """Those that some output needs. A run does no other."""
+        return live(self.steps, self.outputs)
+
+    @cached_property
     def communication(self) -> list[tuple[Step, Exchange]]:
-        return [(step, step.exchange) for step in self.steps if step.exchange and step.exchange.kind != "slice"]
+        return [(step, step.exchange) for step in self.live_steps if step.exchange and step.exchange.kind != "slice"]
 
     @cached_property
     def sent_bytes(self) -> int:
         return sum(exchange.sent_bytes for _, exchange in self.communication)
 
 
-def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedProgram:
+def legalize(structure: Structure, tensors: Mapping[Node, DTensor], demands: Mapping[Node, Demands]) -> ShardedProgram:
     steps: list[Step] = []
     placed: dict[Node, Step] = {}
     copies: dict[Node, list[Step]] = {}
@@ -71,12 +77,12 @@ def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedPr
         copies[operand].append(redistribute(placed[operand], needed, reader))
         return copies[operand][-1]
 
-    for node in structure.graph.nodes:
+    for node in structure.graph.without_inner.nodes:
         tensor = physical(tensors[node])
         if node.role != "activation":
             step = Step(node, tensor)
         else:
-            choice = _choose(structure, node, copies, tensor)
+            choice = _choose(structure, node, copies, tensor, demands.get(node, ()))
             operands = tuple([fetch(*pair, node) for pair in zip(node.operands, choice.needed, strict=True)])
             step = Step(node, choice.result, operands, choice)
         steps.append(step)
@@ -87,20 +93,24 @@ def legalize(structure: Structure, tensors: Mapping[Node, DTensor]) -> ShardedPr
     return ShardedProgram(tuple(steps), placed, tuple(placed[node] for node in structure.graph.outputs))
 
 
-def _choose(structure: Structure, node: Node, copies: Mapping[Node, list[Step]], result: DTensor) -> Choice:
+def _choose(
+    structure: Structure, node: Node, copies: Mapping[Node, list[Step]], result: DTensor, demands: Demands
+) -> Choice:
     axes = structure.axes.get(node)
     if axes is None:
         whole = (None,) * result.mesh.rank
         needed = tuple(DTensor(operand.type, result.mesh, whole) for operand in node.operands)
         return Choice(whole, needed, result._replace(layout=whole))
     placed = tuple([copies[operand][0].tensor for operand in node.operands])
-    choice = choose_loops(axes, placed, result)
+    choice = choose_loops(axes, placed, result, demands)
     if not choice.was_contested:
         return choice
     # One gather serves the query, key and value alike, and what an earlier op has fetched is free.
     sharers = tuple(structure.like_readers(operand, node) for operand in node.operands)
     fetched = tuple(copies[operand][-1].tensor for operand in node.operands)
-    return min((choose_loops(axes, held, result, sharers) for held in (placed, fetched)), key=lambda each: each.price)
+    return min(
+        (choose_loops(axes, held, result, demands, sharers) for held in (placed, fetched)), key=lambda each: each.price
+    )
 
 
 @lru_cache(maxsize=1 << 12)

@@ -13,10 +13,11 @@ An access is a chain of steps from a loop to an index, and a cut can be carried 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from axiscope.ir.arithmetic import bounds, const, is_within, terms_of, variable
+from axiscope.ir.arithmetic import bounds, const, is_within, rewrite, terms_of, variable
 from axiscope.ir.cut import Cut
 from axiscope.ir.expression import Affine, Apply, Const, Expr, Var, checks_in, loads_in, reductions_in
 from axiscope.ir.form import Form
+from axiscope.ops.attention import BY_LOG_SUM_EXP, attention_of
 
 
 @dataclass(frozen=True)
@@ -197,13 +198,26 @@ def _is_lookup(form: Form, operand: int, index: Expr, size: int) -> bool:
     return is_one_per_result and is_in_range and is_summed and not feeds_a_check
 
 
+def _is_bare(body: Expr, total: Expr) -> bool:
+    """Whether attention's result is its weighted sum, or else zero."""
+    match body:
+        case Apply(function="select", arguments=(_, Const(value=0), rest)):
+            return _is_bare(rest, total)
+    return body is total
+
+
 @lru_cache(maxsize=1 << 14)
 def axes_of(form: Form) -> OpAxes:
-    outer = form.outer_reduction
+    outer, loads = form.outer_reduction, form.loads
     combiners = dict.fromkeys(outer.loops, outer.combiner) if outer else {}
+    if attention := attention_of(form):
+        # Its softmax runs along the same keys as its sum, so one split serves all three loops.
+        is_bare = attention.column is form.loops[-1] and _is_bare(attention.body, attention.total)
+        combiners = {attention.key: BY_LOG_SUM_EXP} if is_bare else {}
+        loads = loads_in(rewrite(form.body, dict.fromkeys(attention.keys, attention.key)))
     loops = [loop for loop in (*form.loops, *combiners) if loop.extent > 1]
     accesses: dict[tuple[int, int], dict[Expr, None]] = {}
-    for load in form.loads:
+    for load in loads:
         for axis, index in enumerate(load.indices):
             accesses.setdefault((load.operand, axis), {})[index] = None
     links, lookups, passages = [], {}, []
@@ -218,7 +232,7 @@ def axes_of(form: Form) -> OpAxes:
             elif loop in indices and loop in form.loops and loop.extent == size:
                 passages.append(Link(loop, operand, axis, ((),)))
         index, *others = indices
-        if not others and _is_lookup(form, operand, index, size):
+        if not others and not attention and _is_lookup(form, operand, index, size):
             row = variable(f"row{operand}_{axis}", size)
             links.append(Link(row, operand, axis, ((),)))
             combiners[row], lookups[row] = "maximum" if form.body.dtype == "bool" else "add", index

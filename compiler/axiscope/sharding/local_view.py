@@ -6,6 +6,7 @@ a position in the local buffer. Where loop and operand have the same cut, the tw
 
 import itertools
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from axiscope.ir.dtensor import held_ranges
 from axiscope.ir.expression import INDEX, Expr, Load, Reduce, Var, loads_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
+from axiscope.ops.attention import attention_of, with_log_sum_exp, without_sink
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.links import OpAxes, axes_of
 
@@ -38,14 +40,20 @@ def local_form(step: Step, coordinates: tuple[int, ...]) -> LocalForm:
         for loop in dict.fromkeys(split.loop for split, _ in splits)
     )
     held = tuple(operand.tensor.ranges(coordinates) for operand in step.operands)
-    return _localize(axes_of(step.node.form), iterations, held)
+    return _localize(axes_of(step.node.form), iterations, held, step.tensor.type.shape != step.node.type.shape)
 
 
 @lru_cache(maxsize=1 << 12)
 def _localize(
-    axes: OpAxes, iterations: tuple[tuple[Var, Ranges], ...], held: tuple[tuple[Ranges, ...], ...]
+    axes: OpAxes, iterations: tuple[tuple[Var, Ranges], ...], held: tuple[tuple[Ranges, ...], ...], splits_keys: bool
 ) -> LocalForm:
-    return _Localizer(axes, dict(iterations), held).run()
+    shares = dict(iterations)
+    if splits_keys and (attention := attention_of(axes.form)):
+        keys = shares[attention.key]
+        shares |= dict.fromkeys(attention.keys, keys)
+        form = axes.form if keys and keys[0][0] == 0 else without_sink(axes.form)
+        axes = replace(axes, form=with_log_sum_exp(form))
+    return _Localizer(axes, shares, held).run()
 
 
 def indices_of(ranges: Ranges) -> Array:

@@ -7,12 +7,14 @@ so where the tensors around the op disagree, the choice that moves the fewest by
 import itertools
 import math
 from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
 from axiscope.ir.cut import Cut, chunk, everybody, nobody
 from axiscope.ir.dtensor import DTensor, Partial, Shard
 from axiscope.ir.expression import Var
+from axiscope.ops.attention import BY_LOG_SUM_EXP, with_log_sum_exp
 from axiscope.sharding.links import Link, OpAxes
 from axiscope.sharding.propagation import following_cut
 from axiscope.sharding.redistribute import sent_bytes
@@ -28,6 +30,7 @@ class LoopSplit(NamedTuple):
 
 
 Splits = tuple[LoopSplit | None, ...]  # one per mesh axis
+Demands = tuple[tuple[int, LoopSplit | None], ...]  # what annotations on inner tensors ask of some mesh axes
 
 
 class Choice(NamedTuple):
@@ -39,9 +42,15 @@ class Choice(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 14)
-def choose_loops(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, sharers: tuple[int, ...] = ()) -> Choice:
+def choose_loops(
+    axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, demands: Demands = (), sharers: tuple[int, ...] = ()
+) -> Choice:
     """`sharers` says for each operand how many ops like this one would use the same redistribute of it."""
     options = [_options(axes, operands, result, position) for position in range(result.mesh.rank)]
+    for position, split in demands:
+        # Splitting the values' features leaves the scores whole.
+        whole = [each for each in options[position] if each and each.loop is axes.form.loops[-1]]
+        options[position] = [split] if split else [*whole, None]
     while math.prod(map(len, options)) > MAX_COMBINATIONS:
         max(options, key=len).pop(-2)
     combinations = list(itertools.product(*options))
@@ -55,6 +64,16 @@ def _shard(tensor: DTensor, result: DTensor, position: int) -> Shard | None:
     return entry if isinstance(entry, Shard) else None
 
 
+def split_along(
+    axes: OpAxes, link: Link, cut: Cut, devices: int, cut_of: Callable[[Link], Cut | None]
+) -> LoopSplit | None:
+    """The split of a link's loop that best suits a cut of its axis."""
+    follows = following_cut(axes, link, cut, devices, cut_of)
+    if follows and (follows.is_partition or link.loop not in axes.combiners):
+        return LoopSplit(link.loop, follows)
+    return None if link.is_minor else LoopSplit(link.loop, Cut.of([chunk(link.loop.extent, devices)]))
+
+
 def _options(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, position: int) -> list[LoopSplit | None]:
     """The splits worth pricing on one mesh axis. If the tensors agree on one, that is the only one."""
     devices = result.mesh.shape[position]
@@ -65,15 +84,11 @@ def _options(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, posit
         shard = held[link.operand]
         return shard.cut if shard and shard.axis == link.axis else None
 
-    offered, offers = [], Counter[Var]()
+    offered, offers = list[LoopSplit](), Counter[Var]()
     for link in axes.links:
         if (cut := cut_of(link)) and offers[link.loop] < MOST_OFFERS:
             offers[link.loop] += 1
-            follows = following_cut(axes, link, cut, devices, cut_of)
-            if follows and (follows.is_partition or link.loop not in axes.combiners):
-                offered.append(LoopSplit(link.loop, follows))
-            elif not link.is_minor:
-                offered.append(LoopSplit(link.loop, Cut.of([chunk(link.loop.extent, devices)])))
+            offered += filter(None, [split_along(axes, link, cut, devices, cut_of)])
     own = LoopSplit(axes.form.loops[wanted.axis], wanted.cut) if wanted else None
     # A scan's result is as large as its operand, so reducing it is no bargain and has to be priced.
     form = axes.form
@@ -117,6 +132,10 @@ def _price(
 def choice_of(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, splits: Splits) -> Choice:
     """What an op reads and makes when its loops are split in this way."""
     mesh = result.mesh
+    if any(split and axes.combiners.get(split.loop) == BY_LOG_SUM_EXP for split in splits):
+        # The log-sum-exp travels as one more feature of each row, so a row stays in one piece.
+        splits = tuple(None if split and split.loop is axes.form.loops[-1] else split for split in splits)
+        result = result._replace(type=with_log_sum_exp(axes.form).result)
     needed = tuple(
         DTensor(
             tensor.type,

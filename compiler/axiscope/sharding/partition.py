@@ -9,6 +9,7 @@ from axiscope.ir.graph import Annotation, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.sharding.annotations import Rules, assign_meshes, resolve_annotations
 from axiscope.sharding.grain import Grain
+from axiscope.sharding.inner import demands_of, inner_tensors
 from axiscope.sharding.legalize import ShardedProgram, Step, legalize
 from axiscope.sharding.propagation import Propagation
 from axiscope.sharding.redistribute import REDUCING, Exchange
@@ -23,6 +24,12 @@ class Partition:
     propagation: Propagation
     tensors: Mapping[Node, DTensor]
     program: ShardedProgram
+    usual: Rules = ()  # those of a standard layout, whose collectives are what it is known for and no slip
+
+    def is_usual(self, node: Node) -> bool:
+        """Whether a tensor's annotation comes from such a rule."""
+        annotation = self.annotations[node]
+        return (annotation.rule, annotation.placement) in self.usual
 
     @cached_property
     def avoidable(self) -> list[tuple[Step, Exchange]]:
@@ -67,8 +74,13 @@ class Partitioner:
     """
 
     def __init__(
-        self, program: Program, meshes: Sequence[DeviceMesh], counts: Mapping[Node, int] | None = None
+        self,
+        program: Program,
+        meshes: Sequence[DeviceMesh],
+        counts: Mapping[Node, int] | None = None,
+        usual: Rules = (),
     ) -> None:
+        self._usual = usual
         self.program, self.meshes, self._counts = program, meshes, counts or {}
         self.structure = Structure(program.graph)
         self.grain = Grain(self.structure)
@@ -110,7 +122,9 @@ class Partitioner:
         meshes = {node: self.meshes[stage] for node, stage in stages.items()}
         propagation = Propagation(self.structure, self.grain, meshes, annotations, weights_first)
         tensors = {node: propagation.tensor(node) for node in self.program.graph.nodes}
-        program = legalize(self.structure, tensors)
+        spelt = {node: node.spelling for node in self.program.graph.inside.values() if node.spelling}
+        demands = {node: demands_of(spelling, tensors, propagation.is_bound) for node, spelling in spelt.items()}
+        program = legalize(self.structure, tensors, demands)
         # A parameter that nobody asked to split is better given whole than gathered.
         gathered = [
             (step.node, position)
@@ -122,5 +136,8 @@ class Partitioner:
             layout = tensors[node].layout
             tensors[node] = tensors[node]._replace(layout=(*layout[:position], None, *layout[position + 1 :]))
         if gathered:
-            program = legalize(self.structure, tensors)
-        return Partition(self.structure, annotations, stages, propagation, tensors, program)
+            program = legalize(self.structure, tensors, demands)
+        for step in program.steps:
+            if step.choice and step.node.spelling:
+                tensors.update(list(inner_tensors(step.node.spelling, step.choice.splits, tensors)))
+        return Partition(self.structure, annotations, stages, propagation, tensors, program, self._usual)

@@ -74,8 +74,7 @@ class Propagation:
 
     def _bind(self, node: Node, annotation: Annotation) -> None:
         entries = annotation.placement.entries
-        axes = [entry if isinstance(entry, int) else None for entry in entries]
-        for position, shard in enumerate(self._grain.shards(node, axes, self._meshes[node].shape)):
+        for position, shard in enumerate(self._grain.shards(node, annotation.placement, self._meshes[node].shape)):
             if entries[position] != "?":
                 self._settled[position][node] = shard
 

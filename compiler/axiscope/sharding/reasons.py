@@ -1,19 +1,26 @@
 """Says in plain sentences why an axis is split or whole, and why a collective is there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from axiscope.ir.dtensor import Partial, Shard
 from axiscope.ir.graph import Diagnostic, Node
+from axiscope.ops.attention import BY_LOG_SUM_EXP
 from axiscope.sharding.annotations import describe
 from axiscope.sharding.axis_graph import Edge
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.structure import TensorAxis
-from axiscope.system.wording import byte_size
+from axiscope.system.wording import byte_size, listing
 
-REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}
+REDUCTIONS = {
+    "add": "sum",
+    "multiply": "product",
+    "maximum": "maximum",
+    "minimum": "minimum",
+    BY_LOG_SUM_EXP: "softmax",
+}
 _SHOWN_HOPS = 4
 _SHOWN_OPS = 8
 # Asking for the whole of one of these is how sequence parallelism and full sharding say where to gather.
@@ -24,16 +31,13 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _join(items: Iterable[str]) -> str:
-    *rest, last = dict.fromkeys(items)
-    return f"{', '.join(rest)} and {last}" if rest else last
-
-
 def lower_bound(unpriced: Sequence[str]) -> str:
     """The sentence that goes with any time or count of FLOPs that leaves out these ops."""
     names = [f"`{name}`" for name in unpriced[:_SHOWN_OPS]]
     names += [f"{len(unpriced) - _SHOWN_OPS} more ops"] if unpriced[_SHOWN_OPS:] else []
-    return f"The predicted time and the FLOPs are lower bounds: they leave out {_join(names)}, whose cost is not known."
+    return (
+        f"The predicted time and the FLOPs are lower bounds: they leave out {listing(names)}, whose cost is not known."
+    )
 
 
 def _named(axis: TensorAxis) -> str:
@@ -48,16 +52,22 @@ class Reasons:
         origin = self._propagation.origin(node, position)
         return describe(origin, self._partition.annotations[origin]) if origin else "the op's other tensors"
 
+    def _demanding(self, op: Node, position: int) -> Node | None:
+        """The inner tensor whose annotation decides how a mesh axis splits an op."""
+        inner = reversed(op.spelling.inner if op.spelling else ())
+        return next((node for node in inner if self._is_bound(node, position)), None)
+
     def _claims(self, op: Node, position: int) -> list[tuple[Node, Shard | None]]:
         """For each annotation that asks something of a mesh axis at an op, the tensor through which it does."""
         tensors = self._partition.tensors
         claims: dict[Node | None, tuple[Node, Shard | None]] = {}
-        for node in (*op.operands, op):
+        inner = self._demanding(op, position)
+        for node in filter(None, (inner, *op.operands, op)):
             entry = tensors[node].layout[position] if tensors[node].mesh == tensors[op].mesh else None
             if isinstance(entry, Shard):
                 claims.setdefault(self._propagation.origin(node, position), (node, entry))
-            elif node is op and self._is_bound(op, position):
-                claims[op] = (op, None)
+            elif node in (op, inner) and self._is_bound(node, position):
+                claims[node] = (node, None)
         return list(claims.values())
 
     def _is_bound(self, node: Node, position: int) -> bool:
@@ -83,10 +93,10 @@ class Reasons:
             return f"`{op.name}` runs on mesh[{here}] and reads `{node.name}`, which is on mesh[{there}]."
         if exchange.kind in REDUCING:
             return self._reduction(step, exchange)
-        names = _join(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
+        names = listing(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
         if op.op == "annotate_sharding" and op in self._partition.annotations:
             source = op.operands[0]
-            causes = _join(self._cause(source, position) for position in exchange.mesh_axes)
+            causes = listing(self._cause(source, position) for position in exchange.mesh_axes)
             request = describe(op, self._partition.annotations[op])
             placement = self._partition.tensors[source].placement
             return f"`{source.name}` is {placement} because of {causes}, and {request} changes that on {names}."
@@ -105,11 +115,15 @@ class Reasons:
             axis = next((axis for axis in along if self._propagation.graphs[position].query(axis)), along[0])
             kind, name = REDUCTIONS[partial.combiner], exchange.before.mesh.names[position]
             verb = "looks up along" if split.loop in axes.lookups else "sums over" if kind == "sum" else "reduces"
-            clauses.append(f"{verb} {_named(axis)}, which is split on {name} by {self._cause(axis[0], position)}")
+            verb = "attends along" if partial.combiner == BY_LOG_SUM_EXP else verb
+            cause = self._cause(self._demanding(op, position) or axis[0], position)
+            clauses.append(f"{verb} {_named(axis)}, which is split on {name} by {cause}")
         holds = "only the entries found in its own shard" if verb == "looks up along" else f"a partial {kind}"
-        text = f"`{op.name}` {_join(clauses)}, so each device has {holds}."
+        text = f"`{op.name}` {listing(clauses)}, so each device has {holds}."
+        if verb == "attends along":
+            text += " The devices' results are weighted by their log-sum-exps, so no score is sent."
         if exchange.kind == "reduce_scatter":
-            causes = _join(self._cause(op, position) for position in exchange.mesh_axes)
+            causes = listing(self._cause(op, position) for position in exchange.mesh_axes)
             text += f" It needs only its own part of the total, because of {causes}."
         return text
 
@@ -121,11 +135,11 @@ class Reasons:
         change = f"`{step.node.name}` goes from {exchange.before.placement} to {exchange.after.placement}"
         if len(parties) > 1 and not self._is_read_whole(op, step.node, exchange):
             every = "both" if len(parties) == 2 else "them all"
-            return f"At `{op.name}` on {names}, {_join(wishes)}. The op cannot follow {every}, so {change}."
-        axes = _join(str(shard.axis) for position, shard in exchange.before.shards if position in exchange.mesh_axes)
-        causes = _join(self._cause(step.node, position) for position in exchange.mesh_axes)
+            return f"At `{op.name}` on {names}, {listing(wishes)}. The op cannot follow {every}, so {change}."
+        axes = listing(str(shard.axis) for position, shard in exchange.before.shards if position in exchange.mesh_axes)
+        causes = listing(self._cause(step.node, position) for position in exchange.mesh_axes)
         if step.node is op:
-            wish = _join(wishes) if wishes else "no annotation splits the result"
+            wish = listing(wishes) if wishes else "no annotation splits the result"
             return f"`{op.name}` is computed split on axis {axes} over {names}, but {wish}, so {change}."
         need = "all" if exchange.kind == "all_gather" else "other parts"
         text = f"`{op.name}` needs {need} of `{step.node.name}` axis {axes}, which is split on {names} by {causes}."
@@ -143,7 +157,9 @@ class Reasons:
         clashes: dict[tuple[str, ...], list[tuple[Step, Exchange]]] = {}
         for step, exchange in self._partition.avoidable:
             assert step.reader is not None
-            parties = (party for position in exchange.mesh_axes for party in self.parties(step.reader, position))
+            parties = [party for position in exchange.mesh_axes for party in self.parties(step.reader, position)]
+            if parties and all(map(self._partition.is_usual, parties)):
+                continue
             causes = sorted({describe(party, self._partition.annotations[party]) for party in parties})
             clashes.setdefault((exchange.kind, step.reader.op, *causes), []).append((step, exchange))
         diagnostics = []
@@ -162,7 +178,26 @@ class Reasons:
             elif op.op in _GATHERING_POINTS and exchange.kind == "all_gather" and op in self._partition.annotations:
                 warning = replace(warning, severity="note")
             diagnostics.append(warning)
-        return diagnostics
+        return diagnostics + self._overruled()
+
+    def _overruled(self) -> list[Diagnostic]:
+        """Annotations on inner tensors that the op's loops do not follow, each once."""
+        found: dict[str, Diagnostic] = {}
+        for node, op in self._partition.structure.graph.inside.items():
+            annotation, tensor = self._partition.annotations.get(node), self._partition.tensors[node]
+            pairs = zip(annotation.placement.entries, tensor.layout, strict=True) if annotation else ()
+            if annotation and any(
+                asked not in ("?", entry.axis if isinstance(entry, Shard) else "R") for asked, entry in pairs
+            ):
+                cause = describe(node, annotation)
+                message = (
+                    f"`{node.name}` is {tensor.placement} in spite of {cause}. It is never stored, so it cannot be "
+                    f"moved: it follows the loops of `{op.name}`, which are split in one way from start to end."
+                )
+                found.setdefault(
+                    cause, Diagnostic("warning", "conflict", message, node.name, node.span and node.span.line)
+                )
+        return list(found.values())
 
     def splitting(self, axis: TensorAxis) -> list[int]:
         """The mesh axes that split a tensor axis."""
@@ -188,6 +223,11 @@ class Reasons:
         node, mesh = axis[0], self._partition.tensors[axis[0]].mesh
         sentences = []
         for position in self.splitting(axis):
+            if (op := self._partition.structure.graph.inside.get(node)) and not self._propagation.graphs[
+                position
+            ].query(axis):
+                sentences.append(f"It follows a loop of `{op.name}`, which is split on {mesh.names[position]}.")
+                continue
             route = self.route(axis, position)
             start = route[0].source if route else axis
             sentences.append(
@@ -198,6 +238,8 @@ class Reasons:
             return " ".join(sentences)
         if node.type.shape[axis[1]] < 2:
             return "There is nothing to split in an axis this short."
+        if op := self._partition.structure.graph.inside.get(node):
+            return f"It follows a loop of `{op.name}` that no mesh axis splits."
         if blocked := [sentence for edge, sentence in self.stops(axis) if edge.target == axis]:
             return " ".join(blocked[:2])
         if any(self._propagation.graphs[position].query(axis) for position in range(mesh.rank)):

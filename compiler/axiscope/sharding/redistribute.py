@@ -32,6 +32,11 @@ def exchanges(source: DTensor, target: DTensor) -> tuple[Exchange, ...]:
     """Slice first, so that less is sent; then finish partial results; then move the rest in one exchange."""
     if source.mesh != target.mesh:
         return (_transfer(source, target),)
+    if source.type.shape != target.type.shape:  # attention's partial rows end with a log-sum-exp, which is dropped last
+        last = target.type.rank - 1
+        rows = _changed(target, ((position, None) for position, shard in target.shards if shard.axis == last))
+        rows = rows._replace(type=source.type)
+        return *exchanges(source, rows), Exchange("slice", rows, target)
     found: list[Exchange] = []
     current = source
 

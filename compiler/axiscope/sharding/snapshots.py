@@ -86,7 +86,8 @@ def _comment(exchange: Exchange) -> str:
 def _global_view(partition: Partition, meshes: tuple[DeviceMesh, ...]) -> str:
     nodes: dict[Step, Node] = {}
     for step in partition.program.steps:
-        node = replace(step.node, name=_name(step, partition), operands=tuple(nodes[read] for read in step.operands))
+        operands = tuple(nodes[read] for read in step.operands)
+        node = replace(step.node, name=_name(step, partition), operands=operands, spelling=None)
         if step.exchange:
             identity = form_of("annotate_sharding", (node.type,), {})
             node = replace(node, op="annotate_sharding", attributes={"function": "redistribute"}, form=identity)
@@ -105,7 +106,9 @@ def _local_view(partition: Partition, lowered: bool, loads: Mapping[Step, Sequen
     for step in partition.program.steps:
         first = (0,) * step.tensor.mesh.rank
         operands = tuple(made[operand] for operand in step.operands)
-        node = replace(step.node, name=_name(step, partition), type=step.tensor.local_type(first), operands=operands)
+        node = replace(
+            step.node, name=_name(step, partition), type=step.tensor.local_type(first), operands=operands, spelling=None
+        )
         if step.exchange and step.exchange.kind == "copy":
             node = replace(node, op="annotate_sharding", attributes={"function": "to_vdevice"}, form=None)
         elif loads and step in loads:

@@ -66,8 +66,7 @@ def _trials(program: Program, partition: Partition) -> dict[tuple[str, Placement
     trials: dict[tuple[str, Placement], tuple[Node, Entry]] = {}
     for node, position, entry in _changes(partition):
         annotation = partition.annotations[node]
-        entries = annotation.placement.entries
-        changed = Placement((*entries[:position], entry, *entries[position + 1 :]))
+        changed = annotation.placement.with_entry(position, entry)
         trials.setdefault((annotation.rule or _bearer(program, node).name, changed), (node, entry))
         if len(trials) == most:
             break
@@ -112,7 +111,7 @@ def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
         assert step.reader is not None
         for position in exchange.mesh_axes:
             # The later annotation, or the one on a weight, is the likelier slip.
-            parties = reasons.parties(step.reader, position)[::-1]
+            parties = [node for node in reasons.parties(step.reader, position)[::-1] if not partition.is_usual(node)]
             parties.sort(key=lambda node: node in partition.structure.from_inputs)
             devices = exchange.before.mesh.shape[position]
             options: list[tuple[Node, Entry]] = [

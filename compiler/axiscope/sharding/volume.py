@@ -1,5 +1,6 @@
 """Counts the elements that devices hold and exchange, for all devices at once and without listing indices."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -12,7 +13,7 @@ from axiscope.ir.cut import Cut, ceil_divide
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.types import Array, Shape
 
-MAX_CELLS = 2**26  # devices along a mesh axis × runs of indices that have the same holders
+MAX_RUNS = 2**24  # of indices along one axis that have the same holders
 
 # A mesh axis, its shard, and what an element counts for: 1 where the device "holds" it, 1 where the device is the
 # "first" that does, or the number of its "holders".
@@ -32,32 +33,60 @@ def _spans(cut: Cut, devices: int) -> list[tuple[int, int, int, Array, Array]]:
     return found
 
 
-def _holders(cuts: Sequence[tuple[Cut, int]]) -> tuple[Array, list[Array]]:
-    """Divide an axis into runs with the same holders. Gives their lengths, and `[coordinate, run]` for each cut."""
-    spans = [_spans(cut, devices) for cut, devices in cuts]
-    borders = [np.array([0, cuts[0][0].size])]
-    for offset, size, period, starts, stops in (span for parts in spans for span in parts):
-        marks = np.unique([0, *starts, *stops])
-        if len(marks) > 1 and ceil_divide(size, period) * len(marks) * len(starts) > MAX_CELLS:
-            raise AxiscopeError(f"An axis of {cuts[0][0].size:,} would be cut into too many pieces to count them.")
-        bases = np.arange(0, size, period if len(marks) > 1 else size)
-        borders.append(offset + np.minimum(np.add.outer(bases, marks).ravel(), size))
-    runs = np.unique(np.concatenate(borders))
-    tables = []
-    for parts, (_, devices) in zip(spans, cuts, strict=True):
-        table = np.zeros((devices, len(runs) - 1), bool)
-        for offset, size, period, starts, stops in parts:
-            first, last = np.searchsorted(runs, [offset, offset + size])
-            phase = (runs[first:last] - offset) % period
-            table[:, first:last] = (starts[:, None] <= phase) & (phase < stops[:, None])
-        tables.append(table)
-    return np.diff(runs), tables
+def runs_of(size: int, cuts: Sequence[tuple[Cut, int]]) -> Array:
+    """The borders that divide an axis into runs with the same holders. Each cut comes with its number of devices."""
+    borders = [np.array([0, size])]
+    for offset, length, period, starts, stops in (span for cut, devices in cuts for span in _spans(cut, devices)):
+        marks = np.unique(np.concatenate([[0], starts, stops]))
+        if len(marks) > 1 and ceil_divide(length, period) * len(marks) > MAX_RUNS:
+            raise AxiscopeError(f"An axis of {size:,} would be cut into too many pieces to count them.")
+        bases = np.arange(0, length, period if len(marks) > 1 else length)
+        borders.append(offset + np.minimum(np.add.outer(bases, marks).ravel(), length))
+    return np.unique(np.concatenate(borders))
+
+
+def _holders(cut: Cut, devices: int, runs: Array) -> tuple[Array, Array]:
+    """The holders of a run are neighbours. Gives each run's first coordinate, and the one after its last."""
+    low, high = np.zeros((2, len(runs) - 1), np.int64)
+    for offset, size, period, starts, stops in _spans(cut, devices):
+        first, last = np.searchsorted(runs, [offset, offset + size])
+        phase = (runs[first:last] - offset) % period
+        low[first:last], high[first:last] = (
+            np.searchsorted(stops, phase, "right"),
+            np.searchsorted(starts, phase, "right"),
+        )
+    return low, np.maximum(low, high)
+
+
+def totals_over(runs: Array, weights: Array, mesh_shape: Shape, factors: Sequence[Factor]) -> Array:
+    """Per device, the sum of `weights[run]` times the factors. Any further axes of `weights` follow the mesh's."""
+    spans: dict[int, tuple[Array, Array]] = {}
+    for position, shard, how in factors:
+        low, high = _holders(shard.cut, mesh_shape[position], runs)
+        if how == "holders":
+            weights = weights * (high - low)
+            continue
+        high = np.minimum(high, low + 1) if how == "first" else high
+        other_low, other_high = spans.get(position, (low, high))
+        low = np.maximum(low, other_low)
+        spans[position] = low, np.maximum(low, np.minimum(high, other_high))
+    # A run counts for a box of devices. Marking the box's corners and summing along each axis fills it.
+    positions = sorted(spans)
+    marks = np.zeros((*(mesh_shape[position] + 1 for position in positions), *weights.shape[1:]), weights.dtype)
+    for corner in itertools.product((0, 1), repeat=len(positions)) if positions else ():
+        at = tuple(spans[position][end] for position, end in zip(positions, corner, strict=True))
+        np.add.at(marks, at, -weights if sum(corner) % 2 else weights)
+    for axis in range(len(positions)):
+        marks = np.delete(marks.cumsum(axis), -1, axis)
+    shape = [extent if position in spans else 1 for position, extent in enumerate(mesh_shape)]
+    return np.reshape(marks if positions else weights.sum(axis=0), (*shape, *weights.shape[1:]))
 
 
 @lru_cache(maxsize=1 << 12)
 def _cut_covers(held: Cut, needed: Cut, devices: int) -> bool:
-    _, (have, want) = _holders([(held, devices), (needed, devices)])
-    return not (want & ~have).any()
+    runs = runs_of(held.size, [(held, devices), (needed, devices)])
+    (have_low, have_high), (want_low, want_high) = (_holders(cut, devices, runs) for cut in (held, needed))
+    return bool(((want_low == want_high) | ((have_low <= want_low) & (want_high <= have_high))).all())
 
 
 def covers(held: Shard | None, needed: Shard | None, devices: int) -> bool:
@@ -75,24 +104,14 @@ def _count_along(size: int, mesh_shape: Shape, factors: tuple[Factor, ...]) -> A
     rank = len(mesh_shape)
     if not factors or not size:
         return np.full([1] * rank, size)
-    rows: dict[int, Array] = {}
-    if len(factors) == 1 and factors[0][2] == "holds":
-        position, shard, _ = factors[0]
-        counts = rows[position] = np.zeros(mesh_shape[position], np.int64)
-        for _, length, period, starts, stops in _spans(shard.cut, len(counts)):
-            counts += length // period * (stops - starts) + np.clip(length % period, starts, stops) - starts
-    else:
-        weights, tables = _holders([(shard.cut, mesh_shape[position]) for position, shard, _ in factors])
-        for (position, shard, how), table in zip(factors, tables, strict=True):
-            if how == "holders":
-                weights = weights * table.sum(axis=0)
-                continue
-            if how == "first" and not shard.cut.is_partition:
-                table = table & (table.cumsum(axis=0) == 1)
-            rows[position] = rows.get(position, True) & table
-        arguments = [item for position in sorted(rows) for item in (rows[position], [position, rank])]
-        counts = np.einsum(weights, [rank], *arguments, sorted(rows))
-    return counts.reshape([extent if position in rows else 1 for position, extent in enumerate(mesh_shape)])
+    if len(factors) > 1 or factors[0][2] != "holds":
+        runs = runs_of(size, [(shard.cut, mesh_shape[position]) for position, shard, _ in factors])
+        return totals_over(runs, np.diff(runs), mesh_shape, factors)
+    ((position, shard, _),) = factors
+    counts = np.zeros(mesh_shape[position], np.int64)
+    for _, length, period, starts, stops in _spans(shard.cut, len(counts)):
+        counts += length // period * (stops - starts) + np.clip(length % period, starts, stops) - starts
+    return counts.reshape([extent if at == position else 1 for at, extent in enumerate(mesh_shape)])
 
 
 def _counts(tensor: DTensor, factors: Sequence[Factor]) -> list[Array]:
@@ -122,6 +141,13 @@ def fullest(tensor: DTensor) -> tuple[int, Shape]:
     held = held_bytes(tensor)
     sizes = (np.broadcast_to(size, held.shape).flat[held.argmax()] for size in local_sizes(tensor))
     return int(held.max()), tuple(map(int, sizes))
+
+
+@lru_cache(maxsize=1 << 12)
+def holds_as_many(first: DTensor, second: DTensor) -> bool:
+    """Whether each device has as many elements of one tensor as of the other."""
+    sizes = (_product(local_sizes(tensor), tensor.mesh.rank) for tensor in (first, second))
+    return first.mesh == second.mesh and bool(np.equal(*sizes).all())
 
 
 def moved_bytes(before: DTensor, after: DTensor, moving: Sequence[int]) -> int:

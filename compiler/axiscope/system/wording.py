@@ -56,3 +56,9 @@ def count(amount: int, noun: str) -> str:
 def shorten(text: str, length: int) -> str:
     """Keep the end, where dotted names differ."""
     return text if len(text) <= length else f"…{text[1 - length :]}"
+
+
+def listing(items: Iterable[str]) -> str:
+    """Each once, as in `a, b and c`."""
+    *rest, last = dict.fromkeys(items) or [""]
+    return f"{', '.join(rest)} and {last}" if rest else last

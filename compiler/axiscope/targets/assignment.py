@@ -32,7 +32,7 @@ def _covered(graph: Graph, pattern: str) -> list[Node]:
     """A kind of op need not occur, so that one rule serves many programs."""
     if pattern.startswith("op:"):
         kind = op_kind(pattern.removeprefix("op:").strip())
-        return [node for node in graph.nodes if node.op == kind]
+        return [node for node in graph.nodes if kind in (node.op, node.as_written.op)]
 
     @cache
     def covers(scope: tuple[str, ...]) -> bool:
@@ -52,15 +52,15 @@ def _covered(graph: Graph, pattern: str) -> list[Node]:
 
 
 def resolve_wishes(program: Program, rules: Sequence[tuple[str, str]]) -> dict[Node, Target]:
-    """The script's own targets, and then the rules. The last match wins."""
-    wishes = {}
+    """The script's own targets, and then the rules. The last match wins, and an inner tensor takes its op along."""
+    wishes, inside = {}, program.graph.inside
     for node, name in program.targets.items():
         try:
-            wishes[node] = Target(name)
+            wishes[inside.get(node, node)] = Target(name)
         except AxiscopeError as error:
             raise AxiscopeError(error.message, *(node.span or ())) from None
     for pattern, name in rules:
-        wishes |= dict.fromkeys(selected(program.graph, pattern, name), Target(name))
+        wishes |= {inside.get(node, node): Target(name) for node in selected(program.graph, pattern, name)}
     return wishes
 
 
@@ -76,7 +76,7 @@ class Assignment:
     diagnostics: tuple[Diagnostic, ...] = ()
 
     def target(self, node: Node) -> str:
-        return self.targets.get(node, HOST)
+        return self.targets.get(self.graph.inside.get(node, node), HOST)
 
     @cached_property
     def regions(self) -> dict[Node, int]:
@@ -87,23 +87,24 @@ class Assignment:
         changes: dict[Node, int] = {}
         numbers: dict[tuple[str, int], int] = {}
         regions = {}
-        for node in self.graph.nodes:
+        graph = self.graph.without_inner
+        for node in graph.nodes:
             if not _is_loaded(node):
                 own, read = self.target(node), (operand for operand in node.operands if operand in changes)
                 changes[node] = max((changes[other] + (self.target(other) != own) for other in read), default=0)
                 regions[node] = numbers.setdefault((own, changes[node]), len(numbers))
-        first = {node: regions[readers[0]] if readers else 0 for node, readers in self.graph.consumers.items()}
-        return first | regions
+        first = {node: regions[readers[0]] if readers else 0 for node, readers in graph.consumers.items()}
+        return first | regions | {inner: regions[op] for inner, op in self.graph.inside.items()}
 
 
 def _is_loaded(node: Node) -> bool:
     return node.op in ("weight", "constant")
 
 
-def assign(graph: Graph, wishes: Wishes) -> Assignment:
-    host = Target(HOST)
+def assign(whole: Graph, wishes: Wishes) -> Assignment:
+    host, graph = Target(HOST), whole.without_inner
     if all(target == host for target in wishes.values()):
-        return Assignment(graph, wishes, {})
+        return Assignment(whole, wishes, {})
 
     @cache
     def refusal(node: Node, target: Target) -> str | None:
@@ -136,7 +137,7 @@ def assign(graph: Graph, wishes: Wishes) -> Assignment:
     chosen |= {node: chosen[readers[0]] for node, readers in graph.consumers.items() if readers and _is_loaded(node)}
     spelling = {target: str(target) for target in wishes.values()}  # `cuda` and `cuda:0` get one name
     targets = {node: spelling[target] for node, target in chosen.items() if target != host}
-    return Assignment(graph, wishes, targets, tuple(_fallback(*key, nodes) for key, nodes in refused.items()))
+    return Assignment(whole, wishes, targets, tuple(_fallback(*key, nodes) for key, nodes in refused.items()))
 
 
 def _fallback(target: Target, reason: str, nodes: Sequence[Node]) -> Diagnostic:

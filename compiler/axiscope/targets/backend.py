@@ -39,6 +39,7 @@ class Buffer:
     memory: Any = None
     is_stored: bool = False  # filled once, when the weights are loaded
     moves: bool = False  # `memory` is another array in each run; only ever so in host memory
+    base: "Buffer | None" = None  # whose memory it is, if it is another buffer under a new shape
 
 
 class Call(NamedTuple):
@@ -100,7 +101,7 @@ class Backend(ABC):
     implementations: Mapping[str, Callable[[Workload], Any]]
     has_own_memory = False  # if so, `open` gives an `Accelerator`
     fuses = True  # whether one workload may hold several ops
-    fuses_reductions = False  # and several reductions: attention, or a norm that was written out
+    fuses_reductions = False  # and the several reductions of a norm that was written out
 
     def limits(self) -> Mapping[str, int]:
         return {}

@@ -6,6 +6,7 @@ from typing import Self
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.ir.form import Form
 from axiscope.ops import OPS
+from axiscope.ops.attention import ATTENTION
 from axiscope.targets.generic import GenericFunc, Override, overrides
 from axiscope.targets.records import TUNED
 from axiscope.targets.registry import backends_with_key
@@ -17,7 +18,7 @@ Strategy = Callable[[Form, Sequence[str]], str]
 
 def op_kind(name: str) -> str:
     """The kind that a user means. `softmax` will do for `nn.softmax`."""
-    kinds = [*OPS, "call_tir", "call_packed"]
+    kinds = [*OPS, ATTENTION, "call_tir", "call_packed"]
     for spelling in (name, f"nn.{name}"):
         if spelling in kinds:
             return spelling
@@ -28,7 +29,11 @@ def _best_offered(form: Form, offered: Sequence[str]) -> str:
     return offered[0]
 
 
-_strategies: dict[str, GenericFunc] = {}
+def _as_its_softmax(form: Form, offered: Sequence[str]) -> str:
+    return str(op_strategy("nn.softmax")(form, offered))
+
+
+_strategies = {ATTENTION: GenericFunc(_as_its_softmax)}
 
 
 def op_strategy(op: str) -> GenericFunc:

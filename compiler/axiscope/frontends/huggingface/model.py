@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -22,7 +23,6 @@ from axiscope.frontends.huggingface.presets import list_presets
 from axiscope.frontends.huggingface.shrinking import shrink
 from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Diagnostic, Node, Program
-from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import DTYPES, Array
 
 NEXT_TOKENS = 10
@@ -62,7 +62,7 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | 
         axis_names=decoder.axis_names,
         diagnostics=tuple(diagnostics),
         model=Model(
-            config, architecture, dimensions.bound, sum(node.type.size for node in decoder.weights), checkpoint
+            config, architecture, dimensions.bound, dtype, sum(node.type.size for node in decoder.weights), checkpoint
         ),
     )
 
@@ -82,11 +82,12 @@ class Model:
         config: Mapping[str, Any],
         architecture: Architecture,
         dims: Mapping[str, int],
+        dtype: str,
         parameters: int,
         checkpoint: Checkpoint | None,
     ) -> None:
-        self._config, self._architecture, self._dims = dict(config), architecture, dims
-        self._parameters, self._checkpoint = parameters, checkpoint
+        self._config, self.architecture, self._dims = dict(config), architecture, dims
+        self._dtype, self._parameters, self._checkpoint = dtype, parameters, checkpoint
         self._files = checkpoint.files if checkpoint else None
 
     @cached_property
@@ -94,15 +95,23 @@ class Model:
         # The hub is not asked until a run needs the weights.
         return any(map(self._files.has, WEIGHT_FILES)) if isinstance(self._files, Folder) else self._files is not None
 
-    def describe(self, mesh: DeviceMesh, devices_per_node: int) -> plans.Model:
+    def sample(self) -> tuple[Program, list[int]]:
+        """The model with one layer of each kind, to be priced, and the number of each of its own layers' kind."""
+        windows = tuple(dict.fromkeys(self.architecture.windows))
+        short = replace(self.architecture, windows=windows, scales=self.architecture.scales[: len(windows)])
+        decoder = Decoder(short, self._dims["batch"], self._dims["seq"], self._dtype)
+        stored = {node: partial(_random_weight, node, *scale) for node, scale in decoder.weights.items()}
+        return Program(decoder.graph, stored=stored), [windows.index(window) for window in self.architecture.windows]
+
+    def describe(self, devices: int, stages: int, devices_per_node: int) -> plans.Model:
         return {
-            "type": self._architecture.family,
-            "layers": self._architecture.layers,
+            "type": self.architecture.family,
+            "layers": self.architecture.layers,
             "parameters": self._parameters,
             "has_weights": self.has_weights,
             "takes_prompt": self._takes_prompt,
-            "presets": list_presets(self._architecture, mesh.size, self._dims["batch"], devices_per_node),
-            "shrunken": shrink(self._config, self._architecture, self._dims, mesh.size),
+            "presets": list_presets(self.architecture, devices, self._dims["batch"], devices_per_node),
+            "shrunken": shrink(self._config, self.architecture, self._dims, devices // stages),
         }
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
@@ -117,8 +126,8 @@ class Model:
         modules = ", ".join(f"`{module[:100]}`" for module in unused[:MOST_NAMED])
         more = f" and {len(unused) - MOST_NAMED} more modules" if len(unused) > MOST_NAMED else ""
         return [
-            f"The checkpoint has weights that the config's model of {self._architecture.layers} "
-            f"{'layer' if self._architecture.layers == 1 else 'layers'} does not use: {modules}{more}."
+            f"The checkpoint has weights that the config's model of {self.architecture.layers} "
+            f"{'layer' if self.architecture.layers == 1 else 'layers'} does not use: {modules}{more}."
         ]
 
     def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
@@ -135,12 +144,12 @@ class Model:
         if not tokens:
             raise AxiscopeError("The prompt has no tokens.")
         if len(tokens) > seq:
-            most = self._architecture.positions or len(tokens)
+            most = self.architecture.positions or len(tokens)
             advice = f"Set `seq` to {len(tokens)} or more" if len(tokens) <= most else f"The model takes at most {most}"
             raise AxiscopeError(f"The prompt has {len(tokens)} tokens, and `seq` is {seq}. {advice}.")
-        if max(tokens) >= self._architecture.vocabulary:
+        if max(tokens) >= self.architecture.vocabulary:
             raise AxiscopeError(f"The tokenizer gives the id {max(tokens)}, which is past the config's `vocab_size`.")
-        planned, own = self._architecture.rotary, read_architecture(self._config, len(tokens)).rotary
+        planned, own = self.architecture.rotary, read_architecture(self._config, len(tokens)).rotary
         if planned and own and not np.array_equal(planned.frequencies, own.frequencies):
             raise AxiscopeError(f"Under longrope, padding this far changes the answer. Set `seq` to {len(tokens)}.")
         ids = np.zeros((self._dims["batch"], seq), np.int64)

@@ -53,11 +53,10 @@ def list_presets(architecture: Architecture, devices: int, batch: int, devices_p
 
 
 def _preset(architecture: Architecture, grid: dict[str, int], batch: int, devices_per_node: int) -> Preset:
-    columns = [_rules(architecture, name) for name in grid]
+    columns = [scheme_rules(architecture, name) for name in grid]
     if "data" in grid and "fully_sharded" in grid:
         # Two mesh axes share a tensor axis only where one rule names both.
-        columns[0] = _batch_rules(architecture)
-    patterns = dict.fromkeys(pattern for column in columns for pattern in column)
+        columns[0] = batch_rules(architecture)
     lessons = [f"On {_SCHEMES[name].axis}: " * (len(grid) > 1) + _SCHEMES[name].lesson for name in grid]
     sharers = math.prod(size for name, size in grid.items() if name in ("data", "fully_sharded"))
     if batch < sharers:
@@ -71,16 +70,24 @@ def _preset(architecture: Architecture, grid: dict[str, int], batch: int, device
         "title": f"{' × '.join(_SCHEMES[name].title for name in grid)} parallel".capitalize(),
         "lesson": " ".join(lessons),
         "mesh": [[_SCHEMES[name].axis, size] for name, size in grid.items()],
-        "shard": [[pattern, ", ".join(column.get(pattern, "?") for column in columns)] for pattern in patterns],
+        "shard": joined(columns),
+        "parallel": {_SCHEMES[name].axis: size for name, size in grid.items()}
+        | ({"sequence": True} if "sequence" in grid else {}),
     }
 
 
-def _batch_rules(architecture: Architecture) -> dict[str, str]:
+def joined(columns: list[dict[str, str]]) -> list[list[str]]:
+    """Rules for a mesh, from those for each of its axes."""
+    patterns = dict.fromkeys(pattern for column in columns for pattern in column)
+    return [[pattern, ", ".join(column.get(pattern, "?") for column in columns)] for pattern in patterns]
+
+
+def batch_rules(architecture: Architecture) -> dict[str, str]:
     """The second keeps the batch split where the embedding is split too."""
     return {"input_ids": "S[0]", f"*.{modules_of(architecture).embedding}.output": "S[0]"}
 
 
-def _rules(architecture: Architecture, scheme: str) -> dict[str, str]:
+def scheme_rules(architecture: Architecture, scheme: str) -> dict[str, str]:
     """For one mesh axis."""
     if scheme == "data":
         return {"input_ids": "S[0]"}
@@ -92,7 +99,7 @@ def _rules(architecture: Architecture, scheme: str) -> dict[str, str]:
     if scheme == "fully_sharded":
         # These are the axes that tensor parallelism leaves whole, so that the two mix.
         weights = dict.fromkeys(widening, inputs) | dict.fromkeys(narrowing, outputs) | dict.fromkeys(tables, "S[1]")
-        return _batch_rules(architecture) | weights | {"*.matrix": "R"}
+        return batch_rules(architecture) | weights | {"*.matrix": "R"}
     weights = dict.fromkeys(widening, outputs) | dict.fromkeys(narrowing, inputs) | dict.fromkeys(tables, "S[0]")
     if scheme == "tensor":
         return weights

@@ -159,7 +159,10 @@ def _attention(
     causal_mask: str | None = None,
     window_size: int | None = None,
 ) -> Node:
-    expect(window_size is None, "The argument `window_size` of `R.nn.attention` is not supported.")
+    expect(
+        window_size is None or (causal_mask and window_size > 0),
+        "A `window_size` is positive, and needs a `causal_mask`.",
+    )
     expect(causal_mask in (None, "TopLeft", "BottomRight"), '`causal_mask` is "TopLeft" or "BottomRight".')
     expect(query.type.rank == key.type.rank == value.type.rank == 4, "Attention takes [batch, seq, heads, size].")
     (batch, rows, heads, depth), (_, columns, groups, _) = query.type.shape, key.type.shape
@@ -178,6 +181,8 @@ def _attention(
         hidden = full(emit, (rows, columns), array_of(-math.inf, query.type.dtype))
         offset = 0 if causal_mask == "TopLeft" else abs(columns - rows)
         scores = emit("add", scores, emit("triu", hidden, k=offset + 1))
+        if window_size:
+            scores = emit("add", scores, emit("tril", hidden, k=offset - min(window_size, rows + columns)))
     shares = emit.cast(emit("nn.softmax", scores, axis=-1), value.type.dtype)
     mixed = emit("matmul", shares, permute_dims(emit, value, (0, 2, 1, 3)))
     return permute_dims(emit, mixed, (0, 2, 1, 3))

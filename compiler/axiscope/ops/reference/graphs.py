@@ -1,4 +1,4 @@
-"""Evaluates a whole graph, unsharded."""
+"""Evaluates a whole graph, unsharded, and as it was written: attention is its separate ops."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -19,16 +19,16 @@ def evaluate_graph(
     `carry_on` sees each tensor as it is made, and gives the value that its readers get.
     """
     outputs = set(graph.outputs)
-    last_reader = {operand: node for node in graph.nodes for operand in (node, *node.operands)}
+    last_reader = {operand: node for node in graph.nodes for operand in (node, *node.as_written.operands)}
     live: dict[Node, Array] = {}
     for node in graph.nodes:
         try:
-            live[node] = _evaluate(node, [live[operand] for operand in node.operands], arrays)
+            live[node] = _evaluate(node.as_written, [live[operand] for operand in node.as_written.operands], arrays)
         except AxiscopeError as error:
             raise AxiscopeError(f"`{node.name}` cannot be computed. {error.message}", *node.span or ()) from None
         if carry_on:
             live[node] = carry_on(node, live[node])
-        for tensor in {node, *node.operands} - outputs:
+        for tensor in {node, *node.as_written.operands} - outputs:
             if last_reader[tensor] is node:
                 del live[tensor]
     return [live[node] for node in graph.outputs]

@@ -11,6 +11,7 @@ from mpi4py import MPI
 from axiscope.errors import AxiscopeError
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.types import DTYPES, Array
+from axiscope.ops.attention import BY_LOG_SUM_EXP
 from axiscope.runtime.communicator import Communicator, Item
 from axiscope.runtime.mpi.messages import add_all, broadcast, gather_all, swap
 from axiscope.runtime.routing import combine, gather, group_of, messages, scatter, suppliers
@@ -126,14 +127,16 @@ class MpiCommunicator(Communicator):
             result[write] = piece
 
     def _all_reduce(self, exchange: Exchange, group: MPI.Comm, source: Array, result: Array) -> None:
-        is_sum = exchange.before.layout[exchange.mesh_axes[0]] == Partial("add")
-        if is_sum and result.dtype.name in ("float32", "float64"):
+        partial = exchange.before.layout[exchange.mesh_axes[0]]
+        if partial == Partial("add") and result.dtype.name in ("float32", "float64"):
             add_all(group, source, result)
             return
         # MPI cannot round a sum to 16 bits, and its maximum loses NaN. So each rank finishes one piece itself.
-        pieces = np.array_split(source.reshape(-1), group.size)
+        width = source.shape[-1] if partial == Partial(BY_LOG_SUM_EXP) else 1
+        pieces = [piece.ravel() for piece in np.array_split(source.reshape(-1, width), group.size)]
         own = np.empty_like(pieces[group.rank], result.dtype)
-        combine(exchange, _all_to_all(group, pieces, [own.size] * group.size), own)
+        terms = _all_to_all(group, pieces, [own.size] * group.size)
+        combine(exchange, [term.reshape(-1, width) for term in terms], own.reshape(-1, width))
         gather_all(group, own, [piece.size for piece in pieces], result)
 
     def _collective(

@@ -110,7 +110,7 @@ class MpiRun(Run):
             raise AxiscopeError(f"At most {MAX_RANKS} ranks start on one machine, and this plan needs {len(devices)}.")
         build.verify(devices)
         require_mpi()
-        executable = make_executable(build.program, build.sharded)
+        executable = make_executable(build.program, build.fused)
         super().__init__(build.program, executable)
         _compile_once(executable, stretched(progress, 0, 0.3))
         build.fetch(stretched(progress, 0.3, 0.6))  # here, within this process's limits, and by no rank

@@ -1,0 +1,97 @@
+"""The fused program: the kernels and exchanges of a run, in their order. It is what is priced, and what is built."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from axiscope.ir.graph import Node
+from axiscope.ir.layers import layer_of
+from axiscope.passes.fusion import Group
+from axiscope.passes.merging import merged
+from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.volume import holds_as_many
+
+Item = Step | Group  # a parameter, a constant or an exchange; or a kernel
+ALIASING = ("annotate_sharding", "reshape")
+
+
+def result_of(item: Item) -> Step:
+    return item.root if isinstance(item, Group) else item
+
+
+class FusedProgram:
+    """`stored` are the weights that come with the program, and so are the same in every run."""
+
+    def __init__(self, sharded: ShardedProgram, stored: Collection[Node] = ()) -> None:
+        self.sharded, work = sharded, merged(sharded)
+        self.from_weights: set[Step] = set()  # what depends on no input
+        self.prepared: set[Step] = set()  # what is loaded or computed once, before the first run
+        for item in work:
+            step, operands = result_of(item), item.operands
+            if step.node.op != "input" and self.from_weights.issuperset(operands):
+                self.from_weights.add(step)
+                is_fixed = isinstance(item, Group) or step.node.op == "constant" or step.node in stored
+                if is_fixed and not step.exchange and self.prepared.issuperset(operands):
+                    self.prepared.add(step)
+        is_gathering = any(step in self.from_weights for step, _ in sharded.communication)
+        self.items = self._prefetching(work) if is_gathering else work
+
+    @cached_property
+    def aliases(self) -> dict[Step, Step]:
+        """Results that are another step's memory under a new name or shape, with that step."""
+        found: dict[Step, Step] = {}
+        own = {*self.sharded.outputs, *self.prepared}  # an output is handed over, and a weight is rearranged at will
+        for item in self.items:
+            if isinstance(item, Group):
+                if all(step.node.op in ALIASING for step in item.steps):
+                    (source,) = item.operands
+                    is_made = source.operands and own.isdisjoint((item.root, found.get(source, source)))
+                    if is_made and holds_as_many(source.tensor, item.root.tensor):
+                        found[item.root] = found.get(source, source)
+            elif item.exchange and item.exchange.kind == "copy" and not item.exchange.sent_bytes:
+                found[item] = found.get(item.operands[0], item.operands[0])
+        return found
+
+    def _prefetching(self, work: list[Item]) -> list[Item]:
+        """A layer's weights are gathered while the layer before it computes, as FSDP does."""
+        makers, layers = {result_of(item): item for item in work}, list(self._layers(work))
+        order: dict[Item, None] = {}
+
+        def add(item: Item) -> None:
+            if item not in order:
+                for operand in item.operands:
+                    add(makers[operand])
+                order[item] = None
+
+        for number, layer in enumerate(layers):
+            for item in (item for each in layers[number : number + 2] for item in each):
+                if isinstance(item, Step) and item.exchange and item in self.from_weights:
+                    add(item)
+            order |= dict.fromkeys(layer)
+        return list(order)
+
+    def _layers(self, work: list[Item]) -> Iterator[list[Item]]:
+        """Outside numbered layers, each kernel that sums or looks up stands for one. Weights go with their reader."""
+        layer: list[Item] = []
+        waiting: list[Item] = []
+        scope: tuple[str, ...] = ()
+        is_full = False
+        for item in work:
+            waiting.append(item)
+            if isinstance(item, Group) and item.root not in self.from_weights:
+                heavy = [step.node for step in item.steps if step.node.op == "take" or _sums_products(step.node)]
+                here = layer_of(item.root.node.scope)
+                if layer and (here != scope or (not here and is_full)):
+                    yield layer
+                    layer, is_full = [], False
+                layer += waiting
+                waiting, scope, is_full = [], here, is_full or bool(heavy)
+        yield layer + waiting
+
+
+def _sums_products(node: Node) -> bool:
+    return node.form is not None and node.form.is_contraction
+
+
+def stored_steps(program: ShardedProgram) -> set[Step]:
+    """Those that a run leaves in memory. Any other is dead, or lives only inside a kernel."""
+    return set(map(result_of, merged(program)))

@@ -1,0 +1,191 @@
+"""What a fused kernel or an exchange asks of the hardware, read off index forms and splits."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from axiscope.documents.hardware import Hardware
+from axiscope.ir.composition import Wiring
+from axiscope.ir.dtensor import DTensor, Shard
+from axiscope.ir.expression import INDEX, Apply, Const, Expr, Var, loads_in, walk
+from axiscope.ir.form import Form
+from axiscope.ir.graph import Node
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.types import Array, TensorType
+from axiscope.ops import attention as op
+from axiscope.passes.fusion import Group, is_view
+from axiscope.prediction.kernels import Attention, Matmul, Stream, Work, kernel_seconds
+from axiscope.prediction.network import Traffic, traffic_seconds
+from axiscope.sharding.loops import Choice, Splits
+from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.volume import Factor, fullest, local_sizes, runs_of, totals_over
+
+
+def _extents(loop: Var, splits: Splits, mesh: DeviceMesh) -> Array:
+    layout = tuple(Shard(0, split.cut) if split and split.loop is loop else None for split in splits)
+    return local_sizes(DTensor(TensorType((loop.extent,), INDEX), mesh, layout))[0].astype(float)
+
+
+def _iterations(loops: Iterable[Var], splits: Splits, mesh: DeviceMesh) -> Array:
+    return np.asarray(math.prod(_extents(loop, splits, mesh) for loop in loops), float)
+
+
+def _pairs_within(rows: Array, keys: Array, ahead: int) -> Array:
+    """Of the first `rows` queries and `keys` keys, the pairs whose key is at most `ahead` of its query."""
+
+    def triangle(side: Array) -> Array:
+        return np.asarray(np.maximum(side, 0) * (side + 1) / 2)
+
+    return np.asarray(
+        triangle(rows + ahead) - triangle(rows + ahead - keys) - triangle(keys * 0 + ahead) + triangle(ahead - keys)
+    )
+
+
+@lru_cache(maxsize=1 << 10)
+def _seen_pairs(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
+    """Per device, the pairs of a query and a key in one head that the mask leaves."""
+    parts = op.attention_of(form)
+    assert parts is not None
+    (low, high), loops = parts.band, (parts.row, parts.key)
+    if low <= -parts.row.extent and high >= parts.key.extent:
+        return _iterations(loops, splits, mesh)
+    factors: list[list[Factor]] = [
+        [(at, Shard(0, split.cut), "holds") for at, split in enumerate(splits) if split and split.loop is loop]
+        for loop in loops
+    ]
+    rows, keys = (
+        runs_of(loop.extent, [(shard.cut, mesh.shape[at]) for at, shard, _ in own])
+        for loop, own in zip(loops, factors, strict=True)
+    )
+    corners = rows[:, None].astype(float), keys.astype(float)
+    within = _pairs_within(*corners, high) - _pairs_within(*corners, min(low - 1, high))
+    by_rows = totals_over(rows, np.diff(np.diff(within, axis=0), axis=1), mesh.shape, factors[0])
+    both = totals_over(keys, np.moveaxis(by_rows, -1, 0), mesh.shape, factors[1])
+    # No mesh axis splits both loops, so each has its extent on one side and 1 on the other.
+    paired = both.transpose([axis for at in range(mesh.rank) for axis in (at, mesh.rank + at)])
+    return paired.reshape(np.multiply(both.shape[: mesh.rank], both.shape[mesh.rank :]))
+
+
+@lru_cache(maxsize=1 << 12)
+def local_flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
+    """Per device, as an array that broadcasts to the mesh's shape. Of attention, its two products count."""
+    if parts := op.attention_of(form):
+        features = parts.depth.extent + _extents(parts.column, splits, mesh)
+        return np.asarray(2 * _iterations(parts.batch, splits, mesh) * _seen_pairs(form, splits, mesh) * features)
+    return np.asarray(sum(_iterations(loops, splits, mesh) for loops in form.operations), float)
+
+
+_ONE_DEVICE = DeviceMesh.create((1,))
+
+
+def whole_flops(form: Form) -> int:
+    return int(local_flops(form, (None,), _ONE_DEVICE).max())
+
+
+def _sharers(factor: Expr, loop: Var) -> int:
+    """How many neighbouring turns of a loop read the same element, as a group's heads or filters do."""
+    if loop not in factor.variables:
+        return loop.extent
+    parents = [part for part in walk(factor) if loop in part.children]
+    match parents:
+        case [Apply(function="floor_divide", arguments=(_, Const(value=int(count))))]:
+            return count
+    return 1
+
+
+def narrowest_itemsize(node: Node) -> int:
+    """Of a product's first operand, before any widening: a tensor core takes it as it is stored."""
+    parts = op.attention_of(node.form) if node.form else None
+    source = node.operands[loads_in(parts.keyed)[0].operand if parts else 0]
+    sizes = [source.type.itemsize]
+    while source.form and (source.op == "astype" or is_view(source.form)):
+        source = source.operands[0]
+        sizes.append(source.type.itemsize)
+    return max(min(sizes), min(sizes[0], 2))
+
+
+def kernel_work(group: Group) -> Work:
+    """For its busiest device."""
+    steps = tuple([(step.node.form, step.choice) for step in group.steps])
+    products = (step.node for step in group.steps if step.node.form and step.node.form.is_contraction)
+    return work_of(steps, group.wiring, next(map(narrowest_itemsize, products), 0))
+
+
+@lru_cache(maxsize=1 << 12)
+def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: int) -> Work:
+    # Backwards from the result, how many elements of each tensor are touched. A lookup or a slice reads only some.
+    result, mesh = fullest(steps[-1][1].result), steps[-1][1].result.mesh
+    touched, sizes, through = {~(len(steps) - 1): math.prod(result[1])}, dict[int, int](), dict[int, int]()
+    for place, (form, choice) in reversed(list(enumerate(steps))):
+        for position, (number, needed) in enumerate(zip(wiring[place], choice.needed, strict=True)):
+            held = math.prod(fullest(needed)[1])
+            loads = sum(load.operand == position for load in form.loads)
+            read = held if form.reductions and loads else touched[~place] * loads
+            sizes[number] = max(sizes.get(number, 0), held)
+            touched[number] = min(touched.get(number, 0) + read, sizes[number])
+            through[number] = needed.type.itemsize
+    moved = result[0] + sum(count * through[number] for number, count in touched.items() if number >= 0)
+
+    def source_elements(number: int) -> int:
+        """The fewest on the way from memory, since a repeat of grouped heads is never stored."""
+        return min([touched[number], *([max(map(source_elements, wiring[~number]), default=0)] if number < 0 else [])])
+
+    for place, (form, choice) in enumerate(steps):
+
+        def most(*loops: Var, splits: Splits = choice.splits) -> int:
+            return int(_iterations(loops, splits, mesh).max())
+
+        if parts := op.attention_of(form):
+            heads, keys, depth = most(*parts.batch), most(parts.key), parts.depth.extent
+            stored = source_elements(wiring[place][loads_in(parts.keyed)[0].operand]) // max(keys * depth, 1)
+            pairs = int(_seen_pairs(form, choice.splits, mesh).max())
+            shape = most(parts.row), keys, depth, most(parts.column)
+            return Attention(heads, max(min(stored, heads), 1), *shape, pairs, itemsize, moved)
+        if form.is_contraction and len(form.reductions) == 1:
+            (total,) = form.reductions
+            left, right = total.body.children
+            loops = [loop for loop in form.loops if loop in total.variables]
+            m, n = (math.prod(min(_sharers(other, loop), most(loop)) for loop in loops) for other in (right, left))
+            # Where neither operand is used again, as in a depthwise convolution, there is no tile to fill.
+            if max(m, n) > 1 and (min(m, n) > 1 or len(total.loops) == 1):
+                return Matmul(max(most(*loops) // max(m * n, 1), 1), m, n, most(*total.loops), itemsize, moved)
+    return Stream(int(sum(local_flops(form, choice.splits, mesh).max() for form, choice in steps)), moved)
+
+
+@lru_cache(maxsize=1 << 10)
+def _nodes_spanned(mesh: DeviceMesh, positions: tuple[int, ...], devices_per_node: int) -> int:
+    """By the group along these mesh axes that spans the most."""
+    nodes = np.reshape(mesh.devices, mesh.shape) // devices_per_node
+    members = math.prod(mesh.shape[position] for position in positions)
+    groups = np.sort(np.moveaxis(nodes, positions, range(len(positions))).reshape(members, -1), axis=0)
+    return 1 + int((np.diff(groups, axis=0) > 0).sum(axis=0).max())
+
+
+@lru_cache(maxsize=1 << 12)
+def traffic_of(exchange: Exchange, devices_per_node: int) -> Traffic:
+    source, target = exchange.before.mesh, exchange.after.mesh
+    if exchange.kind != "transfer":
+        nodes = _nodes_spanned(source, exchange.mesh_axes, devices_per_node)
+        return Traffic(exchange.kind, exchange.sent_bytes, -(-exchange.group_size // nodes), nodes)
+    here, there = (np.array(mesh.devices) // devices_per_node for mesh in (source, target))
+    is_pairwise = source.shape == target.shape and exchange.before.layout == exchange.after.layout
+    crosses = (here != there).any() if is_pairwise else len(np.union1d(here, there)) > 1
+    return Traffic(exchange.kind, exchange.sent_bytes, *((1, 2) if crosses else (2, 1)))
+
+
+@lru_cache(maxsize=1 << 12)
+def exchange_seconds(exchange: Exchange, hardware: Hardware) -> float:
+    if exchange.kind == "slice":
+        return 0.0
+    if exchange.kind == "copy":
+        return exchange.sent_bytes / hardware.host_bandwidth + (hardware.latency_seconds if exchange.sent_bytes else 0)
+    return traffic_seconds(traffic_of(exchange, hardware.devices_per_node), hardware)
+
+
+def op_seconds(node: Node, choice: Choice, hardware: Hardware) -> float:
+    """As a kernel of its own."""
+    assert node.form is not None
+    itemsize = narrowest_itemsize(node) if node.form.is_contraction else 0
+    return kernel_seconds(work_of(((node.form, choice),), (tuple(range(len(node.operands))),), itemsize), hardware)

@@ -1,0 +1,118 @@
+"""Expands a language model's degrees of parallelism to ordinary meshes and rules."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+from axiscope.documents.hardware import Hardware
+from axiscope.documents.parallel import Parallel
+from axiscope.errors import AxiscopeError
+from axiscope.frontends.huggingface import Model
+from axiscope.frontends.huggingface.architecture import Architecture
+from axiscope.frontends.huggingface.decoder import HEAD, modules_of
+from axiscope.frontends.huggingface.presets import batch_rules, joined, scheme_rules
+from axiscope.ir.cut import ceil_divide
+from axiscope.ir.graph import Diagnostic, Program
+from axiscope.ir.layers import layer_of
+from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.placement import Placement
+from axiscope.passes.attention import recognise_attention
+from axiscope.passes.running_order import result_of
+from axiscope.prediction.cost import Prediction
+from axiscope.sharding.annotations import Rules
+from axiscope.sharding.partition import Partitioner
+from axiscope.workloads.stages import ENTRY, balanced, in_stages
+
+STRIPES = 64  # for each device under `cp`. Its share of causal attention is then within 2% of the mean
+
+
+class Expansion(NamedTuple):
+    program: Program
+    meshes: tuple[DeviceMesh, ...]
+    rules: Rules
+    layers: list[int]  # how many each stage has
+
+
+def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansion:
+    model = program.model
+    if not isinstance(model, Model):
+        raise AxiscopeError(
+            "`parallel` is for a language model's config or checkpoint. Split this program with `mesh` and `shard`."
+        )
+    architecture = model.architecture
+    if parallel.pp > architecture.layers:
+        raise AxiscopeError(
+            f"`pp` is {parallel.pp:,}, and the model has only {architecture.layers} layers to share out."
+        )
+    degrees = {name: size for name in ("dp", "fsdp", "cp", "tp") if (size := getattr(parallel, name)) > 1}
+    shape, names = tuple(degrees.values()) or (1,), tuple(degrees) or ("device",)
+    size = math.prod(shape)
+    meshes = tuple(DeviceMesh.create(shape, names, range(at, at + size)) for at in range(0, parallel.devices, size))
+    columns = [_column(name, parallel, architecture, program.dimensions["seq"]) for name in degrees]
+    program = replace(program, diagnostics=(*program.diagnostics, *_warnings(parallel, program, hardware)))
+    if parallel.pp == 1:
+        return Expansion(program, meshes, _parsed(columns), [architecture.layers])
+    counts = balanced(*_times(model, meshes[0], _parsed(columns), hardware), parallel.pp)
+    table = f"*.{modules_of(architecture).embedding}"
+    for column in columns:  # a split does not cross from one mesh to another, so each stage is told again
+        column[f"*.{ENTRY}"] = column.get("*.residual", column.get("input_ids", "R"))
+        column |= {HEAD: column[f"{table}.weight"]} if f"{table}.weight" in column else {}
+    return Expansion(in_stages(program, counts, len(shape)), meshes, _parsed(columns), counts)
+
+
+def _parsed(columns: list[dict[str, str]]) -> Rules:
+    return [(pattern, Placement.parse(text)) for pattern, text in joined(columns)]
+
+
+def _column(axis: str, parallel: Parallel, architecture: Architecture, seq: int) -> dict[str, str]:
+    """The rules for one mesh axis."""
+    if axis == "dp":
+        return batch_rules(architecture)
+    if axis != "cp":
+        scheme = "fully_sharded" if axis == "fsdp" else "sequence" if parallel.sequence else "tensor"
+        return scheme_rules(architecture, scheme)
+    # Stripes fit inside the blocks that `tp` cuts, so that the two mesh axes can share a tensor axis.
+    if parallel.context == "gather":
+        width = max(seq // (parallel.cp * max(STRIPES, parallel.tp)), 1)
+        tokens, scores = f"S[1]/{width}", f"S[2]/{width}"
+    else:
+        shares = parallel.cp * parallel.tp
+        tokens = f"S[1]/{max(seq // shares, 1)}" if parallel.sequence and parallel.tp > 1 else "S[1]"
+        scores = f"S[1]/{ceil_divide(architecture.heads, shares)}" if parallel.tp > 1 else "S[1]"
+    return dict.fromkeys(batch_rules(architecture), tokens) | {"*.scores": scores}
+
+
+def _times(model: Model, mesh: DeviceMesh, rules: Rules, hardware: Hardware) -> tuple[list[float], float, float]:
+    """Of each layer, of what comes before the layers, and of what comes after. Equal layers are priced once."""
+    sample, kinds = model.sample()
+    sample = recognise_attention(sample)
+    sharded = Partitioner(sample, [mesh]).partition(rules).program
+    seconds: dict[tuple[str, ...], float] = defaultdict(float)
+    before = after = 0.0
+    prediction = Prediction(sharded, sample.stored, hardware)
+    for event in prediction.timeline.events:
+        if (result := result_of(event.item)) in prediction.fused.from_weights:
+            continue  # gathers go on beside the layer before
+        if layer := layer_of(result.node.scope):
+            seconds[layer] += event.seconds
+        elif seconds:
+            after += event.seconds
+        else:
+            before += event.seconds
+    layers = list(seconds.values())
+    return [layers[kind] for kind in kinds], before, after
+
+
+def _warnings(parallel: Parallel, program: Program, hardware: Hardware) -> list[Diagnostic]:
+    batch, sharers, node = program.dimensions["batch"], parallel.dp * parallel.fsdp, hardware.devices_per_node
+    messages = []
+    if batch < sharers:
+        messages.append(
+            f"A batch of {batch:,} is too small to split {sharers:,} ways: set `batch` to {sharers:,} or more."
+        )
+    if parallel.tp > 1 and parallel.devices > node and node % parallel.tp:
+        messages.append(
+            f"Groups of `tp` = {parallel.tp:,} cross nodes of {node} devices, so every layer waits for the network."
+        )
+    return [Diagnostic("warning", "parallel", message) for message in messages]

@@ -1,0 +1,77 @@
+"""Pipeline stages: which layers each takes, and the graph with a border between them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from axiscope.ir.graph import Annotation, Graph, Node, Program
+from axiscope.ir.layers import layer_of
+from axiscope.ir.names import Names
+from axiscope.ir.placement import Placement
+from axiscope.ops import form_of
+
+ENTRY = "input"  # ends the name of what a stage receives
+
+
+def balanced(layers: Sequence[float], before: float, after: float, stages: int) -> list[int]:
+    """How many layers each stage takes. The first also has the time `before` them, and the last the time `after`."""
+    ends = np.concatenate([[0], before + np.cumsum(layers)])
+    ends[-1] += after
+    # The sum of squares is least where the stages are most alike.
+    costs = np.where(np.tri(len(ends), dtype=bool), np.inf, (ends - ends[:, None]) ** 2)
+    best, starts = costs[0], []
+    for _ in range(stages - 1):
+        totals = best[:, None] + costs
+        starts.append(totals.argmin(axis=0))
+        best = totals.min(axis=0)
+    borders = [len(layers)]
+    for start in reversed(starts):
+        borders.append(int(start[borders[-1]]))
+    return [int(count) for count in np.diff([0, *reversed(borders)])]
+
+
+def in_stages(program: Program, counts: Sequence[int], mesh_rank: int) -> Program:
+    """Stage n is on mesh n. It receives activations, and has its own copy of any weight or table that it shares.
+
+    Ops change in place, so that everything that names them still finds them.
+    """
+    graph, anywhere = program.graph, Placement.parse(",".join("?" * mesh_rank))
+    layers = list(dict.fromkeys(filter(None, (layer_of(node.scope) for node in graph.nodes))))
+    stage_of = dict(zip(layers, np.repeat(range(len(counts)), counts).tolist(), strict=True))
+    names, stored, axis_names = Names(graph.by_name), dict(program.stored), dict(program.axis_names)
+    annotations = dict.fromkeys(graph.with_role("input"), Annotation(anywhere, 0))
+    nodes: list[Node] = []
+    own: dict[Node, Node] = {}  # each tensor as the current stage has it
+    from_inputs, stage = set(annotations), 0
+
+    def fetch(node: Node, reader: Node) -> Node:
+        if node in own:
+            return own[node]
+        if node in from_inputs:
+            scope, form = layer_of(reader.scope), form_of("annotate_sharding", (node.type,), {})
+            copy = Node(
+                names.claim(".".join((*scope, ENTRY))), node.type, "annotate_sharding", (node,), {}, form, scope
+            )
+            annotations[copy] = Annotation(anywhere, stage)
+        else:
+            operands = tuple(fetch(operand, reader) for operand in node.operands)
+            name = names.claim(node.aliases[0] if node.aliases else f"{node.name}.stage{stage}")
+            copy = replace(
+                node, name=name, operands=operands, aliases=(), scope=reader.scope if node.aliases else node.scope
+            )
+            stored.update({copy: stored[node]} if node in stored else {})
+            axis_names.update(
+                {(copy, axis): name for (other, axis), name in program.axis_names.items() if other is node}
+            )
+        nodes.append(own.setdefault(node, copy))
+        return copy
+
+    for node in graph.nodes:
+        if stage_of.get(layer_of(node.scope), stage) != stage:
+            own, stage = {}, stage + 1
+        from_inputs.update([] if from_inputs.isdisjoint(node.operands) else [node])
+        node.operands = tuple([fetch(operand, node) for operand in node.operands])
+        nodes.append(own.setdefault(node, node))
+    staged = Graph(tuple(nodes), graph.outputs)
+    return replace(program, graph=staged, annotations=annotations, stored=stored, axis_names=axis_names)

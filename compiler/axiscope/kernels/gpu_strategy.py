@@ -31,7 +31,7 @@ BUSY = 1024  # threads that keep one processor's loads in flight
 WORTH_A_BLOCK = 1 << 14  # terms of a reduction
 WORTH_A_PART = 512  # depth of a contraction, or keys of attention
 LEAST_SHARED_BYTES = 99 * 1024  # on any GPU that has tensor cores
-ROOMY_REGISTERS = 192  # by a schedule's estimate, which leaves the rest for a mask and a bias
+ROOMY_REGISTERS = 200  # by a schedule's estimate, which leaves the rest for a mask and a bias
 
 
 class Tile(NamedTuple):

@@ -15,7 +15,7 @@ import axiscope
 
 TARGET = 0.2
 MINILM = {"hub": "Xenova/all-MiniLM-L6-v2", "file": "onnx/model.onnx"}
-SMOLLM2 = {"hub": "HuggingFaceTB/SmolLM2-135M"}
+SMOLLM2 = {"hub": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 CASES = {
     "MiniLM 1×128": {"program": MINILM, "dims": {"batch_size": 1, "sequence_length": 128}},
     "MiniLM 8×128": {"program": MINILM, "dims": {"batch_size": 8, "sequence_length": 128}},

@@ -2,12 +2,14 @@
 
 import json
 import re
+import time
 
 import pytest
 from typer.testing import CliRunner
 
 import axiscope
 from axiscope import AxiscopeError
+from axiscope.api import measuring
 from axiscope.api.request import parse_hardware
 from axiscope.calibration import probes
 from axiscope.calibration.tables import parse_tables
@@ -135,9 +137,17 @@ def test_the_command_writes_what_hardware_takes(tmp_path, monkeypatch):
 
 def test_measuring_the_cpu_changes_host(monkeypatch):
     monkeypatch.setitem(probes.SIZES, "llvm", tiny_sizes("float32"))
+    monkeypatch.setattr(probes, "MOST_LINKS", 2)
     shares = []
     report = axiscope.calibrate(target="llvm", progress=lambda share, stage: shares.append(share))
     assert report["measured_on"].endswith("(llvm)") and shares == sorted(shares)
     planned = axiscope.plan({"program": {"example": "mlp"}, "hardware": "host"}).to_json()["hardware"]
     assert planned == report["profiles"][0]["hardware"]
     assert len(planned["checked"]) == 4
+
+
+def test_busy_cores_are_reported(monkeypatch):
+    monkeypatch.setitem(probes.SIZES, "llvm", tiny_sizes("float32"))
+    monkeypatch.setattr(probes, "MOST_LINKS", 2)
+    monkeypatch.setattr(measuring, "waiting_seconds", time.perf_counter)
+    assert "busy for 6 of 6 timings" in axiscope.calibrate(target="llvm")["notes"][-1]

@@ -11,7 +11,7 @@ def test_an_attached_gpu_is_what_is_measured(stand_in, monkeypatch, tmp_path):
     monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))
     monkeypatch.setitem(probes.SIZES, "cuda", tiny_sizes(probes.SIZES["cuda"].dtype))
     monkeypatch.setattr(probes, "MOST_LINKS", 2)
-    monkeypatch.setattr(measuring, "ROUNDS", 1)
+    monkeypatch.setattr(measuring, "LEAST_ROUNDS", 1)
     driver = stand_in(memory_bytes=1 << 29)
     assert axiscope.calibrate()["measured_on"].endswith("(cuda)")
     assert any(action == "launch" for action, *_ in driver.log)

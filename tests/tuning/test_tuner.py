@@ -159,7 +159,7 @@ def test_busy_cores_crown_no_winner_and_depose_none(has_record, monkeypatch):
 @pytest.mark.parametrize(("waits", "ratios"), [([0, 9, 0, 9, 9, 0], [0, 2, 5]), ([9] * 11 + [0], None)])
 def test_a_race_counts_only_if_no_thread_waited_for_a_core(waits, ratios, monkeypatch):
     readings, races = itertools.accumulate(each for wait in waits for each in (0, wait * 1000)), itertools.count()
-    monkeypatch.setattr(bench, "_waiting_seconds", lambda: next(readings))
+    monkeypatch.setattr(bench, "waiting_seconds", lambda: next(readings))
     monkeypatch.setattr(bench, "race", lambda *arguments, **keywords: (next(races), 1))
     with pytest.raises(bench.BusyError) if ratios is None else nullcontext():
         assert bench.duel(None, SimpleNamespace(is_on_host=True)) == ratios
@@ -321,6 +321,6 @@ def test_an_illegal_step_is_refused_with_its_reason(text, reason):
 
 def test_a_clear_loser_loses_on_busy_cores_too(monkeypatch):
     readings = itertools.count(step=1000)
-    monkeypatch.setattr(bench, "_waiting_seconds", lambda: next(readings))
+    monkeypatch.setattr(bench, "waiting_seconds", lambda: next(readings))
     monkeypatch.setattr(bench, "race", lambda *arguments, **keywords: (1.8, 1))
     assert set(bench.duel(None, SimpleNamespace(is_on_host=True))) == {1.8}

@@ -23,7 +23,7 @@ LEAST_ROWS = 10  # of different sizes, in one table
 MOST_KINDS = 64
 POOR_ERROR = 0.25
 MEASURING_SHARE = 0.9  # of the time, beside fitting
-CPU = {"tile_size": 4, "efficiency": 0.8, "memory_efficiency": 0.8}
+CPU = {"tile_size": 16, "efficiency": 0.8, "memory_efficiency": 0.7}
 
 Progress = Callable[[float, str], None]
 Location = str | os.PathLike[str]
@@ -133,13 +133,15 @@ def _of_machine(target: Target, base: Hardware | None, progress: Progress) -> Ca
     start = known or (PROFILES[GPUS[0]] if is_gpu else PROFILES["host"].model_copy(update=CPU))
     own = {"processors": processor["cores"], "memory_bytes": processor["memory_bytes"]}
     start = start.model_copy(update={name: value for name, value in own.items() if value} | {"checked": []})
-    rows = measure(target, lambda share, stage: progress(MEASURING_SHARE * share, stage))
+    timings = measure(target, lambda share, stage: progress(MEASURING_SHARE * share, stage))
 
     def on_fit(share: float) -> None:
         progress(MEASURING_SHARE + (1 - MEASURING_SHARE) * share, "Fitting")
 
-    profile = fit_profile("host", rows, start, known is not None, on_fit)
+    profile = fit_profile("host", [timing.row for timing in timings], start, known is not None, on_fit)
     measured_on = f"{processor['name']} ({target})"
     save_host(Hardware.model_validate(profile["hardware"]), measured_on)
     notes = _doubts(profile, "If other programs were running, measure again without them.")
+    if busy := sum(timing.was_busy for timing in timings):
+        notes.append(f"Other programs kept the cores busy for {busy} of {len(timings)} timings, which are too slow.")
     return {"profiles": [profile], "measured_on": measured_on, "notes": notes}

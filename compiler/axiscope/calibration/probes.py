@@ -1,6 +1,7 @@
 """The small programs that are timed to calibrate this machine.
 
-Each is a chain of equal ops, so that its kernels meet the caches as a model's do: activations warm and weights cold.
+Each is a chain of equal ops, so that its kernels meet the caches as a model's do: activations warm, and weights and
+cached keys cold.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from axiscope.documents.hardware import TableName
 from axiscope.ir.types import DTYPES, Shape
 from axiscope.prediction.kernels import Work
 
-COLD_BYTES = 128 << 20  # of weights in a chain, which is more than a cache holds
+COLD_BYTES = 128 << 20  # of those in a chain, which is more than a cache holds
 LEAST_LINKS, MOST_LINKS = 4, 256
 
 
@@ -50,7 +51,7 @@ class Probe(NamedTuple):
 def probes(sizes: Sizes) -> Iterator[Probe]:
     dtype, itemsize = sizes.dtype, DTYPES[sizes.dtype].itemsize
     for m, side in sizes.matmuls:
-        links = min(max(COLD_BYTES // (itemsize * side**2), LEAST_LINKS), MOST_LINKS)
+        links = _cold_links(itemsize * side**2)
         weights = {f"w{link}": (side, side) for link in range(links)}
         source = _chain("R.matmul({x}, w{link})", links, {"x0": (m, side)}, weights, dtype)
         yield Probe("matmul", measurements.matmul(itemsize, m, side, side), source, links)
@@ -59,18 +60,23 @@ def probes(sizes: Sizes) -> Iterator[Probe]:
         source = _chain(op, 2 * LEAST_LINKS, {"x0": (m, width)}, {"gain": (width,), "bias": (width,)}, dtype)
         yield Probe("elementwise", None, source, 2 * LEAST_LINKS)
     for row in sizes.prefills:
-        source = _attention(row, row[-1], ', causal_mask="TopLeft"', dtype)
+        source = _attention(row, row[-1], ', causal_mask="TopLeft"', LEAST_LINKS, dtype)
         yield Probe("attention_prefill", measurements.attention_prefill(itemsize, *row), source, LEAST_LINKS)
     for row in sizes.decodes:
-        source = _attention(row, 1, "", dtype)
-        yield Probe("attention_decode", measurements.attention_decode(itemsize, *row), source, LEAST_LINKS)
+        work = measurements.attention_decode(itemsize, *row)
+        links = _cold_links(work.bytes)
+        yield Probe("attention_decode", work, _attention(row, 1, "", links, dtype), links)
 
 
-def _attention(row: tuple[int, int, int, int, int], queries: int, mask: str, dtype: str) -> str:
+def _cold_links(link_bytes: int) -> int:
+    return min(max(COLD_BYTES // link_bytes, LEAST_LINKS), MOST_LINKS)
+
+
+def _attention(row: tuple[int, int, int, int, int], queries: int, mask: str, links: int, dtype: str) -> str:
     batch, heads, kv_heads, head_size, keys = row
     inputs = {"x0": (batch, queries, heads, head_size)}
-    inputs |= {f"{name}{link}": (batch, keys, kv_heads, head_size) for link in range(LEAST_LINKS) for name in "kv"}
-    return _chain(f"R.nn.attention({{x}}, k{{link}}, v{{link}}{mask})", LEAST_LINKS, inputs, {}, dtype)
+    inputs |= {f"{name}{link}": (batch, keys, kv_heads, head_size) for link in range(links) for name in "kv"}
+    return _chain(f"R.nn.attention({{x}}, k{{link}}, v{{link}}{mask})", links, inputs, {}, dtype)
 
 
 def _chain(op: str, links: int, inputs: Mapping[str, Shape], weights: Mapping[str, Shape], dtype: str) -> str:

@@ -66,13 +66,13 @@ def kernel_seconds(work: Work, hardware: Hardware) -> float:
 
 
 def _matmul_seconds(work: Matmul, hardware: Hardware) -> float:
-    size = hardware.tile_size
+    size, peak = hardware.tile_size, peak_flops(work.itemsize, hardware)
     # Either side can be the rows. Without tensor cores, a thin product gets a thin tile.
-    step = size if work.itemsize <= 2 else min(size, 8)
+    step = size if peak > peak_flops(4, hardware) else min(size, 4)
     thin, wide = sorted((work.m, work.n))
     padded = 2 * work.batch * -(-thin // step) * step * wide * work.k
     wave = 2 * hardware.processors * size * min(size, step * max(thin, 1)) * work.k / (1 + work.k / SPLIT_DEPTH)
-    compute = (padded + hardware.matmul_tail * wave) / (hardware.efficiency * peak_flops(work.itemsize, hardware))
+    compute = (padded + hardware.matmul_tail * wave) / (hardware.efficiency * peak)
     return _overlapped(compute, _memory_seconds(work.bytes, 1, hardware), hardware)
 
 

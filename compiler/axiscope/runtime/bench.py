@@ -131,10 +131,10 @@ def duel(challenger: Timed, default: Timed) -> list[float]:
     """The challenger's time as a multiple of the default's, in each of a few races that had the cores to themselves."""
     ratios, all_ratios = [], []
     for _ in range(MOST_DUEL_RACES):
-        start, waited = time.perf_counter(), _waiting_seconds()
+        start, waited = time.perf_counter(), waiting_seconds()
         own, other = race([challenger, default], DUEL_RACE_SECONDS, least_rounds=3)
         all_ratios.append(own / other)
-        if not default.is_on_host or _waiting_seconds() - waited <= MOST_WAITING * (time.perf_counter() - start):
+        if not default.is_on_host or waiting_seconds() - waited <= MOST_WAITING * (time.perf_counter() - start):
             ratios.append(own / other)
         if len(ratios) == DUEL_RACES:
             return ratios
@@ -143,7 +143,7 @@ def duel(challenger: Timed, default: Timed) -> list[float]:
     raise BusyError(BUSY)
 
 
-def _waiting_seconds() -> float:
+def waiting_seconds() -> float:
     """How long this process's threads have been ready to run and had no core. Only Linux tells."""
     nanoseconds = 0
     for path in Path("/proc/self/task").glob("*/schedstat"):

@@ -11,6 +11,7 @@ from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
+from axiscope.passes.attention import recognise_attention
 
 BARE_REQUEST = parse_request({"program": {"source": ""}})  # for a plan of a graph that no front end has read
 
@@ -30,7 +31,7 @@ def plan(source, mesh=2, shard=None, **fields):
 
 def plan_graph(graph, mesh_shape=(1,), shard=()):
     rules = [(name, Placement.parse(text)) for name, text in shard]
-    return axiscope.Plan(Program(graph), (DeviceMesh.create(mesh_shape),), rules, BARE_REQUEST)
+    return axiscope.Plan(recognise_attention(Program(graph)), (DeviceMesh.create(mesh_shape),), rules, BARE_REQUEST)
 
 
 def script_examples():

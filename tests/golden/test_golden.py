@@ -65,7 +65,11 @@ def described(plan):
     for move in shown["collectives"] + shown["transfers"]:
         yield f"{move['kind']} of {move['tensor']}, {move['sent_bytes']} bytes: {move['why']}"
     yield from (note["message"] for note in shown["diagnostics"] + shown["suggestions"])
-    yield from (f"{name}: {value:.9g}" for name, value in shown["totals"].items())
+    yield from (
+        f"{name}: {value:.9g}" if isinstance(value, float) else f"{name}: {value}"
+        for name, value in shown["totals"].items()
+    )
+    yield from filter(None, shown["sources"].values())
     yield f"shards: {digest([plan.shards(name) for name in shown['order']])}"
     yield f"explanations: {digest([plan.explain(name) for name in shown['order'][::7]])}"
     yield f"profile: {digest(plan.profile())}"

@@ -8,7 +8,6 @@ import pytest
 import axiscope
 from axiscope import AxiscopeError
 from axiscope.frontends.hub import FetchError
-from axiscope.ir.mesh import DeviceMesh
 from huggingface.cases import CHECKPOINTS, config_of, copy_of, program_of
 
 LONGROPE = {"type": "longrope", "short_factor": [1] * 4, "long_factor": [2] * 4, "original_max_position_embeddings": 8}
@@ -42,7 +41,7 @@ def test_a_prompt_is_padded_on_the_right_in_every_row(tmp_path):
     model = model_with(tmp_path)
     inputs, last = model.encode("a cat a")
     assert (inputs["input_ids"].tolist(), last) == ([[1, 2, 3, 2, 0, 0, 0, 0, 0, 0]] * 2, 3)
-    assert model.describe(DeviceMesh.create((1,)), 8)["takes_prompt"]
+    assert model.describe(1, 1, 8)["takes_prompt"]
 
 
 def test_next_tokens_keep_their_spaces_and_are_shares_of_the_whole_vocabulary(tmp_path):
@@ -72,7 +71,7 @@ def test_refusals(prompt, settings, message, tmp_path):
 @pytest.mark.parametrize("source", [{"config": config_of("llama")}, {"path": str(CHECKPOINTS / "llama")}])
 def test_without_a_tokenizer_there_is_no_prompt(source):
     model = program_of(**source).model
-    assert not model.describe(DeviceMesh.create((1,)), 8)["takes_prompt"]
+    assert not model.describe(1, 1, 8)["takes_prompt"]
     with pytest.raises(AxiscopeError, match="takes no prompt"):
         model.encode("a cat")
 

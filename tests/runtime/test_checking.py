@@ -18,7 +18,7 @@ from runtime.checkpoints import IDS, write_gpt2
 TWO_SUMS = script(
     """
     first = R.matmul(x, a)
-    soft = R.nn.softmax(first)
+    soft = R.nn.log_softmax(first)
     second = R.matmul(soft, b)
     y = R.nn.softmax(second)
     return y

@@ -33,7 +33,7 @@ SOURCE = script("y = R.exp(x)\nreturn y", x=("n", 4))
         (MLP | {"mesh": {"tp": 10**9}}, "at most 65,536 devices"),
         (MLP | {"shard": {"x": 1}}, "`shard` maps names"),
         (MLP | {"dims": {"token": 4}}, "no dimension `token`"),
-        (MLP | {"hardware": "h200"}, "no hardware profile `h200`"),
+        (MLP | {"hardware": "h300"}, "no hardware profile `h300`"),
         (MLP | {"hardware": {"flops": 1e12}}, "`hardware.memory_bytes`: Field required"),
         (MLP | {"engine": "ray"}, "'local' or 'mpi'"),
         (MLP | {"devices": {"*": "cuad"}}, "no target `cuad`. Did you mean `cuda`"),

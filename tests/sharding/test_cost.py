@@ -20,7 +20,7 @@ FIGURES = {
 def test_totals_of_a_row_parallel_matmul():
     totals = plan(MATMUL, 4, {"w": "S[0]"}, hardware=FIGURES).to_json()["totals"]
     x, w, y = 64 * 64 * 4, 64 * 32 * 4, 64 * 32 * 4
-    assert (totals["weight_bytes"], totals["peak_bytes"]) == (w, w + x + y)
+    assert (totals["weight_bytes"], totals["peak_bytes"]) == (w, w + x + 2 * y)
     assert (totals["flops"], totals["sent_bytes"]) == (2 * 64 * 64 * 32, 2 * y * 3 // 4)
     assert totals["seconds"] == pytest.approx(totals["flops"] / 0.5e9 + 6 * 1e-5 + totals["sent_bytes"] / 1e8)
 
@@ -32,10 +32,10 @@ def test_each_device_has_its_own_figures():
     ]
 
 
-@pytest.mark.parametrize(("placement", "rate"), [("R, S[0]", 1e8), ("S[0], R", 1e6)])
-def test_a_group_that_spans_nodes_uses_the_slower_link(placement, rate):
+@pytest.mark.parametrize(("placement", "rate", "steps"), [("R, S[0]", 1e8, 6), ("S[0], R", 1e6, 4)])
+def test_a_group_that_spans_nodes_uses_the_slower_link(placement, rate, steps):
     (collective,) = plan(MATMUL, {"outer": 4, "inner": 4}, {"w": placement}, hardware=FIGURES).to_json()["collectives"]
-    assert collective["seconds"] == pytest.approx(6 * 1e-5 + collective["sent_bytes"] / rate)
+    assert collective["seconds"] == pytest.approx(steps * 1e-5 + collective["sent_bytes"] / rate)
 
 
 def test_memory_is_freed_after_the_last_reader():

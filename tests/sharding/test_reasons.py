@@ -141,7 +141,7 @@ def test_groups_are_named_after_dimensions():
 
 
 def test_a_softmax_gathers_for_its_own_sake_even_where_the_rules_agree():
-    body = "h = R.matmul(x, w1)\np = R.nn.softmax(h, axis=-1)\nreturn R.matmul(p, w2)"
+    body = "h = R.matmul(x, w1)\np = R.nn.log_softmax(h, axis=-1)\nreturn R.matmul(p, w2)"
     planned = plan(script(body, x=(8, 16), w1=(16, 30), w2=(30, 7)), 2, {"w1": "S[1]", "w2": "S[0]"})
     why = planned.to_json()["collectives"][0]["why"]
     assert why.startswith("`p` needs all of `h` axis 1") and "cannot follow" not in why

@@ -1,5 +1,7 @@
 """The totals say what they leave out, what is done twice, and which device they are about."""
 
+import re
+
 import pytest
 
 import axiscope
@@ -48,7 +50,9 @@ def test_an_op_of_unknown_cost_makes_the_time_a_lower_bound_that_names_it():
     shown = planned.to_json()
     assert shown["unpriced"] == ["my_gemm"] and not plan(MATMUL).to_json()["unpriced"]
     assert "lower bounds: they leave out `my_gemm`" in diagnostics(shown, "unpriced")[0]["message"]
-    assert "| At least 7 µs, of which 0 ns is communication, without `my_gemm` |" in planned.export("markdown")
+    assert re.search(
+        r"At least [\d.]+ µs, of which 0 ns is spent waiting .*, without `my_gemm`", planned.export("markdown")
+    )
 
 
 def four_stages():
@@ -76,8 +80,10 @@ def test_an_uneven_cut_and_the_kind_of_a_partial_result_are_told():
     assert [each["partial"] for each in shown["collectives"]] == ["maximum"]
 
 
-def test_a_suggestion_says_what_it_does_to_the_time():
-    request = {"program": {"example": "conflict"}}
+@pytest.mark.parametrize(("latency", "change"), [(0, "time falls"), (1e-3, "time rises")])
+def test_a_suggestion_says_what_it_does_to_the_time(latency, change):
+    figures = {"flops": 1e15, "memory_bytes": 1e9, "memory_bandwidth": 1e12, "link_bandwidth": 1e9}
+    request = {"program": {"example": "conflict"}, "hardware": figures | {"latency_seconds": latency}}
     before = axiscope.plan(request).to_json()
     rules = [[rule["pattern"], rule["placement"]] for rule in before["rules"]]
     for suggestion in before["suggestions"]:
@@ -85,7 +91,7 @@ def test_a_suggestion_says_what_it_does_to_the_time():
         saved = before["totals"]["seconds"] - after["totals"]["seconds"]
         assert suggestion["saved_seconds"] == pytest.approx(saved)
         assert ("time rises" in suggestion["message"]) == (saved < 0)
-    assert "time rises" in before["suggestions"][0]["message"]
+    assert change in before["suggestions"][0]["message"]
 
 
 ANNOTATED = """

@@ -77,7 +77,7 @@ def test_targets_change_no_placement_and_copy_only_shards():
     request = {"program": {"example": "attention"}}
     before = axiscope.plan(request).to_json()
     after = axiscope.plan(request | {"devices": {"*": "llvm", "op:softmax": "cuda"}}).to_json()
-    assert after["collectives"] == before["collectives"] and len(after["transfers"]) == 2
+    assert after["collectives"] == before["collectives"] and len(after["transfers"]) == 4
     assert all(4 * move["sent_bytes"] == after["tensors"][move["tensor"]]["bytes"] for move in after["transfers"])
 
 

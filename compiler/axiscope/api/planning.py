@@ -44,8 +44,9 @@ def plan(request: Mapping[str, Any]) -> "Plan":
         parsed = parse_request(inline_example(request))
     rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
     parallel = parsed.parallel
-    sharers = {"batch": parallel.dp * parallel.fsdp} if parallel and parallel.dp * parallel.fsdp > 1 else {}
-    program = load_program(parsed.program, sharers | parsed.dims, parsed.dtype)
+    program = load_program(parsed.program, parsed.dims, parsed.dtype)
+    if program.model and parallel and (sharers := parallel.dp * parallel.fsdp) > 1 and "batch" not in parsed.dims:
+        program = load_program(parsed.program, parsed.dims | {"batch": sharers}, parsed.dtype)
     if parsed.program.shards is not None and not program.stored:
         raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
     if parallel:

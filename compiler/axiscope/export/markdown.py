@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import TypeVar
 
-from axiscope.documents.plans import Move
+from axiscope.documents.plans import Move, Plan
 from axiscope.export.blocks import blocks_of, chunks, counts_of, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import key_of, printable
 from axiscope.system.wording import byte_size, format_seconds
 
 Item = TypeVar("Item")
-_NOTE = "Times are predictions from the hardware's nominal figures, for the ops as written and with no overlap."
 
 
 def _code(text: str) -> str:
@@ -43,8 +42,8 @@ def _repeats(items: Iterable[tuple[str, Item]], look: Callable[[Item], object]) 
 
 
 class _Report:
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self._plan = subject, subject.document()
+    def __init__(self, subject: Subject, plan: Plan) -> None:
+        self._subject, self._plan = subject, plan
         names = [*self._plan["tensors"], *(name for mesh in subject.meshes for name in mesh.names)]
         names += [*self._plan["dims"], *(rule["pattern"] for rule in self._plan["rules"] + self._plan["device_rules"])]
         self._has_backticks = any("`" in name for name in names)
@@ -91,13 +90,16 @@ class _Report:
 
     def _totals(self) -> str:
         plan, totals = self._plan, self._plan["totals"]
-        moving = sum(move["seconds"] for move in plan["collectives"] + plan["transfers"])
-        fits = "fits" if totals["peak_bytes"] <= plan["hardware"]["memory_bytes"] else "**does not fit**"
+        moving = totals["exposed_seconds"]
+        fits = "fits" if totals["fits"] else "**does not fit**"
         time, bound = format_seconds(totals["seconds"]), "At least " if plan["unpriced"] else ""
         without = f", without {', '.join(map(_code, plan['unpriced']))}" if bound else ""
         repeated = f", of which {totals['repeated_flops']:.4g} is repeated work" if totals["repeated_flops"] else ""
         rows = [
-            ("Predicted time", f"{bound}{time}, of which {format_seconds(moving)} is communication{without}"),
+            (
+                "Predicted time",
+                f"{bound}{time}, of which {format_seconds(moving)} is spent waiting for communication{without}",
+            ),
             ("Collectives", f"{len(plan['collectives']):,}"),
             ("Sent by the busiest device", byte_size(totals["sent_bytes"])),
             ("Weights on the fullest device", byte_size(totals["weight_bytes"])),
@@ -161,5 +163,6 @@ class _Report:
 
 
 def write_markdown(subject: Subject) -> Export:
-    notes = (subject.layout_note, _NOTE)
-    return Export("plan.md", "text/markdown", _Report(subject).text(notes), notes)
+    plan = subject.document()
+    notes = (subject.layout_note, plan["trust"]["message"])
+    return Export("plan.md", "text/markdown", _Report(subject, plan).text(notes), notes)

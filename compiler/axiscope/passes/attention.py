@@ -63,7 +63,7 @@ class _Finder:
         inner = sorted({*before, *shift, softmax, *after}, key=self._position.__getitem__)
         if not self._is_private(inner, root):
             return False
-        masks = self._masks([node for node in before if _is_pointwise(node)], scores).difference(inner)
+        masks = self._masks(list(filter(_is_pointwise, inner)), scores).difference(inner)
         parts = [*sorted(masks, key=self._position.__getitem__), *inner, root]
         numbers, operands = {node: ~place for place, node in enumerate(parts)}, list[Node]()
         for operand in dict.fromkeys(operand for node in parts for operand in node.operands if operand not in numbers):

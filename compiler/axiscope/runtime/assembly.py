@@ -67,13 +67,14 @@ def launches(
     workload: Workload,
     kernels: Sequence[Kernel],
     given: Sequence[Buffer],
+    is_prepared: bool,
 ) -> list[Launch]:
-    """The kernels of one workload. The last makes its result."""
+    """The kernels of one workload. The last makes its result, once if it `is_prepared` and otherwise in each run."""
     operands, made = list(given), []
     for kernel in kernels:
         used = kernel.reads
         read = tuple(operands[number] if number in used else None for number in range(len(kernel.form.operands)))
-        is_stored = all(operand.is_stored for operand in read if operand)
+        is_stored = is_prepared if kernel is kernels[-1] else all(operand.is_stored for operand in read if operand)
         operands.append(executable.new_buffer(kernel.form.result, site, is_stored))
         label = name if kernel is kernels[-1] else name + HELPER
         made.append(Launch(label, site, Call(kernel, operands[-1], read), group, workload))
@@ -111,7 +112,9 @@ class _Assembler:
             elif isinstance(item, Group):
                 for operand in item.operands:
                     self._fetch(operand)
-                self._shards[item.root] = self._each(item.root.tensor, self._launcher(item))
+                self._shards[item.root] = self._each(
+                    item.root.tensor, self._launcher(item, item.root in fused.prepared)
+                )
             elif not self._is_stored(item):
                 self._shards[item] = self._receive(item)
         self._executable.outputs = [(step, self._on_host(step)) for step in fused.sharded.outputs]
@@ -159,7 +162,7 @@ class _Assembler:
             self._executable.given[step] = self._loaded[step.node] = shards
         return shards
 
-    def _launcher(self, group: Group) -> Callable[[int, tuple[int, ...]], Buffer]:
+    def _launcher(self, group: Group, is_prepared: bool) -> Callable[[int, tuple[int, ...]], Buffer]:
         target, executable, name = Target(group.root.target), self._executable, group.root.node.name
 
         def launch(position: int, coordinates: tuple[int, ...]) -> Buffer:
@@ -182,7 +185,7 @@ class _Assembler:
             chosen = self._choices.get((name, site.device), "")
             chosen = chosen if chosen in offered else choose(group.op, target, form, tuple(offered))
             kernels = _kernels(target.backend, _Same(offered[chosen]))
-            *helpers, last = launches(executable, name, group, site, workload, kernels, operands)
+            *helpers, last = launches(executable, name, group, site, workload, kernels, operands, is_prepared)
             helpers = [helper._replace(implementation=chosen) for helper in helpers]
             return self._add([*helpers, last._replace(implementation=chosen, offered=tuple(offered))])
 

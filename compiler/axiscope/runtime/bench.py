@@ -95,7 +95,7 @@ class Bench:
         given = zip(self._workload.form.operands, self._operands, strict=True)
         buffers = [executable.bring(Buffer(*pair, is_stored=n in stored), site, "") for n, pair in enumerate(given)]
         kernels = site.target.backend.kernels(schedule)
-        made = launches(executable, "", Group(), site, self._workload, kernels, buffers)
+        made = launches(executable, "", Group(), site, self._workload, kernels, buffers, is_prepared=False)
         made[-1].call.result.is_stored = False  # a kernel that would run at load is timed all the same
         for launch in made:
             executable.add(launch)

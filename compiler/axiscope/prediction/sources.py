@@ -16,6 +16,7 @@ NAMED_ACTIVATIONS = 3
 _KERNELS = {"matmul": "matmuls", "attention": "attention", "other": "other kernels"}
 _TABLES = {
     "matmul": "matmuls",
+    "elementwise": "elementwise ops",
     "attention_prefill": "attention over a prompt",
     "attention_decode": "attention for one token",
     "collectives": "collectives within a node",
@@ -171,7 +172,8 @@ def trust_of(prediction: Prediction) -> Trust:
         "times across nodes": any(event.lane == "network" for event in events),
         "collectives": "collectives" not in tables and any(event.lane == "links" for event in events),
         "matmuls": "matmul" not in tables and any(isinstance(work, Matmul) for work in products),
-        "attention": tables <= {"matmul", "collectives"} and any(isinstance(work, Attention) for work in products),
+        "attention": not any("attention" in table for table in tables)
+        and any(isinstance(work, Attention) for work in products),
     }
     if missing := [name for name, applies in unchecked.items() if applies]:
         sentences.append(f"Nothing was measured for {listing(missing)}, which this plan has.")

@@ -143,5 +143,5 @@ def _of_machine(target: Target, base: Hardware | None, progress: Progress) -> Ca
     save_host(Hardware.model_validate(profile["hardware"]), measured_on)
     notes = _doubts(profile, "If other programs were running, measure again without them.")
     if busy := sum(timing.was_busy for timing in timings):
-        notes.append(f"Other programs kept the cores busy for {busy} of {len(timings)} timings, which are too slow.")
+        notes.append(f"Other programs kept the cores busy for {busy} of {len(timings)} timings, which may be too slow.")
     return {"profiles": [profile], "measured_on": measured_on, "notes": notes}

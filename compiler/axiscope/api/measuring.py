@@ -1,6 +1,5 @@
 """Times the probes of a calibration on this machine, built and run as any program is."""
 
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,18 +45,20 @@ def _measure(probe: Probe, target: Target) -> Timing:
     # Stored, so that they are packed at load as a checkpoint's are. Each is a copy, with memory of its own.
     stored = {node: partial(np.copy, values(node.type)) for node in graph.with_role("weight")}
     inputs = {node.name: values(node.type).copy() for node in graph.with_role("input")}
-    times: list[float] = []
+    times: list[list[float]] = []
     with Plan(replace(given.program, stored=stored), given.meshes, [], given.request).build() as run:
         run(inputs)
         start, waited = time.perf_counter(), waiting_seconds()
         while len(times) < LEAST_RUNS or (len(times) < MOST_RUNS and time.perf_counter() < start + PROBE_SECONDS):
             events = run.execute(inputs, timed=True).events
-            times.append(sum(event["seconds"] for event in events if event["kind"] == "kernel"))
+            times.append([event["seconds"] for event in events if event["kind"] == "kernel"])
         waiting = (waiting_seconds() - waited) / (time.perf_counter() - start)
     flops = sum(node.form.flops for node in graph.nodes if node.form) // probe.links
     work = probe.work or Stream(flops, 2 * inputs["x0"].nbytes)
-    row = Measurement(probe.table, work, statistics.median(times) / probe.links)
-    return Timing(row, waiting > MOST_WAITING and not target.backend.has_own_memory)
+    was_busy = waiting > MOST_WAITING and not target.backend.has_own_memory
+    # On busy cores no whole run is undisturbed, but each kernel is in some run.
+    by_kernel = np.min(times, axis=0) if was_busy else np.median(times, axis=0)
+    return Timing(Measurement(probe.table, work, float(by_kernel.sum()) / probe.links), was_busy)
 
 
 def _values(type: TensorType) -> Array:

@@ -36,7 +36,7 @@ class Stage(NamedTuple):
 
 
 _SHARE, _SPEED, _DELAY = Range(1e-4, 0.8, 1), Range(1e-3, 1, 100), Range(1e-9, 3e-6, 0.1)
-_WAVES, _RATE = Range(0.01, 1, 30), Range(1e3, 1e12, 1e20)
+_WAVES, _RATE = Range(0.01, 1, 3), Range(1e3, 1e12, 1e20)
 # Each stage builds on the constants of those before it.
 STAGES = (
     Stage(
@@ -61,7 +61,7 @@ STAGES = (
             "attention_tail": _WAVES,
             "prefill_seconds": _DELAY,
             "prefill_tile_seconds": _DELAY,
-            "prefill_key_passes": _WAVES,
+            "prefill_key_passes": Range(0.01, 1, 30),
             "decode_seconds": _DELAY,
             "decode_head_seconds": _DELAY,
             "split_keys_seconds": _DELAY,

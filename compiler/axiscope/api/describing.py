@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from axiscope.api.figures import device_costs, kind_of, totals_of
 from axiscope.api.request import pairs
@@ -11,12 +11,13 @@ from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.graph import Diagnostic, Node
 from axiscope.ir.layers import family_of, layer_of
+from axiscope.ir.types import Shape
 from axiscope.prediction.cost import Prediction, unpriced_ops
 from axiscope.prediction.repetition import find_repetition
 from axiscope.prediction.sources import sources_of, trust_of
 from axiscope.prediction.work import exchange_seconds
 from axiscope.sharding.annotations import matching
-from axiscope.sharding.groups import AxisGroup, axis_groups, dimension_names
+from axiscope.sharding.groups import AxisGroup, axis_groups
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.loads import weight_load
 from axiscope.sharding.partition import Partition
@@ -35,9 +36,19 @@ SHOWN_DEVICES = 64
 SHOWN_RANGES = 64
 
 
+class _Look(NamedTuple):
+    placement: str
+    split_on: list[list[str]]
+    local_bytes: int
+    local_shape: Shape
+    is_uneven: bool
+
+
 @lru_cache(maxsize=1 << 12)
-def _is_uneven(tensor: DTensor) -> bool:
-    return bool(held_bytes(tensor).min() < fullest(tensor)[0])
+def _look(tensor: DTensor) -> _Look:
+    names, axes = tensor.mesh.names, range(tensor.type.rank)
+    split_on = [[names[position] for position, shard in tensor.shards if shard.axis == axis] for axis in axes]
+    return _Look(tensor.placement, split_on, *fullest(tensor), bool(held_bytes(tensor).min() < fullest(tensor)[0]))
 
 
 def _partial(tensor: DTensor) -> str | None:
@@ -72,8 +83,7 @@ class Describer:
 
     @cached_property
     def _groups(self) -> list[AxisGroup]:
-        structure = self._partition.structure
-        return axis_groups(structure, dimension_names(structure, self._program.axis_names))
+        return axis_groups(self._partition.structure, self._program.axis_names)
 
     @cached_property
     def _group_of(self) -> dict[TensorAxis, int]:
@@ -175,15 +185,11 @@ class Describer:
         }
 
     def _tensor(self, node: Node) -> documents.Tensor:
-        tensor = self._partition.tensors[node]
-        local_bytes, local_shape = fullest(tensor)
-        split_on: list[list[str]] = [[] for _ in node.type.shape]
-        for position, shard in tensor.shards:
-            split_on[shard.axis].append(tensor.mesh.names[position])
+        placement, split_on, local_bytes, local_shape, is_uneven = _look(self._partition.tensors[node])
         return {
             "shape": list(node.type.shape),
             "dtype": node.type.dtype,
-            "placement": tensor.placement,
+            "placement": placement,
             "device": self._assignment.target(node),
             "device_rule": node in self._assignment.wishes,
             "region": self._assignment.regions[node],
@@ -198,11 +204,11 @@ class Describer:
             "family": family_of(node.name),
             "line": node.span.line if node.span else None,
             "groups": [self._group_of.get((node, axis)) for axis in range(len(split_on))],
-            "split_on": split_on,
+            "split_on": list(map(list, split_on)),
             "local_shape": list(local_shape),
             "bytes": node.type.bytes,
             "local_bytes": local_bytes,
-            "uneven": _is_uneven(tensor),
+            "uneven": is_uneven,
             "annotated": node in self._partition.annotations,
         }
 
@@ -217,7 +223,9 @@ class Describer:
         }
 
     def _group(self, group: AxisGroup, tensors: dict[str, documents.Tensor]) -> documents.AxisGroup:
-        split_on = dict.fromkeys(name for node, axis in group.members for name in tensors[node.name]["split_on"][axis])
+        split_on = dict.fromkeys(
+            [name for node, axis in group.members for name in tensors[node.name]["split_on"][axis]]
+        )
         return {"name": group.name, "size": group.size, "axes": len(group.members), "split_on": list(split_on)}
 
     def _exchange(self, step: Step, exchange: Exchange) -> documents.Move:

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from axiscope.ir.arithmetic import variable
-from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, loads_in, reductions_in, walk
+from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, checks_in, loads_in, reductions_in, walk
 from axiscope.ir.types import FLOATS, Shape, TensorType
 
 
@@ -26,8 +27,23 @@ class Form:
     body: Expr
 
     @cached_property
+    def _hash(self) -> int:
+        return hash((self.operands, self.shape, self.body))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what is cached, since a hash holds for one process."""
+        return Form, (self.operands, self.shape, self.body)
+
+    @cached_property
     def result(self) -> TensorType:
         return TensorType(self.shape, self.body.dtype)
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @cached_property
     def loops(self) -> tuple[Var, ...]:
@@ -40,6 +56,11 @@ class Form:
     @cached_property
     def reductions(self) -> list[Reduce]:
         return reductions_in(self.body)
+
+    @cached_property
+    def has_checks(self) -> bool:
+        """Whether an index comes from data, and can fail a run."""
+        return bool(checks_in(self.body))
 
     @cached_property
     def outer_reduction(self) -> Reduce | None:

@@ -73,6 +73,18 @@ class Graph:
         return {node.name: node for node in self.nodes}
 
     @cached_property
+    def named(self) -> list[tuple[str, Node]]:
+        """Every name that a rule may match."""
+        return [(name, node) for node in self.nodes for name in (node.name, *node.aliases)]
+
+    @cached_property
+    def by_last_word(self) -> dict[str, list[tuple[str, Node]]]:
+        found: dict[str, list[tuple[str, Node]]] = {}
+        for pair in self.named:
+            found.setdefault(pair[0].rpartition(".")[2], []).append(pair)
+        return found
+
+    @cached_property
     def consumers(self) -> dict[Node, list[Node]]:
         """The nodes that read each node, once each, in program order."""
         readers: dict[Node, list[Node]] = {node: [] for node in self.nodes}

@@ -1,6 +1,5 @@
 """The repeated layers of a model, as its scopes and names show them."""
 
-import re
 from functools import lru_cache
 
 
@@ -12,7 +11,5 @@ def layer_of(scope: tuple[str, ...]) -> tuple[str, ...]:
 
 def family_of(name: str) -> str:
     """The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`."""
-    return _NUMBER.sub("*", name)
-
-
-_NUMBER = re.compile(r"(?<![^.])\d+(?=\.)")
+    *words, last = name.split(".")
+    return ".".join(["*" if word.isdecimal() else word for word in words] + [last])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from axiscope.ir.arithmetic import add, call, cast, const, multiply, rewrite, select, variable
 from axiscope.ir.composition import Wiring, inlined, renumbered
-from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, checks_in, loads_in, reductions_in
+from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, loads_in, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph, Node, Program, Spelling
 from axiscope.ir.types import FLOATS
@@ -33,7 +33,7 @@ def recognise_attention(program: Program) -> Program:
 
 
 def _is_pointwise(node: Node) -> bool:
-    return node.form is not None and not node.form.reductions and not checks_in(node.form.body)
+    return node.form is not None and not node.form.reductions and not node.form.has_checks
 
 
 def _is_product(node: Node) -> bool:

@@ -6,7 +6,7 @@ Any grouping is correct; this one avoids repeated work.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from axiscope.ir.arithmetic import (
     affine,
@@ -22,16 +22,18 @@ from axiscope.ir.types import Array, TensorType, working_dtype
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.local_view import local_form
 from axiscope.sharding.volume import fullest
+from axiscope.targets.registry import HOST
 from axiscope.targets.target import Target
 
 MAX_FUSED = 24
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Group:
     """The ops of one kernel, in program order. Only the last one's result is stored."""
 
     steps: list[Step] = field(default_factory=list)
+    operands: list[Step] = field(default_factory=list)  # what they read from memory
 
     @property
     def root(self) -> Step:
@@ -48,13 +50,12 @@ class Group:
         numbers |= {operand: number for number, operand in enumerate(self.operands)}
         return tuple(tuple([numbers[operand] for operand in step.operands]) for step in self.steps)
 
-    @cached_property
-    def operands(self) -> list[Step]:
-        read = dict.fromkeys(operand for step in self.steps for operand in step.operands)
-        return [operand for operand in read if operand not in self.steps]
+    def add(self, step: Step) -> None:
+        """Before the others."""
+        self.steps.insert(0, step)
+        self.operands = list(dict.fromkeys([*step.operands, *[other for other in self.operands if other is not step]]))
 
 
-@lru_cache(maxsize=1 << 12)
 def is_view(form: Form) -> bool:
     return isinstance(form.body, Load)
 
@@ -90,10 +91,6 @@ def _is_rescaling(step: Step) -> bool:
     return step.node.op == "astype" or (step.node.op == "multiply" and 1 in sizes)
 
 
-def _accesses(reader: Step, step: Step) -> list[Load]:
-    return [load for load in _form(reader).loads if reader.operands[load.operand] is step]
-
-
 def _in_place(reader: Step, step: Step) -> bool:
     positions = (position for position, operand in enumerate(reader.operands) if operand is step)
     is_reshaped = reader.node.type.shape != step.node.type.shape
@@ -109,16 +106,18 @@ class _Fuser:
     def __init__(self, program: ShardedProgram) -> None:
         self.outputs = set(program.outputs)
         self.live = program.live_steps
-        self.fuses = {name: Target(name).backend.fuses for name in {step.target for step in self.live}}
+        # The host's back end is not asked, since importing it would take a tenth of the time of planning.
+        self.fuses = {name: name == HOST or Target(name).backend.fuses for name in {step.target for step in self.live}}
         self.readers: dict[Step, list[Step]] = {step: [] for step in self.live}
         for step in reversed(self.live):
             for operand in dict.fromkeys(step.operands):
                 self.readers[operand].append(step)
         self.tails: set[Step] = set()
         for step in self.live:
-            fed = (operand in self.tails and _in_place(step, operand) for operand in step.operands)
-            if _is_op(step) and (_form(step).reductions or any(fed)):
-                self.tails.add(step)
+            if _is_op(step):
+                fed = (_in_place(step, operand) for operand in step.operands if operand in self.tails)
+                if _form(step).reductions or any(fed):
+                    self.tails.add(step)
         self.homes: dict[Step, list[Group]] = {}  # the kernels that compute each op
         self.aligned: set[Step] = set()  # ops computed once for each element of their kernel's result
         self.repeated: set[Step] = set()  # views that a reduction or a broadcast reads many times
@@ -136,25 +135,27 @@ class _Fuser:
                 self.aligned.add(step)
                 work.append(self.homes[step][0])
             for group in self.homes[step]:
-                group.steps.insert(0, step)
+                group.add(step)
         return work[::-1]
 
     def _fold(self, step: Step) -> bool:
         form, readers = _form(step), self.readers[step]
-        if step in self.outputs or not all(map(_is_op, readers)):
+        if step in self.outputs or form.has_checks or not self.fuses[step.target] or not all(map(_is_op, readers)):
             return False
-        if _uses(form, "checked") or not self.fuses[step.target]:
-            return False
-        groups = list(dict.fromkeys(group for reader in readers for group in self.homes[reader]))
-        aligned = all(r in self.aligned and not _form(r).reductions and _in_place(r, step) for r in readers)
-        repeated = any(
-            r in self.repeated or _form(r).reductions or r.node.type.size > form.result.size for r in readers
-        )
-        copies = 1 if aligned else sum(self.copies[reader] * len(_accesses(reader, step)) for reader in readers)
-        if any(len(group.steps) >= MAX_FUSED for group in groups) or copies * len(form.loads) > MAX_FUSED:
-            return False
+        homes: dict[Group, None] = {}
+        aligned, repeated, copies = True, False, 0
         # Attention reads grouped heads in place, and widens or scales its operands as it loads them.
-        feeds_attention = all(r in self.attending or r.node.spelling for r in readers)
+        feeds_attention = True
+        for reader in readers:
+            reading = _form(reader)
+            homes.update(dict.fromkeys(self.homes[reader]))
+            aligned = aligned and reader in self.aligned and not reading.reductions and _in_place(reader, step)
+            repeated = repeated or reader in self.repeated or bool(reading.reductions) or reading.size > form.size
+            feeds_attention = feeds_attention and (reader.node.spelling is not None or reader in self.attending)
+            copies += self.copies[reader] * sum([reader.operands[load.operand] is step for load in reading.loads])
+        groups, copies = list(homes), 1 if aligned else copies
+        if copies * len(form.loads) > MAX_FUSED or max([len(group.steps) for group in groups]) >= MAX_FUSED:
+            return False
         if is_view(form):
             # Division in any other reduction's addresses costs more than one copy does.
             fits = feeds_attention or not (repeated and _uses(form, "floor_divide", "floor_mod"))

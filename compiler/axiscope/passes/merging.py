@@ -3,6 +3,7 @@
 A merge is proposed from the graph's shape, and kept only if the merged form passes its test.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from axiscope.ir.composition import compose
@@ -13,6 +14,7 @@ from axiscope.ops.attention import ATTENTION, attention_of
 from axiscope.passes.fusion import Group, fuse, is_view
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.volume import holds_as_many
+from axiscope.targets.registry import HOST
 from axiscope.targets.target import Target
 
 MOST_ROW_PASSES = 3
@@ -49,10 +51,10 @@ class _Merger:
         self.work, self.outputs = fuse(program), set(program.outputs)
         self.order = {step: number for number, step in enumerate(program.steps)}
         self.makers = {item.root: item for item in self.work if isinstance(item, Group)}
-        self.readers: dict[Step, set[Step | Group]] = {}
+        self.readers: dict[Step, list[Step | Group]] = defaultdict(list)
         for item in self.work:
             for operand in item.operands:
-                self.readers.setdefault(operand, set()).add(item)
+                self.readers[operand].append(item)
 
     def run(self) -> list[Step | Group]:
         work: list[Step | Group] = []
@@ -68,7 +70,10 @@ class _Merger:
         return work[::-1]
 
     def _joined(self, parts: Sequence[Group]) -> Group:
-        return Group(sorted({step for part in parts for step in part.steps}, key=self.order.__getitem__))
+        group = Group()
+        for step in sorted({step for part in parts for step in part.steps}, key=self.order.__getitem__, reverse=True):
+            group.add(step)
+        return group
 
     def _form(self, parts: Sequence[Group]) -> Form:
         group = self._joined(parts)
@@ -78,12 +83,13 @@ class _Merger:
         """The groups whose results only `parts` read."""
         for operand in dict.fromkeys(operand for part in parts for operand in part.operands):
             maker = self.makers.get(operand)
-            if maker and maker not in parts and operand not in self.outputs and self.readers[operand] <= {*parts}:
+            if maker and maker not in parts and operand not in self.outputs and {*self.readers[operand]} <= {*parts}:
                 yield maker
 
     def _attention(self, views: Group) -> list[Group]:
-        maker = next(self._private([views]), None) if len(views.operands) == 1 else None
-        if not maker or maker.op != ATTENTION or not all(map(is_view, _forms(views))):
+        if len(views.operands) != 1 or not all(map(is_view, _forms(views))):
+            return []
+        if not (maker := next(self._private([views]), None)) or maker.op != ATTENTION:
             return []
         (op,) = (step.tensor for step in maker.steps if step.node.spelling)
         has_whole_heads = all(shard.axis < op.type.rank - 1 for _, shard in op.shards)
@@ -101,9 +107,11 @@ class _Merger:
             is_simple = all(call.function in _CHEAP for call in calls if call.dtype in FLOATS)
             return group.root.node.type.shape == shape and is_simple and not _reduces(group) and len(group.operands) < 3
 
-        if len(shape) < 2 or shape[-1] < 2 or not any(map(is_statistic, self._private(parts))):
+        if len(shape) < 2 or shape[-1] < 2 or all(each.node.type.shape[-1:] != (1,) for each in last.operands):
             return []
-        if not Target(last.root.target).backend.fuses_reductions:
+        if not any(map(is_statistic, self._private(parts))):
+            return []
+        if last.root.target != HOST and not Target(last.root.target).backend.fuses_reductions:
             return []
         while found := [group for group in self._private(parts) if is_statistic(group) or is_cheap(group)]:
             if sum(len(group.steps) for group in (*parts, *found)) > MOST_ROW_OPS:

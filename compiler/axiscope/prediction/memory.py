@@ -11,7 +11,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
 from axiscope.passes.running_order import FusedProgram, result_of
 from axiscope.sharding.legalize import Step
-from axiscope.sharding.volume import fullest, held_bytes
+from axiscope.sharding.volume import distinct, fullest, held_bytes
 
 KINDS = ("weights", "activations")  # those that a forward pass has
 
@@ -85,7 +85,7 @@ class Memory:
             _, first, classes = np.unique(
                 classes * (pattern.max() + 1) + pattern, return_index=True, return_inverse=True
             )
-        sizes = (np.concatenate([[0], np.unique(held_bytes(tensor))]) for tensor in tensors)
+        sizes = (np.concatenate([[0], distinct(held_bytes(tensor))]) for tensor in tensors)
         return classes, np.stack([size[patterns[key][first]] for size, key in zip(sizes, keys, strict=True)])
 
     @cached_property

@@ -95,10 +95,16 @@ def _sharers(factor: Expr, loop: Var) -> int:
     return 1
 
 
+@lru_cache(maxsize=1 << 12)
+def _keys_operand(form: Form) -> int:
+    """For any other product than attention, its first."""
+    parts = op.attention_of(form)
+    return loads_in(parts.keyed)[0].operand if parts else 0
+
+
 def narrowest_itemsize(node: Node) -> int:
     """Of a product's first operand, before any widening: a tensor core takes it as it is stored."""
-    parts = op.attention_of(node.form) if node.form else None
-    source = node.operands[loads_in(parts.keyed)[0].operand if parts else 0]
+    source = node.operands[_keys_operand(node.form)]
     sizes = [source.type.itemsize]
     while source.form and (source.op == "astype" or is_view(source.form)):
         source = source.operands[0]
@@ -139,7 +145,7 @@ def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: in
 
         if parts := op.attention_of(form):
             heads, keys, depth = most(*parts.batch), most(parts.key), parts.depth.extent
-            stored = source_elements(wiring[place][loads_in(parts.keyed)[0].operand]) // max(keys * depth, 1)
+            stored = source_elements(wiring[place][_keys_operand(form)]) // max(keys * depth, 1)
             pairs = int(_seen_pairs(form, choice.splits, mesh).max())
             shape = most(parts.row), keys, depth, most(parts.column)
             return Attention(heads, max(min(stored, heads), 1), *shape, pairs, itemsize, moved)
@@ -171,7 +177,7 @@ def traffic_of(exchange: Exchange, devices_per_node: int) -> Traffic:
         return Traffic(exchange.kind, exchange.sent_bytes, -(-exchange.group_size // nodes), nodes)
     here, there = (np.array(mesh.devices) // devices_per_node for mesh in (source, target))
     is_pairwise = source.shape == target.shape and exchange.before.layout == exchange.after.layout
-    crosses = (here != there).any() if is_pairwise else len(np.union1d(here, there)) > 1
+    crosses = (here != there).any() if is_pairwise else np.ptp(np.concatenate([here, there])) > 0
     return Traffic(exchange.kind, exchange.sent_bytes, *((1, 2) if crosses else (2, 1)))
 
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
-from axiscope.ir.expression import checks_in
 from axiscope.ir.types import Array, TensorType
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import (
@@ -165,7 +164,7 @@ class Executor:
 
 def _out_of_range(launch: Launch) -> AxiscopeError:
     nodes = (step.node for step in reversed(launch.group.steps))
-    checking = ((node.name, node.span) for node in nodes if node.form and checks_in(node.form.body))
+    checking = ((node.name, node.span) for node in nodes if node.form and node.form.has_checks)
     name, span = next(checking, (launch.name, None))
     return AxiscopeError(f"`{name}` was given an index that is out of range.", *(span or ()))
 

@@ -31,8 +31,10 @@ def matching(graph: Graph, pattern: str) -> list[Node]:
     if "*" not in pattern and pattern in graph.by_name:
         return [graph.by_name[pattern]]
     ending = pattern.rpartition("*")[2]
-    likely = (node for node in graph.nodes if node.aliases or node.name.endswith(ending))
-    found = [node for node in likely if any(glob_matches(pattern, name) for name in (node.name, *node.aliases))]
+    likely = graph.by_last_word.get(ending.rpartition(".")[2], ()) if "." in ending else graph.named
+    found = list(
+        dict.fromkeys([node for name, node in likely if name.endswith(ending) and glob_matches(pattern, name)])
+    )
     if not found:
         # Compare with as many trailing components as the pattern has, or the long prefixes decide.
         depth = pattern.lstrip("*.").count(".") + 1
@@ -93,7 +95,8 @@ def _checked(node: Node, annotation: Annotation, meshes: Sequence[DeviceMesh]) -
         if isinstance(entry, int) and not -rank <= entry < rank:
             raise refusal(node, annotation, f"splits axis {entry}, and `{node.name}` is only {node.type}")
     entries = tuple(entry % rank if isinstance(entry, int) else entry for entry in annotation.placement.entries)
-    return replace(annotation, placement=replace(annotation.placement, entries=entries))
+    is_same = entries == annotation.placement.entries
+    return annotation if is_same else replace(annotation, placement=replace(annotation.placement, entries=entries))
 
 
 def assign_meshes(graph: Graph, meshes: Sequence[DeviceMesh], annotations: dict[Node, Annotation]) -> dict[Node, int]:

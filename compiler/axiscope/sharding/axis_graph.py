@@ -68,11 +68,11 @@ class AxisGroupGraph(Generic[Axis, Fact]):
         Of the edges that a fact has reached, the least by `order` is crossed first; ties go breadth first.
         """
         waiting: list[tuple[Any, int, Edge[Axis]]] = []
-        arrival = itertools.count()
+        arrival, edges, facts, cut_points = itertools.count(), self._edges, self._facts, self._cut_points
 
         def reach(axis: Axis) -> None:
-            for edge in self.edges(axis):
-                if edge.target not in self._facts and edge.target not in self._cut_points:
+            for edge in edges.get(axis, ()):
+                if (target := edge.target) not in facts and not (cut_points and target in cut_points):
                     heapq.heappush(waiting, (order(edge) if order else 0, next(arrival), edge))
 
         while self._new_sources:

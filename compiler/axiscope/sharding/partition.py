@@ -96,7 +96,8 @@ class Partitioner:
         stages = assign_meshes(self.program.graph, self.meshes, annotations)
         weights_first: frozenset[int] = frozenset()
         best = self._attempt(annotations, stages, weights_first)
-        for position in range(len(best.propagation.graphs)):
+        # A standard layout says where each collective stands, so there is no other order to try.
+        for position in () if self._usual and rules == self._usual else range(len(best.propagation.graphs)):
             if best.has_conflicts(position) and self._has_both_kinds(annotations, position):
                 other = self._attempt(annotations, stages, weights_first | {position})
                 may_lead = best.moves_activations(position) or position in other.scattered_axes

@@ -19,10 +19,7 @@ class Through(NamedTuple):
     op: Node
     first: Link
     second: Link | None
-
-    @property
-    def is_identity(self) -> bool:
-        return self.first.is_identity and (self.second is None or self.second.is_identity)
+    is_identity: bool
 
     def ends(self, edge: Edge[TensorAxis]) -> tuple[Link | None, Link | None]:
         """The links at the edge's source and at its target."""
@@ -42,10 +39,12 @@ class Structure:
             for link, other in axes.joins:
                 start = (node.operands[link.operand], link.axis)
                 if isinstance(other, int):
-                    self.axis_graph.join(start, (node, other), "descend", Through(node, link, None))
+                    self.axis_graph.join(start, (node, other), "descend", Through(node, link, None, link.is_identity))
                 else:
                     end = (node.operands[other.operand], other.axis)
-                    self.axis_graph.join(start, end, "sibling", Through(node, link, other))
+                    self.axis_graph.join(
+                        start, end, "sibling", Through(node, link, other, link.is_identity and other.is_identity)
+                    )
 
     def _descendants(self, role: str) -> set[Node]:
         found: set[Node] = set()
@@ -64,10 +63,12 @@ class Structure:
     @cached_property
     def classes(self) -> dict[TensorAxis, int]:
         """Axes that run index for index with each other share a number."""
-        return self.axis_graph.groups(self.tensor_axes(), lambda edge: edge.label.is_identity and self.links(edge))
+        varying = self.from_inputs | self.from_weights
 
-    def links(self, edge: Edge[TensorAxis]) -> bool:
-        return not (self.is_constant(edge.source[0]) or self.is_constant(edge.target[0]))
+        def joins(edge: Edge[TensorAxis]) -> bool:
+            return edge.label.is_identity and edge.source[0] in varying and edge.target[0] in varying
+
+        return self.axis_graph.groups(self.tensor_axes(), joins)
 
     def like_readers(self, operand: Node, reader: Node) -> int:
         """How many ops of the same kind as `reader`, from it onwards, read `operand` in the same role."""

@@ -20,6 +20,11 @@ MAX_RUNS = 2**24  # of indices along one axis that have the same holders
 Factor = tuple[int, Shard, str]
 
 
+def distinct(values: Array) -> Array:
+    """In order. Unless it is asked for counts, NumPy first imports its masked arrays, which planning would notice."""
+    return np.asarray(np.unique(values, return_counts=True)[0])
+
+
 def _spans(cut: Cut, devices: int) -> list[tuple[int, int, int, Array, Array]]:
     """Each part's start, size and period, and where in a period every coordinate starts and stops."""
     found = []
@@ -37,12 +42,12 @@ def runs_of(size: int, cuts: Sequence[tuple[Cut, int]]) -> Array:
     """The borders that divide an axis into runs with the same holders. Each cut comes with its number of devices."""
     borders = [np.array([0, size])]
     for offset, length, period, starts, stops in (span for cut, devices in cuts for span in _spans(cut, devices)):
-        marks = np.unique(np.concatenate([[0], starts, stops]))
+        marks = distinct(np.concatenate([[0], starts, stops]))
         if len(marks) > 1 and ceil_divide(length, period) * len(marks) > MAX_RUNS:
             raise AxiscopeError(f"An axis of {size:,} would be cut into too many pieces to count them.")
         bases = np.arange(0, length, period if len(marks) > 1 else length)
         borders.append(offset + np.minimum(np.add.outer(bases, marks).ravel(), length))
-    return np.unique(np.concatenate(borders))
+    return distinct(np.concatenate(borders))
 
 
 def _holders(cut: Cut, devices: int, runs: Array) -> tuple[Array, Array]:

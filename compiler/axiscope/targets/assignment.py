@@ -84,6 +84,8 @@ class Assignment:
 
         So no region waits for another that waits for it. A weight is in the region of its first reader.
         """
+        if not self.targets:
+            return dict.fromkeys(self.graph.nodes, 0)
         changes: dict[Node, int] = {}
         numbers: dict[tuple[str, int], int] = {}
         regions = {}
@@ -102,9 +104,9 @@ def _is_loaded(node: Node) -> bool:
 
 
 def assign(whole: Graph, wishes: Wishes) -> Assignment:
-    host, graph = Target(HOST), whole.without_inner
-    if all(target == host for target in wishes.values()):
+    if all(target.kind == HOST for target in wishes.values()):
         return Assignment(whole, wishes, {})
+    host, graph = Target(HOST), whole.without_inner
 
     @cache
     def refusal(node: Node, target: Target) -> str | None:

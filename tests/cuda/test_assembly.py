@@ -43,8 +43,12 @@ def test_every_kernel_assembles_without_spills(request_of, matmul):
     for kernel in kernels:
         clean = r"(sm_\d+): 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\n\1: Used \d+ registers"
         assert re.findall(clean, kernel["code"]["report"]) == ["sm_80", "sm_90"], kernel["name"]
-        if kernel["op"] == "matmul" or kernel["name"].endswith(("scores", "context")):
+        if kernel["op"] == "matmul":
             assert kernel["implementation"] == matmul, kernel["name"]
+        if kernel["op"] == "nn.attention":
+            assert kernel["implementation"] == ("online" if matmul == "tiled" else "online_tensor_cores"), kernel[
+                "name"
+            ]
         if kernel["op"].endswith(("norm", "softmax")):
             assert "shfl.sync" in kernel["code"]["asm"] and re.search(
                 r"ld.global.nc.v(4.b32|2.b64)", kernel["code"]["asm"]

@@ -31,7 +31,14 @@ def implementations(planned):
 
 @pytest.mark.parametrize(
     ("queries", "keys", "dtype"),
-    [(19, 300, "float32"), (4, 2, "float32"), (64, 512, "float32"), (33, 20, "float16"), (5, 9, "float64")],
+    [
+        (19, 300, "float32"),
+        (4, 2, "float32"),
+        (64, 512, "float32"),
+        (33, 20, "float16"),
+        (5, 9, "float64"),
+        (1, 9, "float32"),
+    ],
 )
 def test_attention_is_one_kernel(queries, keys, dtype):
     planned = plan(attention(queries, keys).replace("float32", dtype), 1)
@@ -59,7 +66,7 @@ def test_masked_blocks_huge_scores_and_nan_are_as_in_the_reference():
     assert np.argwhere(np.isnan(report.arrays["merged"]).any(axis=2)).tolist() == [[1, 0], [1, 1], [1, 2]]
 
 
-@pytest.mark.parametrize("change", [{"axis": -2, "keys": 19}, {"result": "(merged, weights)"}, {"queries": 1}], ids=str)
+@pytest.mark.parametrize("change", [{"axis": -2, "keys": 19}, {"result": "(merged, weights)"}], ids=str)
 def test_what_only_looks_like_attention_is_left_apart(change):
     planned = plan(attention(**change), 1)
     assert "online" not in implementations(planned)

@@ -7,6 +7,7 @@ from axiscope.codegen.nvptx import dynamic_bytes, emit_gpu_module
 from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
 from axiscope.kernels.gpu_strategy import lowered
 from axiscope.kernels.loop_ir import GpuNest
+from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.targets.backend import Kernel
 
 # The limits that an A100 and an H100 share, and the processors of an H100.
@@ -46,6 +47,8 @@ def kernels_of(schedule: GpuSchedule) -> tuple[CudaKernel, ...]:
     for each, nest in lowered(schedule):
         # Blocks that share a processor hide each other's barriers. Told nothing, ptxas may spend that on registers.
         resident = max(_REGISTERS // (each.threads * (128 if each.registers <= 128 else 256)), 1) if each.stages else 0
+        if isinstance(each, GpuOnlineSchedule):  # told nothing, ptxas may spill a little to fit one more block
+            resident = 1
         source = emit_gpu_module(nest, sorted({load.operand for load in each.form.loads}), resident)
         kernels.append(CudaKernel(each.form, source, each, nest))
     return tuple(kernels)

@@ -12,6 +12,8 @@ from axiscope.frontends.huggingface import Model
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array
 from axiscope.passes.widening import widen
+from axiscope.prediction.comparing import kernel_times
+from axiscope.prediction.timeline import Timeline
 from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.checking import Check, Report, watching
 from axiscope.runtime.communicator import Communicator
@@ -69,8 +71,10 @@ class Builder:
         return self.with_notes(check.run(inputs, prompt, self._request.engine, progress or silent))
 
     def with_notes(self, report: Report) -> Report:
-        """Adds what reading the weights has shown."""
+        """Adds what reading the weights has shown, and each kernel's predicted time."""
         summary = report.to_json()
+        timeline = Timeline(self._build.fused, self._request.profile)
+        summary["kernel_times"] = kernel_times(timeline, summary["timeline"]["events"], summary["threads"])
         return Report(report.arrays, {**summary, "notes": [*self._notes(), *summary["notes"]]})
 
     def _notes(self) -> list[str]:

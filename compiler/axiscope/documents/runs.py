@@ -117,6 +117,34 @@ class NextToken(Document):
     probability: float
 
 
+class KernelTime(Document):
+    """One kernel, or the same kernel of every layer."""
+
+    tensor: str
+    """What its first launch makes."""
+    family: str
+    """The glob of what all its launches make."""
+    target: str
+    work: Literal["matmul", "attention", "other"]
+    launches: int
+    """On one device."""
+    measured_seconds: float
+    """The sum over its launches, each on its slowest device."""
+    predicted_seconds: float | None
+    """The same sum by the profile `host`. It is null for a target that this profile does not describe."""
+
+
+class KernelTimes(Document):
+    """What each kernel took, beside what this machine's profile predicts."""
+
+    calibrated: bool
+    """Whether `axiscope calibrate` has measured this machine."""
+    note: str
+    """What to bear in mind when comparing the two."""
+    kernels: list[KernelTime]
+    """The slowest come first."""
+
+
 class RunReport(Document):
     """A sharded run, compared with the unsharded reference."""
 
@@ -146,3 +174,4 @@ class RunReport(Document):
     """The likeliest tokens after a prompt."""
     notes: list[str]
     timeline: Timeline
+    kernel_times: NotRequired[KernelTimes]

@@ -19,11 +19,15 @@ def host_path() -> Path:
     return data_directory() / "calibration" / f"{digest}.json"
 
 
-def measured_host() -> Hardware | None:
-    """It is read each time, since another process may have measured the machine again."""
+def measured_host(target: str | None = None) -> Hardware | None:
+    """It is read each time, since another process may have measured the machine again.
+
+    With a kind of `target`, only a profile that was measured on that will do.
+    """
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         record = json.loads(host_path().read_bytes())
-        return Hardware.model_validate(record["profile"]) if record["format"] == FORMAT else None
+        if record["format"] == FORMAT and target in (None, str(record["measured_on"]).partition(":")[0]):
+            return Hardware.model_validate(record["profile"])
     return None
 
 

@@ -62,7 +62,7 @@ def test_refusals(hardware, message):
 
 def test_host_is_the_stored_profile():
     measured = PROFILES["host"].model_copy(update={"flops": 5e9})
-    save_host(measured, "a test")
+    save_host(measured, "a test", "llvm")
     assert parse_hardware("host") == measured
     assert parse_hardware({"base": "host"}).flops == 5e9
 

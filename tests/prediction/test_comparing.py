@@ -14,7 +14,7 @@ REQUEST = {"program": {"config": LLAMA}, "dtype": "float32", "dims": {"seq": 16}
 def test_each_kernel_has_the_hosts_prediction_whatever_hardware_was_asked_for(monkeypatch, tmp_path, is_measured):
     monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))
     if is_measured:
-        save_host(PROFILES["host"].model_copy(update={"flops": 3e9}), "llvm")
+        save_host(PROFILES["host"].model_copy(update={"flops": 3e9}), "a test", "llvm")
     report = axiscope.plan(REQUEST | {"hardware": "b200"}).check().to_json()
     times, on_host = report["kernel_times"], axiscope.plan(REQUEST | {"hardware": "host"}).to_json()
     assert times["calibrated"] == is_measured

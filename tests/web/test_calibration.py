@@ -40,5 +40,5 @@ def test_refusals(client, body, message):
 @pytest.mark.parametrize("hardware", ["host", {"base": "host"}])
 def test_a_kept_plan_gives_way_to_a_new_calibration(client, hardware):
     assert planned_on(client, hardware)["flops"] == PROFILES["host"].flops
-    save_host(PROFILES["host"].model_copy(update={"flops": 5e9}), "a test")
+    save_host(PROFILES["host"].model_copy(update={"flops": 5e9}), "a test", "llvm")
     assert planned_on(client, hardware)["flops"] == 5e9

@@ -140,7 +140,7 @@ def _of_machine(target: Target, base: Hardware | None, progress: Progress) -> Ca
 
     profile = fit_profile("host", [timing.row for timing in timings], start, known is not None, on_fit)
     measured_on = f"{processor['name']} ({target})"
-    save_host(Hardware.model_validate(profile["hardware"]), measured_on)
+    save_host(Hardware.model_validate(profile["hardware"]), measured_on, target.kind)
     notes = _doubts(profile, "If other programs were running, measure again without them.")
     if busy := sum(timing.was_busy for timing in timings):
         notes.append(f"Other programs kept the cores busy for {busy} of {len(timings)} timings, which may be too slow.")

@@ -26,13 +26,14 @@ def measured_host(target: str | None = None) -> Hardware | None:
     """
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         record = json.loads(host_path().read_bytes())
-        if record["format"] == FORMAT and target in (None, str(record["measured_on"]).partition(":")[0]):
+        if record["format"] == FORMAT and target in (None, record["target"]):
             return Hardware.model_validate(record["profile"])
     return None
 
 
-def save_host(profile: Hardware, measured_on: str) -> Path:
-    path, record = host_path(), {"format": FORMAT, "measured_on": measured_on, "profile": profile.model_dump()}
+def save_host(profile: Hardware, measured_on: str, target: str) -> Path:
+    path = host_path()
+    record = {"format": FORMAT, "measured_on": measured_on, "target": target, "profile": profile.model_dump()}
     try:
         save_whole(path, json.dumps(record, indent=2).encode())
     except OSError as error:

@@ -90,7 +90,7 @@ class _Search:
         given = inline_example(request) | {"shard": request.get("shard") or {}}  # an example's rules are not the user's
         if devices is not None:
             _require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
-            given |= {"mesh": None, "shard": {}}
+            given |= {"mesh": None, "parallel": None, "shard": {}}
         self._given = plan(given)
         self._findings.unpriced = unpriced_ops(self._given.program.graph)
         self._shapes = mesh_shapes(int(devices), hardware.devices_per_node) if devices else []
@@ -105,7 +105,7 @@ class _Search:
 
     def _meshes(self) -> Iterator[tuple[tuple[DeviceMesh, ...], Rules]]:
         if not self._shapes:
-            yield self._given.meshes, self._given.rules
+            yield self._given.meshes, self._given.rules[len(self._given.partition.usual) :]
         for shape in self._shapes:
             released = [("*", Placement.parse(",".join("?" * len(shape))))] if self._given.program.annotations else []
             yield (DeviceMesh.create(shape),), released
@@ -120,7 +120,9 @@ class _Search:
                 findings.bounds.append(searched[0][0].ideal_seconds())
                 break
             self._tell(number / steps, f"Searching the mesh {' × '.join(map(str, meshes[0].shape))}")
-            solver = Solver(self._folding, self._wording, meshes, rules, self._given.hardware)
+            solver = Solver(
+                self._folding, self._wording, meshes, self._given.partition.usual, rules, self._given.hardware
+            )
             solver.consider(self._starts(meshes[0]))
             best = findings.best()
             to_beat = best["seconds"] * (1 - SAME_TIME) if best and not with_trade_offs else math.inf
@@ -186,7 +188,7 @@ class _Search:
 
     def _measure(self, solver: Solver, rules: Rules) -> FoundPlan:
         given, mesh = self._given, solver.meshes[0]
-        planned = Plan(given.program, solver.meshes, list(rules), given.request)
+        planned = Plan(given.program, solver.meshes, [*given.partition.usual, *rules], given.request, given.expansion)
         names, prediction = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.prediction
         return {
             "mesh": [list(pair) for pair in zip(names, mesh.shape, strict=True)],

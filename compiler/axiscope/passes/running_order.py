@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
+from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.layers import layer_of
+from axiscope.ir.mesh import DeviceMesh
 from axiscope.passes.fusion import Group
 from axiscope.passes.merging import merged
 from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.loops import Choice
 from axiscope.sharding.volume import holds_as_many
 
 Item = Step | Group  # a parameter, a constant or an exchange; or a kernel
@@ -53,7 +56,7 @@ class FusedProgram:
 
     def _prefetching(self, work: list[Item]) -> list[Item]:
         """A layer's weights are gathered while the layer before it computes, as FSDP does."""
-        makers, layers = {result_of(item): item for item in work}, list(self._layers(work))
+        makers, layers = {result_of(item): item for item in work}, list(self.layers(work))
         order: dict[Item, None] = {}
 
         def add(item: Item) -> None:
@@ -69,7 +72,7 @@ class FusedProgram:
             order |= dict.fromkeys(layer)
         return list(order)
 
-    def _layers(self, work: list[Item]) -> Iterator[list[Item]]:
+    def layers(self, work: list[Item]) -> Iterator[list[Item]]:
         """Outside numbered layers, each kernel that sums or looks up stands for one. Weights go with their reader."""
         layer: list[Item] = []
         waiting: list[Item] = []
@@ -95,3 +98,15 @@ def _sums_products(node: Node) -> bool:
 def stored_steps(program: ShardedProgram) -> set[Step]:
     """Those that a run leaves in memory. Any other is dead, or lives only inside a kernel."""
     return set(map(result_of, merged(program)))
+
+
+def on_one_device(program: ShardedProgram) -> ShardedProgram:
+    """The same ops on the same targets, unsharded."""
+    mesh = DeviceMesh.create((1,), ("device",))
+    targets = {step.node: step.target for step in program.steps if step.choice}
+    steps: dict[Node, Step] = {}
+    for node in program.placed:
+        tensor, operands = DTensor(node.type, mesh, (None,)), tuple(steps[operand] for operand in node.operands)
+        choice = Choice((None,), tuple(operand.tensor for operand in operands), tensor) if node.form else None
+        steps[node] = Step(node, tensor, operands, choice, target=targets.get(node, "llvm"))
+    return ShardedProgram(tuple(steps.values()), steps, tuple(steps[step.node] for step in program.outputs))

@@ -6,14 +6,11 @@ such values in memory, where they could overflow although the unsharded run does
 
 from dataclasses import replace
 
-from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
-from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import TensorType, working_dtype
 from axiscope.passes.fusion import is_view
-from axiscope.passes.running_order import stored_steps
+from axiscope.passes.running_order import on_one_device, stored_steps
 from axiscope.sharding.legalize import ShardedProgram, Step
-from axiscope.sharding.loops import Choice
 
 
 def widen(program: ShardedProgram) -> ShardedProgram:
@@ -35,7 +32,7 @@ def widen(program: ShardedProgram) -> ShardedProgram:
 
 def _fused_when_unsharded(program: ShardedProgram) -> set[Node]:
     """The float16 tensors that one device would hold only in registers, unrounded."""
-    whole = _on_one_device(program)
+    whole = on_one_device(program)
     stored = stored_steps(whole)
     fused: set[Node] = set()
     for node, step in whole.placed.items():
@@ -43,14 +40,3 @@ def _fused_when_unsharded(program: ShardedProgram) -> set[Node]:
             is_rounded = node.op == "astype" or (is_view(node.form) and fused.isdisjoint(node.operands))
             fused.update([] if is_rounded else [node])
     return fused
-
-
-def _on_one_device(program: ShardedProgram) -> ShardedProgram:
-    mesh = DeviceMesh.create((1,), ("device",))
-    targets = {step.node: step.target for step in program.steps if step.choice}
-    steps: dict[Node, Step] = {}
-    for node in program.placed:
-        tensor, operands = DTensor(node.type, mesh, (None,)), tuple(steps[operand] for operand in node.operands)
-        choice = Choice((None,), tuple(operand.tensor for operand in operands), tensor) if node.form else None
-        steps[node] = Step(node, tensor, operands, choice, target=targets.get(node, "llvm"))
-    return ShardedProgram(tuple(steps.values()), steps, tuple(steps[step.node] for step in program.outputs))

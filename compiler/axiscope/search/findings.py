@@ -64,7 +64,8 @@ class Findings:
             return copy.deepcopy(point[field]) if is_list else dict(point[field])
 
         mesh = {"mesh": like_given("mesh")} if self._chooses_mesh else {}
-        return copy.deepcopy(self._request) | mesh | {"shard": like_given("shard")}
+        kept = {field: value for field, value in self._request.items() if not (mesh and field == "parallel")}
+        return copy.deepcopy(kept) | mesh | {"shard": like_given("shard")}
 
     def _refusal(self, least: int) -> str:
         kept = " with your rules" if self._request.get("shard") and not self._chooses_mesh else ""

@@ -5,11 +5,14 @@ carries the redistribute between them:
 
     loops of the op ── finish ── placement ── fetch ── loops of a reader
 
-A reader pays for no fetch if an earlier one's copy has all that it needs.
+A reader pays for no fetch if an earlier one's copy has all that it needs. One op of each fused kernel pays for that
+kernel, and a redistribute inside it pays for one more. A gather of weights costs what the layer before cannot hide.
 """
 
 import itertools
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
@@ -21,13 +24,13 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
-from axiscope.passes.running_order import ALIASING
+from axiscope.prediction.kernels import Stream, kernel_seconds
 from axiscope.prediction.work import exchange_seconds, op_seconds
 from axiscope.search.integer_program import IntegerProgram, Terms, each
+from axiscope.search.kernels import Kernels
 from axiscope.search.memory import Fetch, Holding, Holdings, bound_peak
 from axiscope.search.options import Options, loops_taken
 from axiscope.search.shortening import Folding
-from axiscope.sharding.loops import Choice
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import exchanges, has_all
 from axiscope.sharding.volume import fullest
@@ -57,10 +60,15 @@ def _move(hardware: Hardware, source: DTensor, target: DTensor) -> Move:
 class Formulation:
     """`seconds` has the time of each variable, and `peak` is the variable for memory, in units of `memory_unit`."""
 
-    def __init__(self, folding: Folding, options: Options, hardware: Hardware, memory_unit: float) -> None:
+    def __init__(
+        self, folding: Folding, kernels: Kernels, options: Options, hardware: Hardware, memory_unit: float
+    ) -> None:
         self.program, self.memory_unit = IntegerProgram(), memory_unit
-        self._folding, self._hardware = folding, hardware
+        self._folding, self._kernels, self._hardware = folding, kernels, hardware
         self._costs: Terms = []
+        self._computing: dict[Node, Terms] = defaultdict(list)  # by family, for one of its members
+        self._finishing: dict[Node, Terms] = defaultdict(list)
+        self._gathers: dict[int, Terms] = defaultdict(list)  # by layer
         self._move, self._has_all = cache(partial(_move, hardware)), cache(has_all)
         self.peak = self.program.variable()
         self._rules = {family: options.placements(family) for family in folding.members}
@@ -74,7 +82,8 @@ class Formulation:
             {family: self._compute(family) for family in self._loops},
             {pair: fetch for node in folding.family for pair, fetch in self._read(node).items()},
         )
-        bound_peak(self.program, self.peak, memory_unit, folding, holdings)
+        bound_peak(self.program, self.peak, memory_unit, folding, kernels, holdings)
+        self._price_layers()
         variables, costs = zip((self.peak, 0.0), *self._costs, strict=True)
         self.seconds: Array = np.bincount(variables, costs, len(self.program))
 
@@ -85,22 +94,56 @@ class Formulation:
 
     def _compute(self, family: Node) -> Holding:
         """Prices an op and the redistribute of its result, and gives what the latter holds."""
-        count, placed, passing = len(self._folding.members[family]), self._placed[family], Holding()
+        placed, passing = self._placed[family], Holding()
         results: dict[DTensor, list[int]] = {}
         for choice, variable in self._loops[family].items():
             results.setdefault(choice.result, []).append(variable)
-            if family.form and family.op not in ALIASING:
-                self._costs.append((variable, count * op_seconds(family, choice, self._hardware)))
+            if family.form:
+                self._computing[family].append((variable, op_seconds(family, choice, self._hardware)))
         pairs = {(result, tensor): self.program.variable() for result in results for tensor in placed}
         for (result, tensor), variable in pairs.items():
             move = self._move(result, tensor)
-            self._costs.append((variable, count * move.seconds))
+            self._finishing[family].append((variable, move.seconds + self._parting(family, move)))
             passing += [(variable, copy) for copy in move.fullest]
         for result, variables in results.items():
             self.program.equate((pairs[result, tensor] for tensor in placed), variables)
         for tensor, variable in placed.items():
             self.program.equate((pairs[result, tensor] for result in results), [variable])
         return passing
+
+    def _parting(self, node: Node, move: Move) -> float:
+        """The kernel more that it takes to put a tensor in memory for an exchange."""
+        if (
+            not move.fullest
+            or node.role != "activation"
+            or node in self._kernels.stored
+            or node in self._kernels.from_weights
+        ):
+            return 0.0
+        return kernel_seconds(Stream(0, 2 * min(fullest(tensor)[0] for tensor in move.fullest)), self._hardware)
+
+    def _charge(self, node: Node, reader: Node, terms: Terms) -> None:
+        """For a redistribute of `node` in each layer that it stands for."""
+        if node in self._kernels.from_weights and reader in self._kernels.live:
+            self._gathers[self._kernels.layers[reader]] += terms
+        elif reader in self._kernels.live:
+            self._costs += [(variable, self._folding.count[node] * cost) for variable, cost in terms]
+
+    def _price_layers(self) -> None:
+        family, count, layers = self._folding.family, self._folding.count, self._kernels.layers
+        kernels: dict[int, Terms] = defaultdict(list)
+        repeats: dict[int, list[int]] = defaultdict(list)
+        for node in filter(layers.__contains__, family):
+            self._charge(node, node, self._finishing[family[node]])
+            if node in self._kernels.leading:
+                kernels[layers[node]] += self._computing[family[node]]
+                self._costs += [(variable, count[node] * cost) for variable, cost in self._computing[family[node]]]
+                repeats[layers[node]].append(count[node])
+        for layer, gathers in self._gathers.items():
+            if unit := max((cost for _, cost in gathers), default=0):
+                exposed, hidden = self.program.variable(), [(pick, -cost) for pick, cost in kernels[layer - 1]]
+                self.program.require([*((pick, cost / unit) for pick, cost in gathers + hidden), (exposed, -1)])
+                self._costs.append((exposed, unit * statistics.fmean(repeats[layer] or [1])))
 
     def _read(self, node: Node) -> dict[tuple[Node, int], Fetch]:
         """Prices what the readers of a tensor fetch, by reader and operand."""
@@ -113,40 +156,36 @@ class Formulation:
                     if key not in self._fetches:
                         self._fetches[key] = self._fetch(*key)
                     costs, readings[reading] = self._fetches[key]
-                    self._costs += [(variable, self._folding.count[node] * cost) for variable, cost in costs]
+                    self._charge(node, reader, costs)
                 found[reader, operand] = readings[reading]
         return found
 
-    def _needs(self, reading: Reading) -> dict[tuple[DTensor, Choice | None], list[int]]:
-        """A reshape is free unless it reads part of a larger copy, so each of its choices is priced apart."""
-        needs: dict[tuple[DTensor, Choice | None], list[int]] = {}
+    def _needs(self, reading: Reading) -> dict[DTensor, list[int]]:
+        needs: dict[DTensor, list[int]] = {}
         for choice, variable in self._loops[reading[0]].items():
-            key = choice.needed[reading[1]], choice if reading[0].op in ALIASING else None
-            needs.setdefault(key, []).append(variable)
+            needs.setdefault(choice.needed[reading[1]], []).append(variable)
         return needs
 
     def _fetch(self, family: Node, readings: tuple[Reading, ...]) -> tuple[Terms, Fetch]:
         costs: Terms = []
-        fetch, form = Fetch([], [], []), readings[-1][0].form
-        earlier = [(copy, picks) for reading in readings[:-1] for (copy, _), picks in self._needs(reading).items()]
+        fetch = Fetch([], [], [])
+        earlier = [(copy, picks) for reading in readings[:-1] for copy, picks in self._needs(reading).items()]
         # A result can be read as it was computed. That matters where no placement has its cut.
         # Elsewhere it gains little and makes a decoder ten times slower to solve, so only a few ops get it.
         ignored = self._placed[family] if len(self._folding.members) > FEW_FAMILIES else ()
         computed = ((way.result, [pick]) for way, pick in self._loops.get(family, {}).items())
         earlier += [pair for pair in computed if pair[0] not in ignored and not pair[0].is_partial]
         uses: dict[DTensor, list[int]] = {tensor: [] for tensor in self._placed[family]}
-        for (needed, reshape), choices in self._needs(readings[-1]).items():
+        for needed, choices in self._needs(readings[-1]).items():
             ways = []
             for tensor in uses:
                 ways.append(variable := self.program.variable())
                 uses[tensor].append(variable)
                 copy = tensor if self._has_all(tensor, needed) else needed
                 move = self._move(tensor, copy)
-                is_copied = reshape and fullest(reshape.result)[0] != fullest(copy)[0]
-                copying = op_seconds(readings[-1][0], reshape, self._hardware) if is_copied and form and reshape else 0
-                costs.append((variable, move.seconds + copying))
+                costs.append((variable, move.seconds + self._parting(family, move)))
                 fetch.passing.extend((variable, passing) for passing in move.first)
-                fetch.read.extend((variable, read) for read in ((copy, needed) if copying else (copy,)))
+                fetch.read.append((variable, copy))
                 fetch.added.extend([] if copy is tensor else [(variable, copy)])
             if sources := [each for other, theirs in earlier if self._has_all(other, needed) for each in theirs]:
                 ways.append(shared := self.program.variable())

@@ -11,8 +11,9 @@ import numpy as np
 
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
-from axiscope.passes.running_order import ALIASING
+from axiscope.ir.liveness import lifetimes
 from axiscope.search.integer_program import IntegerProgram, Terms, each
+from axiscope.search.kernels import Kernels
 from axiscope.search.shortening import Folding
 from axiscope.sharding.volume import held_bytes
 
@@ -34,9 +35,11 @@ class Holdings(NamedTuple):
     fetches: Mapping[tuple[Node, int], Fetch]
 
 
-def bound_peak(program: IntegerProgram, peak: int, unit: float, folding: Folding, holdings: Holdings) -> None:
+def bound_peak(
+    program: IntegerProgram, peak: int, unit: float, folding: Folding, kernels: Kernels, holdings: Holdings
+) -> None:
     for device in sorted({tensor.mesh.devices[0] for held in holdings.placed.values() for _, tensor in held}):
-        _Device(program, unit, device).bound(peak, folding, holdings)
+        _Device(program, unit, device).bound(peak, folding, kernels, holdings)
 
 
 class _Device:
@@ -58,35 +61,40 @@ class _Device:
             self._program.require([*terms, (total, -1)], low=0 if len(sums) == 1 else -np.inf)
         return total
 
-    def bound(self, peak: int, folding: Folding, holdings: Holdings) -> None:
+    def bound(self, peak: int, folding: Folding, kernels: Kernels, holdings: Holdings) -> None:
         graph, count = folding.program.graph.without_inner, folding.count
         totals = {family: self._at_least(self._terms(placed)) for family, placed in holdings.placed.items()}
         held = {node: totals[family] for node, family in folding.family.items()}
-        stored = self._at_least([(held[node], count[node]) for node in held if node.role in ("weight", "constant")])
-        # The dropped layers' inputs give way to their outputs, as a KV cache does.
-        ends = (graph.with_role("input"), graph.outputs)
-        dropped = self._at_least(*([(held[node], count[node] - 1.0) for node in nodes] for nodes in ends))
-        for row in self._moments(folding, holdings, held).values():
-            self._program.require([*row, (stored, 1), (dropped, 1), (peak, -1)])
+        given = (node for node in held if node.role != "activation" and node in kernels.live)
+        dropped = [(held[node], count[node] - 1.0) for node in graph.outputs if node.role == "activation"]
+        always = self._at_least([*((held[node], count[node]) for node in given), *dropped])
+        for row in self._moments(folding, kernels, holdings, held).values():
+            self._program.require([*row, (always, 1), (peak, -1)])
 
-    def _moments(self, folding: Folding, holdings: Holdings, held: Mapping[Node, int]) -> dict[Hashable, Terms]:
+    def _moments(
+        self, folding: Folding, kernels: Kernels, holdings: Holdings, held: Mapping[Node, int]
+    ) -> dict[Hashable, Terms]:
         """Equal layers give equal keys."""
-        graph, outputs = folding.program.graph.without_inner, set(folding.program.graph.outputs)
-        rows: dict[Hashable, Terms] = {None: each(held[node] for node in graph.with_role("input"))}
-        live = [node for node in graph.with_role("input") if graph.consumers[node] or node in outputs]
-        for node in graph.with_role("activation"):
+        graph = folding.program.graph.without_inner
+        ops = [node for node in graph.with_role("activation") if node in kernels.live]
+        lives = lifetimes([(*node.operands, node) for node in ops] + [graph.outputs])
+        rows: dict[Hashable, Terms] = {None: []}
+        live: list[Node] = []
+        for moment, node in enumerate(ops):
             family, before = folding.family[node], each(held[other] for other in live)
-            dying = {other for other in live if other not in outputs and graph.consumers[other][-1] is node}
+            dying = {other for other in live if lives[other].last == moment}
             live = [other for other in live if other not in dying]
             after = each(held[other] for other in live)
-            during = [] if node.op in ALIASING else self._terms(holdings.computed[family])
+            is_made = node in kernels.stored or node in kernels.leading
+            during = self._terms(holdings.computed[family]) if is_made else []
             for number, operand in enumerate(node.operands):
                 if operand not in node.operands[:number]:
                     fetch = holdings.fetches[node, number]
                     rows[family, number, *before] = before + self._terms(fetch.passing)
-                    during += self._terms(fetch.read if operand in dying else fetch.added)
+                    during += self._terms(fetch.read if operand in dying - kernels.tails else fetch.added)
             rows[family, "op", *before, None, *after] = after + during
-            if node.op not in ALIASING or node.operands[0] in dying:  # or else it is, as a rule, its operand's memory
+            # A tensor that is never stored stands in for the operand that it keeps alive.
+            if is_made or any(other.type.bytes >= node.type.bytes for other in dying):
                 rows[family, "result", *after] = after + self._terms(holdings.finishing[family])
-                live += [node] if graph.consumers[node] or node in outputs else []
+                live.append(node)
         return rows

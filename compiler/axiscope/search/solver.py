@@ -16,6 +16,7 @@ from axiscope.passes.running_order import result_of
 from axiscope.prediction.cost import Prediction
 from axiscope.search.formulation import Formulation
 from axiscope.search.integer_program import Goal
+from axiscope.search.kernels import Kernels
 from axiscope.search.options import Options, Turn
 from axiscope.search.rules import Groups, Wording
 from axiscope.search.shortening import Folding
@@ -48,12 +49,20 @@ class Found(NamedTuple):
 
 class Solver:
     def __init__(
-        self, folding: Folding, wording: Wording, meshes: tuple[DeviceMesh, ...], rules: Rules, hardware: Hardware
+        self,
+        folding: Folding,
+        wording: Wording,
+        meshes: tuple[DeviceMesh, ...],
+        usual: Rules,
+        rules: Rules,
+        hardware: Hardware,
     ) -> None:
+        """The `usual` rules are those of a request's `parallel`, and come before the user's."""
+        self._usual = [rule for rule in usual if _applies(folding.program, rule[0])]
         self._folding, self._wording, self._rules, self._hardware = folding, wording, rules, hardware
-        self.meshes, self._partitioner = meshes, Partitioner(folding.program, meshes, folding.count)
+        self.meshes, self._partitioner = meshes, Partitioner(folding.program, meshes, folding.count, self._usual)
         self._given = self._try([])
-        self._known = [self._given]
+        self._known, self._kernels = [self._given], Kernels(self._given.partition.program, folding.program.stored)
         self._whole: Formulation | None = None
         nodes, rank = folding.members, sum(size > 1 for size in meshes[0].shape)
         pairs = sum((1 + len(node.operands)) * (1 + node.type.rank) ** (2 * rank) for node in nodes)
@@ -68,7 +77,8 @@ class Solver:
 
     def _try(self, groups: Groups) -> Trial:
         count, rules = self._folding.count, self.rules(groups)
-        partition = self._partitioner.partition([rule for rule in rules if _applies(self._folding.program, rule[0])])
+        own = (rule for rule in rules if _applies(self._folding.program, rule[0]))
+        partition = self._partitioner.partition([*self._usual, *own])
         program = partition.program
         prediction = Prediction(program, self._folding.program.stored, self._hardware)
         seconds = prediction.seconds + sum(
@@ -139,7 +149,7 @@ class Solver:
 
     def _formulate(self, only: Turn) -> Formulation:
         options = Options(self._partitioner, [trial.partition for trial in self._known], only)
-        model = Formulation(self._folding, options, self._hardware, max(self._best(None).peak_bytes, 1))
+        model = Formulation(self._folding, self._kernels, options, self._hardware, max(self._best(None).peak_bytes, 1))
         self._whole = None if only else model
         return model
 

@@ -48,7 +48,8 @@ class FusedProgram:
                 if all(step.node.op in ALIASING for step in item.steps):
                     (source,) = item.operands
                     is_made = source.operands and own.isdisjoint((item.root, found.get(source, source)))
-                    if is_made and holds_as_many(source.tensor, item.root.tensor):
+                    is_same_type = source.tensor.type.dtype == item.root.tensor.type.dtype  # one may be widened
+                    if is_made and is_same_type and holds_as_many(source.tensor, item.root.tensor):
                         found[item.root] = found.get(source, source)
             elif item.exchange and item.exchange.kind == "copy" and not item.exchange.sent_bytes:
                 found[item] = found.get(item.operands[0], item.operands[0])

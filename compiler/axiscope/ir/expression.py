@@ -7,7 +7,7 @@ Build them with the functions of `arithmetic`, which simplify as they go.
 import dataclasses
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -116,10 +116,10 @@ class Reduce(Expr):
         return self.body.variables - set(self.loops)
 
 
-def walk(root: Expr) -> Iterator[Expr]:
-    """Each distinct subexpression once, children first."""
-    seen = {root}
-    stack = [(root, iter(root.children))]
+def walk(root: Expr, known: Collection[Expr] = ()) -> Iterator[Expr]:
+    """Each distinct subexpression once, children first. It does not enter those that are `known`."""
+    seen = {root, *known}
+    stack = [] if root in known else [(root, iter(root.children))]
     while stack:
         parent, children = stack[-1]
         child = next((child for child in children if child not in seen), None)

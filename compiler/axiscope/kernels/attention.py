@@ -82,7 +82,7 @@ def parts_of(form: Form) -> Parts | None:
     ]
     batch, row, known = _grouped(found)
     known |= {reductions[register.name]: register for register in stand_ins}
-    if any(part in form.reductions for part in _reached(found.body, known)):
+    if any(part in form.reductions for part in walk(found.body, known)):
         return None
     whole = Output(found.place, found.body).at(known)
     backwards = (whole.at({found.column: const(index)}) for index in range(found.column.extent - 1, 0, -1))
@@ -97,13 +97,3 @@ def parts_of(form: Form) -> Parts | None:
     return Parts(
         *loops, query, keyed, value, sink, score, tuple(margins), output, statistics, dot, total, largest, weights
     )
-
-
-def _reached(root: Expr, stops: dict[Expr, Expr]) -> set[Expr]:
-    """The parts of `root` that lie outside all of `stops`."""
-    seen, pending = set[Expr](), [root]
-    while pending:
-        if (part := pending.pop()) not in seen and part not in stops:
-            seen.add(part)
-            pending += part.children
-    return seen

@@ -19,7 +19,7 @@ from axiscope.ir.dtensor import held_ranges
 from axiscope.ir.expression import INDEX, Expr, Load, Reduce, Var, loads_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
-from axiscope.ops.attention import attention_of, with_log_sum_exp, without_sink
+from axiscope.ops.attention import attention_of, softmax_of, with_log_sum_exp, without_sink
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.links import OpAxes, axes_of
 
@@ -78,9 +78,13 @@ class _Localizer:
 
     def run(self) -> LocalForm:
         form = self.form
-        for part in walk(form.body):
-            self.done[part] = self._convert(part)
-        body = self.done[form.body]
+        if attention := attention_of(form):
+            # Each copy of the score would get tables of its own, and a kernel would no longer see one softmax in them.
+            key, first, second = (self.local.get(loop, loop) for loop in attention.keys)
+            score, sink = self._converted(attention.score), attention.sink and self._converted(attention.sink)
+            if key.extent:
+                self.done |= zip(attention.softmax, softmax_of(score, (key, first, second), sink), strict=True)
+        body = self._converted(form.body)
         if total := form.biased_sum:
             shares = (self.iterations[loop] for loop in total.loops if loop in self.iterations)
             body = body if all(ranges and ranges[0][0] == 0 for ranges in shares) else self.done[total]
@@ -96,6 +100,11 @@ class _Localizer:
         operands += [TensorType(table.shape, INDEX) for table in self.tables]
         shape = tuple(self.local.get(loop, loop).extent for loop in form.loops)
         return LocalForm(Form(tuple(operands), shape, body), tuple(self.tables))
+
+    def _converted(self, root: Expr) -> Expr:
+        for part in walk(root, self.done):
+            self.done[part] = self._convert(part)
+        return self.done[root]
 
     def _convert(self, part: Expr) -> Expr:
         children = [self.done[child] for child in part.children]

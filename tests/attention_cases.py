@@ -136,7 +136,7 @@ class Problem:
         result = weights / total @ value
         result = np.where(total > 0, result, 0) if self.zeroes_empty_rows else result
         if self.log_sum_exp:
-            return np.concatenate([result, np.where(largest == -np.inf, largest, largest + np.log(total))], axis=2)
+            return np.concatenate([result, largest, np.where(largest == -np.inf, 0, np.log(total))], axis=2)
         return result.transpose(1, 0, 2).reshape(self.queries, -1) if self.layout == "merged" else result
 
     def check(self, run, tensors=None, poisoned=()):

@@ -125,10 +125,18 @@ def test_split_keys_combine_under_mpi(result):
     assert_as_numpy(plan(source("empty rows"), 2, {"scores": "S[3]", "y": result}, engine="mpi"), "empty rows")
 
 
+def test_a_row_that_a_finite_mask_hides_is_the_mean_of_all_values_across_devices():
+    planned = plan(source("bias"), 2, {"scores": "S[3]"})
+    arrays = {name: np.random.default_rng(0).standard_normal(shape, "float32") for name, shape in SHAPES.items()}
+    arrays["bias"][:, :, 0] = np.finfo("float32").min
+    with planned.build() as run:
+        np.testing.assert_allclose(run(arrays)[0][:, :, 0], arrays["v"].mean(axis=2), atol=1e-6)
+
+
 def test_split_keys_are_explained():
     (move,) = plan(source("plain"), 2, {"weights": "S[3]", "y": "R"}).to_json()["collectives"]
     assert move["partial"] == "softmax" and "the rule `weights`" in move["why"] and "log-sum-exp" in move["why"]
-    assert move["sent_bytes"] == B * H * Q * (V + 1) * 4
+    assert move["sent_bytes"] == B * H * Q * (V + 2) * 4
 
 
 def test_rules_that_disagree_inside_the_op_are_told():

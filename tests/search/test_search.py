@@ -160,7 +160,7 @@ def test_a_search_that_runs_out_of_time_gives_its_best_and_its_gap():
 @pytest.mark.parametrize(
     "arguments",
     [{"memory_limit": bad} for bad in (0, -1, "80GB", True, float("nan"), float("inf"))]
-    + [{"devices": bad} for bad in (0, 2.5, 5000)]
+    + [{"devices": bad} for bad in (0, 2.5, 70_000)]
     + [{"time_limit": 0}],
     ids=str,
 )

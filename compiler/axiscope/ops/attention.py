@@ -191,15 +191,20 @@ def attention_of(form: Form) -> Attention | None:
 
 
 def with_log_sum_exp(form: Form) -> Form:
-    """One more column, which holds each row's log-sum-exp. That is -inf for a row that sees no key."""
+    """Two more columns, whose sum is each row's log-sum-exp: its largest score, and the log of its `weights`.
+
+    In one number, a score as low as a mask's would swallow the rest. A row that sees no key has -inf and 0.
+    """
     found, wide = attention_of(form), working_dtype(form.body.dtype)
     assert found is not None
     largest, weights = (cast(part, wide) for part in found.softmax[:2])
-    statistic = select(call("equal", largest, -math.inf), const(-math.inf, wide), add(largest, call("log", weights)))
-    column = variable(found.column.name, found.column.extent + 1)
+    rest = select(call("equal", largest, -math.inf), const(0, wide), call("log", weights))
+    features = found.column.extent
+    column = variable(found.column.name, features + 2)
     body = cast(rewrite(form.body, {found.column: column}), wide)
+    statistics = select(call("less_equal", column, features), largest, rest)
     shape = (*form.shape[:-1], column.extent)
-    return Form(form.operands, shape, select(call("less", column, found.column.extent), body, statistic))
+    return Form(form.operands, shape, select(call("less", column, features), body, statistics))
 
 
 def without_sink(form: Form) -> Form:

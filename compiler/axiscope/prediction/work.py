@@ -16,7 +16,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops import attention as op
 from axiscope.passes.fusion import Group, is_view
-from axiscope.prediction.kernels import Attention, Matmul, Stream, Work, kernel_seconds
+from axiscope.prediction.kernels import Attention, Matmul, Stream, Work
 from axiscope.prediction.network import Traffic, traffic_seconds
 from axiscope.sharding.loops import Choice, Splits
 from axiscope.sharding.redistribute import Exchange
@@ -190,8 +190,8 @@ def exchange_seconds(exchange: Exchange, hardware: Hardware) -> float:
     return traffic_seconds(traffic_of(exchange, hardware.devices_per_node), hardware)
 
 
-def op_seconds(node: Node, choice: Choice, hardware: Hardware) -> float:
+def op_work(node: Node, choice: Choice) -> Work:
     """As a kernel of its own."""
     assert node.form is not None
     itemsize = narrowest_itemsize(node) if node.form.is_contraction else 0
-    return kernel_seconds(work_of(((node.form, choice),), (tuple(range(len(node.operands))),), itemsize), hardware)
+    return work_of(((node.form, choice),), (tuple(range(len(node.operands))),), itemsize)

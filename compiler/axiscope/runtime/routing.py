@@ -90,14 +90,16 @@ def combine(exchange: Exchange, terms: Sequence[Array], result: Array) -> None:
 
 
 def _by_log_sum_exp(terms: Array) -> Array:
-    """Each term's rows are attention over some of the keys, and end with the log-sum-exp of those scores."""
-    logs = terms[..., -1:]
+    """Each term's rows are attention over some of the keys, and end with their log-sum-exp in two parts."""
+    largest, rest = terms[..., -2:-1], terms[..., -1:]
     with np.errstate(all="ignore"):
-        total = np.logaddexp.reduce(logs, axis=0)
-        rows = np.where(logs == -np.inf, 0, terms * np.exp(logs - total)).sum(axis=0)
-    # Where no device saw a key, or one met a NaN, the row is what the op has made of that.
-    rows = np.where(np.isfinite(total), rows, np.take_along_axis(terms, logs.argmax(axis=0)[None], axis=0)[0])
-    rows[..., -1:] = total
+        most = largest.max(axis=0)
+        weights = np.where(largest == -np.inf, 0, np.exp(largest - most + rest))
+        total = weights.sum(axis=0)
+        rows = np.where(weights == 0, 0, terms * (weights / total)).sum(axis=0)
+        # Where no device saw a key, or one met a NaN, the row is what the op has made of that.
+        rows = np.where(total > 0, rows, np.take_along_axis(terms, (largest + rest).argmax(axis=0)[None], axis=0)[0])
+        rows[..., -2:-1], rows[..., -1:] = most, np.where(most == -np.inf, 0, np.log(total))
     return np.asarray(rows)
 
 

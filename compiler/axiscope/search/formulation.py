@@ -25,12 +25,13 @@ from axiscope.ir.graph import Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
 from axiscope.prediction.kernels import Stream, kernel_seconds
-from axiscope.prediction.work import exchange_seconds, op_seconds
+from axiscope.prediction.work import exchange_seconds, op_work
 from axiscope.search.integer_program import IntegerProgram, Terms, each
 from axiscope.search.kernels import Kernels
 from axiscope.search.memory import Fetch, Holding, Holdings, bound_peak
 from axiscope.search.options import Options, loops_taken
 from axiscope.search.shortening import Folding
+from axiscope.sharding.loops import Choice
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import exchanges, has_all
 from axiscope.sharding.volume import fullest
@@ -99,7 +100,7 @@ class Formulation:
         for choice, variable in self._loops[family].items():
             results.setdefault(choice.result, []).append(variable)
             if family.form:
-                self._computing[family].append((variable, op_seconds(family, choice, self._hardware)))
+                self._computing[family].append((variable, self._kernel_seconds(family, choice)))
         pairs = {(result, tensor): self.program.variable() for result in results for tensor in placed}
         for (result, tensor), variable in pairs.items():
             move = self._move(result, tensor)
@@ -110,6 +111,13 @@ class Formulation:
         for tensor, variable in placed.items():
             self.program.equate((pairs[result, tensor] for result in results), [variable])
         return passing
+
+    def _kernel_seconds(self, node: Node, choice: Choice) -> float:
+        """A fused kernel may read less than its op does. A small program can afford to allow for that."""
+        work = op_work(node, choice)
+        if len(self._folding.members) <= FEW_FAMILIES and not self._kernels.in_memory.issuperset(node.operands):
+            work = work._replace(bytes=fullest(choice.result)[0])
+        return kernel_seconds(work, self._hardware)
 
     def _parting(self, node: Node, move: Move) -> float:
         """The kernel more that it takes to put a tensor in memory for an exchange."""

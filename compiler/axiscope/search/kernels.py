@@ -13,6 +13,7 @@ class Kernels:
         fused = FusedProgram(on_one_device(program), stored_weights)
         self.from_weights = {step.node for step in fused.from_weights}
         self.live = {step.node for step in fused.sharded.live_steps}
+        self.in_memory = {result_of(item).node for item in fused.items}
         self.stored: set[Node] = set()  # what a run makes in memory of its own
         self.leading: set[Node] = set()  # of each kernel, the op that stands for its time
         self.tails: set[Node] = set()  # results of a reduction that only the rest of its own kernel reads

@@ -133,7 +133,7 @@ def choice_of(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, spli
     """What an op reads and makes when its loops are split in this way."""
     mesh = result.mesh
     if any(split and axes.combiners.get(split.loop) == BY_LOG_SUM_EXP for split in splits):
-        # The log-sum-exp travels as one more feature of each row, so a row stays in one piece.
+        # The log-sum-exp travels as further features of each row, so a row stays in one piece.
         splits = tuple(None if split and split.loop is axes.form.loops[-1] else split for split in splits)
         result = result._replace(type=with_log_sum_exp(axes.form).result)
     needed = tuple(

@@ -42,9 +42,18 @@ def test_llama_is_no_slower_than_any_preset_that_fits(batch, limit):
     (point,) = report["points"]
     presets = [each for each in axiscope.plan(request).to_json()["model"]["presets"] if len(each["mesh"]) == 1]
     rivals = [totals(request | {"shard": preset["shard"]}) for preset in presets]
-    assert point["seconds"] < min(rival["seconds"] for rival in rivals if rival["peak_bytes"] <= limit)
-    assert point["peak_bytes"] <= limit and point["gap"] == 0 and len(point["shard"]) <= 30
+    assert point["seconds"] <= min(rival["seconds"] for rival in rivals if rival["peak_bytes"] <= limit)
+    assert point["peak_bytes"] <= limit and point["gap"] <= 0.03 and len(point["shard"]) <= 30
     assert_plans_as_found(request, point)
+
+
+def test_a_search_refines_the_rules_of_parallel_without_repeating_them():
+    request = {"program": {"config": TINY_LLAMA}, "dims": {"batch": 2, "seq": 8}, "parallel": {"pp": 2, "cp": 2}}
+    found = axiscope.search(request)
+    assert found["parallel"] == request["parallel"] and "*.scores" not in found["shard"]
+    assert totals(found)["seconds"] <= totals(request)["seconds"]
+    assert axiscope.plan(found).check().to_json()["matches"]
+    assert "parallel" not in axiscope.search(request, devices=2)
 
 
 def test_layers_are_solved_once():

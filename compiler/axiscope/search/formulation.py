@@ -24,6 +24,7 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
+from axiscope.passes.running_order import ALIASING
 from axiscope.prediction.kernels import Stream, kernel_seconds
 from axiscope.prediction.work import exchange_seconds, op_work
 from axiscope.search.integer_program import IntegerProgram, Terms, each
@@ -66,9 +67,12 @@ class Formulation:
     ) -> None:
         self.program, self.memory_unit = IntegerProgram(), memory_unit
         self._folding, self._kernels, self._hardware = folding, kernels, hardware
+        # A small program is solved exactly, so it is priced as if it fused in the luckiest way, and then planned often.
+        self.is_small = len(folding.members) <= FEW_FAMILIES
         self._costs: Terms = []
         self._computing: dict[Node, Terms] = defaultdict(list)  # by family, for one of its members
         self._finishing: dict[Node, Terms] = defaultdict(list)
+        self._finished: dict[Node, Holding] = defaultdict(list)
         self._gathers: dict[int, Terms] = defaultdict(list)  # by layer
         self._move, self._has_all = cache(partial(_move, hardware)), cache(has_all)
         self.peak = self.program.variable()
@@ -81,6 +85,7 @@ class Formulation:
             {family: [(pick, tensor) for tensor, pick in picks.items()] for family, picks in self._placed.items()},
             {family: [(pick, way.result) for way, pick in picks.items()] for family, picks in self._loops.items()},
             {family: self._compute(family) for family in self._loops},
+            self._finished,
             {pair: fetch for node in folding.family for pair, fetch in self._read(node).items()},
         )
         bound_peak(self.program, self.peak, memory_unit, folding, kernels, holdings)
@@ -106,6 +111,7 @@ class Formulation:
             move = self._move(result, tensor)
             self._finishing[family].append((variable, move.seconds + self._parting(family, move)))
             passing += [(variable, copy) for copy in move.fullest]
+            self._finished[family] += [(variable, tensor)] if move.seconds else []
         for result, variables in results.items():
             self.program.equate((pairs[result, tensor] for tensor in placed), variables)
         for tensor, variable in placed.items():
@@ -113,20 +119,19 @@ class Formulation:
         return passing
 
     def _kernel_seconds(self, node: Node, choice: Choice) -> float:
-        """A fused kernel may read less than its op does. A small program can afford to allow for that."""
         work = op_work(node, choice)
-        if len(self._folding.members) <= FEW_FAMILIES and not self._kernels.in_memory.issuperset(node.operands):
+        if self.is_small and node.op in ALIASING:
+            return 0.0
+        if self.is_small and not self._kernels.in_memory.issuperset(node.operands):
             work = work._replace(bytes=fullest(choice.result)[0])
         return kernel_seconds(work, self._hardware)
 
     def _parting(self, node: Node, move: Move) -> float:
         """The kernel more that it takes to put a tensor in memory for an exchange."""
-        if (
-            not move.fullest
-            or node.role != "activation"
-            or node in self._kernels.stored
-            or node in self._kernels.from_weights
-        ):
+        is_inside = node.role == "activation" and not (
+            node in self._kernels.stored or node in self._kernels.from_weights
+        )
+        if self.is_small or not (move.fullest and is_inside):
             return 0.0
         return kernel_seconds(Stream(0, 2 * min(fullest(tensor)[0] for tensor in move.fullest)), self._hardware)
 
@@ -180,7 +185,7 @@ class Formulation:
         earlier = [(copy, picks) for reading in readings[:-1] for copy, picks in self._needs(reading).items()]
         # A result can be read as it was computed. That matters where no placement has its cut.
         # Elsewhere it gains little and makes a decoder ten times slower to solve, so only a few ops get it.
-        ignored = self._placed[family] if len(self._folding.members) > FEW_FAMILIES else ()
+        ignored = self._placed[family] if not self.is_small else ()
         computed = ((way.result, [pick]) for way, pick in self._loops.get(family, {}).items())
         earlier += [pair for pair in computed if pair[0] not in ignored and not pair[0].is_partial]
         uses: dict[DTensor, list[int]] = {tensor: [] for tensor in self._placed[family]}

@@ -15,6 +15,7 @@ _OPTIMAL, _INFEASIBLE = 0, 2
 _SCALE = 1e4  # of the objective, against HiGHS's absolute tolerances
 _NOISE = 1e-6  # in that scale
 _FIRST_MARGIN = 1e-3
+MOST_VARIABLES = 4000  # after the first round. With more, closing the last few percent can take minutes
 
 
 class Goal(NamedTuple):
@@ -31,7 +32,7 @@ class Goal(NamedTuple):
 class Solution(NamedTuple):
     values: Array | None  # None if it found nothing better than asked
     bound: float  # no solution is better; infinite if there is none
-    is_proven: bool
+    is_in_time: bool
 
 
 def each(variables: Iterable[int], factor: float = 1) -> Terms:
@@ -66,7 +67,8 @@ class IntegerProgram:
         """Minimise, with an upper bound for each variable.
 
         The relaxation's reduced costs say how much each variable adds at least. Solving with only the cheap ones
-        is a hundred times quicker, and more are let in until none that is left out could close the gap.
+        is a hundred times quicker, and more are let in until none that is left out could close the gap, or too many
+        would be.
         """
         from scipy.optimize import Bounds, LinearConstraint, linprog, milp  # half a second that planning need not pay
         from scipy.sparse import csr_array
@@ -87,6 +89,8 @@ class IntegerProgram:
         enough = _NOISE / _SCALE  # the first round is quick, and worth it for any gain
         while bound < best * (1 - enough):
             used = additions <= margin
+            if used.sum() > MOST_VARIABLES and enough == goal.gap:
+                break
             result = milp(
                 costs[used] / unit,
                 integrality=is_whole[used],

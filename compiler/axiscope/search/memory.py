@@ -3,7 +3,7 @@
 Only the first device of each mesh is counted. It is nearly always the fullest, and the planner has the last word.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -32,6 +32,7 @@ class Holdings(NamedTuple):
     placed: Mapping[Node, Holding]
     computed: Mapping[Node, Holding]
     finishing: Mapping[Node, Holding]
+    finished: Mapping[Node, Holding]  # what an exchange has made of the result
     fetches: Mapping[tuple[Node, int], Fetch]
 
 
@@ -71,6 +72,24 @@ class _Device:
         for row in self._moments(folding, kernels, holdings, held).values():
             self._program.require([*row, (always, 1), (peak, -1)])
 
+    def _gathers(
+        self, ops: list[Node], folding: Folding, kernels: Kernels, holdings: Holdings
+    ) -> Iterator[tuple[int, int, int]]:
+        """For each weight that an op reads: the variable for its gathered copy, its layer, and when it is read."""
+        sizes: dict[tuple[Node, int], int] = {}
+        seen: set[Node] = set()
+        for moment, node in enumerate(ops):
+            for number, operand in enumerate(node.operands if node not in kernels.from_weights else ()):
+                if operand in kernels.from_weights and operand not in seen:
+                    seen.add(operand)
+                    if (key := (folding.family[node], number)) not in sizes:
+                        # It is gathered as its op reads it, or as a view of it does.
+                        view = holdings.finished[folding.family[operand]]
+                        earlier = holdings.fetches[operand, 0].added if operand.operands else []
+                        copies = (holdings.fetches[node, number].added, view, earlier)
+                        sizes[key] = self._at_least(*map(self._terms, copies))
+                    yield sizes[key], kernels.layers[node], moment
+
     def _moments(
         self, folding: Folding, kernels: Kernels, holdings: Holdings, held: Mapping[Node, int]
     ) -> dict[Hashable, Terms]:
@@ -80,15 +99,21 @@ class _Device:
         lives = lifetimes([(*node.operands, node) for node in ops] + [graph.outputs])
         rows: dict[Hashable, Terms] = {None: []}
         live: list[Node] = []
+        gathers = list(self._gathers(ops, folding, kernels, holdings))
         for moment, node in enumerate(ops):
-            family, before = folding.family[node], each(held[other] for other in live)
+            if node in kernels.from_weights:
+                continue
+            gathered = each(
+                size for size, layer, used in gathers if used >= moment and layer <= kernels.layers[node] + 1
+            )
+            family, before = folding.family[node], gathered + each(held[other] for other in live)
             dying = {other for other in live if lives[other].last == moment}
             live = [other for other in live if other not in dying]
-            after = each(held[other] for other in live)
+            after = gathered + each(held[other] for other in live)
             is_made = node in kernels.stored or node in kernels.leading
             during = self._terms(holdings.computed[family]) if is_made else []
             for number, operand in enumerate(node.operands):
-                if operand not in node.operands[:number]:
+                if operand not in node.operands[:number] and operand not in kernels.from_weights:
                     fetch = holdings.fetches[node, number]
                     rows[family, number, *before] = before + self._terms(fetch.passing)
                     during += self._terms(fetch.read if operand in dying - kernels.tails else fetch.added)

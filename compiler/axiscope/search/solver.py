@@ -25,7 +25,7 @@ from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.volume import fullest
 
 MOST_PAIRS = 150_000  # with more, mesh axes are solved one at a time
-SMALL = 3000  # variables; such a program is solved exactly
+SMALL = 3000  # variables; with fewer, a small program gets more rounds
 EXACT, CLOSE = 1e-7, 1e-2  # the gaps at which a small and a large program stop
 TIE_BREAK = 1e-6
 MOST_PATIENCE = 200  # rounds of ruling out one plan at a time, which only a tiny program gets
@@ -66,7 +66,8 @@ class Solver:
         self._whole: Formulation | None = None
         nodes, rank = folding.members, sum(size > 1 for size in meshes[0].shape)
         pairs = sum((1 + len(node.operands)) * (1 + node.type.rank) ** (2 * rank) for node in nodes)
-        self._turns = list(range(meshes[0].rank))[::-1] * 2 if rank > 1 and pairs > MOST_PAIRS else []
+        self._is_solved_whole = rank < 2 or pairs <= MOST_PAIRS
+        self._turns = list(range(meshes[0].rank))[::-1] * (2 - self._is_solved_whole) if rank > 1 else []
 
     def rules(self, groups: Groups) -> Rules:
         """The user's, and then these. Of rules with one pattern only the last counts."""
@@ -137,26 +138,33 @@ class Solver:
         return min(self._known, key=lambda trial: (max(trial.peak_bytes, limit or 0), trial.seconds))
 
     def _search(self, limit: float | None, deadline: float, to_beat: float) -> Found:
-        """The least time within `limit`, or with none the least memory."""
-        if not self._turns and time.monotonic() < deadline:
-            return self._solve(None, limit, deadline, to_beat)
+        """The least time within `limit`, or with none the least memory. What a solution of the whole leaves open is
+        improved one mesh axis at a time.
+        """
+        bound = 0.0
+        if self._is_solved_whole and time.monotonic() < deadline:
+            found = self._solve(None, limit, deadline, to_beat)
+            best, bound = found.trial, found.bound
+            reached = min(best.seconds if best.peak_bytes <= limit else math.inf, to_beat) if limit else best.peak_bytes
+            if found.stopped_on_time or bound >= reached * (1 - 2 * CLOSE):
+                return found
         for position in self._turns:
             if time.monotonic() < deadline:
                 only = position, self._best(limit).partition
                 if self._solve(only, limit, deadline, math.inf).trial.peak_bytes > (limit or math.inf):
                     self._solve(only, None, deadline, math.inf)
-        return Found(self._best(limit), 0.0, time.monotonic() >= deadline)
+        return Found(self._best(limit), bound, time.monotonic() >= deadline)
 
     def _formulate(self, only: Turn) -> Formulation:
         options = Options(self._partitioner, [trial.partition for trial in self._known], only)
         model = Formulation(self._folding, self._kernels, options, self._hardware, max(self._best(None).peak_bytes, 1))
-        self._whole = None if only else model
+        self._whole = self._whole if only else model
         return model
 
     def _solve(self, only: Turn, limit: float | None, deadline: float, to_beat: float) -> Found:
-        model, seconds = self._whole or self._formulate(only), self._best(limit).seconds or 1
+        model, seconds = (None if only else self._whole) or self._formulate(only), self._best(limit).seconds or 1
         size, unit = len(model.program), model.memory_unit
-        gap, patience = EXACT if size < SMALL else CLOSE, min(2 * (SMALL // size) ** 2 + 1, MOST_PATIENCE)
+        gap, patience = (EXACT, min(2 * (SMALL // size) ** 2 + 1, MOST_PATIENCE)) if model.is_small else (CLOSE, 1)
         # Most choices do not move the peak. Time settles those, or the planner would disagree with nearly all.
         per_byte, per_second = (0, 1) if limit else (1, TIE_BREAK * unit / seconds)
 
@@ -177,7 +185,7 @@ class Solver:
                 break
             trial = self._try(self._wording.rules(model.placements(solution.values)))
             self._known.append(trial)
-            if not solution.is_proven or price(trial) <= costs @ solution.values * (1 + gap):
+            if not solution.is_in_time or price(trial) <= costs @ solution.values * (1 + gap):
                 break
             if model.has_loops_of(trial.partition):
                 model.learn(solution.values, trial.partition)
@@ -186,7 +194,7 @@ class Solver:
             # The program counts a little less memory than the planner. In the end, make room for that.
             if limit and trial.peak_bytes > limit and turn >= patience:
                 allowed -= trial.peak_bytes - limit
-        return Found(self._best(limit), float(min(bound, price(self._best(limit)))), not solution.is_proven)
+        return Found(self._best(limit), float(min(bound, price(self._best(limit)))), not solution.is_in_time)
 
     def shortened(self, trial: Trial, limit: float, deadline: float) -> Rules:
         """Fewer rules for a plan that is as fast, and still within `limit`."""

@@ -57,6 +57,10 @@ def _source(source, mesh, shard):
     return {"program": {"source": source}, "mesh": mesh, "shard": shard}
 
 
+def _llama(shard):
+    return {"program": {"config": LLAMA}, "dims": {"seq": 8}, "dtype": "float32", "mesh": {"cp": 4}, "shard": shard}
+
+
 REQUESTS = {
     "mlp": lambda: _source(_MLP, {"tp": 8}, {"w_up": "S[1]"}),
     "mlp_2d": lambda: _source(_MLP, {"dp": 2, "tp": 4}, {"x": "S[0], R", "w_up": "R, S[1]"}),
@@ -68,6 +72,8 @@ REQUESTS = {
     "shared_heads": lambda: preset(LLAMA, "tensor", 8),
     "gpt2": lambda: preset(GPT2, "tensor", 4),
     "phi3": lambda: preset(PHI3, "tensor", 2),
+    "gathered_keys": lambda: _llama({"input_ids": "S[1]"}),
+    "split_keys": lambda: _llama({"*.scores": "S[3]"}),
     "nine_heads": lambda: {"program": {"example": "fused_qkv"}, "mesh": {"tp": 2}},
     "uneven": lambda: _source(_MLP, {"tp": 7}, {"w_up": "S[1]"}),
     "twice": lambda: _source(_MLP, {"a": 2, "b": 4}, {"w_up": "S[1], S[1]"}),

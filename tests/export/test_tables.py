@@ -177,3 +177,10 @@ def test_any_other_plan_gets_a_reason_and_no_tp_plan(config, name, devices, rule
     exported = axiscope.plan(request | {"shard": request["shard"] + rules}).export_file("dtensor")
     assert "TP_PLAN =" not in exported.content
     assert exported.notes[-1].startswith("There is no `TP_PLAN`") and reason in exported.notes[-1]
+
+
+@pytest.mark.parametrize("format", ["jax", "dtensor"])
+def test_attention_fetches_its_operands_where_a_models_own_code_reads_them(format):
+    made = tables(planned("gathered_keys").export(format))
+    fetched = {name.rpartition(".")[2]: list(operands) for name, operands in made.OPERANDS.items()}
+    assert fetched == {"scores": [1], "context": [1]}

@@ -26,14 +26,15 @@ def write_case(folder, plan, format):
     (folder / "exported.py").write_text(plan.export(format), encoding="utf-8")
     graph, values = plan.program.graph, values_of(plan)
     nodes, variable = [], set()
-    for node in graph.nodes:
+    for tensor in graph.nodes:
+        node = tensor.as_written
         if node.role in ("input", "weight"):
             variable.add(node)
             nodes.append({"name": node.name, "op": "parameter"})
         elif variable.isdisjoint(node.operands):
             nodes.append({"name": node.name, "op": "constant"})
         else:
-            variable.add(node)
+            variable.add(tensor)
             op, operands = node.attributes.get("function", node.op), [operand.name for operand in node.operands]
             nodes.append({"name": node.name, "op": op, "operands": operands, "attributes": dict(node.attributes)})
     (folder / "graph.json").write_text(json.dumps(nodes))

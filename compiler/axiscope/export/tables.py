@@ -5,7 +5,7 @@ the plan's, a table gives the reordering that makes it so, and applying that is 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from axiscope.export.blocks import MAX_PIECES, Blocks
@@ -70,6 +70,16 @@ def _kind(blocks: Blocks) -> str:
     return "uneven" if len(set(map(length, blocks))) > 1 else "order"
 
 
+def _reads(step: Step) -> Iterator[tuple[Node, dict[int, Step]]]:
+    """The ops that a model's own code has for this step, and how each holds its operands, by their positions."""
+    held = dict(zip(step.node.operands, step.operands, strict=True))
+    if not step.node.spelling:
+        yield step.node, dict(enumerate(step.operands))  # one tensor may be held in two ways
+        return
+    for node in (*step.node.spelling.inner, step.node):
+        yield node, {at: held[operand] for at, operand in enumerate(node.as_written.operands) if operand in held}
+
+
 class Tables:
     def __init__(self, subject: Subject, framework: Framework) -> None:
         self._subject, self._framework = subject, framework
@@ -78,7 +88,7 @@ class Tables:
         for node in self._graph.nodes:
             self._groups.setdefault(key_of(node.name), []).append(node)
         self._parameters = [*self._graph.with_role("input"), *self._graph.with_role("weight")]
-        self._computed = {step.node: step for step in subject.partition.program.steps if step.choice}
+        self._reads = dict(pair for step in subject.partition.program.steps if step.choice for pair in _reads(step))
         self._find_constraints()
         ends = dict.fromkeys([*self._parameters, *self._graph.outputs])
         self._reordered = {node: cuts for node in ends if (cuts := framework.other_cuts(self._tensors[node]))}
@@ -96,8 +106,8 @@ class Tables:
                 moved.add(step)
         self._moved_operands = {
             (key_of(node.name), position)
-            for node, step in self._computed.items()
-            for position, operand in enumerate(step.operands)
+            for node, operands in self._reads.items()
+            for position, operand in operands.items()
             if operand in moved
         }
         pinned = (*partition.annotations, *self._finished_by, *(step.node for step in moved), *self._graph.outputs)
@@ -167,11 +177,11 @@ class Tables:
     def _activation(self, node: Node) -> str | None:
         if node.role in ("input", "weight") or key_of(node.name) not in self._pinned:
             return None
-        steps = ", then ".join([node.op, *self._finished_by.get(node, ())])
+        steps = ", then ".join([node.as_written.op, *self._finished_by.get(node, ())])
         return f"{self._framework.spell(self._tensors[node], False)},  # {list(node.type.shape)} {steps}"
 
     def _operands(self, node: Node) -> str | None:
-        operands = enumerate(self._computed[node].operands if node in self._computed else ())
+        operands = self._reads.get(node, {}).items()
         moved = {at: step for at, step in operands if (key_of(node.name), at) in self._moved_operands}
         entries = (
             f"{at}: {self._framework.spell(step.tensor, step.tensor.mesh != self._tensors[step.node].mesh)}"

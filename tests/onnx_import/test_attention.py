@@ -69,6 +69,31 @@ def test_a_layer_shards_by_heads_with_one_all_reduce(body, groups, interleaved, 
             np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5)
 
 
+def padded(save, seq):
+    inputs = ", ".join(f"float[2, 2, {seq}, 4] {name}" for name in "qkv")
+    text = f"({inputs}, bool[2, 1, 1, {seq}] mask) => (y) {{ y = Attention<is_causal = 1>(q, k, v, mask) }}"
+    return {"program": {"path": str(save(text, 23))}}
+
+
+def test_a_padding_mask_is_never_spread_over_the_queries(save):
+    seq = 32768
+    totals = axiscope.plan(padded(save, seq)).to_json()["totals"]
+    assert totals["peak_bytes"] < 5 * 64 * seq  # q, k, v and y
+    assert totals["flops"] == pytest.approx(2 * 4 * seq * seq / 2 * 8, rel=1e-3)
+
+
+@pytest.mark.parametrize("axis", [2, 3])
+def test_a_query_that_sees_only_padding_gives_zeros_and_nan_stays(axis, save):
+    q, k, v = np.random.default_rng(0).standard_normal((3, 2, 2, 9, 4), "float32")
+    q[1, 0, 4] = np.nan
+    mask = (np.arange(9) >= np.array([[5], [0]]))[:, None, None]
+    powers = np.exp(q @ k.mT / 2) * (mask & np.tri(9, dtype=bool))
+    expected = powers / np.maximum(powers.sum(axis=3, keepdims=True), 1e-30) @ v
+    request = padded(save, 9) | {"mesh": {"cp": 3}, "shard": {"*softmax": f"S[{axis}]"}}
+    with axiscope.plan(request).build(threads=1) as run:
+        np.testing.assert_allclose(run({"q": q, "k": k, "v": v, "mask": mask})[0], expected, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

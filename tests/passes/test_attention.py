@@ -41,6 +41,7 @@ SPELLINGS = {
     "triu": (f"scores * 0.5 + R.triu(R.full(({Q}, {K}), {INFINITY}), k=1)", SOFTMAX, {"seen": CAUSAL}, CAUSAL),
     "filled": (f"R.where(R.equal({ONES}, R.const(0.0)), {INFINITY}, scores * 0.5)", SOFTMAX, {"seen": CAUSAL}, CAUSAL),
     "positions": (f"R.where({POSITIONS} >= 0, scores * 0.5, {LEAST})", SOFTMAX, {"seen": CAUSAL}, CAUSAL),
+    "a billion": (f"R.where({POSITIONS} >= 0, scores * 0.5, R.const(-1e9))", SOFTMAX, {"seen": CAUSAL}, CAUSAL),
     "table": (f"scores * 0.5 + {table(WINDOW, -3e38)}", SOFTMAX, {"seen": WINDOW}, WINDOW),
     "table and bias": (
         f"scores * 0.5 + bias + {table(WINDOW, -np.inf)}",
@@ -131,6 +132,13 @@ def test_a_row_that_a_finite_mask_hides_is_the_mean_of_all_values_across_devices
     arrays["bias"][:, :, 0] = np.finfo("float32").min
     with planned.build() as run:
         np.testing.assert_allclose(run(arrays)[0][:, :, 0], arrays["v"].mean(axis=2), atol=1e-6)
+
+
+def test_a_mask_beside_a_sink_is_not_stored():
+    spread = f"R.broadcast_to(R.sum(bias, axis=2, keepdims=True), (1, {H}, {Q}, {K}))"
+    padding = f"R.where({spread} < 0.0, {LEAST}, R.const(0.0))"
+    planned = plan(source("sinks").replace(table(WINDOW, -np.inf), padding), 1)
+    assert [step["work"] for step in planned.profile()["steps"]] == ["other", "attention"]
 
 
 def test_split_keys_are_explained():

@@ -6,6 +6,7 @@
 The weighted sum becomes the op in place, so its readers and its annotations still find it.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
@@ -16,8 +17,8 @@ from axiscope.ir.composition import Wiring, inlined, renumbered
 from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, loads_in, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph, Node, Program, Spelling
-from axiscope.ir.types import FLOATS
-from axiscope.ops.attention import ATTENTION, attention_of, factors_of, softmax_of
+from axiscope.ir.types import FLOATS, Shape
+from axiscope.ops.attention import ATTENTION, Softmax, attention_of, factors_of, softmax_of
 from axiscope.passes.masks import pattern_of, structured
 
 MAX_STEPS = 12  # on either side of the softmax
@@ -60,10 +61,14 @@ class _Finder:
         before, (after, sums) = self._back_to_product(scores, scores.type.size, MAX_STEPS), self._onwards(softmax)
         if not before or len(sums) != 1 or not _is_product(root := sums[0]):
             return False
-        inner = sorted({*before, *shift, softmax, *after}, key=self._position.__getitem__)
+        inner = sorted(
+            {*before, *shift, *self._emptiness(scores, after), softmax, *after}, key=self._position.__getitem__
+        )
         if not self._is_private(inner, root):
             return False
-        masks = self._masks(list(filter(_is_pointwise, inner)), scores).difference(inner)
+        masks = self._masks(list(filter(_is_pointwise, inner)), {node.type.shape[-2:] for node in before}).difference(
+            inner
+        )
         parts = [*sorted(masks, key=self._position.__getitem__), *inner, root]
         numbers, operands = {node: ~place for place, node in enumerate(parts)}, list[Node]()
         for operand in dict.fromkeys(operand for node in parts for operand in node.operands if operand not in numbers):
@@ -99,6 +104,12 @@ class _Finder:
                     (passed if _is_pointwise(reader) and len(passed) < MAX_STEPS else ends).append(reader)
         return passed[1:], ends
 
+    def _emptiness(self, scores: Node, after: list[Node]) -> list[Node]:
+        """The ops that tell from its largest score whether a row sees no key, for one of those `after` the softmax."""
+        tests = (test for node in after for test in node.operands if test.op == "equal")
+        pairs = ((test.operands[0], test) for test in tests if test.operands[0].op == "max")
+        return [node for pair in pairs if pair[0].operands == (scores,) for node in pair]
+
     def _is_private(self, inner: Sequence[Node], root: Node) -> bool:
         """Whether nothing else reads these tensors, and the program moves none of them on the way."""
         program, members = self._program, {*inner, root}
@@ -107,17 +118,17 @@ class _Finder:
         is_read = any(not members.issuperset(self._graph.consumers[node]) for node in inner)
         return not is_read and self._taken.isdisjoint(inner) and len(asked) < 2 and len(targets) < 2
 
-    def _masks(self, readers: list[Node], scores: Node) -> set[Node]:
+    def _masks(self, readers: list[Node], planes: set[Shape]) -> set[Node]:
         """What is better worked out for each score than stored: constants, and whatever spans queries and keys."""
         found: set[Node] = set()
-        waiting, plane = list(readers), scores.type.shape[-2:]
+        waiting = list(readers)
         for reader in waiting:
             for node in reader.operands:
                 if node in found or node in readers or len(found) == MAX_MASK_OPS:
                     continue
                 if node.op == "constant" and node not in self._patterns:
                     self._patterns[node] = pattern_of(node.attributes["value"])
-                is_large = node.type.shape[-2:] == plane and min(plane) > 1
+                is_large = (plane := node.type.shape[-2:]) in planes and min(plane, default=0) > 1
                 if self._patterns.get(node) or (_is_pointwise(node) and (is_large or node in self._constant)):
                     found.add(node)
                     waiting.append(node)
@@ -162,9 +173,9 @@ def _as_one_op(forms: tuple[Form, ...], wiring: Wiring, first: int, scores: int,
     sink = rewrite(bodies[scores], at | {forms[scores].loops[axis]: const(key.extent)}) if extra else None
     keys = key, variable("first", key.extent), variable("second", key.extent)
 
-    def summed(score: Expr) -> Form | None:
-        parts = softmax_of(score, keys, sink)
-        if not (found := _unwrapped(weight, share, key, parts.weights)):
+    def summed(masked: Expr) -> Form | None:
+        parts = softmax_of(masked, keys, sink)
+        if not (found := _unwrapped(weight, share, key, score, parts)):
             return None
         body: Expr = Reduce(total.dtype, "add", (key,), multiply(cast(parts.share, weight.dtype), value))
         for is_empty in found[1:]:
@@ -184,19 +195,30 @@ def _as_one_op(forms: tuple[Form, ...], wiring: Wiring, first: int, scores: int,
     return _Op(form, operands, _inner_reads(forms, wiring, first, found.key)) if found else None
 
 
-def _unwrapped(weight: Expr, share: Load, key: Var, weights: Expr) -> list[Expr]:
+def _unwrapped(weight: Expr, share: Load, key: Var, score: Expr, parts: Softmax) -> list[Expr]:
     """The share and the conditions under which a whole row counts as zero, if `weight` is no more than that."""
     match weight:
         case Load():
             return [share]
         case Apply(function="cast", arguments=(inner,)) if weight.dtype in FLOATS:
-            return _unwrapped(inner, share, key, weights)
+            return _unwrapped(inner, share, key, score, parts)
         case Apply(function="select", arguments=(is_empty, Const(value=0), inner)):
-            rest = _unwrapped(inner, share, key, weights)
+            rest = _unwrapped(inner, share, key, score, parts)
             if is_empty is call("not_equal", inner, inner):  # a softmax is NaN along a whole row, or nowhere
-                return rest and [*rest, call("not", call("less", 0, weights))]
+                return rest and [*rest, call("not", call("less", 0, parts.weights))]
+            if _says_all_masked(is_empty, key, score) and isinstance(parts.largest, Reduce):  # and so has no sink
+                return rest and [*rest, call("equal", parts.largest, -math.inf)]
             return rest and [*rest, is_empty] if key not in is_empty.variables and not reductions_in(is_empty) else []
     return []
+
+
+def _says_all_masked(condition: Expr, key: Var, score: Expr) -> bool:
+    match condition:
+        case Apply(
+            function="equal", arguments=(Reduce(combiner="maximum", loops=(loop,), body=body), Const() as least)
+        ):
+            return least.value == -math.inf and loop.extent == key.extent and rewrite(body, {loop: key}) is score
+    return False
 
 
 def _inner_reads(forms: tuple[Form, ...], wiring: Wiring, first: int, key: Var) -> Form:

@@ -42,8 +42,8 @@ def pattern_of(value: Array) -> Form | None:
 
 
 def _hides(value: Expr) -> bool:
-    """Whether a score this low has no weight beside any ordinary one. Exporters write the type's least number."""
-    return isinstance(value, Const) and value.value <= (-6e4 if value.dtype == "float16" else -1e30)
+    """Whether a score this low has no weight beside any ordinary one. Models write -1e9, or their type's least."""
+    return isinstance(value, Const) and value.value <= (-6e4 if value.dtype == "float16" else -1e9)
 
 
 def _evaluated(part: Apply, arguments: list[Const]) -> Const:

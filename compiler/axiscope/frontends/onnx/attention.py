@@ -73,7 +73,9 @@ def _attention(call: NodeCall) -> list[Node]:
     widened = call.apply("astype", biased, dtype=dtype_of(precision) if precision else dtype)
     weights = call.apply("astype", call.apply("nn.softmax", widened, axis=-1), dtype=dtype)
     if bias and may_hide_a_row:  # a query that sees no key gives zeros
-        hidden = call.apply("equal", call.apply("max", bias, axis=(bias.type.rank - 1,), keepdims=True), -math.inf)
+        # Attention finds each row's largest score anyway, while the largest of a mask would need that mask in memory.
+        rows = bias if bias.role == "constant" else widened
+        hidden = call.apply("equal", call.apply("max", rows, axis=(rows.type.rank - 1,), keepdims=True), -math.inf)
         if hidden.role != "constant" or hidden.attributes["value"].any():
             weights = call.apply("where", hidden, 0, weights)
     result = _laid_out_as_the_input(call, call.apply("matmul", weights, _repeated(call, value, heads)))

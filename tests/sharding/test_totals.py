@@ -113,3 +113,24 @@ def test_a_rule_replaces_one_annotation_of_a_chain(name, changed):
     tensors = axiscope.plan({"program": {"source": ANNOTATED}, "shard": {name: "S[0]"}}).to_json()["tensors"]
     expected = {"pinned": "S[1]", "out": "S[2]", changed: "S[0]"}
     assert {name: tensors[name]["placement"] for name in expected} == expected
+
+
+def test_each_product_is_held_against_the_peak_of_its_own_type():
+    body = 'h = R.astype(x, "float16")\nreturn R.matmul(x, x), R.matmul(R.matmul(h, h), h)'
+    assert 0.5 < plan(script(body, x=(8192, 8192)), 1).to_json()["totals"]["mfu"] < 1
+
+
+def test_a_widened_operand_does_not_make_a_float32_product_a_narrow_one():
+    def matmul_seconds(narrow):
+        source = script('return R.matmul(R.astype(x, "float32"), w)', x=(4096, 4096), w=(4096, 4096))
+        return plan(source.replace("float32", narrow, 1), 1).profile()["steps"][-1]["seconds"]
+
+    assert matmul_seconds("uint8") == pytest.approx(matmul_seconds("float32"), rel=0.05)
+
+
+@pytest.mark.parametrize(("rows", "dtype"), [(0, "float32"), (3, "int32")])
+def test_the_flops_of_empty_and_integer_products_are_those_of_the_profile(rows, dtype):
+    planned = plan(script("return R.matmul(x, w)", x=(rows, 4), w=(4, 5)).replace("float32", dtype), 1)
+    assert (
+        planned.to_json()["totals"]["flops"] == sum(step["flops"] for step in planned.profile()["steps"]) == 40 * rows
+    )

@@ -14,10 +14,10 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
 from axiscope.passes.fusion import Group
 from axiscope.passes.running_order import FusedProgram
-from axiscope.prediction.kernels import Stream, peak_flops
+from axiscope.prediction.kernels import peak_flops
 from axiscope.prediction.memory import Devices, Memory
 from axiscope.prediction.timeline import Timeline
-from axiscope.prediction.work import local_flops, whole_flops
+from axiscope.prediction.work import local_flops, operations_of, product_itemsize, whole_flops
 from axiscope.sharding.legalize import ShardedProgram
 from axiscope.sharding.loops import Splits
 from axiscope.sharding.volume import held_bytes
@@ -68,7 +68,7 @@ class Prediction:
         )
         found: dict[tuple[Form, Splits, DeviceMesh], list[Node]] = {}
         for step in dict.fromkeys(step for group in kernels for step in group.steps):
-            if step.choice and step.node.form and step.node.form.operations:
+            if step.choice and step.node.form and operations_of(step.node.form):
                 found.setdefault((step.node.form, step.choice.splits, step.tensor.mesh), []).append(step.node)
         return found
 
@@ -83,9 +83,13 @@ class Prediction:
 
     @cached_property
     def peak_rate(self) -> float:
-        """A device's FLOPs a second, in the element type of the largest product."""
-        products = [event.work for event in self.timeline.events if event.work and not isinstance(event.work, Stream)]
-        return peak_flops(max(products, key=lambda work: work.flops).itemsize if products else 4, self.hardware)
+        """A device's FLOPs a second, if it did each of the program's products at the peak for its element type."""
+        by_itemsize = Counter[int]()
+        for (form, _, _), nodes in self.ops.items():
+            for node in nodes if form.is_contraction else ():
+                by_itemsize[product_itemsize(node)] += whole_flops(form)
+        seconds = sum(flops / peak_flops(itemsize, self.hardware) for itemsize, flops in by_itemsize.items())
+        return by_itemsize.total() / seconds if seconds else peak_flops(4, self.hardware)
 
     @property
     def mfu(self) -> float:

@@ -94,7 +94,7 @@ def _time(prediction: Prediction) -> str:
     )
     kernels = count(sum(event.work is not None for event in timeline.events), "fused kernel")
     subject = "A device runs" if len(timeline.stages) == 1 else "Between them, the stages run"
-    return f"{subject} {kernels}, with {spent}." if spent else "Nothing is computed or sent."
+    return f"{subject} {kernels}, with {spent}." if spent else "Nothing with a known cost is computed or sent."
 
 
 def _exposed(prediction: Prediction, own: list[Event]) -> str:
@@ -128,18 +128,20 @@ def _weights(prediction: Prediction, totals: Totals) -> str:
     if not whole:
         return "The program has no weights."
     share = format_share(totals["weight_bytes"] / whole)
-    return f"The weights take {format_bytes(whole)} in all, and the fullest device holds {share} of that."
+    copies = ", counting a copy on each target that reads one" * (totals["weight_bytes"] > whole)
+    return f"The weights take {format_bytes(whole)} in all, and the fullest device holds {share} of that{copies}."
 
 
 def _peak(prediction: Prediction, totals: Totals) -> str:
     memory, held = prediction.memory, totals["memory"]
     step = result_of(prediction.fused.items[memory.fullest_at[0]])
-    moment = f"during the {step.exchange.kind.replace('_', '-')} of" if step.exchange else "while it makes"
+    action = f"during the {step.exchange.kind.replace('_', '-')} of" if step.exchange else "while it makes"
+    moment = f"{action} `{step.node.name}`" if step.exchange or step.choice else "from the start"
     largest = memory.largest_activations(NAMED_ACTIVATIONS)
     named = listing([f"`{each.node.name}` ({format_bytes(fullest(each.tensor)[0])})" for each in largest])
     return (
         f"The fullest device holds {format_bytes(held['weights'])} of weights and "
-        f"{format_bytes(held['activations'])} of activations {moment} `{step.node.name}`."
+        f"{format_bytes(held['activations'])} of activations {moment}."
     ) + f" The largest {'are' if largest[1:] else 'is'} {named}." * bool(largest)
 
 

@@ -68,18 +68,28 @@ def _seen_pairs(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
     return paired.reshape(np.multiply(both.shape[: mesh.rank], both.shape[mesh.rank :]))
 
 
+def operations_of(form: Form) -> list[frozenset[Var]]:
+    """Those that count as FLOPs. A product of integers takes a matmul's time, so its own count too."""
+    if not form.size:
+        return []
+    if form.is_contraction and not form.operations:
+        return [total.variables | set(total.loops) for total in form.reductions] * 2
+    return form.operations
+
+
 @lru_cache(maxsize=1 << 12)
 def local_flops(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
     """Per device, as an array that broadcasts to the mesh's shape. Of attention, its two products count."""
     if parts := op.attention_of(form):
         features = parts.depth.extent + _extents(parts.column, splits, mesh)
         return np.asarray(2 * _iterations(parts.batch, splits, mesh) * _seen_pairs(form, splits, mesh) * features)
-    return np.asarray(sum(_iterations(loops, splits, mesh) for loops in form.operations), float)
+    return np.asarray(sum(_iterations(loops, splits, mesh) for loops in operations_of(form)), float)
 
 
 _ONE_DEVICE = DeviceMesh.create((1,))
 
 
+@lru_cache(maxsize=1 << 12)
 def whole_flops(form: Form) -> int:
     return int(local_flops(form, (None,), _ONE_DEVICE).max())
 
@@ -96,15 +106,14 @@ def _sharers(factor: Expr, loop: Var) -> int:
 
 
 @lru_cache(maxsize=1 << 12)
-def _keys_operand(form: Form) -> int:
-    """For any other product than attention, its first."""
+def _multiplied(form: Form) -> list[int]:
+    """The operands of a product. Of attention, its keys stand for all."""
     parts = op.attention_of(form)
-    return loads_in(parts.keyed)[0].operand if parts else 0
+    loads = loads_in(parts.keyed)[:1] if parts else [load for each in form.reductions for load in loads_in(each)]
+    return [load.operand for load in loads]
 
 
-def narrowest_itemsize(node: Node) -> int:
-    """Of a product's first operand, before any widening: a tensor core takes it as it is stored."""
-    source = node.operands[_keys_operand(node.form)]
+def _narrowest_itemsize(source: Node) -> int:
     sizes = [source.type.itemsize]
     while source.form and (source.op == "astype" or is_view(source.form)):
         source = source.operands[0]
@@ -112,11 +121,16 @@ def narrowest_itemsize(node: Node) -> int:
     return max(min(sizes), min(sizes[0], 2))
 
 
+def product_itemsize(node: Node) -> int:
+    """Of its wider operand, before any widening: a tensor core takes operands as they are stored."""
+    return max(_narrowest_itemsize(node.operands[number]) for number in _multiplied(node.form))
+
+
 def kernel_work(group: Group) -> Work:
     """For its busiest device."""
     steps = tuple([(step.node.form, step.choice) for step in group.steps])
     products = (step.node for step in group.steps if step.node.form and step.node.form.is_contraction)
-    return work_of(steps, group.wiring, next(map(narrowest_itemsize, products), 0))
+    return work_of(steps, group.wiring, next(map(product_itemsize, products), 0))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -145,7 +159,7 @@ def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: in
 
         if parts := op.attention_of(form):
             heads, keys, depth = most(*parts.batch), most(parts.key), parts.depth.extent
-            stored = source_elements(wiring[place][_keys_operand(form)]) // max(keys * depth, 1)
+            stored = source_elements(wiring[place][_multiplied(form)[0]]) // max(keys * depth, 1)
             pairs = int(_seen_pairs(form, choice.splits, mesh).max())
             shape = most(parts.row), keys, depth, most(parts.column)
             return Attention(heads, max(min(stored, heads), 1), *shape, pairs, itemsize, moved)
@@ -193,5 +207,5 @@ def exchange_seconds(exchange: Exchange, hardware: Hardware) -> float:
 def op_work(node: Node, choice: Choice) -> Work:
     """As a kernel of its own."""
     assert node.form is not None
-    itemsize = narrowest_itemsize(node) if node.form.is_contraction else 0
+    itemsize = product_itemsize(node) if node.form.is_contraction else 0
     return work_of(((node.form, choice),), (tuple(range(len(node.operands))),), itemsize)

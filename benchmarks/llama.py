@@ -1,8 +1,11 @@
-"""Planning Llama 3 70B on eight devices, against JAX: python benchmarks/llama.py [--jax PYTHON] [--layers N]
+"""Planning Llama 3 70B on eight devices, against JAX: python benchmarks/llama.py [--jax PYTHON] [--against FOLDER]
 
 PYTHON is an interpreter that has jax. It traces and partitions the same unrolled model for eight CPU devices, from the
 same shardings. It must also compile it, but only the two passes that partition are counted, as XLA's log times them.
 Every figure is taken in a new process, so nothing is cached. Imports are not timed.
+
+FOLDER is the `compiler` folder of another version, which then plans the same layouts in alternating runs. That version
+gets the presets as rules, on at most 4,096 devices.
 """
 
 import argparse
@@ -13,9 +16,15 @@ import statistics
 import subprocess
 import sys
 
+import axiscope
 from axiscope.examples import example_request
 
 MOST_SECONDS, MOST_MEGABYTES = 1, 300
+LARGE = {  # each with the preset that is nearest to it
+    "data_tensor": {"dp": 1024, "tp": 8},
+    "fully_sharded_sequence": {"fsdp": 1024, "tp": 8, "sequence": True},
+    "data_sequence": {"pp": 8, "dp": 128, "tp": 8, "sequence": True},
+}
 LOG_PASSES = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "hlo_pass_pipeline=1"}
 PARTITIONING = re.compile(r"HLO pass: (?:shardy-xla|spmd-partitioning) time: [^(]*\((\d+) us\)")
 PRELUDE = """
@@ -78,10 +87,10 @@ report(time.perf_counter() - start, traced.compile().as_text().count(" all-reduc
 """
 
 
-def measure(python, code, request):
+def measure(python, code, request, **variables):
     """The seconds that the code reports, those of XLA's partitioning, the resident memory and the all-reduces."""
     command, text = [python, "-c", PRELUDE + code], json.dumps(request)
-    done = subprocess.run(command, input=text, env=os.environ | LOG_PASSES, capture_output=True, text=True)
+    done = subprocess.run(command, input=text, env=os.environ | LOG_PASSES | variables, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr[-2000:])
     seconds, megabytes, all_reduces = map(float, done.stdout.split())
@@ -92,9 +101,29 @@ def medians(python, code, request, rounds):
     return map(statistics.median, zip(*(measure(python, code, request) for _ in range(rounds)), strict=True))
 
 
+def compare(request, folder, rounds):
+    large = {"program": request["program"], "dims": request["dims"] | {"batch": 1024}}
+    presets = axiscope.plan(large | {"mesh": {"d": 4096}}).to_json()["model"]["presets"]
+    pairs = {"8 devices": (request, request)}
+    for preset in (preset for preset in presets if preset["name"] in LARGE):
+        rules, degrees = {key: preset[key] for key in ("mesh", "shard")}, LARGE[preset["name"]]
+        pairs[f"8,192 devices, {degrees}"] = large | {"parallel": degrees}, large | rules
+    for title, (ours, theirs) in pairs.items():
+        runs = [
+            (
+                measure(sys.executable, AXISCOPE, ours)[0],
+                measure(sys.executable, AXISCOPE, theirs, PYTHONPATH=folder)[0],
+            )
+            for _ in range(rounds)
+        ]
+        new, old = map(statistics.median, zip(*runs, strict=True))
+        print(f"{title}: {new:.2f} s against {old:.2f} s, {new / old:.2f}× as long", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jax", metavar="PYTHON")
+    parser.add_argument("--against", metavar="FOLDER")
     parser.add_argument("--layers", type=int, default=80)
     parser.add_argument("--rounds", type=int, default=5, help="of Axiscope; JAX gets half as many, rounded up")
     options = parser.parse_args()
@@ -102,6 +131,8 @@ if __name__ == "__main__":
     request["program"]["config"]["num_hidden_layers"] = options.layers
     ours, _, megabytes, all_reduces = medians(sys.executable, AXISCOPE, request, options.rounds)
     print(f"Axiscope: {ours:.2f} s, {megabytes:.0f} MB, {all_reduces:.0f} all-reduces", flush=True)
+    if options.against:
+        compare(request, options.against, options.rounds)
     if options.jax:
         tracing, partitioning, _, all_reduces = medians(options.jax, JAX, request, (options.rounds + 1) // 2)
         if not partitioning:

@@ -3,12 +3,26 @@
 `arguments` holds the addresses of a fault flag, the result and the operands. The call runs tasks `begin` to `end`.
 """
 
+import itertools
+
 from axiscope.codegen import scalars
 from axiscope.codegen.builder import Value, literal, vector_type
 from axiscope.codegen.emitter import ENTRY, Emitter
-from axiscope.ir.arithmetic import affine
+from axiscope.ir.arithmetic import affine, const, flatten, terms_of, variable
 from axiscope.ir.expression import Affine, Expr
-from axiscope.kernels.loop_ir import Block, LoopNest, Prefetch, Shared, SharedLoad, SharedStore, Statement, can_change
+from axiscope.kernels.loop_ir import (
+    LANE,
+    Block,
+    LoopNest,
+    Prefetch,
+    Shared,
+    SharedLoad,
+    SharedStore,
+    Statement,
+    Store,
+    can_change,
+    substituted,
+)
 
 
 def emit_module(nest: LoopNest) -> str:
@@ -44,8 +58,38 @@ class CpuEmitter(Emitter):
     def block(self, block: Block) -> None:
         """Statements in a row share the values that none of them changes, which halves the text of an unrolled tile."""
         self._lasting.clear()
-        super().block(block)
+        for are_scattered, statements in itertools.groupby(block, self._is_scattered):
+            if are_scattered:
+                self._store_transposed([each for each in statements if isinstance(each, Store)])
+            else:
+                super().block(tuple(statements))
         self._lasting.clear()
+
+    def _position(self, store: Store) -> tuple[tuple[tuple[Expr, int], ...], int]:
+        return terms_of(flatten(store.indices, self.nest.result.shape))
+
+    def _is_scattered(self, statement: Statement) -> bool:
+        if not isinstance(statement, Store) or statement.lanes == 1:
+            return False
+        return any(atom is variable(LANE, statement.lanes) and step > 1 for atom, step in self._position(statement)[0])
+
+    def _store_transposed(self, stores: list[Store]) -> None:
+        """Each lane's neighbouring results go out together, so that no cache line is fetched again for each vector."""
+        self.known.clear()
+        builder, dtype = self.builder, self.nest.result.dtype
+        rows: dict[tuple[object, int], list[Store]] = {}  # by the position that would come next
+        for store in stores:
+            terms, offset = self._position(store)
+            rows[terms, offset + 1] = [*rows.pop((terms, offset), []), store]
+        for first, *others in rows.values():
+            values = [builder.widen(self.value(store.value), first.lanes) for store in (first, *others)]
+            if not others:
+                self.store(first.indices, values[0])
+            for lane in range(first.lanes) if others else ():
+                at = tuple(substituted(index, {variable(LANE, first.lanes): const(lane)}) for index in first.indices)
+                row = scalars.to_memory(builder, builder.join([builder.lane(value, lane) for value in values]), dtype)
+                pointer, _ = self.address("%out", self.nest.result, at)
+                builder.line(f"store {row}, {pointer}, align {self.nest.result.itemsize}")
 
     def value(self, expression: Expr) -> Value:
         if can_change(expression):

@@ -5,15 +5,18 @@ import os
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from axiscope import AxiscopeError, plan
 from axiscope.api.request import pairs, parse_request
+from axiscope.documents.parallel import Parallel
+from axiscope.errors import did_you_mean
 from axiscope.examples import inline_example, list_examples
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.prediction.hardware import PROFILES
 from axiscope.system.storage import replacing
+from axiscope.system.wording import listing
 from axiscope_cli.options import RequestOptions
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -23,11 +26,17 @@ FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
 
 
 def build_request(options: RequestOptions, example_rules: bool = True) -> dict[str, Any]:
-    """The options replace the program's mesh and single values, and come after its own rules and dimensions.
+    """The options replace the program's mesh, degrees and single values, and come after its rules and dimensions.
 
     An example's rules were written for its own mesh axes, so they hold only on those, and only with `example_rules`.
     """
     given = _open_program(options.program)
+    if options.parallel is not None:
+        if options.mesh is not None or options.preset is not None:
+            raise AxiscopeError("--parallel makes its own mesh and rules, so it goes without --mesh and --preset.")
+        given = _without(given, "mesh") | {"parallel": _parse_degrees(options.parallel)}
+    elif options.mesh is not None:
+        given = _without(given, "parallel")
     hardware = None if options.hardware is None else open_hardware(options.hardware)
     fields: dict[str, Any] = {"hardware": hardware, "dtype": options.dtype, "engine": options.engine}
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
@@ -43,7 +52,7 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
         sizes = [_parse_size("--dim", item) for given in options.dim for item in given.split(",")]
         request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
     if options.preset is not None:
-        request |= _preset(request, options.preset, keeps_mesh=options.mesh is not None)
+        request = _without(request, "parallel") | _preset(request, options.preset, keeps_mesh=options.mesh is not None)
     if options.shard:
         rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in options.shard]
         request["shard"] = pairs(request.get("shard")) + rules
@@ -51,6 +60,10 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
         rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in options.device]
         request["devices"] = pairs(request.get("devices")) + rules
     return request
+
+
+def _without(request: dict[str, Any], field: str) -> dict[str, Any]:
+    return {name: value for name, value in request.items() if name != field}
 
 
 def open_hardware(given: str) -> str | dict[str, Any]:
@@ -160,3 +173,24 @@ def _parse_size(option: str, text: str) -> tuple[str, int]:
         return name, int(size)
     except ValueError:
         raise AxiscopeError(f"{option} takes NAME=N with a whole number, not {text!r}.") from None
+
+
+def _parse_degrees(text: str) -> dict[str, Any]:
+    """`tp=8,dp=4,sequence`. A switch is on if it is named alone."""
+    fields, degrees = Parallel.model_fields, dict[str, Any]()
+    for item in text.split(","):
+        name, has_value, value = (part.strip().lower() for part in item.partition("="))
+        if name not in fields:
+            raise AxiscopeError(f"--parallel takes {listing(fields)}, not {item!r}.{did_you_mean(name, fields)}")
+        if name in degrees:
+            raise AxiscopeError(f"--parallel has `{name}` twice.")
+        kind = fields[name].annotation
+        if kind is int:
+            degrees[name] = _parse_size("--parallel", item)[1]
+            continue
+        choices = {"true": True, "false": False} if kind is bool else {choice: choice for choice in get_args(kind)}
+        word = value.replace("-", "_") if has_value else "true"
+        if word not in choices:
+            raise AxiscopeError(f"--parallel takes {' or '.join(f'{name}={each}' for each in choices)}, not {item!r}.")
+        degrees[name] = choices[word]
+    return degrees

@@ -49,7 +49,7 @@ def plan(
     elif isinstance(document, list):
         tables.print_passes(open_console(), document)
     else:
-        tables.print_plan(open_console(), document)
+        tables.print_plan(open_console(), document, planned.profile())
 
 
 def devices(as_json: AsJson = False) -> None:

@@ -28,6 +28,9 @@ class RequestOptions:
 
     program: Annotated[str, typer.Argument(help="A request, script, ONNX file, checkpoint, hub id or example.")]
     mesh: Annotated[str | None, _option("NAME=N,...", "Mesh axes, outermost first: dp=2,tp=4.")] = None
+    parallel: Annotated[
+        str | None, _option("DEGREE=N,...", "A language model's pp, dp, fsdp, cp and tp: tp=8,dp=4,sequence.")
+    ] = None
     shard: Annotated[
         list[str] | None,
         _option("GLOB=PLACEMENT", "A rule, like '*.query.weight=S[1]'. Repeat it; the last match wins."),

@@ -13,8 +13,8 @@ from axiscope.system.wording import format_bytes, format_capacity, format_second
 from axiscope_cli.arguments import build_request, check_output, parse_bytes, write_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_cli.options import AsJson, RequestOptions, with_request_options
-from axiscope_cli.tables import note, number_table, print_table
-from axiscope_cli.terminal import open_console, plain, print_json, progress_bar
+from axiscope_cli.tables import note, number_table
+from axiscope_cli.terminal import open_console, plain, print_json, print_table, progress_bar
 
 
 @with_request_options("hardware")
@@ -33,9 +33,10 @@ def search(
 ) -> None:
     """Find the fastest rules that fit in memory. Your own rules are kept, unless you give --devices."""
     with reporting_errors():
-        if devices is not None and (options.mesh or options.shard or options.preset):
+        if devices is not None and (options.mesh or options.parallel or options.shard or options.preset):
             raise AxiscopeError(
-                "--devices chooses the mesh and all its rules, so it goes without --mesh, --shard and --preset."
+                "--devices chooses the mesh and all its rules, so it goes without --mesh, --parallel, --shard and "
+                "--preset."
             )
         if output is not None and output.suffix.lower() != ".json":
             raise AxiscopeError(f"A request is JSON, so give {output} a name that ends in .json.")

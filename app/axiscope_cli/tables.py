@@ -8,53 +8,62 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from axiscope.documents.plans import Diagnostic, Move, Plan, Snapshot, Tensor
-from axiscope.documents.runs import Devices, Output, RunReport
+from axiscope.documents.parallel import Parallel
+from axiscope.documents.plans import Diagnostic, Expansion, Move, Plan, Profile, Snapshot, Tensor
+from axiscope.documents.runs import Devices, KernelTimes, Output, RunReport
 from axiscope.ir.layers import family_of
 from axiscope.system.wording import (
     byte_size,
     count,
-    format_capacity,
     format_seconds,
-    format_share,
+    listing,
 )
-from axiscope_cli.terminal import plain
+from axiscope_cli.figures import print_figures
+from axiscope_cli.terminal import plain, print_table
 
 ALL_TENSORS_UP_TO = 60
+CAUSES_UP_TO = 8
+SLOWEST_KERNELS = 12
 
 
 def print_request(console: Console, plan: Plan) -> None:
     """The mesh and the rules in force, wherever they came from."""
-    for mesh in plan["meshes"]:
+    if parallel := plan["parallel"]:
+        _print_degrees(console, plan, parallel)
+    for mesh in [] if parallel else plan["meshes"]:
         axes = ", ".join(f"{axis['name']}={axis['size']}" for axis in mesh["axes"])
         console.print(plain(f"{mesh['name']}: {axes} ({count(len(mesh['devices']), 'device')})", "bold"))
-    rows = [(rule["pattern"], rule["placement"], f"{rule['matches']:,}") for rule in plan["rules"]]
-    rows += [(rule["pattern"], rule["target"], f"{rule['matches']:,}") for rule in plan["device_rules"]]
+    rows = [
+        (rule["pattern"], rule["placement"], f"{rule['matches']:,}", "the degrees" if rule["from_parallel"] else "you")
+        for rule in plan["rules"]
+    ]
+    rows += [(rule["pattern"], rule["target"], f"{rule['matches']:,}", "you") for rule in plan["device_rules"]]
     if rows:
-        print_table(console, ("Rule", "Asks for", "Tensors"), rows)
+        shown = 4 if parallel else 3
+        print_table(console, ("Rule", "Asks for", "Tensors", "From")[:shown], [row[:shown] for row in rows])
     elif not any(tensor["annotated"] for tensor in plan["tensors"].values()):
-        console.print(f"No rules are in force. Add some with --shard{' or --preset' if plan['model'] else ''}.")
+        console.print(
+            f"No rules are in force. Add some with --shard{', --parallel or --preset' if plan['model'] else ''}."
+        )
 
 
-def print_plan(console: Console, plan: Plan) -> None:
+def _print_degrees(console: Console, plan: Plan, parallel: Expansion) -> None:
+    given = Parallel(**parallel["degrees"])
+    words = [
+        name if value is True else f"{name}={value}" for name, value in given.model_dump(exclude_defaults=True).items()
+    ]
+    extent = f"{count(given.devices, 'device')} on {count(plan['nodes'], 'node')}"
+    console.print(f"{', '.join(words) or 'No degrees'} ({extent})", style="bold")
+    if given.pp > 1:
+        console.print(f"Layers in each stage: {', '.join(map(str, parallel['layers']))}.")
+    console.print(f"A placement has an entry for {listing(axis['name'] for axis in plan['meshes'][0]['axes'])}.")
+
+
+def print_plan(console: Console, plan: Plan, profile: Profile) -> None:
     print_request(console, plan)
     _print_tensors(console, plan)
     _print_exchanges(console, plan["collectives"] + plan["transfers"])
-    totals, time = plan["totals"], format_seconds(plan["totals"]["seconds"])
-    repeated = totals["repeated_flops"] and f" Of its FLOPs, {format_share(totals['repeated_flops'] / totals['flops'])}"
-    console.print(
-        plain(
-            f"The busiest device: {byte_size(totals['sent_bytes'])} sent, "
-            f"{byte_size(totals['weight_bytes'])} of weights, {byte_size(totals['peak_bytes'])} at peak."
-            + (f"{repeated} repeat the work of others." if repeated else "")
-            + f" Predicted on {plan['hardware']['name']}: "
-            + (f"at least {time}, without {', '.join(plan['unpriced'])}." if plan["unpriced"] else f"{time}.")
-        )
-    )
-    capacity = plan["hardware"]["memory_bytes"]
-    fits = totals["peak_bytes"] <= capacity
-    room = format_capacity(capacity)
-    console.print(f"It {'fits' if fits else 'does NOT fit'} in a device's {room}.", style=None if fits else "bold red")
+    print_figures(console, plan, profile)
     print_diagnostics(console, plan["diagnostics"])
     for suggestion in plan["suggestions"]:
         console.print(plain("suggestion: ", "bold green") + plain(suggestion["message"]))
@@ -99,6 +108,8 @@ def print_report(console: Console, report: RunReport) -> None:
         print_table(
             console, ("Next token", "Probability"), [(repr(t["token"]), f"{t['probability']:.1%}") for t in tokens]
         )
+    if (times := report.get("kernel_times")) and times["kernels"]:
+        _print_kernel_times(console, times)
     where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])
     where += f" in {count(report['processes'], 'MPI rank')}, each" if report["engine"] == "mpi" else ""
     console.print(
@@ -117,6 +128,24 @@ def print_report(console: Console, report: RunReport) -> None:
                 f"The first tensor that differs is `{first['tensor']}`{line}, by {_format_error(first['max_error'])}."
             )
         )
+
+
+def _print_kernel_times(console: Console, times: KernelTimes) -> None:
+    rows = [
+        (
+            f"{kernel['family']} ×{kernel['launches']}" if kernel["launches"] > 1 else kernel["tensor"],
+            kernel["work"],
+            format_seconds(predicted) if predicted else "none",
+            format_seconds(kernel["measured_seconds"]),
+            f"{kernel['measured_seconds'] / predicted:,.2f}×" if predicted else "",
+        )
+        for kernel in times["kernels"][:SLOWEST_KERNELS]
+        for predicted in [kernel["predicted_seconds"]]
+    ]
+    console.print(number_table(("Kernel of", "Work", "Predicted", "Measured", "Ratio"), rows))
+    if len(rows) < len(times["kernels"]):
+        console.print(f"These are the slowest. --json has all {len(times['kernels']):,}.")
+    console.print(note(times["note"]), end="\n\n")
 
 
 def print_devices(console: Console, found: Devices) -> None:
@@ -155,7 +184,7 @@ def _print_tensors(console: Console, plan: Plan) -> None:
         split_weights = [name for name in plan["weights"] if any(tensors[name]["split_on"])]
         names = list(dict.fromkeys([*plan["inputs"], *split_weights, *plan["outputs"]]))
     rows = [
-        (name, tensor["op"], _format_type(tensor), tensor["placement"], str(tensor["local_shape"]), tensor["device"])
+        (name, tensor["op"], _format_type(tensor), tensor["placement"], _format_share(tensor), tensor["device"])
         for name in names
         for tensor in [tensors[name]]
     ]
@@ -176,7 +205,12 @@ def _print_exchanges(console: Console, exchanges: list[Move]) -> None:
         (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
         for each in exchanges
     ]
-    print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), _folded(rows, 1))
+    if len(explained := _folded(rows, 1)) <= CAUSES_UP_TO:
+        print_table(console, ("Kind", "Tensor", "Over", "Sent", "Why"), explained)
+        return
+    timed = [(*row[:-1], format_seconds(each["seconds"])) for row, each in zip(rows, exchanges, strict=True)]
+    print_table(console, ("Kind", "Tensor", "Over", "Sent", "Time"), _folded(timed, 1))
+    console.print("Bytes and times are those of one exchange. --json says why each is needed.\n")
 
 
 def _folded(rows: Iterable[tuple[str, ...]], column: int) -> list[tuple[str, ...]]:
@@ -191,17 +225,12 @@ def _folded(rows: Iterable[tuple[str, ...]], column: int) -> list[tuple[str, ...
     ]
 
 
-def print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(plain, row))
-    console.print()
-    console.print(table)
-    console.print()
-
-
 def _format_type(tensor: Tensor | Output) -> str:
     return f"{tensor['dtype']}{tensor['shape']}"
+
+
+def _format_share(tensor: Tensor) -> str:
+    return f"{tensor['local_shape']}{', never stored' if tensor['inside'] else ''}"
 
 
 def _format_error(error: float | None) -> str:

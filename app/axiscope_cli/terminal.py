@@ -2,12 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
 from rich.text import Text
 
 
@@ -21,6 +22,15 @@ def plain(text: str, style: str = "") -> Text:
     """`text` with its control characters spelt out, line breaks apart."""
     shown = "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
     return Text.assemble((shown, style))  # a span, so that text added to it does not take the style
+
+
+def print_table(console: Console, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(plain(header), overflow="fold") for header in headers), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console.print()
+    console.print(table)
+    console.print()
 
 
 def print_json(document: object) -> None:

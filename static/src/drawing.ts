@@ -78,6 +78,6 @@ function drawSharding(plan: Plan, tensor: Tensor | undefined, { shards }: Order)
   const mesh = tensor && meshOf(plan, tensor);
   if (!tensor || !mesh) throw new Error("A drawing of shards needs a tensor of the plan.");
   const sides = [{ title: "", placement: tensor.placement, mesh, shards }];
-  const facts = `${factsOf(tensor)} · ${formatBytes(tensor.bytes)} in all`;
+  const facts = factsOf(tensor) + (tensor.host ? "" : ` · ${formatBytes(tensor.bytes)} in all`);
   return shardingPicture({ plan, tensor, sides, axes: defaultAxes(tensor.shape, sides) }, facts);
 }

@@ -1,6 +1,6 @@
 /** Numbers and names as the page prints them. */
 
-import type { Move, Pairs } from "./api/documents";
+import type { Move, Pairs, TensorDocument } from "./api/documents";
 
 function scaled(value: number, step: number, units: string[]): string {
   let unit = 0;
@@ -29,6 +29,11 @@ export const formatFlops = (flops: number) => `${scaled(flops, 1000, ["", "k", "
 
 export const formatSeconds = (seconds: number) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);
 
+export function formatShare(share: number): string {
+  if (share > 0 && share < 0.001) return "under 0.1%";
+  return `${Number((100 * share).toFixed(share < 0.1 || share > 0.99 ? 1 : 0))}%`;
+}
+
 /** A change as a share or a multiple, or in the unit of `format` where the amount began at zero or is a count. */
 export function formatChange(before: number, after: number, format: (amount: number) => string): string {
   if (before === after) return "same";
@@ -49,9 +54,15 @@ export const formatShape = (shape: number[]) => `[${shape.join(", ")}]`;
 
 export const formatSizes = (sizes: Pairs<number>) => sizes.map(([name, size]) => `${name}=${size}`).join(", ");
 
-export const count = (amount: number, one: string, many = `${one}s`) => `${amount} ${amount === 1 ? one : many}`;
+/** The engine that runs drawings on the server has no locales. */
+export const withCommas = (amount: number) => String(amount).replace(/\B(?=(\d{3})+$)/g, ",");
 
-/** Numbers in order, with runs shortened: "0–3, 8". */
+export const count = (amount: number, one: string, many = `${one}s`) =>
+  `${withCommas(amount)} ${amount === 1 ? one : many}`;
+
+const MAX_RUNS = 8;
+
+/** Numbers in order, with runs shortened: "0–3, 8". Of very many runs, only the first are named. */
 export function formatRuns(numbers: readonly number[]): string {
   const runs: number[][] = [];
   for (const number of numbers) {
@@ -59,7 +70,9 @@ export function formatRuns(numbers: readonly number[]): string {
     if (run?.at(-1) === number - 1) run.push(number);
     else runs.push([number]);
   }
-  return runs.map((run) => (run.length > 2 ? `${run[0]}–${run.at(-1)}` : run.join(", "))).join(", ");
+  const named = runs.length > MAX_RUNS ? runs.slice(0, MAX_RUNS / 2) : runs;
+  const text = named.map((run) => (run.length > 2 ? `${run[0]}–${run.at(-1)}` : run.join(", "))).join(", ");
+  return named === runs ? text : `${text} and ${withCommas(numbers.length - named.flat().length)} more`;
 }
 
 export const formatDevices = (devices: readonly number[]) =>
@@ -108,5 +121,9 @@ export function opNote({ name, op }: { name: string; op: string }): string {
 export const atLeast = (plan: { unpriced: readonly string[] } | null | undefined, text: string) =>
   plan?.unpriced.length ? `≥ ${text}` : text;
 
-/** What a tensor's `local_bytes` is. */
-export const shareName = ({ uneven }: { uneven: boolean }) => (uneven ? "on the fullest device" : "per device");
+export const NEVER_STORED = "never stored";
+
+/** The memory that a tensor takes on a device. */
+export function formatHolding({ inside, uneven, local_bytes }: TensorDocument): string {
+  return inside ? NEVER_STORED : `${formatBytes(local_bytes)} ${uneven ? "on the fullest device" : "per device"}`;
+}

@@ -17,7 +17,7 @@ from axiscope_web.settings import Settings
 OPEN_ENDPOINTS = frozenset(
     ["static", "openapi.spec", "pages.index", "pages.shared", "pages.plotly_script", "pages.health"]
     + ["api.read_link", "api.examples", "api.plan", "api.explain", "api.passes", "api.compare"]
-    + [f"api.chart_{chart}" for chart in ("memory", "traffic", "roofline")]
+    + [f"api.chart_{chart}" for chart in ("predicted_timeline", "memory", "traffic", "roofline")]
     + [f"api.draw_{view}" for view in ("graph", "axes", "sharding")]
 )
 

@@ -52,11 +52,19 @@ def compare(body: documents.CompareBody) -> Response:
     return ask_planner(answers.comparison, body.before, body.after)
 
 
+@api.post("/charts/timeline")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Figure)
+def chart_predicted_timeline(body: documents.PlanBody) -> Response:
+    """Chart each stage's kernels and exchanges over one step, with exposed communication marked."""
+    return ask_planner(answers.predicted_timeline_chart, body.root)
+
+
 @api.post("/charts/memory")
 @api.input(documents.PlanBody, arg_name="body")
 @api.output(documents.Figure)
 def chart_memory(body: documents.PlanBody) -> Response:
-    """Chart each device's memory over the program, against the hardware's capacity."""
+    """Chart each device's memory over the program, by kind, against the hardware's capacity."""
     return ask_planner(answers.memory_chart, body.root)
 
 
@@ -72,7 +80,7 @@ def chart_traffic(body: documents.PlanBody) -> Response:
 @api.input(documents.PlanBody, arg_name="body")
 @api.output(documents.Figure)
 def chart_roofline(body: documents.PlanBody) -> Response:
-    """Chart each op's predicted speed under the hardware's roofline."""
+    """Chart each kernel's predicted speed under the hardware's roofline."""
     return ask_planner(answers.roofline_chart, body.root)
 
 

@@ -123,6 +123,10 @@ def comparison(before: Planned, after: Planned) -> bytes:
     return to_json(compare_plans(before.document, after.document))
 
 
+def predicted_timeline_chart(planned: Planned) -> bytes:
+    return to_json(charts.predicted_timeline_chart(planned.document, planned.plan.profile()))
+
+
 def memory_chart(planned: Planned) -> bytes:
     return to_json(charts.memory_chart(planned.document, planned.plan.profile()))
 

@@ -16,6 +16,10 @@ def kind_of(exchange: Exchange) -> str:
     return "transfer" if exchange.kind == "copy" else exchange.kind
 
 
+def _room(prediction: Prediction) -> float:
+    return prediction.hardware.memory_bytes - prediction.hardware.reserve_bytes
+
+
 def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -> documents.Totals:
     timeline, memory = prediction.timeline, prediction.memory
     weights, activations = memory.held[memory.fullest_at].tolist()
@@ -24,7 +28,7 @@ def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -
         "weight_bytes": int(prediction.weight_bytes.max()),
         "peak_bytes": prediction.peak_bytes,
         "memory": {"weights": weights, "gradients": 0, "optimizer": 0, "cache": 0, "activations": activations},
-        "fits": prediction.peak_bytes <= prediction.hardware.memory_bytes - prediction.hardware.reserve_bytes,
+        "fits": prediction.peak_bytes <= _room(prediction),
         "flops": int(prediction.flops.max()),
         "repeated_flops": repeated_flops,
         "seconds": timeline.seconds,
@@ -37,8 +41,9 @@ def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -
 
 def device_costs(prediction: Prediction) -> list[documents.DeviceCost]:
     columns = prediction.devices.ids, prediction.weight_bytes, prediction.memory.peaks, prediction.flops
+    room = _room(prediction)
     return [
-        {"device": device, "weight_bytes": weights, "peak_bytes": peak, "flops": int(flops)}
+        {"device": device, "weight_bytes": weights, "peak_bytes": peak, "fits": peak <= room, "flops": int(flops)}
         for device, weights, peak, flops in zip(*(column.tolist() for column in columns), strict=True)
     ]
 

@@ -8,6 +8,8 @@ from axiscope.documents.hardware import Hardware
 from axiscope.documents.parallel import Parallel
 from axiscope.documents.parts import Document, Json, MeshAxis, Range, Rule
 
+Degrees = Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Parallel))]
+
 
 class Tensor(Document):
     """One tensor, and the op that makes it."""
@@ -130,14 +132,14 @@ class Preset(Document):
     lesson: str
     mesh: list[MeshAxis]
     shard: list[Rule]
-    parallel: Json
+    parallel: Degrees
     """The same layout as degrees."""
 
 
 class Expansion(Document):
     """What a request's `parallel` came to. Its meshes and rules are among the plan's."""
 
-    degrees: Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Parallel))]
+    degrees: Degrees
     layers: list[int]
     """How many layers each pipeline stage has."""
 
@@ -168,6 +170,7 @@ class DeviceCost(Document):
     weight_bytes: int
     peak_bytes: int
     """The most that it holds at once, with its weights."""
+    fits: bool
     flops: int
 
 
@@ -457,3 +460,5 @@ class Example(Document):
     title: str
     lesson: str
     request: Json
+    parallel: Degrees | None
+    """For a language model, the degrees that can stand for the request's `mesh` and `shard`."""

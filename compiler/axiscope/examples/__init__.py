@@ -6,7 +6,7 @@ from typing import Any
 
 from axiscope.documents.plans import Example
 from axiscope.errors import AxiscopeError
-from axiscope.examples.models import MODELS, model_request
+from axiscope.examples.models import MODELS, model_request, preset_of
 
 # Name, title, lesson, mesh and rules. The first is what the page opens on.
 _EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
@@ -73,8 +73,15 @@ _DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
 
 
 def list_examples() -> list[Example]:
+    degrees = {model.name: preset_of(model)["parallel"] for model in MODELS}
     return [
-        {"name": name, "title": title, "lesson": lesson, "request": example_request(name)}
+        {
+            "name": name,
+            "title": title,
+            "lesson": lesson,
+            "request": example_request(name),
+            "parallel": degrees.get(name),
+        }
         for name, title, lesson in _HEADINGS
     ]
 

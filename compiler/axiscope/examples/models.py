@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from axiscope.documents.plans import Preset
 from axiscope.frontends.huggingface import list_presets, read_architecture
 
 _SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
@@ -82,9 +83,13 @@ MODELS = (
 )
 
 
-def model_request(model: Model) -> dict[str, Any]:
+def preset_of(model: Model) -> Preset:
     presets = list_presets(read_architecture(model.config), model.devices, model.batch, devices_per_node=model.devices)
-    preset = next(preset for preset in presets if preset["name"] == model.preset)
+    return next(preset for preset in presets if preset["name"] == model.preset)
+
+
+def model_request(model: Model) -> dict[str, Any]:
+    preset = preset_of(model)
     return {
         "program": {"config": dict(model.config)},
         "dims": {"batch": model.batch, "seq": model.seq},

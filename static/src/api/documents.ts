@@ -39,9 +39,12 @@ export type AxisGroup = Schemas["AxisGroup"];
 export type Mesh = Schemas["Mesh"];
 export type Move = Schemas["Move"];
 export type Load = Schemas["Load"];
+export type Parallel = Schemas["Parallel"];
 export type Preset = Schemas["Preset"];
 export type Model = Schemas["Model"];
 export type Totals = Schemas["Totals"];
+/** The totals that are numbers. */
+export type Amount = Exclude<keyof Totals, "memory" | "fits">;
 export type Explanation = Schemas["Explanation"];
 export type AxisExplanation = Schemas["AxisExplanation"];
 export type Holdings = Schemas["Holdings"];

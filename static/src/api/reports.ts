@@ -3,6 +3,7 @@
 import type { Schemas, With } from "./documents";
 
 export type DeviceCost = Schemas["DeviceCost"];
+export type KernelTime = Schemas["KernelTime"];
 export type Attached = Schemas["Devices"];
 type Code = Partial<Record<"loops" | "schedule" | "llvm" | "asm" | "report", string>>;
 export type Kernel = With<Schemas["Kernel"], { code: Code }>;

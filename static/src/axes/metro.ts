@@ -1,11 +1,11 @@
 /** The metro map of a plan: a row for each tensor and move, and a line through the axes of each group. */
 
 import type { Move } from "../api/documents";
-import { opNote, relativeName } from "../format";
+import { NEVER_STORED, opNote, relativeName } from "../format";
 import { chipsWidth } from "../pictures/measures";
 import { layerOf, numberOf } from "../plan/layers";
 import { asProduced, type Plan } from "../plan/plan";
-import { isInlined, isPartial, type Scope, type Tensor } from "../plan/tensor";
+import { isInlined, isPartial, opOf, type Scope, type Tensor } from "../plan/tensor";
 
 const MIN_LANE_WIDTH = 56;
 const MAX_HEADING_WIDTH = 112;
@@ -86,7 +86,7 @@ export function buildMetro(plan: Plan, rows: MetroRow[]): Metro {
 export const isFoldable = ({ stack }: Scope) => (stack?.length ?? 0) >= MIN_FOLDED_STACK;
 
 export const rowNote = (plan: Plan, tensor: Tensor) =>
-  [opNote(tensor), plan.namesTargets && tensor.device].filter(Boolean).join(" · ");
+  [tensor.host ? NEVER_STORED : opNote(tensor), plan.namesTargets && tensor.device].filter(Boolean).join(" · ");
 
 function addToFold(rows: MetroRow[], layer: Scope): void {
   const last = rows.at(-1);
@@ -132,10 +132,11 @@ export function listRows(plan: Plan, folds: (layer: Scope) => boolean, preferred
       return { kind: "tensor", tensor: asProduced(plan, tensor), label, stations: [] };
     };
     const moveRow = (move: Move): MetroRow => ({ kind: "move", move, label: relativeName(move.tensor, path) });
-    const weights = [...new Set(op.sources)].filter(
-      (source) => isInlined(source) && source.role === "weight" && source.consumers[0] === op,
+    const weights = [...new Set(op.reads)].filter(
+      (source) => isInlined(source) && source.role === "weight" && opOf(source.consumers[0] ?? source) === op,
     );
-    rows.push(...weights.map(tensorRow), ...op.movesBefore.map(moveRow), tensorRow(op), ...op.movesAfter.map(moveRow));
+    rows.push(...weights.map(tensorRow), ...op.movesBefore.map(moveRow));
+    rows.push(...op.inner.map(tensorRow), tensorRow(op), ...op.movesAfter.map(moveRow));
   }
   return rows;
 }

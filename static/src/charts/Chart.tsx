@@ -21,7 +21,12 @@ function source<Key>(name: string, load: (key: Key, abort: AbortSignal) => Promi
 
 const planSource = (kind: string) => source<PlanRequest>(kind, (request, abort) => api.planChart(request, kind, abort));
 
-const PLAN_SOURCES = { memory: planSource("memory"), traffic: planSource("traffic"), roofline: planSource("roofline") };
+const PLAN_SOURCES = {
+  timeline: planSource("timeline"),
+  memory: planSource("memory"),
+  traffic: planSource("traffic"),
+  roofline: planSource("roofline"),
+};
 
 /** Its key is a job's id, and then after a space whatever tells one version of its figure from the next. */
 const jobSource = (kind: string, path = kind) =>

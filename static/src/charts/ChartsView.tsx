@@ -3,10 +3,11 @@ import { PlanChart } from "./Chart";
 export function ChartsView() {
   return (
     <div class="charts-view">
+      <PlanChart kind="timeline" />
       <PlanChart kind="memory" />
       <PlanChart kind="traffic" />
       <PlanChart kind="roofline" />
-      <p class="hint">All three are predictions. Click to select, drag to zoom, double-click to reset.</p>
+      <p class="hint">These are predictions. Click to select, drag to zoom, double-click to reset.</p>
     </div>
   );
 }

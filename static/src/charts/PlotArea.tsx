@@ -31,9 +31,10 @@ export function PlotArea({ figure, range }: { figure: Figure; range?: [number, n
     const isAnyLit = lit.some((points) => points.length > 0);
     const data = figure.data.map((trace, index) => ({ ...trace, selectedpoints: isAnyLit ? lit[index] : null }));
     const curve = figure.data.findIndex(({ x0 }) => x0 !== undefined);
+    const scaled = figure.layout.meta.scaled ?? "yaxis";
     const layout = {
       // Plotly writes into the layout that it is given.
-      ...structuredClone({ ...figure.layout, yaxis: { ...figure.layout.yaxis, ...(range && { range }) } }),
+      ...structuredClone({ ...figure.layout, [scaled]: { ...figure.layout[scaled], ...(range && { range }) } }),
       width,
       uirevision,
       font: FONT,

@@ -2,7 +2,7 @@
 
 import { loadedIndex, loadFound } from "../finder/state";
 import { selectedKernel, selectionOfKernel } from "../kernels/state";
-import { plan, select, selectedNames, selection } from "../state/store";
+import { plan, select, selectedNames, selectedTensor, selection } from "../state/store";
 import type { Selection } from "../state/view";
 import type { Point } from "./plotly";
 
@@ -26,6 +26,7 @@ export function isPicked(point: Point): boolean {
   if ("point" in point) return point.point === loadedIndex.value;
   if ("kernel" in point) return point.kernel === selectedKernel.value?.name;
   const [picked, names] = [selection.value, selectedNames.value];
-  if (picked?.op === undefined) return names.has(point.tensor) || !!point.tensors?.some((name) => names.has(name));
+  const isLit = (name: string) => names.has(name) || name === selectedTensor.value?.inside;
+  if (picked?.op === undefined) return isLit(point.tensor) || !!point.tensors?.some(isLit);
   return point.kind !== undefined && point.tensor === picked.tensor && (point.op ?? picked.op) === picked.op;
 }

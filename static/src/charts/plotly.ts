@@ -23,9 +23,10 @@ export interface Meta {
   title: string;
   summary: string;
   rows: (Pick & { label: string; value: string })[];
-  /** Ranges of the y axis that the user can choose between, and the one that the figure has. */
+  /** Ranges of the y axis, or of `scaled`, that the user can choose between, and the one that the figure has. */
   ranges?: Record<string, [number, number]>;
   scale?: string;
+  scaled?: "xaxis";
 }
 
 export interface Figure {

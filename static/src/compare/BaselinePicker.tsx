@@ -3,6 +3,7 @@ import { Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { count, formatSizes } from "../format";
+import { formatDegrees } from "../plan/degrees";
 import { useLoading } from "../state/loading";
 import { type Baseline, baseline, chosen, exchange, previous, variants } from "./baseline";
 
@@ -68,14 +69,15 @@ function settingsOf({ dims, shard, devices, strategies, hardware, dtype }: PlanR
   ];
 }
 
-/** A request's mesh, and the settings that the other lacks. */
+/** A request's degrees or mesh, and the settings that the other lacks. */
 function Settings({ request, other }: { request: PlanRequest; other: PlanRequest }) {
   const shared = new Set(settingsOf(other));
   const own = settingsOf(request).filter((setting) => !shared.has(setting) && setting !== "{}");
   return (
     <ul class="settings">
       <li class="muted">
-        {formatSizes(request.mesh ?? []) || "The program's mesh"} · {count(request.shard?.length ?? 0, "rule")}
+        {formatDegrees(request.parallel ?? {}) || formatSizes(request.mesh ?? []) || "The program's mesh"} ·{" "}
+        {count(request.shard?.length ?? 0, "rule")}
       </li>
       {own.slice(0, MAX_SHOWN_RULES).map((setting, index) => (
         <li key={index} title={setting}>

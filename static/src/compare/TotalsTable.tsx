@@ -1,32 +1,37 @@
+import type { Amount } from "../api/documents";
 import type { Comparison } from "../api/reports";
-import { formatBytes, formatChange, formatFlops, formatSeconds } from "../format";
+import { formatAmount, formatBytes, formatChange, formatFlops, formatSeconds, formatShare } from "../format";
 import type { Plan } from "../plan/plan";
 
-/** The totals of both plans. Less is better in every row. */
+const MORE_IS_BETTER: Amount[] = ["mfu", "tokens_per_second"];
+
+/** The totals of both plans. */
 export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { plan: Plan; comparison: Comparison }) {
   const [more = 0, fewer = 0] = [gained, lost].map((moves) => moves.filter(({ kind }) => kind !== "transfer").length);
-  const figure = (label: string, field: keyof typeof totals.before, format: (amount: number) => string) => ({
+  const row = (label: string, before: number, after: number, format: (amount: number) => string, sign = 1) => ({
     label,
-    before: totals.before[field],
-    after: totals.after[field],
+    before,
+    after,
     format,
+    tone: before === after ? "muted" : sign * (after - before) < 0 ? "good" : "worse",
   });
+  const figure = (label: string, field: Amount, format: (amount: number) => string) =>
+    row(label, totals.before[field] ?? 0, totals.after[field] ?? 0, format, MORE_IS_BETTER.includes(field) ? -1 : 1);
+  const ifAny = (each: ReturnType<typeof row>) => (each.before + each.after > 0 ? [each] : []);
   const bound = plan.unpriced.length ? ", at least" : "";
   const figures = [
-    {
-      label: "Collectives",
-      before: plan.collectives.length - more + fewer,
-      after: plan.collectives.length,
-      format: String,
-    },
+    row("Collectives", plan.collectives.length - more + fewer, plan.collectives.length, String),
     figure("Sent", "sent_bytes", formatBytes),
     figure("Weights", "weight_bytes", formatBytes),
+    row("Activations at the peak", totals.before.memory.activations, totals.after.memory.activations, formatBytes),
     figure("Peak memory", "peak_bytes", formatBytes),
     figure(`Arithmetic${bound}`, "flops", formatFlops),
-    ...(totals.before.repeated_flops + totals.after.repeated_flops > 0
-      ? [figure("Repeated arithmetic", "repeated_flops", formatFlops)]
-      : []),
+    ...ifAny(figure("Repeated arithmetic", "repeated_flops", formatFlops)),
     figure(`Predicted time${bound}`, "seconds", formatSeconds),
+    ...ifAny(figure("Exposed communication", "exposed_seconds", formatSeconds)),
+    ...ifAny(figure("Pipeline bubble", "bubble", formatShare)),
+    figure("MFU", "mfu", formatShare),
+    ...ifAny(figure("Tokens a second, in all", "tokens_per_second", formatAmount)),
   ];
   return (
     <table class="data-table compared-totals" aria-label="Totals">
@@ -42,7 +47,7 @@ export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { pl
         </tr>
       </thead>
       <tbody>
-        {figures.map(({ label, before, after, format }) => (
+        {figures.map(({ label, before, after, format, tone }) => (
           <tr key={label}>
             <th scope="row">{label}</th>
             <td class="name-cell extra">
@@ -53,11 +58,19 @@ export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { pl
             <td class="number">
               <strong>{format(after)}</strong>
             </td>
-            <td class={`number ${after < before ? "good" : after > before ? "worse" : "muted"}`}>
-              {formatChange(before, after, format)}
-            </td>
+            <td class={`number ${tone}`}>{formatChange(before, after, format)}</td>
           </tr>
         ))}
+        <tr>
+          <th scope="row">Fits in memory</th>
+          <td class="name-cell extra" />
+          {[totals.before, totals.after].map(({ fits }, side) => (
+            <td key={side} class={fits ? "number" : "number bad"}>
+              {fits ? "yes" : "no"}
+            </td>
+          ))}
+          <td />
+        </tr>
       </tbody>
     </table>
   );

@@ -4,6 +4,7 @@ import { batch, computed, effect } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { subjectOf } from "../api/wire";
+import { withoutDegrees } from "../plan/degrees";
 import { resource } from "../state/resource";
 import { detail, editRequest, plan, plannedRequest, previousRequest, request, tab } from "../state/store";
 import { fieldsOf, isText } from "../state/view";
@@ -50,7 +51,11 @@ export const variants = computed((): Baseline[] => {
   const presets = plan.value?.model?.presets ?? [];
   return [
     { title: "Without rules", request: { ...planned, shard: [], devices: [] }, follows: true },
-    ...presets.map(({ title, mesh, shard }) => ({ title, request: { ...planned, mesh, shard }, follows: true })),
+    ...presets.map(({ title, mesh, shard }) => ({
+      title,
+      request: { ...planned, ...withoutDegrees(planned), mesh, shard },
+      follows: true,
+    })),
   ];
 });
 

@@ -13,7 +13,7 @@ export const attached = resource(
   api.attached,
 );
 
-export const isOp = (tensor: Tensor) => tensor.role === "activation";
+export const isOp = (tensor: Tensor) => tensor.role === "activation" && !tensor.host;
 
 /** A target's short name: `cuda:0` is `cuda`. */
 export const laneOf = (target: string) => target.replace(/:0$/, "");

@@ -1,10 +1,11 @@
-import type { Totals } from "../api/documents";
 import type { FoundPlan, Job, SearchReport } from "../api/reports";
 import { atLeast, count, formatBytes, formatCapacity, formatChange, formatSeconds, formatSizes } from "../format";
 import { Figures } from "../parts/Figures";
 import { Dotted, Sentence } from "../parts/Sentence";
-import { planning } from "../state/store";
+import { planning, request } from "../state/store";
 import { isAnyMesh, keptRules, loadedIndex, loadFound } from "./state";
+
+type Field = "seconds" | "peak_bytes" | "sent_bytes";
 
 interface Props {
   report: SearchReport;
@@ -17,7 +18,7 @@ export function BestPlan({ report, index, state }: Props) {
   const best = report.points[index];
   if (!best) return null;
   const isLoaded = loadedIndex.value === index;
-  const figure = (label: string, field: keyof Totals & keyof FoundPlan, format: (amount: number) => string) =>
+  const figure = (label: string, field: Field, format: (amount: number) => string) =>
     [
       label,
       <>
@@ -63,7 +64,7 @@ export function BestPlan({ report, index, state }: Props) {
 
 interface ChangeProps {
   found: FoundPlan;
-  field: keyof Totals & keyof FoundPlan;
+  field: Field;
   format: (amount: number) => string;
 }
 
@@ -83,7 +84,10 @@ export function Change({ found, field, format }: ChangeProps) {
 /** Where there are meshes to compare, the rules start folded, so that the plot is in sight. */
 function FoundRules({ found: { shard }, isOpen }: { found: FoundPlan; isOpen: boolean }) {
   const own = keptRules.value.map((rule) => JSON.stringify(rule));
-  if (shard.length === 0) return <p>It needs no rules.</p>;
+  if (shard.length === 0)
+    return (
+      <p>{request.value?.parallel && !isAnyMesh.value ? "No rule improves on the degrees." : "It needs no rules."}</p>
+    );
   return (
     <details class="found-rules" open={isOpen}>
       <summary>{count(shard.length, "rule")}</summary>

@@ -1,8 +1,10 @@
 import { count, formatCapacity, formatSizes, HARDWARE_NAMES, parseBytes } from "../format";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Segmented } from "../parts/Segmented";
+import { formatDegrees } from "../plan/degrees";
 import type { Plan } from "../plan/plan";
 import { meshAxes } from "../state/editing";
+import { request } from "../state/store";
 import * as finder from "./state";
 
 const SCOPES = [
@@ -48,7 +50,7 @@ export function Question({ plan: { hardware } }: { plan: Plan }) {
           )}
         </div>
         <div class="actions limits">
-          <MemoryField capacity={hardware.memory_bytes} />
+          <MemoryField capacity={hardware.memory_bytes - hardware.reserve_bytes} />
           <CountField before="Stop after" after="s" value={finder.timeLimit.value} target={finder.timeLimit} />
           <span class="spacer" />
           {/* Not `disabled`, which would drop the keyboard's focus. */}
@@ -64,10 +66,12 @@ export function Question({ plan: { hardware } }: { plan: Plan }) {
 }
 
 function ThisMesh() {
+  const parallel = request.value?.parallel;
   const own = finder.ownRules.value.length;
   return (
     <>
-      <code>{formatSizes(meshAxes.value)}</code>
+      <code>{parallel ? formatDegrees(parallel) : formatSizes(meshAxes.value)}</code>
+      {parallel && <span class="muted">after the degrees' rules</span>}
       {own > 0 && (
         <label class="field keep-rules">
           <input

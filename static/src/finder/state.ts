@@ -1,11 +1,12 @@
 /** The search for a plan: what is asked, what was found, and loading it. */
 
 import { batch, computed } from "@preact/signals";
-import type { Pairs } from "../api/documents";
-import type { SearchReport } from "../api/reports";
+import type { Pairs, Parallel } from "../api/documents";
+import type { FoundPlan, SearchReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
 import { parseBytes } from "../format";
-import { deviceCount, isApplied, meshAxes, rules } from "../state/editing";
+import { withoutDegrees } from "../plan/degrees";
+import { deviceCount, isApplied, type Layout, meshAxes, rules } from "../state/editing";
 import { answering, isActive, jobsOfKind, startJob } from "../state/jobs";
 import { detail, editRequest, pane, request, tab } from "../state/store";
 import { isText } from "../state/view";
@@ -25,28 +26,50 @@ export const chosenDevices = detail<number | null>("find.devices", null, isCount
 /** One device leaves nothing to choose, so the search then starts on any mesh. */
 export const isAnyMesh = computed(() => chosenAnyMesh.value ?? deviceCount(meshAxes.value) === 1);
 export const devices = computed(() => {
-  const present = deviceCount(meshAxes.value);
+  const present = deviceCount(meshAxes.value) * (request.value?.parallel?.pp ?? 1);
   return chosenDevices.value ?? (present > 1 ? present : USUAL_DEVICES);
 });
 
-const searches = jobsOfKind<SearchReport, { keptRules: Pairs<string> }>("search");
+/** What a search started from. */
+interface Start {
+  keptRules: Pairs<string>;
+  parallel?: Parallel;
+}
+
+const searches = jobsOfKind<SearchReport, Start>("search");
+
+/** Under degrees, a search finds only the rules that come after theirs. */
+const layoutOf = ({ mesh, shard }: FoundPlan, parallel: Parallel | undefined): Layout =>
+  parallel ? { parallel, shard } : { mesh, shard };
 
 /** For rules that a search wrote, the user's own behind them. Keeping all would leave the next search nothing to decide. */
 export const ownRules = computed(
-  () => searches.value.findLast(({ job }) => job.result?.points.some(isApplied))?.context.keptRules ?? rules.value,
+  () =>
+    searches.value.findLast(({ job, context }) =>
+      job.result?.points.some((found) => isApplied(layoutOf(found, context.parallel))),
+    )?.context.keptRules ?? rules.value,
 );
 export const keptRules = computed(() => (keepsRules.value && !isAnyMesh.value ? ownRules.value : []));
 
 /** Undefined for the hardware's memory, and null while the text is no size. */
 const limit = computed(() => (memoryLimit.value.trim() ? parseBytes(memoryLimit.value) : undefined));
 
+/** The request to search. Choosing the mesh sets the degrees aside, as it does the rules. */
+const asked = computed(
+  () =>
+    request.value && {
+      ...request.value,
+      ...(isAnyMesh.value && withoutDegrees(request.value)),
+      shard: keptRules.value,
+    },
+);
+
 /** The whole question, but for the time allowed. Loading one of its answers leaves it as it is. */
 const subject = computed(() =>
-  subjectOf(
-    request.value && { ...request.value, mesh: isAnyMesh.value ? [] : meshAxes.value, shard: keptRules.value },
-    ["strategies", "engine"],
-    { devices: isAnyMesh.value && devices.value, limit: limit.value },
-  ),
+  subjectOf(asked.value && { ...asked.value, mesh: isAnyMesh.value ? [] : meshAxes.value }, ["strategies", "engine"], {
+    devices: isAnyMesh.value && devices.value,
+    limit: limit.value,
+  }),
 );
 
 /** The search for the question as it stands. */
@@ -55,9 +78,11 @@ export const activeJob = computed(() => (search.value && isActive(search.value) 
 /** Whether there are results for this program, but only to another question. */
 export const isStale = computed(() => !search.value && searches.value.some(({ job }) => job.result));
 
-const points = computed(() => search.value?.result?.points ?? []);
+const layouts = computed(
+  () => search.value?.result?.points.map((found) => layoutOf(found, asked.value?.parallel)) ?? [],
+);
 /** Which of the plans found is the one on screen, or -1. */
-export const loadedIndex = computed(() => points.value.findIndex(isApplied));
+export const loadedIndex = computed(() => layouts.value.findIndex(isApplied));
 
 export function showFinder(): void {
   batch(() => {
@@ -67,25 +92,25 @@ export function showFinder(): void {
 }
 
 export function startSearch(): void {
-  const present = request.value;
+  const present = asked.value;
   if (!present || activeJob.value || limit.value === null) return;
   // A plan that is loaded has more than one device, which must not turn the question to "This mesh".
   if (isAnyMesh.value) chosenAnyMesh.value = true;
   startJob({
     kind: "search",
-    request: { ...present, shard: keptRules.value },
+    request: present,
     fields: {
       memory_limit: limit.value,
       devices: isAnyMesh.value ? devices.value : undefined,
       time_limit: timeLimit.value,
     },
     subject: subject.value,
-    context: { keptRules: keptRules.value },
+    context: { keptRules: keptRules.value, parallel: present.parallel },
   });
 }
 
 /** Put a plan that was found on screen, as one edit. */
 export function loadFound(index: number): void {
-  const found = points.value[index];
-  if (found && !isApplied(found)) editRequest({ mesh: found.mesh, shard: found.shard });
+  const found = layouts.value[index];
+  if (found && !isApplied(found)) editRequest({ parallel: undefined, dims: asked.value?.dims, ...found });
 }

@@ -1,11 +1,11 @@
-import { countMoves } from "../format";
+import { countMoves, NEVER_STORED } from "../format";
 import { AxisChips } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
 import type { Plan } from "../plan/plan";
 import { found } from "../search/found";
 import { hoveredNames, selectedNames } from "../state/store";
-import { type Box, type GroupBox, isHeavy, type MoveBox, type OpBox, type Row } from "./boxes";
+import { type Box, captionedRow, type GroupBox, isHeavy, type MoveBox, type OpBox, type Row } from "./boxes";
 import { contentOf } from "./focus";
 import type { Rect } from "./geometry";
 
@@ -129,7 +129,12 @@ function Rows({ plan, box, hasDetail }: Props<OpBox | GroupBox>) {
     box.kind === "op" && kind === "result" ? undefined : tensorLight(tensor.name);
   return (
     <>
-      {(hasDetail ? box.rows : []).map((row) => (
+      {(hasDetail ? box.rows : []).flatMap((row, index) => [
+        index === captionedRow(box.rows) && (
+          <div key="" class="row caption">
+            inside, {NEVER_STORED}
+          </div>
+        ),
         <div key={row.tensor.name} class="row" data-kind={row.kind} data-light={light(row)}>
           <button
             type="button"
@@ -140,8 +145,8 @@ function Rows({ plan, box, hasDetail }: Props<OpBox | GroupBox>) {
             <Name text={row.label} />
           </button>
           <AxisChips plan={plan} tensor={row.tensor} />
-        </div>
-      ))}
+        </div>,
+      ])}
     </>
   );
 }

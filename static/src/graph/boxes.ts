@@ -5,7 +5,7 @@ import { count, countMoves, formatBytes, moveTitle, opNote, relativeName } from 
 import { CHARACTER_WIDTH, chipsWidth } from "../pictures/measures";
 import { layerOf } from "../plan/layers";
 import { asProduced, meshOf, type Plan } from "../plan/plan";
-import { isInlined, isSplit, movesOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
+import { isInlined, isSplit, movesOf, opOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
 
 // These match graph.css.
 export const HEADER_HEIGHT = 25;
@@ -24,7 +24,7 @@ const MAX_WIRED_DISTANCE = 100;
 
 /** A tensor shown inside a box. A stub stands for a wire that is not drawn. */
 export interface Row {
-  kind: "weight" | "stub" | "result";
+  kind: "weight" | "stub" | "inner" | "result";
   label: string;
   tensor: Tensor;
 }
@@ -66,13 +66,17 @@ export interface GroupBox extends Sized {
 
 export type Box = OpBox | MoveBox | GroupBox;
 
+/** The row over which a line says that the inner tensors are never stored, or -1. */
+export const captionedRow = (rows: Row[]) => rows.findIndex(({ kind }) => kind === "inner");
+
 export const childrenOf = (box: Box) => (box.kind === "group" ? box.children : undefined);
 
 /** How many layers, or failing that ops, read a tensor whose wires would cross the whole picture. Else null. */
 export function broadcastOf(tensor: Tensor): string | null {
   const layers = new Set(tensor.consumers.map(layerOf).filter((layer) => layer && layer !== layerOf(tensor)));
   if (layers.size > 1) return count(layers.size, "layer");
-  return tensor.consumers.length > MAX_WIRED_CONSUMERS ? count(tensor.consumers.length, "op") : null;
+  const readers = new Set(tensor.consumers.map(opOf)).size;
+  return readers > MAX_WIRED_CONSUMERS ? count(readers, "op") : null;
 }
 
 /** In a long flat scope, a wire to an op far below would pass hundreds of boxes, and make layout take minutes. */
@@ -102,7 +106,10 @@ function measure(title: string, note: string, targets: string, rows: Row[], extr
     textWidth(note, Infinity) * 0.92 +
     (targets ? textWidth(targets, Infinity) + 18 : 0) +
     extraWidth;
-  const widths = rows.map(({ label, tensor }) => textWidth(label, MAX_LABEL_LENGTH) + chipsWidth(tensor));
+  const widths = rows.map(
+    ({ label, tensor }) =>
+      textWidth(label, label.endsWith(tensor.placement) ? Infinity : MAX_LABEL_LENGTH) + chipsWidth(tensor),
+  );
   return {
     width: Math.ceil(Math.max(MIN_WIDTH, 34 + Math.max(header, ...widths))),
     height: HEADER_HEIGHT + (rows.length + extraRows) * ROW_HEIGHT + BOX_PADDING,
@@ -117,13 +124,15 @@ const stubRow = (tensor: Tensor, scope: string[]): Row => ({
 
 /** `stubs` are the tensors drawn without wires, each with a description of its readers. */
 export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tensor, string>): OpBox {
-  const operands = [...new Set(tensor.sources)].flatMap((source): Row[] => {
+  const operands = [...new Set(tensor.reads)].flatMap((source): Row[] => {
     const label = relativeName(source.name, tensor.scope);
     if (isStub(source, tensor, stubs)) return [stubRow(source, tensor.scope)];
     const isScalarConstant = source.role === "constant" && source.shape.every((size) => size === 1);
     return isInlined(source) && !isScalarConstant ? [{ kind: "weight", label, tensor: source }] : [];
   });
   const rows = operands.slice(0, MAX_OPERAND_ROWS);
+  const unlisted = operands.length - rows.length;
+  for (const it of tensor.inner) rows.push({ kind: "inner", label: relativeName(it.name, tensor.scope), tensor: it });
   const produced = asProduced(plan, tensor);
   const label = rows.length ? `result ${produced.placement}` : produced.placement;
   const partial = `partial ${tensor.movesAfter[0]?.partial ?? "result"}`;
@@ -135,9 +144,9 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
   const readers = stubs.get(tensor) ?? (farReaders && count(farReaders, "op"));
   const notes = [
     opNote(tensor),
-    operands.length > rows.length && `${count(operands.length - rows.length, "more operand")}`,
+    unlisted > 0 && count(unlisted, "more operand"),
     plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
-    tensor.isOutput && "output",
+    tensor.isOutput ? "output" : tensor.consumers.length === 0 && "unused",
     readers && `↳ ${readers}`,
   ];
   const note = notes.filter(Boolean).join(" · ");
@@ -150,7 +159,7 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
     note,
     targets,
     rows,
-    ...measure(title, note, targets, rows),
+    ...measure(title, note, targets, rows, 0, tensor.inner.length ? 1 : 0),
   };
 }
 
@@ -186,10 +195,10 @@ export function groupBox(
 
   const inside = new Set(scope.tensors);
   const weights = weightsOf(scope.tensors);
-  const results = scope.tensors.filter((op) => op.isOutput || op.consumers.some((reader) => !inside.has(reader)));
+  const results = scope.tensors.filter((op) => op.isOutput || op.consumers.some((reader) => !inside.has(opOf(reader))));
   const showsWeights = weights.length <= MAX_GROUP_ROWS;
   const unwired = new Set(
-    scope.tensors.flatMap((op) => op.sources.filter((it) => isStub(it, op, stubs) && !inside.has(it))),
+    scope.tensors.flatMap((op) => op.reads.filter((it) => isStub(it, op, stubs) && !inside.has(it))),
   );
   const rows = [
     ...[...unwired].slice(0, MAX_GROUP_ROWS).map((tensor) => stubRow(tensor, scope.path)),

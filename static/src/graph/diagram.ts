@@ -109,8 +109,8 @@ function connect(plan: Plan, homes: Diagram["homes"], twins: Map<Tensor, Tensor>
   for (const op of plan.root.tensors) {
     const target = shown(op);
     if (target === op) chain(op, [op, ...op.movesAfter]);
-    for (const [index, source] of op.sources.entries()) {
-      const operand = target.sources[index] ?? source;
+    for (const [index, source] of op.reads.entries()) {
+      const operand = target.reads[index] ?? source;
       const moves = target.movesBefore.filter((move) => move.tensor === operand.name);
       const origin = shown(source);
       if (isInlined(source) || isStub(source, op, stubs) || crossesStack(source, op))

@@ -1,6 +1,6 @@
 /** Which boxes and edges stay lit around the selection, while the rest dims. */
 
-import { isInlined, type Tensor } from "../plan/tensor";
+import { isInlined, opOf, type Tensor } from "../plan/tensor";
 import { found } from "../search/found";
 import { selectedGroup, selectedKernel, selectedMoves, selectedNames, selectedTensor } from "../state/store";
 import type { Box } from "./boxes";
@@ -20,7 +20,7 @@ export function contentOf(box: Box): Tensor[] {
   if (box.kind === "move") return [];
   const layers = box.kind === "group" ? (box.scope.stack ?? [box.scope]) : [];
   const ops = box.kind === "op" ? [box.tensor] : layers.flatMap(({ tensors }) => tensors);
-  return [...new Set(ops.flatMap((op) => [op, ...op.sources.filter(isInlined)]))];
+  return [...new Set(ops.flatMap((op) => [op, ...op.inner, ...op.reads.filter(isInlined)]))];
 }
 
 function focusOnSet(isMember: (name: string) => boolean): Focus {
@@ -45,8 +45,8 @@ function focusOnSelection(scene: Scene): Focus {
   if (!tensor) return { isDim: () => false, isLit: () => true };
 
   const [move] = selectedMoves.value;
-  const readers = tensor.consumers.flatMap((op) => scene.homes.get(op) ?? []);
-  const own = (move && scene.homes.get(move)) ?? scene.homes.get(tensor);
+  const readers = tensor.consumers.flatMap((op) => scene.homes.get(opOf(op)) ?? []);
+  const own = (move && scene.homes.get(move)) ?? scene.homes.get(opOf(tensor));
   const anchor = (own ?? readers[0])?.id;
 
   const names = selectedNames.value;
@@ -57,7 +57,7 @@ function focusOnSelection(scene: Scene): Focus {
     const isMember = ({ groups }: Tensor) => groups.includes(group);
     const holdsMember = (box: Box) => {
       if (box.kind === "group") return box.scope.tensors.some(isMember) || box.rows.some((row) => isMember(row.tensor));
-      return box.kind === "move" || [box.tensor, ...box.tensor.sources].some(isMember);
+      return box.kind === "move" || [box.tensor, ...box.tensor.inner, ...box.tensor.reads].some(isMember);
     };
     return { anchor, isDim: (box) => !childrenOf(box) && !holdsMember(box), isLit: (edge) => isMember(edge.tensor) };
   }

@@ -1,12 +1,12 @@
 /** The whole graph as plain SVG. */
 
-import { countMoves } from "../format";
+import { countMoves, NEVER_STORED } from "../format";
 import { SANS } from "../pictures/colours";
 import type { Picture } from "../pictures/file";
 import { chipsWidth, fitted } from "../pictures/measures";
 import { ChipShapes, MoveShape, RowMark } from "../pictures/shapes";
 import type { Plan } from "../plan/plan";
-import { childrenOf, type GroupBox, HEADER_HEIGHT, isHeavy, type OpBox, ROW_HEIGHT } from "./boxes";
+import { captionedRow, childrenOf, type GroupBox, HEADER_HEIGHT, isHeavy, type OpBox, ROW_HEIGHT } from "./boxes";
 import type { Rect } from "./geometry";
 import type { Scene } from "./placing";
 import { Wires } from "./Wires";
@@ -90,7 +90,9 @@ function Heading({ box, rect: { x, y, width }, backing }: Props & { backing?: st
 
 function Card({ plan, box, rect, marked }: Props & { plan: Plan; marked?: string }) {
   const { x, y, width } = rect;
-  const middleOf = (row: number) => y + HEADER_HEIGHT + 2 + (row + 0.5) * ROW_HEIGHT;
+  const captioned = captionedRow(box.rows);
+  const middleOf = (row: number) =>
+    y + HEADER_HEIGHT + 2 + (row + (captioned >= 0 && row >= captioned ? 1.5 : 0.5)) * ROW_HEIGHT;
   const badge = { x: x + INSET, y: middleOf(box.rows.length) - 8, width: width - 2 * INSET, height: 17 };
   const band = isHeavy(box) ? "var(--heavy)" : box.kind === "group" && "var(--accent-wash)";
   return (
@@ -99,6 +101,17 @@ function Card({ plan, box, rect, marked }: Props & { plan: Plan; marked?: string
       <Frame box={box} rect={rect} fill="var(--raised)" />
       {band && <path d={`M${x + 0.5},${y + 23}v-15q0,-7.5 7.5,-7.5h${width - 16}q7.5,0 7.5,7.5v15z`} fill={band} />}
       <Heading box={box} rect={rect} />
+      {captioned >= 0 && (
+        <text
+          x={x + INSET}
+          y={middleOf(captioned) - ROW_HEIGHT + 6}
+          font-family={SANS}
+          font-style="italic"
+          fill="var(--muted)"
+        >
+          inside, {NEVER_STORED}
+        </text>
+      )}
       {box.rows.map(({ kind, label, tensor }, row) => (
         <g key={tensor.name}>
           {kind !== "stub" && tensor.name === marked && (

@@ -2,8 +2,17 @@ import { Segmented } from "../parts/Segmented";
 import { useEveryLayer } from "../parts/useEveryLayer";
 import { globMatches, twinsOf } from "../plan/patterns";
 import type { Plan } from "../plan/plan";
-import type { Tensor } from "../plan/tensor";
-import { axesOf, boundEntries, plannedEntries, removeRule, ruleIndexOf, rules, rulesWith } from "../state/editing";
+import { type Tensor, withoutStripes } from "../plan/tensor";
+import {
+  axesOf,
+  boundEntries,
+  degreeRuleOf,
+  plannedEntries,
+  removeRule,
+  ruleIndexOf,
+  rules,
+  rulesWith,
+} from "../state/editing";
 import { editRequest } from "../state/store";
 
 /** The tensor's placement on each mesh axis. Choosing another writes a rule. */
@@ -13,20 +22,22 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
   const [bound, planned] = [boundEntries(plan, tensor), plannedEntries(plan, tensor)];
   const bind = (entry: string, meshAxis?: number) =>
     editRequest({ shard: rulesWith(plan, tensor, { entry, meshAxis, inEveryLayer }) });
-  const options = [
+  const optionsFor = (entry?: string) => [
     { value: "R", label: "R", title: "Keep a full copy" },
     ...tensor.shape.map((size, axis) => ({
       value: `S[${axis}]`,
-      label: `S[${axis}]`,
+      label: withoutStripes(entry) === `S[${axis}]` ? entry : `S[${axis}]`,
       title: `Split axis ${axis}, of size ${size}`,
     })),
   ];
   const ruleIndex = ruleIndexOf(tensor);
   const isBound = bound.some((entry) => entry !== "?");
+  const origin =
+    ruleIndex < 0 && degreeRuleOf(tensor) ? "from the degrees" : tensor.annotated ? "annotated" : "inferred";
   return (
     <section>
       <h3>
-        Placement <span class="aside">{tensor.annotated ? "annotated" : "inferred"}</span>
+        Placement <span class="aside">{origin}</span>
       </h3>
       {axesOf(plan, tensor).map(([name, size], meshAxis) => (
         <div key={name} class="placement-row">
@@ -36,8 +47,8 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
           <Segmented
             label={`Placement on ${name}`}
             isCode
-            options={options}
-            value={bound[meshAxis] === "?" ? planned[meshAxis] : bound[meshAxis]}
+            options={optionsFor(bound[meshAxis])}
+            value={bound[meshAxis] === "?" ? planned[meshAxis] : withoutStripes(bound[meshAxis])}
             onChoose={(option) => bind(option, meshAxis)}
           />
         </div>
@@ -52,7 +63,12 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
           )}
           {ruleIndex >= 0 && <Removal plan={plan} index={ruleIndex} />}
           {ruleIndex < 0 && isBound && (
-            <button type="button" class="text-button" title="Override its annotation" onClick={() => bind("?")}>
+            <button
+              type="button"
+              class="text-button"
+              title="Add a rule that leaves it to propagation"
+              onClick={() => bind("?")}
+            >
               Free it
             </button>
           )}

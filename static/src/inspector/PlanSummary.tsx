@@ -1,5 +1,7 @@
-import { count } from "../format";
+import { count, withCommas } from "../format";
+import { MemoryStack } from "../parts/MemoryStack";
 import { Sentence } from "../parts/Sentence";
+import { Trust } from "../parts/Trust";
 import type { Plan } from "../plan/plan";
 import { isSplit } from "../plan/tensor";
 import { addRules } from "../state/editing";
@@ -15,10 +17,13 @@ export function PlanSummary({ plan }: { plan: Plan }) {
     <>
       <section>
         <p>
-          <strong>{count(tensors.length, "tensor")}</strong>, {split || "none"} of them split, on{" "}
+          <strong>{count(tensors.length, "tensor")}</strong>, {split ? withCommas(split) : "none"} of them split, on{" "}
           {count(devices, "device")}.
         </p>
-        <p class="hint">Select a tensor, an axis or a collective to see why it is so, and to change it.</p>
+        <p class="hint">
+          Select a tensor, an axis or a collective to see why it is so, and to change it. Select a total to see where it
+          comes from.
+        </p>
       </section>
       {plan.suggestions.length > 0 && (
         <section>
@@ -41,10 +46,20 @@ export function PlanSummary({ plan }: { plan: Plan }) {
         </section>
       )}
       <section>
+        <h3>
+          Memory at the peak <span class="aside">{plan.totals.fits ? "it fits" : "it does not fit"}</span>
+        </h3>
+        <MemoryStack plan={plan} />
+      </section>
+      <section>
         <h3>{plan.transfers.length ? "Collectives and transfers" : "Collectives"}</h3>
         {plan.moves.length ? <MoveList moves={plan.moves} /> : <p class="muted">None: no device waits for another.</p>}
       </section>
       <Diagnostics diagnostics={plan.diagnostics} />
+      <section>
+        <h3>How far to trust the times</h3>
+        <Trust trust={plan.trust} />
+      </section>
       <Legend />
     </>
   );

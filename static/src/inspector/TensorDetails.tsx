@@ -1,4 +1,5 @@
 import { Fragment } from "preact";
+import { isOp } from "../devices/places";
 import { formatBytes, formatShape, moveTitle } from "../format";
 import { picksMove } from "../parts/picking";
 import { Dotted, Sentence, TensorLink } from "../parts/Sentence";
@@ -33,18 +34,28 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
         </p>
         <p class="muted">{facts.filter(Boolean).join(" · ")}</p>
       </section>
-      {tensor.role === "activation" && isAboutTargets && <TargetControl tensor={tensor} />}
+      {tensor.host && (
+        <p class="callout">
+          <strong>Never stored.</strong> It exists only within the kernel of <TensorLink name={tensor.host.name} />, so
+          it takes no memory. A rule on it splits that op.
+        </p>
+      )}
+      {isOp(tensor) && isAboutTargets && <TargetControl tensor={tensor} />}
       {tensor.role !== "constant" && <PlacementControl plan={plan} tensor={tensor} />}
       <section>
-        <h3>What each device holds</h3>
+        <h3>What each device {tensor.host ? "computes" : "holds"}</h3>
         {tab.value !== "sharding" && <Shards plan={plan} tensor={tensor} />}
         <dl class="facts">
           <dt>{tensor.uneven ? "Largest shape" : "Local shape"}</dt>
           <dd>{formatShape(tensor.local_shape)}</dd>
-          <dt>{tensor.uneven ? "Fullest device" : "Per device"}</dt>
-          <dd>
-            {formatBytes(tensor.local_bytes)} of {formatBytes(tensor.bytes)}
-          </dd>
+          {!tensor.host && (
+            <>
+              <dt>{tensor.uneven ? "Fullest device" : "Per device"}</dt>
+              <dd>
+                {formatBytes(tensor.local_bytes)} of {formatBytes(tensor.bytes)}
+              </dd>
+            </>
+          )}
           {loads.map(({ device, calls }) => (
             <Fragment key={device}>
               <dt>Loaded on {device}</dt>
@@ -56,7 +67,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
         </dl>
       </section>
       {tensor.shape.length > 0 && <AxisReasons plan={plan} tensor={tensor} axes={explained?.axes ?? []} />}
-      {tensor.role === "activation" && !isAboutTargets && <TargetControl tensor={tensor} />}
+      {isOp(tensor) && !isAboutTargets && <TargetControl tensor={tensor} />}
       {moves.length > 0 && (
         <section>
           <h3>What it costs</h3>
@@ -73,6 +84,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
         </section>
       )}
       <Diagnostics diagnostics={plan.diagnostics.filter((diagnostic) => diagnostic.tensor === tensor.name)} />
+      <Neighbours heading="Inside it, never stored" tensors={tensor.inner} />
       <Neighbours heading="Made from" tensors={[...new Set(tensor.sources)]} />
       <Neighbours heading="Read by" tensors={tensor.consumers} />
     </>

@@ -39,7 +39,8 @@ export const chosenStage = detail("kernels.code", "loops", isText);
 export const isHelper = (kernel: Kernel) => kernel.implementations.length === 0;
 
 /** The kernel that computes a tensor, or the same tensor of an earlier layer. */
-export function kernelOf(listed: Kernel[], name: string): Kernel | undefined {
+export function kernelOf(listed: Kernel[], tensor: string): Kernel | undefined {
+  const name = plan.value?.tensors.get(tensor)?.inside ?? tensor;
   const ranked = listed.toSorted((a, b) => Number(isHelper(a)) - Number(isHelper(b)));
   return (
     ranked.find(({ ops, tensors }) => ops.includes(name) || tensors.includes(name)) ??

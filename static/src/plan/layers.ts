@@ -49,7 +49,8 @@ const asDrawn: Likeness = (layer) => {
   return (op) => [
     position.get(op),
     look(op),
-    op.sources.map((source) => position.get(source) ?? look(source)),
+    op.inner.map(look),
+    op.reads.map((source) => position.get(source) ?? look(source)),
     movesOf(op).map((move) => [move.kind, move.on, move.mesh_axes, move.sent_bytes]),
   ];
 };

@@ -22,12 +22,18 @@ export function indexPlan(document: PlanDocument): Plan {
   for (const name of document.order) {
     const fields = document.tensors[name];
     if (!fields) continue;
-    const links = { sources: [], consumers: [], movesBefore: [], movesAfter: [], scopes: [], position: 0 };
-    tensors.set(name, { ...fields, ...links, name, isOutput: outputs.has(name) });
+    const links = { sources: [], consumers: [], inner: [], reads: [], movesBefore: [], movesAfter: [], scopes: [] };
+    tensors.set(name, { ...fields, ...links, name, position: 0, isOutput: outputs.has(name) });
   }
   for (const tensor of tensors.values()) {
     tensor.sources = tensor.operands.flatMap((name) => tensors.get(name) ?? []);
     for (const source of new Set(tensor.sources)) source.consumers.push(tensor);
+    tensor.host = tensor.inside === null ? undefined : tensors.get(tensor.inside);
+    tensor.host?.inner.push(tensor);
+  }
+  for (const op of tensors.values()) {
+    const others = op.inner.flatMap(({ sources }) => sources).filter((it) => !it.host && !op.sources.includes(it));
+    op.reads = others.length ? [...op.sources, ...new Set(others)] : op.sources;
   }
   const moves = [...document.collectives, ...document.transfers];
   for (const move of moves) tensors.get(move.op)?.[move.on === "result" ? "movesAfter" : "movesBefore"].push(move);

@@ -2,7 +2,7 @@
 
 import { relativeName } from "../format";
 import { describeScope, holdsLayers, stackEqualLayers } from "./layers";
-import { isInlined, isScope, type Scope, type Tensor } from "./tensor";
+import { isInlined, isScope, opOf, type Scope, type Tensor } from "./tensor";
 
 /** dagre takes seconds on a larger group, and overflows the stack on a much larger one. */
 const MAX_CHILDREN = 200;
@@ -35,7 +35,8 @@ export function buildScopes(tensors: Tensor[]): Scope {
   }
   for (const scope of byKey.values()) describeScope(scope);
   finish(root, []);
-  for (const tensor of tensors.filter(isInlined)) tensor.scopes = tensor.consumers[0]?.scopes ?? [];
+  for (const tensor of tensors.filter(isInlined))
+    tensor.scopes = opOf(tensor.host ?? tensor.consumers[0] ?? tensor).scopes;
   return root;
 }
 

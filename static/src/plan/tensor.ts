@@ -7,6 +7,11 @@ export interface Tensor extends TensorDocument {
   isOutput: boolean;
   sources: Tensor[];
   consumers: Tensor[];
+  /** The tensors within its op, as scores are within attention, and for one of those the op. */
+  inner: Tensor[];
+  host?: Tensor;
+  /** Its sources, and then whatever else its inner tensors read from outside. */
+  reads: Tensor[];
   /** Moves of this op's operands, and of its result. */
   movesBefore: Move[];
   movesAfter: Move[];
@@ -36,9 +41,13 @@ export interface Scope {
 
 export const isScope = (child: Scope | Tensor): child is Scope => "children" in child;
 
-/** Weights and constants are drawn inside the ops that read them. */
+/** Weights and constants are drawn inside the ops that read them, and inner tensors inside their own. */
 export const isInlined = (tensor: Tensor) =>
-  (tensor.role === "weight" || tensor.role === "constant") && tensor.consumers.length > 0 && !tensor.isOutput;
+  tensor.host !== undefined ||
+  ((tensor.role === "weight" || tensor.role === "constant") && tensor.consumers.length > 0 && !tensor.isOutput);
+
+/** The op that computes a tensor. */
+export const opOf = (tensor: Tensor) => tensor.host ?? tensor;
 
 export const isSplit = (tensor: Tensor) => tensor.split_on.some((meshAxes) => meshAxes.length > 0);
 
@@ -46,9 +55,12 @@ export const movesOf = (op: Tensor) => [...op.movesBefore, ...op.movesAfter];
 
 export const placementEntries = (placement: string) => placement.split(",").map((entry) => entry.trim());
 
+/** `S[1]/64` splits the axis that `S[1]` does. */
+export const withoutStripes = (entry = "") => entry.replace(/\/.*/, "");
+
 export const isPartial = (placement: string) => placementEntries(placement).includes("P");
 
 /** The distinct weights that these ops read. */
 export function weightsOf(ops: Tensor[]): Tensor[] {
-  return [...new Set(ops.flatMap((op) => op.sources.filter((source) => source.role === "weight")))];
+  return [...new Set(ops.flatMap((op) => op.reads.filter((source) => source.role === "weight")))];
 }

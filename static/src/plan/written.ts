@@ -4,7 +4,8 @@ import { pythonLanguage } from "@codemirror/lang-python";
 import type { Pairs } from "../api/documents";
 
 const ANNOTATION = /\b(DTensor|annotate_sharding|redistribute)\b/;
-const PLACEMENT = /^\s*(S\s*\[[-\s\d]+\]|R|\?)\s*(,\s*(S\s*\[[-\s\d]+\]|R|\?)\s*)*$/i;
+const ENTRY = /\s*(S\s*\[[-\s\d]+\](\s*\/\s*\d+)?|R|\?)\s*/.source;
+const PLACEMENT = new RegExp(`^${ENTRY}(,${ENTRY})*$`, "i");
 const MESH = /device_mesh\(\s*(?:shape\s*=\s*)?[([]([^)\]]*)[)\]](?:[^()]|\([^()]*\))*\)/;
 const FIRST_AXIS_NAMES = /mesh_axes["']\s*:\s*[[(]\s*[[(]([^\])]*)/;
 

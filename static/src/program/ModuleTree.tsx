@@ -22,7 +22,10 @@ export function ModuleTree({ plan }: { plan: Plan }) {
 function Children({ scope, depth }: { scope: Scope; depth: number }) {
   const ops = scope.children.filter((child): child is Tensor => !isScope(child));
   const rank = (child: Scope | Tensor) => (isScope(child) ? 1 : child.role === "activation" ? 2 : 0);
-  const children = [...new Set([...weightsOf(ops), ...scope.children])].sort((a, b) => rank(a) - rank(b));
+  const withInner = scope.children.flatMap((child): Scope["children"] =>
+    isScope(child) ? [child] : [...child.inner, child],
+  );
+  const children = [...new Set([...weightsOf(ops), ...withInner])].sort((a, b) => rank(a) - rank(b));
   const [listsAll, setListsAll] = useState(false);
   const selected = selectedTensor.value?.scopes ?? [];
   const isListed = (child: Scope | Tensor) =>

@@ -1,5 +1,6 @@
 import { Sentence } from "../parts/Sentence";
-import { isApplied } from "../state/editing";
+import { isApplied, isPresetApplied } from "../state/editing";
+import { requestOf } from "../state/opening";
 import { edits, examples, plan, redo, request, title, undo } from "../state/store";
 import { Editor } from "./Editor";
 import { ModelFacts } from "./ModelFacts";
@@ -11,7 +12,8 @@ export function ProgramPane() {
   const example = examples.value.find((example) => example.title === title.value);
   // A model's lesson is about its rules, and would be wrong of others.
   const model = plan.value?.model;
-  const lesson = (model && !(example && isApplied(example.request)) ? model.presets.find(isApplied) : example)?.lesson;
+  const isAsOpened = example && [example.request, requestOf(example)].some(isApplied);
+  const lesson = (model && !isAsOpened ? model.presets.find(isPresetApplied) : example)?.lesson;
   const { done, undone } = edits.value;
   return (
     <section class="pane program" aria-label="Program">

@@ -2,9 +2,8 @@ import { computed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { showFinder } from "../finder/state";
 import { count } from "../format";
-import { addRules, meshAxes, removeRule, replaceRule, rules } from "../state/editing";
+import { addRules, degreeRules, meshAxes, removeRule, replaceRule, rules } from "../state/editing";
 import { plan, planning } from "../state/store";
-import { Presets } from "./Presets";
 import { TargetRules } from "./TargetRules";
 
 const MAX_SUGGESTIONS = 200;
@@ -15,8 +14,10 @@ const suggestedPatterns = computed(() => {
 });
 
 export function Rules() {
+  const longest = [...degreeRules.value, ...rules.value].reduce((most, [, { length }]) => Math.max(most, length), 0);
+  const width = Math.max(50, 6 + 32 * meshAxes.value.length, Math.min(190, 16 + 7.2 * longest));
   return (
-    <div class="rules" style={`--placement-width: ${6 + 44 * Math.max(1, meshAxes.value.length)}px`}>
+    <div class="rules" style={`--placement-width: ${width}px`}>
       <ShardingRules />
       <TargetRules />
     </div>
@@ -24,7 +25,6 @@ export function Rules() {
 }
 
 function ShardingRules() {
-  const presets = plan.value?.model?.presets ?? [];
   const list = useRef<HTMLOListElement>(null);
   const known = useRef(rules.value);
   // A rule written by a click must be seen, also at the end of a long list.
@@ -37,12 +37,9 @@ function ShardingRules() {
     <section aria-label="Sharding rules">
       <div class="rules-heading">
         <h2>{rules.value.length > 3 ? `${rules.value.length} sharding rules` : "Sharding rules"}</h2>
-        {presets.length > 0 ? (
-          <Presets presets={presets} />
-        ) : (
-          rules.value.length > 1 && <span class="hint">the last match wins</span>
-        )}
+        {degreeRules.value.length + rules.value.length > 1 && <span class="hint">the last match wins</span>}
       </div>
+      {degreeRules.value.length > 0 && <DegreeRules />}
       <ol ref={list}>
         {rules.value.map(([pattern, placement], index) => (
           <Rule key={index} index={index} pattern={pattern} placement={placement} />
@@ -66,10 +63,36 @@ function ShardingRules() {
   );
 }
 
+/** They start folded where the user has rules too, which are the ones that can be edited. */
+function DegreeRules() {
+  const [isOpen, setOpen] = useState(rules.value.length === 0);
+  const planned = plan.value?.rules ?? [];
+  return (
+    <details class="degree-rules" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        {count(degreeRules.value.length, "rule")} from the degrees, on{" "}
+        <code>{meshAxes.value.map(([name]) => name).join(", ")}</code>
+      </summary>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
+      <div class="degree-rule-list" tabIndex={0}>
+        {degreeRules.value.map(([pattern, placement], index) => (
+          <div key={pattern} class="degree-rule">
+            <code title={pattern}>{pattern}</code>
+            <code title={placement}>{placement}</code>
+            <span class="muted" title="How many tensors it matches">
+              ×{planned[index]?.matches}
+            </span>
+          </div>
+        ))}
+      </div>
+    </details>
+  );
+}
+
 function Rule({ index, pattern, placement }: { index: number; pattern: string; placement: string }) {
   const planned = planning.current.value
-    ? planning.current.value.rules[index]
-    : plan.value?.rules.find((rule) => rule.pattern === pattern && rule.placement === placement);
+    ? planning.current.value.rules.filter((rule) => !rule.from_parallel)[index]
+    : plan.value?.rules.find((rule) => !rule.from_parallel && rule.pattern === pattern && rule.placement === placement);
   // A rule that the last good plan did not have is the likely cause of an error outside the script.
   const isSuspect = !planned && planning.problem.value !== null && !planning.problem.value.line;
   return (

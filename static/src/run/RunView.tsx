@@ -2,6 +2,7 @@ import type { RunJob } from "../api/reports";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
 import { isRunning, isRunStale, run, runDetails } from "../state/running";
+import { KernelTimes } from "./KernelTimes";
 import { Findings, NextTokens, Outputs, Timeline } from "./Report";
 import { Setup } from "./Setup";
 import { verdictOf } from "./verdict";
@@ -30,6 +31,7 @@ export function RunView() {
       </section>
       {job?.result?.next_tokens && <NextTokens tokens={job.result.next_tokens} />}
       {job?.result && <Timeline id={job.id} />}
+      {job?.result?.kernel_times?.kernels.length ? <KernelTimes times={job.result.kernel_times} /> : null}
       {job?.result && <Outputs id={job.id} outputs={job.result.outputs} />}
     </div>
   );

@@ -4,6 +4,7 @@
  *     q_proj   *.mlp.*      part of its name, or a glob
  *     matmul   weight       its op, role, element type or target, or a collective at its op; `op:add` is only the op
  *     [1, *, 384]   8x128   its whole shape; a lone number is the size of any axis
+ *     inner                 it lies within an op, as attention's scores do
  *     S[1]   R   P   split  an entry of its placement
  */
 
@@ -41,6 +42,7 @@ function testOf(plan: Plan, term: string): Test {
     tensor.name.toLowerCase().includes(word) ||
     tensor.op.includes(word) ||
     [tensor.role, tensor.dtype, tensor.device, tensor.device.split(":")[0]].includes(word) ||
+    (word === "inner" && tensor.host !== undefined) ||
     (word === "split" && isSplit(tensor)) ||
     movesOf(tensor).some((move) => move.kind === kind);
 }

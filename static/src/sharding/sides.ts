@@ -1,5 +1,5 @@
 import type { Explanation, Move } from "../api/documents";
-import { formatBytes, formatShape, moveTitle, shareName } from "../format";
+import { formatBytes, formatHolding, formatShape, moveTitle } from "../format";
 import { meshOf, type Plan } from "../plan/plan";
 import type { Tensor } from "../plan/tensor";
 import type { Side } from "./pieces";
@@ -39,5 +39,5 @@ export function sidesOf(plan: Plan, tensor: Tensor, explained: Explanation | nul
 export function factsOf(tensor: Tensor, move?: Move): string {
   const shape = formatShape(tensor.shape);
   if (move) return `${moveTitle(move)} · ${shape} · ${formatBytes(move.sent_bytes)} sent`;
-  return `${tensor.dtype} ${shape} · ${tensor.placement} · ${formatBytes(tensor.local_bytes)} ${shareName(tensor)}`;
+  return `${tensor.dtype} ${shape} · ${tensor.placement} · ${formatHolding(tensor)}`;
 }

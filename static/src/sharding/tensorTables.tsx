@@ -2,7 +2,7 @@
 
 import { useMemo } from "preact/hooks";
 import type { Load } from "../api/documents";
-import { formatBytes, formatShape } from "../format";
+import { formatBytes, formatShape, NEVER_STORED } from "../format";
 import { tensorLight } from "../parts/picking";
 import { Segmented } from "../parts/Segmented";
 import { type Column, sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
@@ -36,8 +36,8 @@ const TENSOR_COLUMNS: Column<Tensor>[] = [
   {
     title: "Largest shard",
     class: "number",
-    sortBy: ({ first }) => first.local_bytes,
-    cell: ({ first }) => formatBytes(first.local_bytes),
+    sortBy: ({ first }) => (first.host ? 0 : first.local_bytes),
+    cell: ({ first }) => (first.host ? <span class="muted">{NEVER_STORED}</span> : formatBytes(first.local_bytes)),
   },
 ];
 

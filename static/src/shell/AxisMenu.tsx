@@ -5,9 +5,9 @@ import { useDismissal } from "../parts/useDismissal";
 import { useEveryLayer } from "../parts/useEveryLayer";
 import { twinsOf } from "../plan/patterns";
 import type { Plan } from "../plan/plan";
-import type { Tensor } from "../plan/tensor";
+import { type Tensor, withoutStripes } from "../plan/tensor";
 import { axesOf, boundEntries, plannedEntries, rulesWith } from "../state/editing";
-import { axisMenu, editRequest, plan } from "../state/store";
+import { axisMenu, editRequest, plan, request } from "../state/store";
 
 /** Room beside the chip for the arcs that the Axes view draws there. */
 const GAP = 22;
@@ -36,6 +36,7 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
   const [inEveryLayer, setInEveryLayer] = useEveryLayer(plan, tensor);
   const meshAxes = axesOf(plan, tensor);
   const isOneDevice = meshAxes.length === 1 && meshAxes[0]?.[1] === 1 && tensor.mesh === 0;
+  const isOneDeviceAStage = request.value?.parallel && meshAxes[0]?.[1] === 1;
 
   function close(returnsFocus: boolean) {
     axisMenu.value = null;
@@ -62,7 +63,9 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
       <p class="axis-menu-title" title={tensor.name}>
         <Name text={tensor.name} /> <span class="muted nowrap">axis {axis}</span>
       </p>
-      {isOneDevice ? (
+      {isOneDeviceAStage ? (
+        <p class="muted">Each stage has one device. Raise another degree to split within it.</p>
+      ) : isOneDevice ? (
         <fieldset class="axis-choices">
           <span>Split over</span>
           {FIRST_MESHES.map((size) => (
@@ -116,7 +119,7 @@ function Choices({ plan, tensor, axis, index, name, size, bind }: ChoicesProps) 
           key={entry}
           type="button"
           title={hint}
-          aria-pressed={bound[index] === entry}
+          aria-pressed={withoutStripes(bound[index]) === entry}
           onClick={() => bind(entry, index)}
         >
           {label}

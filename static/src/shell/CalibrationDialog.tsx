@@ -1,5 +1,6 @@
 /** Fits a hardware profile to the user's tables or to the server's machine, and offers to predict with it. */
 
+import { signal } from "@preact/signals";
 import type { CalibrationReport, FittedProfile } from "../api/reports";
 import { saveFile } from "../parts/handover";
 import { Modal } from "../parts/Modal";
@@ -18,7 +19,17 @@ async function fitTables(picker: HTMLInputElement): Promise<void> {
   if (tables.length) await calibrate({ tables: Object.fromEntries(tables) });
 }
 
-export function CalibrationDialog({ onClose }: { onClose: () => void }) {
+export const isCalibrating = signal(false);
+
+export function offerCalibration(): void {
+  isCalibrating.value = true;
+}
+
+function onClose(): void {
+  isCalibrating.value = false;
+}
+
+export function CalibrationDialog() {
   const job = calibrations.value.at(-1)?.job;
   const isBusy = job !== undefined && isActive(job);
   const report = job?.result;

@@ -1,5 +1,6 @@
 import type { Example, Pairs } from "../api/documents";
 import { formatSizes } from "../format";
+import { formatDegrees } from "../plan/degrees";
 import { HUE_COUNT } from "../plan/hues";
 import { examples, title } from "../state/store";
 
@@ -35,7 +36,8 @@ function Card({ example, onChoose }: { example: Example; onChoose: (example: Exa
     >
       <MeshGlyph mesh={mesh} />
       <span class="example-title">
-        <strong>{example.title}</strong> <code class="muted">{formatSizes(mesh)}</code>
+        <strong>{example.title}</strong>{" "}
+        <code class="muted">{example.parallel ? formatDegrees(example.parallel) : formatSizes(mesh)}</code>
       </span>
       <span class="muted">{example.lesson.replaceAll("`", "")}</span>
     </button>

@@ -31,6 +31,9 @@ function MeshPanel({ initial, close }: { initial: string; close: () => void }) {
     <div class="small-panel">
       <h2>Mesh axes, outermost first</h2>
       <SizesForm label="Mesh axes" example="dp=2, tp=4" initial={initial} describe={describe} onApply={apply} />
+      {request.value?.parallel && (
+        <p class="hint">This mesh comes from the degrees. One of your own replaces them, and takes over their rules.</p>
+      )}
       <div class="mesh-presets">
         {PRESETS.map((preset) => (
           <button key={preset} type="button" class="mesh-preset" onClick={() => apply(parseSizes(preset) ?? [])}>

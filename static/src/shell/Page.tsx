@@ -16,6 +16,8 @@ import { ShardingView } from "../sharding/ShardingView";
 import { opening, pane, plan, planning, tab } from "../state/store";
 import { TABS } from "../state/view";
 import { AxisMenu } from "./AxisMenu";
+import { CalibrationDialog, isCalibrating } from "./CalibrationDialog";
+import { DegreesBar } from "./DegreesBar";
 import { DropTarget } from "./DropTarget";
 import { Notices } from "./Notices";
 import { Splitter } from "./Splitter";
@@ -47,6 +49,7 @@ export function Page() {
   return (
     <>
       <TopBar />
+      <DegreesBar key={opening.value} />
       <TabList label="Panes" class="pane-tabs" tabs={["program", "view", "inspector"]} current={pane} />
       <main data-pane={pane.value} data-outdated={outdated || undefined}>
         <ProgramPane key={opening.value} />
@@ -65,6 +68,7 @@ export function Page() {
       <TotalsBar />
       <DropTarget />
       <ExportDialog />
+      {isCalibrating.value && <CalibrationDialog />}
       <TokenDialog />
     </>
   );

@@ -1,5 +1,4 @@
 import { effect, signal } from "@preact/signals";
-import { useState } from "preact/hooks";
 import type { Pairs } from "../api/documents";
 import { ExportMenu } from "../export/ExportMenu";
 import { HARDWARE_NAMES } from "../format";
@@ -8,7 +7,7 @@ import { SearchBox } from "../search/SearchBox";
 import { startRun } from "../state/running";
 import { recall, remember } from "../state/storage";
 import { editRequest, request } from "../state/store";
-import { CalibrationDialog } from "./CalibrationDialog";
+import { offerCalibration } from "./CalibrationDialog";
 import { DimensionsMenu } from "./DimensionsMenu";
 import { MeshMenu } from "./MeshMenu";
 import { OpenMenu } from "./OpenMenu";
@@ -36,7 +35,6 @@ export function TopBar() {
   const hardware = request.value?.hardware ?? "h100";
   const isCustom = typeof hardware !== "string";
   const profiles: Pairs<string> = isCustom ? [["custom", "Custom"], ...HARDWARE_NAMES] : [...HARDWARE_NAMES];
-  const [isCalibrating, setCalibrating] = useState(false);
   return (
     <header class="top-bar">
       <h1>
@@ -50,9 +48,8 @@ export function TopBar() {
         label="Hardware"
         options={[...profiles, ["calibrate", "Calibrate…"]]}
         value={isCustom ? "custom" : hardware}
-        onChange={(hardware) => (hardware === "calibrate" ? setCalibrating(true) : editRequest({ hardware }))}
+        onChange={(hardware) => (hardware === "calibrate" ? offerCalibration() : editRequest({ hardware }))}
       />
-      {isCalibrating && <CalibrationDialog onClose={() => setCalibrating(false)} />}
       <SearchBox />
       <span class="spacer" />
       <Select isBare label="Theme" options={THEMES} value={theme.value} onChange={setTheme} />

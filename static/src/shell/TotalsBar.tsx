@@ -1,14 +1,29 @@
 import { useMemo } from "preact/hooks";
-import { atLeast, count, countMoves, formatBytes, formatCapacity, formatSeconds, HARDWARE_NAMES } from "../format";
+import type { Amount, Move } from "../api/documents";
+import {
+  atLeast,
+  count,
+  countMoves,
+  formatAmount,
+  formatBytes,
+  formatSeconds,
+  formatShare,
+  HARDWARE_NAMES,
+} from "../format";
+import { MoveList } from "../inspector/MoveList";
+import { ViewLink } from "../inspector/TargetControl";
+import { MemoryGauge, MemoryStack } from "../parts/MemoryStack";
+import { Sentence } from "../parts/Sentence";
+import { Trust } from "../parts/Trust";
 import type { Plan } from "../plan/plan";
 import { verdictOf } from "../run/verdict";
 import { isRunStale, run } from "../state/running";
 import { pane, plan, planBeforeEdit, select, tab } from "../state/store";
+import { Total } from "./Total";
 
 export function TotalsBar() {
   return (
-    // biome-ignore lint/a11y/noNoninteractiveTabindex: on a narrow screen it scrolls, and arrow keys must reach that
-    <footer class="totals" tabIndex={0}>
+    <footer class="totals">
       {plan.value && <Totals plan={plan.value} before={planBeforeEdit.value ?? plan.value} />}
       <span class="spacer" />
       <Suggested amount={plan.value?.suggestions.length ?? 0} />
@@ -17,93 +32,156 @@ export function TotalsBar() {
   );
 }
 
-function Totals({ plan, before }: { plan: Plan; before: Plan }) {
-  const { totals, hardware, collectives, transfers } = plan;
+interface Props {
+  plan: Plan;
+  /** The plan before the last edit. */
+  before: Plan;
+}
+
+function figure({ plan, before }: Props, field: Amount, format: (value: number) => string) {
+  const value = plan.totals[field] ?? 0;
+  return { text: format(value), change: value - (before.totals[field] ?? 0), format };
+}
+
+function Source({ text }: { text: string | null }) {
+  return text ? (
+    <p>
+      <Sentence text={text} />
+    </p>
+  ) : null;
+}
+
+function Totals(props: Props) {
+  const { plan, before } = props;
+  const { totals, sources, hardware, collectives, transfers } = plan;
   const kinds = new Set(collectives.map(({ kind }) => kind)).size;
-  const overflows = totals.peak_bytes > hardware.memory_bytes;
   const isEven = useMemo(
     () => plan.meshes.length === 1 && ![...plan.tensors.values()].some(({ uneven }) => uneven),
     [plan],
   );
-  const repeated = totals.repeated_flops / totals.flops;
-  const figure = (field: keyof Plan["totals"], format: (value: number) => string) => ({
-    text: format(totals[field]),
-    change: totals[field] - before.totals[field],
-    format,
-  });
   return (
     <>
       <Total
-        label={kinds > 2 ? `of ${kinds} kinds` : plan.moves.length ? "collectives" : "nothing to exchange"}
-        text={countMoves(collectives, 2)}
+        label={kinds > 1 ? `of ${kinds} kinds` : plan.moves.length ? "collectives" : "nothing to exchange"}
+        text={countMoves(collectives)}
         change={collectives.length - before.collectives.length}
-        format={String}
-      />
-      {transfers.length + before.transfers.length > 0 && (
+        title="Collectives"
+      >
+        <Moves moves={collectives} />
+      </Total>
+      {!plan.parallel && transfers.length > 0 && (
         <Total
           label="between meshes or targets"
           text={count(transfers.length, "transfer")}
           change={transfers.length - before.transfers.length}
-          format={String}
-        />
+          title="Transfers"
+        >
+          <Moves moves={transfers} />
+        </Total>
       )}
-      <Total label={isEven ? "sent per device" : "sent, busiest device"} {...figure("sent_bytes", formatBytes)} />
+      <Total
+        label={isEven ? "sent per device" : "sent, busiest device"}
+        {...figure(props, "sent_bytes", formatBytes)}
+        title="Bytes sent"
+      >
+        <Source text={sources.sent_bytes} />
+      </Total>
       <Total
         label={isEven ? "weights per device" : "weights, fullest device"}
-        {...figure("weight_bytes", formatBytes)}
-      />
+        {...figure(props, "weight_bytes", formatBytes)}
+        title="Weights"
+      >
+        <Source text={sources.weight_bytes} />
+      </Total>
       <Total
-        label={`peak memory, ${overflows ? "more than" : "of"} ${formatCapacity(hardware.memory_bytes)}`}
-        isBad={overflows}
-        {...figure("peak_bytes", formatBytes)}
-      />
+        label={
+          <>
+            peak memory, {totals.fits ? "of" : "too much for"} {formatBytes(hardware.memory_bytes)}
+            <MemoryGauge plan={plan} />
+          </>
+        }
+        isBad={!totals.fits}
+        {...figure(props, "peak_bytes", formatBytes)}
+        title={totals.fits ? "Peak memory: it fits" : "Peak memory: it does not fit"}
+      >
+        <MemoryStack plan={plan} />
+        <Source text={sources.peak_bytes} />
+        <Source text={sources.fits} />
+      </Total>
+      <Speed {...props} />
+    </>
+  );
+}
+
+function Moves({ moves }: { moves: Move[] }) {
+  return moves.length ? <MoveList moves={moves} /> : <p>This plan has none.</p>;
+}
+
+/** Figures that would be zero are left out. */
+function Speed(props: Props) {
+  const { plan } = props;
+  const { totals, sources, hardware, trust } = plan;
+  const repeated = totals.repeated_flops / totals.flops;
+  const hasTokens = totals.tokens_per_second !== null;
+  return (
+    <>
       <Total
-        label={`predicted on ${HARDWARE_NAMES.get(hardware.name) ?? hardware.name}${withoutUnpriced(plan)}`}
-        {...figure("seconds", formatSeconds)}
+        label={
+          <>
+            predicted on {HARDWARE_NAMES.get(hardware.name) ?? hardware.name}
+            {withoutUnpriced(plan)}
+            {!trust.checked && <span class="unchecked">unchecked</span>}
+          </>
+        }
+        {...figure(props, "seconds", formatSeconds)}
         text={atLeast(plan, formatSeconds(totals.seconds))}
-      />
+        title="Predicted time"
+      >
+        <Source text={sources.seconds} />
+        <Trust trust={trust} />
+        <ViewLink to="charts">Show the timeline</ViewLink>
+      </Total>
+      {totals.exposed_seconds > 0 && (
+        <Total
+          label="exposed communication"
+          {...figure(props, "exposed_seconds", formatSeconds)}
+          title="Exposed communication"
+        >
+          <Source text={sources.exposed_seconds} />
+          <ViewLink to="charts">Show the timeline</ViewLink>
+        </Total>
+      )}
+      {totals.bubble > 0 && (
+        <Total label="pipeline bubble" text={formatShare(totals.bubble)} title="Pipeline bubble">
+          <Source text={sources.bubble} />
+        </Total>
+      )}
+      <Total
+        label={hasTokens ? `tokens/s, at ${formatShare(totals.mfu)} MFU` : "MFU"}
+        {...(hasTokens ? figure(props, "tokens_per_second", formatAmount) : { text: formatShare(totals.mfu) })}
+        isMoreBetter
+        title="Throughput and model FLOPs utilisation"
+      >
+        <Source text={sources.tokens_per_second} />
+        <Source text={sources.mfu} />
+        <Source text={sources.flops} />
+      </Total>
       {totals.repeated_flops > 0 && (
         <Total
           label="of the work is repeated"
-          text={repeated < 0.01 ? "under 1%" : percent(repeated)}
-          change={0}
-          format={percent}
+          text={repeated < 0.01 ? "under 1%" : formatShare(Math.min(0.99, repeated))}
           isBad={repeated >= 0.1}
-        />
+          title="Repeated work"
+        >
+          <Source text={sources.flops} />
+        </Total>
       )}
     </>
   );
 }
 
-const percent = (share: number) => `${Math.min(99, Math.round(100 * share))}%`;
-
 function withoutUnpriced({ unpriced: [first, ...others] }: Plan): string {
   return first ? `, without ${first}${others.length ? ` and ${others.length} more` : ""}` : "";
-}
-
-interface TotalProps {
-  label: string;
-  text: string;
-  change: number;
-  format: (value: number) => string;
-  isBad?: boolean;
-}
-
-function Total({ label, text, change, format, isBad }: TotalProps) {
-  return (
-    <div class="total">
-      <span>
-        <strong class={isBad ? "bad" : undefined}>{text}</strong>
-        {Math.abs(change) > 1e-12 && (
-          <span class="change" data-better={change < 0} title="Change made by the last edit">
-            {change < 0 ? "−" : "+"}
-            {format(Math.abs(change))}
-          </span>
-        )}
-      </span>
-      <span class="muted">{label}</span>
-    </div>
-  );
 }
 
 /** The inspector lists suggestions only while nothing is selected, and an edit by pointing always selects. */

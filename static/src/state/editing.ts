@@ -1,30 +1,47 @@
 /** Edits to the rules and the choice of implementations. */
 
 import { computed } from "@preact/signals";
-import type { Pairs, PlanRequest } from "../api/documents";
+import type { Pairs, PlanRequest, Preset } from "../api/documents";
+import { plainDegrees, stageAxes } from "../plan/degrees";
 import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
 import { everyLayerPatterns, globMatches, twinsOf } from "../plan/patterns";
 import { meshOf, type Plan } from "../plan/plan";
-import { placementEntries, type Tensor } from "../plan/tensor";
+import { placementEntries, type Tensor, withoutStripes } from "../plan/tensor";
 import { ownMesh, writtenPlacements } from "../plan/written";
 import { editRequest, plan, plannedRequest, request } from "./store";
 
 export const rules = computed(() => request.value?.shard ?? []);
 
-/** The request's mesh, or else the program's own. */
+/** The request's mesh, or that of its degrees, or else the program's own. */
 export const meshAxes = computed((): Pairs<number> => {
+  if (request.value?.parallel) return stageAxes(request.value.parallel);
   if (request.value?.mesh?.length) return request.value.mesh;
   // The last plan shows the program's own mesh only if its request had none either.
-  if (plannedRequest.value?.mesh?.length) return ownMesh(request.value?.program.source);
+  if (plannedRequest.value?.mesh?.length || plannedRequest.value?.parallel)
+    return ownMesh(request.value?.program.source);
   return sizesOf(plan.value?.meshes[0]);
+});
+
+/** The rules that the request's degrees come to. They precede its own, and only a plan can list them. */
+export const degreeRules = computed((): Pairs<string> => {
+  const expanded = request.value?.parallel ? (plan.value?.rules.filter((rule) => rule.from_parallel) ?? []) : [];
+  const origins = originsOf(sizesOf(plan.value?.meshes[0]), meshAxes.value);
+  return expanded.map((rule) => [rule.pattern, followAxes(placementEntries(rule.placement), origins).join(", ")]);
 });
 
 export const deviceCount = (mesh: Pairs<number>) => mesh.reduce((product, [, size]) => product * size, 1);
 
-/** Whether the request has just this mesh and these rules. */
-export function isApplied({ mesh = [], shard = [] }: Pick<PlanRequest, "mesh" | "shard">): boolean {
-  return JSON.stringify([mesh, shard]) === JSON.stringify([request.value?.mesh ?? [], request.value?.shard ?? []]);
-}
+export type Layout = Pick<PlanRequest, "parallel" | "mesh" | "shard">;
+
+const layoutText = ({ parallel, mesh, shard }: Layout) =>
+  JSON.stringify([plainDegrees(parallel ?? {}), mesh ?? [], shard ?? []]);
+
+/** Whether the request has just these degrees or this mesh, and these rules. */
+export const isApplied = (layout: Layout) => layoutText(layout) === layoutText(request.value ?? {});
+
+/** A link or a script may hold a preset as its mesh and rules. */
+export const isPresetApplied = ({ parallel, mesh, shard }: Preset) =>
+  isApplied({ parallel }) || isApplied({ mesh, shard });
 
 /** Append rules. The last match wins, so an older rule with the same pattern would be dead: it goes. */
 export function addRules(added: Pairs<string>): void {
@@ -36,8 +53,9 @@ export function addRules(added: Pairs<string>): void {
 
 const plannedAxes = (plan: Plan, tensor: Tensor) => sizesOf(meshOf(plan, tensor));
 
-/** The axes of the tensor's mesh, as the request has them. */
-export const axesOf = (plan: Plan, tensor: Tensor) => (tensor.mesh === 0 ? meshAxes.value : plannedAxes(plan, tensor));
+/** The axes of the tensor's mesh, as the request has them. Degrees give every stage the same. */
+export const axesOf = (plan: Plan, tensor: Tensor) =>
+  tensor.mesh === 0 || plan.parallel ? meshAxes.value : plannedAxes(plan, tensor);
 
 /** A placement of the last plan's, by default the tensor's own, on those axes. */
 export const plannedEntries = (plan: Plan, tensor: Tensor, placement = tensor.placement) =>
@@ -56,9 +74,14 @@ export const ruleIndexOf = (tensor: Tensor) => lastMatch(rules.value, tensor);
 
 const scriptPlacements = computed(() => writtenPlacements(plannedRequest.value?.program.source ?? ""));
 
-/** What the program itself binds the tensor to, if it does. Under a rule, only a script's text still shows that. */
+/** The rule of the degrees that matches the tensor. */
+export const degreeRuleOf = (tensor: Tensor) => degreeRules.value[lastMatch(degreeRules.value, tensor)];
+
+/** What the program or its degrees bind the tensor to, if they do. Under a rule, only a script's text shows the first. */
 export function annotationEntries(plan: Plan, tensor: Tensor): string[] | null {
-  if (!tensor.annotated) return null;
+  const degreeRule = degreeRuleOf(tensor);
+  if (degreeRule) return entriesOf(degreeRule[1], tensor);
+  if (!tensor.annotated || plan.parallel) return null;
   const [written, another] = scriptPlacements.value.filter(({ line }) => line === tensor.line);
   const wasRuled = lastMatch(plannedRequest.value?.shard ?? [], tensor) >= 0;
   const isAlone = () => ![...plan.tensors.values()].some((it) => it !== tensor && it.line === tensor.line);
@@ -88,7 +111,8 @@ export function rulesWith(plan: Plan, tensor: Tensor, { entry, meshAxis, inEvery
   const replaced = new Set([...patterns, ...tensors.map(({ name }) => name)]);
   const kept = rules.value.filter(([pattern]) => !replaced.has(pattern));
   const wanted = tensors.map((each) => {
-    const entries = boundEntries(plan, each).map((bound, index) => ((meshAxis ?? index) === index ? entry : bound));
+    const isKept = (bound: string, index: number) => (meshAxis ?? index) !== index || withoutStripes(bound) === entry;
+    const entries = boundEntries(plan, each).map((bound, index) => (isKept(bound, index) ? bound : entry));
     // To free a tensor it is enough to drop its own rule, unless a wider rule or the program binds it.
     const isMoot = entries.every((it) => it === "?") && lastMatch(kept, each) < 0 && !annotationEntries(plan, each);
     return { rule: [each.name, entries.join(", ")] as const, isMoot };

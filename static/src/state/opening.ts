@@ -114,8 +114,12 @@ async function plannedWork(title: string, request: PlanRequest) {
 export const retryWithDimensions = ({ work: { view, request } }: RefusedModel, dims: Pairs<number>) =>
   open(`Opening ${view.title}…`, () => plannedWork(view.title, { ...request, dims }));
 
+/** A language model opens with its degrees. */
+export const requestOf = ({ request, parallel }: Example): PlanRequest =>
+  parallel ? { program: request.program, dims: request.dims, parallel } : request;
+
 export const openExample = (example: Example) =>
-  open(`Opening ${example.title}…`, async () => ({ ...freshWork(example.title, example.request), isStock: true }));
+  open(`Opening ${example.title}…`, async () => ({ ...freshWork(example.title, requestOf(example)), isStock: true }));
 
 export const openNewScript = () =>
   open("Starting a script…", async () => ({
@@ -140,7 +144,8 @@ function withExampleSpelt(request: PlanRequest): PlanRequest {
   if (!example) return request;
   const dims = [...new Map([...(example.dims ?? []), ...(request.dims ?? [])])];
   const given = Object.fromEntries(Object.entries(request).filter(([, value]) => value !== null));
-  return { ...example, ...given, dims, program: example.program };
+  // The example's rules are for its own mesh.
+  return { ...(request.parallel ? {} : example), ...given, dims, program: example.program };
 }
 
 export const isJson = (text: string) => text.trimStart().startsWith("{");

@@ -2,6 +2,7 @@
 
 from axiscope_web.pictures.charts import search
 from axiscope_web.pictures.charts.memory import memory_chart
+from axiscope_web.pictures.charts.predicted_timeline import predicted_timeline_chart
 from axiscope_web.pictures.charts.roofline import roofline_chart
 from axiscope_web.pictures.charts.timeline import timeline_chart
 from axiscope_web.pictures.charts.traffic import traffic_chart
@@ -10,6 +11,7 @@ from axiscope_web.pictures.charts.tuning import best_so_far_chart, tuned_rooflin
 __all__ = [
     "best_so_far_chart",
     "memory_chart",
+    "predicted_timeline_chart",
     "roofline_chart",
     "search",
     "timeline_chart",

@@ -6,13 +6,14 @@ says what a click on it selects, and `layout.meta` says the chart in plain words
 
 import html
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 from plotly import graph_objects
 
 from axiscope.documents.parts import Json as Json
-from axiscope.documents.plans import Move, Plan
+from axiscope.documents.plans import Move, Plan, StepCost
 from axiscope.system.wording import shorten
 
 BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
@@ -20,6 +21,10 @@ OKABE_ITO = (BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILLION)
 GREY = "#8b93a5"
 LISTED_ROWS = 12
 MAX_TICKS = 8
+MAX_BARS = 3000  # a browser draws more only slowly
+FEW_BARS = 200  # with more, seams and marks would hide the bars
+
+Item = TypeVar("Item")
 
 
 def escape(text: str) -> str:
@@ -40,12 +45,42 @@ def move_title(move: Move) -> str:
 
 def hardware_name(plan: Plan) -> str:
     name: str = plan["hardware"]["name"]
-    return {"h100": "H100", "a100": "A100", "tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(name, name)
+    return {"tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(
+        name, name.upper() if re.fullmatch(r"[abh]\d00", name) else name
+    )
 
 
 def pick(tensor: str, kind: str = "op", op: str | None = None) -> Json:
     """What a point stands for: a tensor, or with `kind` a collective or transfer of it."""
     return {"tensor": tensor} | ({} if kind in ("op", "kernel") else {"kind": kind}) | ({"op": op} if op else {})
+
+
+def pick_steps(plan: Plan, step: StepCost, others: Sequence[StepCost] = ()) -> Json:
+    """A kernel also stands for every op that it fuses, and for those of the `others`."""
+    ops = dict.fromkeys(op for each in (step, *others) for op in each["ops"] if op in plan["tensors"])
+    return pick(step["tensor"], step["kind"]) | ({"tensors": list(ops)} if ops else {})
+
+
+def exchange_name(step: StepCost) -> str:
+    """The name of a step's collective or transfer, or nothing for a kernel."""
+    return "" if step["kind"] == "op" else step["kind"].replace("_", "-")
+
+
+def step_label(step: StepCost) -> str:
+    return f"the {kind} of {step['tensor']}" if (kind := exchange_name(step)) else step["tensor"]
+
+
+def merged_bars(
+    items: list[Item], series: Callable[[Item], Hashable], place: Callable[[Item], float]
+) -> list[list[Item]]:
+    """A bar for each item. With too many, those of a series share one where their `place`, from 0 to 1, is close."""
+    bars, slots = [[item] for item in items], MAX_BARS
+    while len(bars) > MAX_BARS and slots:
+        merged: dict[tuple[Hashable, int], list[Item]] = defaultdict(list)
+        for item in items:
+            merged[series(item), int(place(item) * slots)].append(item)
+        bars, slots = list(merged.values()), slots // 2
+    return bars
 
 
 def place_ticks(places: Sequence[tuple[int, str]]) -> Json:

@@ -1,105 +1,106 @@
-"""Memory per device over the program, against the hardware's capacity."""
+"""Memory per device over the program, by kind, against the hardware's capacity."""
 
 from itertools import groupby
 
 from plotly import graph_objects
 
 from axiscope.documents.plans import Plan, Profile, StepCost
-from axiscope.system.wording import (
-    BYTE_UNITS,
-    count,
-    format_bytes,
-    format_capacity,
-    format_share,
-    shorten,
-    unit_for,
-)
+from axiscope.system.wording import BYTE_UNITS, count, format_bytes, format_capacity, shorten, unit_for
 from axiscope_web.pictures.charts.figures import (
+    BLUE,
+    GREEN,
     GREY,
-    OKABE_ITO,
+    ORANGE,
+    PURPLE,
+    SKY,
     VERMILLION,
     Json,
     escape,
+    exchange_name,
     figure,
-    hardware_name,
     hover_text,
-    pick,
+    pick_steps,
     place_ticks,
+    step_label,
 )
 
 TITLE = "Memory per device"
-MAX_CURVES = 5  # vermillion is kept for the capacity
+CURVE_COLOURS = (ORANGE, GREEN, PURPLE, SKY)
 NAMED_STEPS = 16
 
 
 def memory_chart(plan: Plan, profile: Profile) -> Json:
+    """The fullest device is a stack of weights and activations. Others that differ from it have a line each."""
     steps = profile["steps"]
     if not steps:
         return figure([], {}, title=TITLE, summary="The program computes nothing.", rows=[])
     curves = sorted(profile["memory"], key=lambda curve: -max(curve["bytes"]))
-    shown, fullest = curves[:MAX_CURVES], curves[0]["bytes"]
-    peak, capacity = max(fullest), plan["hardware"]["memory_bytes"]
-    weights = next(cost["weight_bytes"] for cost in plan["per_device"] if cost["device"] == curves[0]["devices"][0])
+    shown, fullest, weights = curves[: len(CURVE_COLOURS)], curves[0]["bytes"], curves[0]["weights"]
+    peak, capacity, reserve = max(fullest), plan["hardware"]["memory_bytes"], plan["hardware"]["reserve_bytes"]
     size, unit = unit_for(peak, 1024, BYTE_UNITS)
-    picks = [pick(step["tensor"], step["kind"]) for step in steps]
-    labels = [f"the {kind} of {step['tensor']}" if (kind := _kind(step)) else step["tensor"] for step in steps]
+    picks, labels = [pick_steps(plan, step) for step in steps], [step_label(step) for step in steps]
+    margin = max(0.3, len(steps) / 100)
+    ends, width = [1 - margin, len(steps) + margin], 2 if len(steps) < 500 else 1
 
-    def level(name: str, amount: float, colour: str, dash: str) -> graph_objects.Scatter:
-        line = {"color": colour, "dash": dash, "width": 1.5}
-        x, y = [1, len(steps)] if steps[1:] else [0.5, 1.5], [amount / size] * 2
-        return graph_objects.Scatter(x=x, y=y, name=escape(name), mode="lines", line=line, hoverinfo="skip")
+    def backdrop(name: str, x: list[float], amounts: list[int], **look: object) -> graph_objects.Scatter:
+        y = [amount / size for amount in amounts]
+        return graph_objects.Scatter(x=x, y=y, name=escape(name), mode="lines", hoverinfo="skip", **look)
 
-    whose = f"device {curves[0]['devices'][0]}'s " if shown[1:] else ""
-    traces = [level(f"{whose}weights, {format_bytes(weights)}", weights, GREY, "dot")] if weights else []
-    for floor in traces:
-        floor.update(fill="tozeroy", fillcolor=f"{GREY}26")
+    floor = {"line": {"color": BLUE, "width": width, "shape": "hvh"}, "fill": "tozeroy", "fillcolor": f"{BLUE}55"}
+    traces = [backdrop("weights", list(range(1, len(steps) + 1)), weights, **floor)]
     traces += [
         graph_objects.Scatter(
             x0=1,
             y=[amount / size for amount in curve["bytes"]],
-            name=_device_names(curve["devices"]),
+            name=f"{'activations' if curve is shown[0] else 'total'} on {devices}",
             mode="lines+markers" if len(steps) <= 4 * NAMED_STEPS else "lines",
-            line={"color": colour, "width": 2 if len(steps) < 500 else 1, "shape": "hvh"},
-            fill="tonexty" if len(shown) == 1 else "none",
-            fillcolor=f"{colour}33",
+            line={"color": colour, "width": width, "shape": "hvh"},
+            fill="tonexty" if curve is shown[0] else "none",
+            fillcolor=f"{colour}55",
             customdata=picks,
             hoverinfo="text",
             hovertext=[
-                hover_text(step["tensor"], _kind(step), f"{format_bytes(amount)} on {_device_names(curve['devices'])}")
-                for step, amount in zip(steps, curve["bytes"], strict=True)
+                hover_text(
+                    step["tensor"],
+                    exchange_name(step),
+                    f"{format_bytes(amount)} on {devices}",
+                    f"{format_bytes(held)} weights, {format_bytes(amount - held)} activations",
+                )
+                for step, amount, held in zip(steps, curve["bytes"], curve["weights"], strict=True)
             ],
         )
-        for curve, colour in zip(shown, OKABE_ITO, strict=False)
+        for curve, colour in zip(shown, CURVE_COLOURS, strict=False)
+        for devices in [_device_names(curve["devices"])]
     ]
-    traces.append(level(f"capacity, {format_capacity(capacity)}", capacity, VERMILLION, "dash"))
+    if reserve:
+        band = {"line": {"width": 0}, "fill": "toself", "fillcolor": f"{GREY}77"}
+        corners = [capacity - reserve] * 2 + [capacity] * 2
+        traces.append(backdrop(f"runtime's reserve, {format_bytes(reserve)}", ends + ends[::-1], corners, **band))
+    dashed = {"color": VERMILLION, "dash": "dash", "width": 1.5}
+    traces.append(backdrop(f"capacity, {format_capacity(capacity)}", ends, [capacity] * 2, line=dashed))
 
-    lowest = min(weights or peak, *(min(curve["bytes"]) for curve in shown))
+    lowest = min(min(weights) or peak, *(min(curve["bytes"]) for curve in shown))
     room = 0.12 * ((peak - lowest) or peak or 1)
     ranges = {
         "To capacity": [0, 1.08 * max(peak, capacity) / size],
         "Close-up": [max(0, lowest - room) / size, (peak + room) / size],
     }
-    scale = "To capacity" if peak >= capacity / 10 else "Close-up"
+    scale = "To capacity" if peak >= capacity / 10 or not plan["totals"]["fits"] else "Close-up"
     summary = (
-        f"The peak is {format_bytes(peak)}, at {labels[fullest.index(peak)]}. That is {format_share(peak / capacity)} "
-        f"of what one {hardware_name(plan)} holds{', so this plan does not fit' if peak > capacity else ''}."
+        f"This plan {'fits' if plan['totals']['fits'] else 'does not fit'}. {plan['sources']['fits']} "
+        f"It comes at {labels[fullest.index(peak)]}."
     )
     if len(curves) > len(shown):
         summary += f" These are the {len(shown)} fullest of {len(curves)} different curves."
     highest = sorted(range(len(steps)), key=lambda index: -fullest[index])
-    margin = max(0.3, len(steps) / 100)
     layout = {
-        "xaxis": {"range": [1 - margin, len(steps) + margin], "showgrid": False, **_ticks(plan, steps)},
+        "height": 280,
+        "xaxis": {"range": ends, "showgrid": False, **_ticks(plan, steps)},
         "yaxis": {"range": ranges[scale], "title": {"text": unit}},
         "hoverdistance": 60,
     }
     rows = [picks[index] | {"label": labels[index], "value": format_bytes(fullest[index])} for index in highest]
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows, ranges=ranges, scale=scale)
-
-
-def _kind(step: StepCost) -> str:
-    """The name of a step's collective or transfer, or nothing for an op."""
-    return "" if step["kind"] == "op" else step["kind"].replace("_", "-")
 
 
 def _device_names(devices: list[int]) -> str:
@@ -113,7 +114,7 @@ def _device_names(devices: list[int]) -> str:
 def _ticks(plan: Plan, steps: list[StepCost]) -> Json:
     """Name every step of a short program, and the starts of a model's layers. Otherwise steps are numbered."""
     if len(steps) <= NAMED_STEPS:
-        names = [_kind(step) or step["tensor"] for step in steps]
+        names = [exchange_name(step) or step["tensor"] for step in steps]
         return {"tickvals": list(range(1, len(steps) + 1)), "ticktext": [escape(shorten(name, 14)) for name in names]}
     starts: dict[tuple[str, ...], int] = {}
     for number, step in enumerate(steps, start=1):

@@ -1,4 +1,4 @@
-"""Each op's predicted speed against its arithmetic per byte, under the hardware's roof."""
+"""Each fused kernel's predicted speed against its arithmetic per byte, under the hardware's roof."""
 
 import math
 from collections import defaultdict
@@ -11,25 +11,30 @@ from axiscope_web.pictures.charts.figures import (
     BLUE,
     GREY,
     ORANGE,
+    SKY,
     Json,
     escape,
     figure,
     hardware_name,
     hover_text,
-    pick,
+    pick_steps,
 )
 
 TITLE = "Roofline"
-SERIES = {True: ("contractions", BLUE, "diamond"), False: ("other ops", ORANGE, "circle")}
+SERIES = {
+    "matmul": ("matmuls", BLUE, "diamond"),
+    "attention": ("attention", SKY, "square"),
+    "other": ("other kernels", ORANGE, "circle"),
+}
 MAX_POINTS = 1000
 
 
 def roofline_chart(plan: Plan, profile: Profile) -> Json:
-    """Ops of one kind with equal work share a point, whose area follows their time."""
+    """Kernels of one kind with equal work share a point, whose area follows their time."""
     equal: dict[tuple[str, float, float], list[StepCost]] = defaultdict(list)
     for step in profile["steps"]:
         if step["kind"] == "op" and step["flops"] and step["bytes"] and step["seconds"]:
-            equal[plan["tensors"][step["tensor"]]["op"], step["flops"], step["bytes"]].append(step)
+            equal[step["work"], step["flops"], step["bytes"]].append(step)
     if not equal:
         return figure(
             [], {}, title=TITLE, summary=f"The program does no {'known ' * bool(plan['unpriced'])}arithmetic.", rows=[]
@@ -51,8 +56,21 @@ def roofline_chart(plan: Plan, profile: Profile) -> Json:
             hoverinfo="skip",
         )
     ]
-    for contraction, (name, colour, symbol) in SERIES.items():
-        if members := [steps for steps in points if plan["tensors"][steps[0]["tensor"]]["contraction"] == contraction]:
+    kernels = (plan["tensors"][steps[0]["tensor"]] for steps in points if steps[0]["work"] != "other")
+    if hardware["float32_speed"] != 1 and any(tensor["dtype"] == "float32" for tensor in kernels):
+        lower = peak * hardware["float32_speed"]
+        traces.append(
+            graph_objects.Scatter(
+                x=[lower / bandwidth, roof[-1]],
+                y=[lower, lower],
+                name=f"float32: {format_decimal(lower, 'FLOP/s')}",
+                mode="lines",
+                line={"color": GREY, "width": 1.5, "dash": "dot"},
+                hoverinfo="skip",
+            )
+        )
+    for work, (name, colour, symbol) in SERIES.items():
+        if members := [steps for steps in points if steps[0]["work"] == work]:
             sizes = [7 + 13 * math.sqrt(_seconds(steps) / _seconds(points[0])) for steps in members]
             traces.append(
                 graph_objects.Scatter(
@@ -61,9 +79,7 @@ def roofline_chart(plan: Plan, profile: Profile) -> Json:
                     name=name,
                     mode="markers",
                     marker={"color": colour, "symbol": symbol, "size": sizes, "opacity": 0.85},
-                    customdata=[
-                        pick(steps[0]["tensor"]) | {"tensors": [step["tensor"] for step in steps]} for steps in members
-                    ],
+                    customdata=[pick_steps(plan, steps[0], steps[1:]) for steps in members],
                     hoverinfo="text",
                     hovertext=[_describe(steps) for steps in members],
                 )
@@ -78,16 +94,16 @@ def roofline_chart(plan: Plan, profile: Profile) -> Json:
     total = sum(map(_seconds, ranked))
     left = sum(_seconds(steps) for steps in ranked if _intensity(steps) < ridge) / total
     summary = (
-        f"Of the {format_seconds(total)} predicted for arithmetic, {format_share(left)} goes to ops with under "
+        f"Of the {format_seconds(total)} predicted for kernels, {format_share(left)} goes to those with under "
         f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time, "
-        f"and no op takes under {format_seconds(hardware['kernel_seconds'])}."
+        f"and no kernel takes under {format_seconds(hardware['kernel_seconds'])}."
     )
     if plan["unpriced"]:
         summary += f" Ops of unknown cost are left out: {', '.join(plan['unpriced'][:8])}."
     if len(ranked) > len(points):
-        summary += f" These are the {len(points):,} slowest of {len(ranked):,} different ops."
+        summary += f" These are the {len(points):,} slowest of {len(ranked):,} different kernels."
     rows = [
-        pick(steps[0]["tensor"]) | {"label": _label(steps), "value": format_seconds(_seconds(steps))}
+        pick_steps(plan, steps[0]) | {"label": _label(steps), "value": format_seconds(_seconds(steps))}
         for steps in points
     ]
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows)

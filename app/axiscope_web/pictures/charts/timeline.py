@@ -8,6 +8,7 @@ from axiscope.documents.runs import Event, Timeline
 from axiscope.system.wording import TIME_UNITS, count, format_seconds, unit_for
 from axiscope_web.pictures.charts.figures import (
     BLUE,
+    FEW_BARS,
     GREEN,
     ORANGE,
     PURPLE,
@@ -16,12 +17,11 @@ from axiscope_web.pictures.charts.figures import (
     escape,
     figure,
     hover_text,
+    merged_bars,
     pick,
 )
 
 TITLE = "Timeline"
-MAX_BARS = 3000  # a browser draws more only slowly
-FEW_BARS = 200  # with more, seams and marks would hide the bars
 KERNEL_COLOURS = (BLUE, SKY, GREEN)
 MOVE_COLOURS = {"collective": PURPLE, "transfer": ORANGE}
 
@@ -34,7 +34,7 @@ def timeline_chart(timeline: Timeline) -> Json:
     size, unit = unit_for(end * 1e9, 1000, TIME_UNITS)
     scale = 1e9 / size
     row_of = {device: row for row, device in enumerate(sorted({event["device"] for event in events}))}
-    bars = _merge(events, end)
+    bars = merged_bars(events, lambda event: (event["device"], _series(event)), lambda event: event["start"] / end)
     series: dict[str, list[list[Event]]] = defaultdict(list)
     for bar in bars:
         series[_series(bar[0])].append(bar)
@@ -98,17 +98,6 @@ def timeline_chart(timeline: Timeline) -> Json:
         for event in sorted(events, key=lambda event: -event["seconds"])[:100]
     ]
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows)
-
-
-def _merge(events: list[Event], end: float) -> list[list[Event]]:
-    """A bar for each event. With too many, like events that start in one slot of time share a bar of their total."""
-    bars, slots = [[event] for event in events], MAX_BARS
-    while len(bars) > MAX_BARS and slots:
-        merged: dict[tuple[int, str, int], list[Event]] = defaultdict(list)
-        for event in events:
-            merged[event["device"], _series(event), int(event["start"] / end * slots)].append(event)
-        bars, slots = list(merged.values()), slots // 2
-    return bars
 
 
 def _series(event: Event) -> str:

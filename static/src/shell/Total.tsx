@@ -1,0 +1,61 @@
+import type { ComponentChildren } from "preact";
+import { useRef, useState } from "preact/hooks";
+import { useDismissal } from "../parts/useDismissal";
+
+interface Props {
+  label: ComponentChildren;
+  text: string;
+  /** What the last edit did to it. */
+  change?: number;
+  format?: (value: number) => string;
+  isMoreBetter?: boolean;
+  isBad?: boolean;
+  /** The heading of the panel that says where it comes from, which has the `children`. */
+  title: string;
+  children: ComponentChildren;
+}
+
+/** One figure of the bar. It is a button, so that a keyboard and a finger reach its panel too. */
+export function Total({ label, text, change = 0, format = String, isMoreBetter, isBad, title, children }: Props) {
+  const [left, setLeft] = useState<number | null>(null);
+  const root = useRef<HTMLDivElement>(null);
+  const button = useRef<HTMLButtonElement>(null);
+  const isOpen = left !== null;
+  useDismissal(root, isOpen, (byEscape) => {
+    setLeft(null);
+    if (byEscape) button.current?.focus();
+  });
+  return (
+    <div ref={root}>
+      <button
+        type="button"
+        class="total"
+        ref={button}
+        aria-haspopup="dialog"
+        aria-expanded={isOpen}
+        onClick={(event) => setLeft(isOpen ? null : event.currentTarget.getBoundingClientRect().left)}
+      >
+        <span>
+          <strong class={isBad ? "bad" : undefined}>{text}</strong>
+          {Math.abs(change) > 1e-12 && (
+            <span
+              class="change"
+              data-better={change > 0 === Boolean(isMoreBetter)}
+              title="Change made by the last edit"
+            >
+              {change < 0 ? "−" : "+"}
+              {format(Math.abs(change))}
+            </span>
+          )}
+        </span>
+        <span class="muted">{label}</span>
+      </button>
+      {isOpen && (
+        <div class="total-source" role="dialog" aria-label={title} aria-live="polite" style={{ "--left": `${left}px` }}>
+          <h2>{title}</h2>
+          {children}
+        </div>
+      )}
+    </div>
+  );
+}

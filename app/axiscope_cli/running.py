@@ -68,7 +68,7 @@ def _shrink(request: dict[str, Any]) -> dict[str, Any]:
     if not model or not model["shrunken"]:
         raise AxiscopeError("--shrunken goes with a Hugging Face checkpoint or config.")
     open_console(stderr=True).print(plain(model["shrunken"]["message"]))
-    return request | {"program": model["shrunken"]["program"], "dims": model["shrunken"]["dims"]}
+    return request | {field: value for field, value in model["shrunken"].items() if field != "message"}
 
 
 def _join_cluster() -> Any:

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import "./browser";
 import type { PlanDocument, PlanRequest } from "../src/api/documents";
 import { addRules, rules, rulesWith } from "../src/state/editing";
-import { setMesh } from "../src/state/mesh";
+import { setDegrees, setMesh } from "../src/state/mesh";
 import { editRemark, editRequest, edits, plan, redo, request, settledPlan, undo } from "../src/state/store";
 import { documentOf, layered, MLP, tensorOf } from "./plans";
 
@@ -81,4 +81,29 @@ test("freeing a tensor drops its rule, unless a wider one would then bind it", a
     const planned = await open(MLP, { mesh: [["tp", 4]], shard: pairs(shard) });
     deepEqual(rulesWith(planned, tensorOf(planned, "w_up"), { entry: "?", inEveryLayer: false }), pairs(expected));
   }
+});
+
+const UNDER_DEGREES = {
+  ...MLP,
+  parallel: { degrees: { cp: 2, tp: 2 }, layers: [1] },
+  meshes: [{ name: "mesh[0]", axes: ["cp", "tp"].map((name) => ({ name, size: 2 })), devices: [0, 1, 2, 3] }],
+  rules: [{ pattern: "x", placement: "S[0]/4, R", matches: 1, from_parallel: true }],
+};
+
+test("a choice refines the rule of the degrees, and keeps its stripes", async () => {
+  const planned = await open(UNDER_DEGREES, { parallel: { cp: 2, tp: 2 } });
+  const choose = (entry: string, meshAxis: number) =>
+    rulesWith(planned, tensorOf(planned, "x"), { entry, meshAxis, inEveryLayer: false });
+  deepEqual(choose("S[1]", 1), [["x", "S[0]/4, S[1]"]]);
+  deepEqual(choose("S[0]", 0), [["x", "S[0]/4, R"]]);
+});
+
+test("rules follow the degrees, and a mesh takes over their rules and their batch", async () => {
+  await open(UNDER_DEGREES, { parallel: { cp: 2, tp: 2 }, shard: [["up", "S[0]/4, S[1]"]] });
+  setDegrees({ dp: 4, cp: 2, sequence: true });
+  deepEqual([request.value?.parallel, rules.value], [{ dp: 4, cp: 2 }, [["up", "?, S[0]/4"]]]);
+  equal(editRemark.value, "The splits over `tp` went with it.");
+  await setMesh([["cp", 8]]);
+  deepEqual([request.value?.parallel, request.value?.dims], [undefined, [["batch", 4]]]);
+  deepEqual(rules.value, pairs({ x: "S[0]/4", up: "S[0]/4" }));
 });

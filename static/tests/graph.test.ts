@@ -6,7 +6,7 @@ import type { Rect } from "../src/graph/geometry";
 import { type LayoutNode, layOut } from "../src/graph/layout";
 import { firstOpenGroups, namedGroups } from "../src/graph/opening";
 import { indexPlan } from "../src/plan/plan";
-import { chain, layered, MLP, planOf, tensorOf } from "./plans";
+import { chain, INPUT, layered, MLP, planOf, tensorOf } from "./plans";
 
 const overlap = (a: Rect, b: Rect) =>
   a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
@@ -95,4 +95,21 @@ test("a flat program is cut into parts, the first of them open, and a far reader
     [50],
   );
   equal(edges.filter(({ tensor }) => tensor.name === "v3").length, 1);
+});
+
+test("inner tensors are rows of their op, which gets the wires of what only they read", () => {
+  const plan = planOf({
+    x: INPUT,
+    mask: {},
+    scores: { operands: ["x"], inside: "context" },
+    masked: { operands: ["scores", "mask"], inside: "context" },
+    context: { op: "nn.attention", operands: ["x"] },
+  });
+  const { boxes, edges } = buildDiagram(plan, new Set(), []);
+  const rows = boxes.map((box) => (box.kind === "op" ? box.rows.map(({ tensor }) => tensor.name) : []));
+  deepEqual(rows, [["x"], ["mask"], ["scores", "masked", "context"]]);
+  deepEqual(
+    edges.map(({ from, to }) => `${from} to ${to}`),
+    ["op x to op context", "op mask to op context"],
+  );
 });

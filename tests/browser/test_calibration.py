@@ -23,4 +23,4 @@ def test_tables_become_the_plan_s_hardware(mlp):
     assert findings(mlp, "dialog") == []
     dialog.get_by_role("button", name="Use this profile").click()
     expect(hardware).to_have_value("custom")
-    expect(mlp.totals).to_contain_text("of 151 GB")
+    expect(mlp.totals).to_contain_text("of 140 GiB")

@@ -41,7 +41,7 @@ def test_charts_load_lazily_select_what_is_clicked_and_follow_edits(mlp):
     mlp.show("Charts")
     expect(chart(mlp, "traffic")).to_contain_text("3 KiB in 1 collective over tp")
 
-    click(mlp, chart(mlp, "memory").locator(".points path").nth(1))
+    click(mlp, chart(mlp, "memory").locator(".points path").first)
     assert selection(mlp) == {"tensor": "act"}
     expect(chart(mlp, "memory").locator(".shapelayer path")).to_have_count(1)
     click(mlp, chart(mlp, "traffic").locator(".points path"))
@@ -58,7 +58,7 @@ def test_charts_load_lazily_select_what_is_clicked_and_follow_edits(mlp):
 def test_a_phone_s_charts_fit_follow_the_theme_and_can_be_used_as_text(new_explorer):
     phone = new_explorer(390, 800, has_touch=True, color_scheme="light")
     phone.visit_link(SPLIT_MLP, {"tab": "charts"})
-    for kind in ("memory", "traffic", "roofline"):
+    for kind in ("timeline", "memory", "traffic", "roofline"):
         box = chart(phone, kind).locator(".main-svg").first.bounding_box()
         assert 0 < box["x"] < box["x"] + box["width"] < 390
         assert chart(phone, kind).locator(".nsewdrag").bounding_box()["width"] > 220
@@ -100,6 +100,7 @@ def test_a_run_gives_a_timeline_and_its_trace_and_an_edit_withdraws_its_verdict(
     expect(timeline.locator("figcaption")).to_contain_text("take turns")
     click(mlp, timeline.locator(".scatterlayer .points path").first)
     assert selection(mlp) == {"tensor": "down", "op": "down"}
+    expect(mlp.view.get_by_role("table", name="Kernel times")).to_contain_text("matmul")
     with mlp.page.expect_download() as download:
         mlp.view.get_by_role("button", name="Download Chrome trace").click()
     assert json.loads(download.value.path().read_text())["traceEvents"]

@@ -17,7 +17,8 @@ TOKEN = "a-token-for-tests"
 MEMBER = {"Authorization": f"Bearer {TOKEN}"}
 COMMIT = "c0ffee" + "0" * 34
 
-PLANNING = ["plan", "explain", "passes", "compare", "charts/memory", "charts/traffic", "charts/roofline"]
+CHARTS = ["timeline", "memory", "traffic", "roofline"]
+PLANNING = ["plan", "explain", "passes", "compare", *(f"charts/{kind}" for kind in CHARTS)]
 PLANNING += ["drawings/graph", "drawings/axes", "drawings/sharding"]
 PAGES = ["/", "/s/x", "/healthz", "/static/x", "/static/plotly.min.js"]
 READING = ["/api/v1/links/x", "/api/v1/examples", "/api/v1/openapi.json"]

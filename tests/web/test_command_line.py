@@ -88,6 +88,30 @@ def test_a_preset_replaces_the_mesh_and_the_rules():
     assert "goes with a Hugging Face" in refusal("plan", "mlp", "--preset", "data")
 
 
+def test_degrees_replace_a_mesh_and_a_mesh_replaces_degrees():
+    program = {"config": {"model_type": "gpt2", "n_layer": 2}}
+    Path("mesh.json").write_text(json.dumps({"program": program, "mesh": {"all": 4}}))
+    Path("degrees.json").write_text(json.dumps({"program": program, "parallel": {"dp": 4}}))
+    request = build_request(RequestOptions("gpt2", parallel="tp=2, CP=2,sequence,context=all-to-all"))
+    assert request["parallel"] == {"tp": 2, "cp": 2, "sequence": True, "context": "all_to_all"}
+    assert not {"mesh", "shard"} & request.keys()
+    mesh, rules = rules_of("mesh.json", "--parallel", "tp=2,dp=2,sequence=false", "--shard", "logits=S[0],R")
+    assert (mesh, list(rules)[-1], "*.residual" in rules) == ({"dp": 2, "tp": 2}, "logits", False)
+    assert rules_of("degrees.json", "--mesh", "tp=2") == ({"tp": 2}, {})
+    assert rules_of("degrees.json", "--preset", "tensor")[0] == {"tp": 4}
+
+
+def test_a_large_layout_is_short_and_has_its_bars_sources_and_trust():
+    Path("config.json").write_text('{"model_type": "llama", "num_hidden_layers": 4}')
+    lines = rows(invoke("plan", "config.json", "--parallel", "pp=2,dp=64,fsdp=8,tp=8", "--hardware", "tpu-v5e"))
+    assert lines[0] == "pp=2, dp=64, fsdp=8, tp=8 (8,192 devices on 32 nodes)"
+    assert len(lines) < 100
+    assert any(line.startswith("█ weights") for line in lines)
+    assert "!" in next(line for line in lines if line.startswith("stage 1 links"))
+    assert any(line.startswith("Bubble 50% One batch passes through 2 stages") for line in lines)
+    assert any(line.startswith("unchecked: ") for line in lines)
+
+
 def test_passes_are_printed_whole():
     printed = invoke("plan", *SPLIT, "--passes").stdout
     passes = axiscope.plan(MLP_REQUEST).passes()
@@ -157,6 +181,15 @@ def test_the_marker_allows_for_wide_characters():
         (["--mesh", "tp"], "--mesh takes NAME=N, not 'tp'"),
         (["--mesh", "tp=two"], "whole number"),
         (["--mesh", "tp=2,tp=2"], "a name of its own"),
+        (["--parallel", "tp"], "--parallel takes NAME=N"),
+        (["--parallel", "fdsp=2"], "Did you mean `fsdp`"),
+        (["--parallel", "tp=2,tp=4"], "`tp` twice"),
+        (["--parallel", "tp=0"], "`parallel.tp`"),
+        (["--parallel", "sequence=2"], "sequence=true or sequence=false"),
+        (["--parallel", "context"], "context=gather or context=all_to_all"),
+        (["--parallel", "tp=2", "--mesh", "tp=2"], "without --mesh and --preset"),
+        (["--parallel", "tp=2", "--preset", "tensor"], "without --mesh and --preset"),
+        (["--parallel", "tp=2"], "is for a language model"),
         (["--shard", "up"], "--shard takes GLOB=PLACEMENT"),
         (["--dim", "=3"], "--dim takes NAME=N"),
         (["--hardware", "h10"], "h100"),
@@ -193,6 +226,7 @@ def test_run_reads_inputs_and_saves_outputs():
     np.savez("in.npz", **inputs)
     result = invoke("run", *SPLIT, "--inputs", "in.npz", "--outputs", "out.npz")
     assert "The sharded program matches the unsharded reference." in rows(result)
+    assert "Kernel of Work Predicted Measured Ratio" in rows(result)
     with np.load("out.npz") as saved:
         np.testing.assert_allclose(saved["y"], mlp_output(**inputs), rtol=1e-4, atol=1e-4)
 
@@ -255,6 +289,13 @@ def test_shard_writes_a_request_that_runs_from_anywhere(monkeypatch):
 def test_a_model_too_large_runs_shrunken():
     assert "shrunken" in refusal("run", "llama_70b")
     assert "seeded random" in invoke("run", "llama_70b", "--shrunken").stdout
+
+
+@pytest.mark.long
+def test_a_shrunken_model_of_thousands_of_devices_runs_on_few():
+    Path("config.json").write_text('{"model_type": "llama", "num_hidden_layers": 2}')
+    result = invoke("run", "config.json", "--parallel", "pp=2,dp=512,tp=8", "--shard", "logits=S[0],R", "--shrunken")
+    assert "Ran 8 mesh devices" in result.stdout
 
 
 def test_devices():
@@ -348,7 +389,7 @@ def test_equal_layers_share_a_row():
 def test_a_plan_says_whether_it_fits():
     Path("config.json").write_text('{"model_type": "gpt2", "n_layer": 1}')
     options = ("plan", "config.json", "--preset", "data", "--mesh", "16", "--dim", "seq=1024", "--dim")
-    assert "It fits in a device's 74.5 GiB (80 GB)." in invoke(*options, "batch=16").stdout
+    assert "It fits in a device's 79.6 GiB (85.5 GB)." in invoke(*options, "batch=16").stdout
     assert "does NOT fit" in invoke(*options, "batch=16000").stdout  # the logits alone take 206 GB on each
 
 

@@ -67,7 +67,9 @@ def test_documents_have_exactly_the_fields_of_their_classes():
         (searches.SearchReport, find_plans(MLP_REQUEST)),
     ]
     for kind, document in made:
-        assert TypeAdapter(kind).dump_python(TypeAdapter(kind).validate_python(document)) == document
+        assert (
+            TypeAdapter(kind).dump_python(TypeAdapter(kind).validate_python(document), exclude_unset=True) == document
+        )
 
 
 @pytest.mark.parametrize("file", ["requirements.txt", "requirements-cuda.txt", "requirements-dev.txt"])

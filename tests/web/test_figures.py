@@ -10,7 +10,7 @@ import pytest
 from axiscope_web.pictures.charts import search, timeline_chart, traffic_chart
 from web.cases import LLAMA_REQUEST, MARKUP, MLP_REQUEST, marked_up_request, upload
 
-KINDS = ["memory", "traffic", "roofline"]
+KINDS = ["timeline", "memory", "traffic", "roofline"]
 SMALL_DEVICE = {"flops": 1e9, "memory_bytes": 2048, "memory_bandwidth": 1e8, "link_bandwidth": 1e8, "kernel_seconds": 0}
 
 
@@ -30,9 +30,9 @@ def test_memory_peaks_where_the_plan_says_and_is_held_against_capacity(client):
     figure = chart(client, "memory", request)
     weights, curve, capacity = figure["data"]
     assert figure["layout"]["yaxis"]["title"]["text"] == "KiB"
-    assert curve["name"] == "devices 0–1"
+    assert curve["name"] == "activations on devices 0–1"
     assert max(curve["y"]) * 1024 == client.post("/api/v1/plan", json=request).json["totals"]["peak_bytes"]
-    assert (weights["y"], capacity["y"]) == ([2 * 16 * 12 * 4 / 1024] * 2, [2, 2])
+    assert (set(weights["y"]), capacity["y"]) == ({2 * 16 * 12 * 4 / 1024}, [2, 2])
     assert curve["customdata"][-1] == {"tensor": "y", "kind": "all_reduce"}
     assert "does not fit" in figure["layout"]["meta"]["summary"]
     assert figure["layout"]["yaxis"]["range"][1] > max(curve["y"])
@@ -41,12 +41,35 @@ def test_memory_peaks_where_the_plan_says_and_is_held_against_capacity(client):
 def test_a_curve_far_below_capacity_is_not_flattened_by_it(client):
     figure = chart(client, "memory")
     assert figure["layout"]["yaxis"]["range"][1] < 2 * max(figure["data"][1]["y"])
-    assert figure["data"][-1]["name"] == "capacity, 74.5 GiB (80 GB)"
+    assert figure["data"][-1]["name"] == "capacity, 79.6 GiB (85.5 GB)"
+
+
+def test_the_runtime_s_reserve_is_drawn_and_decides_whether_a_plan_fits(client):
+    figure = chart(
+        client, "memory", MLP_REQUEST | {"hardware": SMALL_DEVICE | {"memory_bytes": 8192, "reserve_bytes": 7168}}
+    )
+    assert traces(figure)["runtime's reserve, 7 KiB"]["y"] == [1, 1, 8, 8]
+    assert "does not fit" in figure["layout"]["meta"]["summary"]
+
+
+def test_the_predicted_timeline_has_each_stage_s_lanes_and_marks_all_that_is_exposed(client):
+    request = LLAMA_REQUEST | {"mesh": None, "shard": {}, "parallel": {"fsdp": 8, "tp": 2}}
+    figure, totals = chart(client, "timeline", request), client.post("/api/v1/plan", json=request).json["totals"]
+    layout, found = figure["layout"], traces(figure)
+    scale = {"µs": 1e6, "ms": 1e3}[layout["xaxis"]["title"]["text"].split()[0]]
+    assert layout["yaxis"]["ticktext"] == ["compute", "links", "network"]
+    assert sum(found["exposed communication"]["x"]) == pytest.approx(totals["exposed_seconds"] * scale)
+    busy = sum(sum(trace["x"]) for name, trace in found.items() if name != "hidden communication")
+    assert busy == pytest.approx(totals["seconds"] * scale)
+    assert set(found["hidden communication"]["y"]) == {2}
+    assert "model.layers.0.self_attn.context" in found["attention"]["customdata"][0]["tensors"]
+    staged = chart(client, "timeline", request | {"parallel": {"pp": 2}})["layout"]
+    assert staged["yaxis"]["ticktext"] == ["stage 0 compute", "stage 0 links", "stage 1 compute"]
 
 
 def test_uneven_devices_get_curves_of_their_own(client):
     figure = chart(client, "memory", MLP_REQUEST | {"mesh": {"tp": 5}})
-    assert list(traces(figure))[1:3] == ["devices 0–3", "device 4"]
+    assert list(traces(figure))[1:3] == ["activations on devices 0–3", "total on device 4"]
 
 
 def test_traffic_is_by_layer_and_mesh_axis(client):
@@ -75,9 +98,9 @@ def test_the_roofline_has_a_matmul_where_arithmetic_puts_it(client):
     roof = found["custom: 100 MB/s, 1 GFLOP/s"]
     assert (roof["x"][1], roof["y"][1:]) == (10, [1e9, 1e9])
     intensity = 2 * 8 * 16 * 12 / (4 * (8 * 16 + 16 * 12 + 8 * 12))
-    assert found["contractions"]["x"] == [pytest.approx(intensity)]
-    assert found["contractions"]["y"] == [pytest.approx(intensity * 1e8)]
-    assert found["contractions"]["customdata"] == [{"tensor": "wide", "tensors": ["wide", "y"]}]
+    assert found["matmuls"]["x"] == [pytest.approx(intensity)]
+    assert found["matmuls"]["y"] == [pytest.approx(intensity * 1e8)]
+    assert {"wide", "y"} < {op for point in found["matmuls"]["customdata"] for op in point["tensors"]}
 
 
 @pytest.mark.parametrize("kind", KINDS)

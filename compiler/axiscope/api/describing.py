@@ -28,6 +28,7 @@ from axiscope.sharding.suggestions import Suggestion, suggest
 from axiscope.sharding.volume import fullest, held_bytes
 from axiscope.targets.assignment import insert_copies, selected
 from axiscope.targets.registry import registered
+from axiscope.workloads.parallel import runnable
 
 if TYPE_CHECKING:
     from axiscope.api.planning import Plan
@@ -138,7 +139,7 @@ class Describer:
             ],
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
-            "model": model.describe(len(sharded.devices), len(meshes), per_node) if model else None,
+            "model": self._model(),
             "parallel": {"degrees": self._parallel.model_dump(), "layers": list(expansion.layers)}
             if expansion and self._parallel
             else None,
@@ -183,6 +184,17 @@ class Describer:
                 for message, rules, saved, sooner in self._suggestions
             ],
         }
+
+    def _model(self) -> documents.Model | None:
+        model, parallel, per_node = self._program.model, self._parallel, self._hardware.devices_per_node
+        if model is None:
+            return None
+        described = model.describe(len(self._sharded.devices), len(self._partitioner.meshes), per_node)
+        if parallel and (fewer := runnable(parallel)) != parallel:
+            shrunken = described["shrunken"] = model.describe(fewer.devices, fewer.pp, per_node)["shrunken"]
+            shrunken["parallel"] = fewer.model_dump(exclude_defaults=True)
+            shrunken["message"] += f" It runs on {fewer.devices:,} devices, since each mesh axis is cut down to 2."
+        return described
 
     def _tensor(self, node: Node) -> documents.Tensor:
         placement, split_on, local_bytes, local_shape, is_uneven = _look(self._partition.tensors[node])

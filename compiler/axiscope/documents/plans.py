@@ -145,10 +145,12 @@ class Expansion(Document):
 
 
 class Shrunken(Document):
-    """A small model that shards as the real one does. Its `program` and `dims` replace the request's."""
+    """A small model that shards as the real one does. Its fields, but for `message`, replace the request's."""
 
     program: Json
     dims: dict[str, int]
+    parallel: NotRequired[Degrees]
+    """Smaller degrees, where the request's have too many devices to run on one machine."""
     message: str
 
 

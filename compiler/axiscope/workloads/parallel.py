@@ -24,7 +24,9 @@ from axiscope.sharding.annotations import Rules
 from axiscope.sharding.partition import Partitioner
 from axiscope.workloads.stages import ENTRY, balanced, in_stages
 
+MESH_AXES = ("dp", "fsdp", "cp", "tp")
 STRIPES = 64  # for each device under `cp`. Its share of causal attention is then within 2% of the mean
+MOST_TO_RUN = 16  # devices in a stage of a shrunken model
 
 
 class Expansion(NamedTuple):
@@ -45,7 +47,7 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
         raise AxiscopeError(
             f"`pp` is {parallel.pp:,}, and the model has only {architecture.layers} layers to share out."
         )
-    degrees = {name: size for name in ("dp", "fsdp", "cp", "tp") if (size := getattr(parallel, name)) > 1}
+    degrees = {name: size for name in MESH_AXES if (size := getattr(parallel, name)) > 1}
     shape, names = tuple(degrees.values()) or (1,), tuple(degrees) or ("device",)
     size = math.prod(shape)
     meshes = tuple(DeviceMesh.create(shape, names, range(at, at + size)) for at in range(0, parallel.devices, size))
@@ -59,6 +61,13 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
         column[f"*.{ENTRY}"] = column.get("*.residual", column.get("input_ids", "R"))
         column |= {HEAD: column[f"{table}.weight"]} if f"{table}.weight" in column else {}
     return Expansion(in_stages(program, counts, len(shape)), meshes, _parsed(columns), counts)
+
+
+def runnable(parallel: Parallel) -> Parallel:
+    """Degrees that one machine can run. They have the same stages and mesh axes, so every rule still applies."""
+    if parallel.devices <= MOST_TO_RUN * parallel.pp:
+        return parallel
+    return parallel.model_copy(update={name: min(getattr(parallel, name), 2) for name in MESH_AXES})
 
 
 def _parsed(columns: list[dict[str, str]]) -> Rules:

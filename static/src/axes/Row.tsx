@@ -3,13 +3,17 @@ import { AxisChip } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
 import type { Plan } from "../plan/plan";
-import { isSplit, type Tensor } from "../plan/tensor";
+import { isSplit, placementEntries, type Tensor } from "../plan/tensor";
 import { found } from "../search/found";
 import { selectedGroup, selectedNames } from "../state/store";
 import { showsAllLayers } from "./map";
 import type { Lane, MetroRow } from "./metro";
 import { rowNote } from "./metro";
 import type { Mark } from "./trace";
+
+/** A longer placement would leave no room for the name, and the chips say the same. */
+const MAX_PLACEMENT_AXES = 2;
+const isShort = (placement: string) => placementEntries(placement).length <= MAX_PLACEMENT_AXES;
 
 function isFaint(plan: Plan, { name, groups }: Tensor, mark?: Mark): boolean {
   const tensor = plan.tensors.get(name);
@@ -59,9 +63,11 @@ export function Row({ plan, row, index, centres, mark }: RowProps) {
         <span class="metro-label muted" title={move.tensor}>
           <Name text={row.label} />
           <span class="spacer" />
-          <span class="placement" data-moves={move.kind}>
-            {move.before === move.after ? move.after : `${move.before} → ${move.after}`}
-          </span>
+          {isShort(move.after) && (
+            <span class="placement" data-moves={move.kind}>
+              {move.before === move.after ? move.after : `${move.before} → ${move.after}`}
+            </span>
+          )}
         </span>
         <button type="button" class="move" data-kind={move.kind} {...picksMove(move)}>
           <strong>{moveTitle(move)}</strong> <span class="note">{formatBytes(move.sent_bytes)}</span>
@@ -82,9 +88,11 @@ export function Row({ plan, row, index, centres, mark }: RowProps) {
         ) : (
           <span class="op">{rowNote(plan, tensor)}</span>
         )}
-        <span class="placement" data-split={isSplit(tensor)}>
-          {tensor.placement}
-        </span>
+        {isShort(tensor.placement) && (
+          <span class="placement" data-split={isSplit(tensor)}>
+            {tensor.placement}
+          </span>
+        )}
       </button>
       {row.stations.map(({ line, axes }) => (
         <span key={line.group} class="station chips" style={`left: ${centres.get(line.lane)}px`}>

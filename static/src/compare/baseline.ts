@@ -4,7 +4,7 @@ import { batch, computed, effect } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { subjectOf } from "../api/wire";
-import { withoutDegrees } from "../plan/degrees";
+import { stageAxes, withoutDegrees } from "../plan/degrees";
 import { resource } from "../state/resource";
 import { detail, editRequest, plan, plannedRequest, previousRequest, request, tab } from "../state/store";
 import { fieldsOf, isText } from "../state/view";
@@ -49,11 +49,17 @@ export const variants = computed((): Baseline[] => {
   const planned = plannedRequest.value;
   if (!planned) return [];
   const presets = plan.value?.model?.presets ?? [];
+  const onMesh = planned.parallel
+    ? { ...planned, ...withoutDegrees(planned), mesh: stageAxes(planned.parallel) }
+    : planned;
   return [
-    { title: "Without rules", request: { ...planned, shard: [], devices: [] }, follows: true },
+    ...(planned.parallel && planned.shard?.length
+      ? [{ title: "The degrees alone", request: { ...planned, shard: [] }, follows: true }]
+      : []),
+    { title: "Without rules", request: { ...onMesh, shard: [], devices: [] }, follows: true },
     ...presets.map(({ title, mesh, shard }) => ({
       title,
-      request: { ...planned, ...withoutDegrees(planned), mesh, shard },
+      request: { ...onMesh, mesh, shard },
       follows: true,
     })),
   ];

@@ -4,6 +4,7 @@ import { batch } from "@preact/signals";
 import { Problem, withToken } from "../api/client";
 import type { Example, Pairs, PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
+import { plainDegrees } from "../plan/degrees";
 import { indexPlan, type Plan } from "../plan/plan";
 import type { Entry } from "./database";
 import { newEntry, takeUp } from "./entry";
@@ -116,7 +117,7 @@ export const retryWithDimensions = ({ work: { view, request } }: RefusedModel, d
 
 /** A language model opens with its degrees. */
 export const requestOf = ({ request, parallel }: Example): PlanRequest =>
-  parallel ? { program: request.program, dims: request.dims, parallel } : request;
+  parallel ? { program: request.program, dims: request.dims, parallel: plainDegrees(parallel) } : request;
 
 export const openExample = (example: Example) =>
   open(`Opening ${example.title}…`, async () => ({ ...freshWork(example.title, requestOf(example)), isStock: true }));

@@ -41,7 +41,9 @@ export const shouldShrink = computed(() => {
 /** The edit that puts the shrunken model in the real one's place. */
 export function shrinking(): Partial<PlanRequest> {
   const shrunken = plan.value?.model?.shrunken;
-  return shrunken ? { program: shrunken.program, dims: Object.entries(shrunken.dims) } : {};
+  if (!shrunken) return {};
+  const { program, dims, parallel = request.value?.parallel } = shrunken;
+  return { program, dims: Object.entries(dims), parallel };
 }
 
 /** Show the Run view, and start a run unless the user has to choose its size first. */

@@ -87,7 +87,6 @@ def predicted_timeline_chart(plan: Plan, profile: Profile) -> Json:
         ranges["One layer"] = [moment * scale for moment in layer]
     layout = {
         "barmode": "overlay",
-        "legend": {"xref": "container"},
         "hoverdistance": 4,
         "height": 120 + min(30 * len(row_of), 150 + 12 * len(row_of), 520),
         "xaxis": {"range": ranges["Whole step"], "title": {"text": f"{unit} since the step began"}},

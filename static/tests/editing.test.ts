@@ -1,4 +1,4 @@
-import { deepEqual, equal } from "node:assert/strict";
+import { deepEqual, equal, match } from "node:assert/strict";
 import { test } from "node:test";
 import "./browser";
 import type { PlanDocument, PlanRequest } from "../src/api/documents";
@@ -102,7 +102,7 @@ test("rules follow the degrees, and a mesh takes over their rules and their batc
   await open(UNDER_DEGREES, { parallel: { cp: 2, tp: 2 }, shard: [["up", "S[0]/4, S[1]"]] });
   setDegrees({ dp: 4, cp: 2, sequence: true });
   deepEqual([request.value?.parallel, rules.value], [{ dp: 4, cp: 2 }, [["up", "?, S[0]/4"]]]);
-  equal(editRemark.value, "The splits over `tp` went with it.");
+  match(editRemark.value, /^Your rules have `\?` for `dp`.* The splits over `tp` went with it.$/);
   await setMesh([["cp", 8]]);
   deepEqual([request.value?.parallel, request.value?.dims], [undefined, [["batch", 4]]]);
   deepEqual(rules.value, pairs({ x: "S[0]/4", up: "S[0]/4" }));

@@ -59,7 +59,14 @@ export function speltPreset() {
 export function setDegrees(degrees: Parallel): void {
   const remade = new Set(speltPreset()?.shard.map((rule) => JSON.stringify(rule)));
   const shard = rules.value.filter((rule) => !remade.has(JSON.stringify(rule)));
-  moveOnto({ parallel: plainDegrees(degrees), mesh: [], shard }, stageAxes(degrees));
+  const axes = stageAxes(degrees);
+  const origins = originsOf(meshAxes.value, axes);
+  const added = shard.length ? axes.filter((_, index) => origins[index] === -1) : [];
+  moveOnto(
+    { parallel: plainDegrees(degrees), mesh: [], shard },
+    axes,
+    added.map(([name]) => `Your rules have \`?\` for \`${name}\`, so its own rules do not hold for their tensors.`),
+  );
 }
 
 /** A preset is a whole layout, so it also replaces the user's rules. */

@@ -88,7 +88,7 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
     scale = "To capacity" if peak >= capacity / 10 or not plan["totals"]["fits"] else "Close-up"
     summary = (
         f"This plan {'fits' if plan['totals']['fits'] else 'does not fit'}. {plan['sources']['fits']} "
-        f"The peak comes at {labels[fullest.index(peak)]}."
+        f"That peak is at {labels[fullest.index(peak)]}."
     )
     if len(curves) > len(shown):
         summary += f" These are the {len(shown)} fullest of {len(curves)} different curves."

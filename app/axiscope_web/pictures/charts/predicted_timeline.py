@@ -68,8 +68,8 @@ def predicted_timeline_chart(plan: Plan, profile: Profile) -> Json:
             x=[sum(span.seconds for span in bar) * scale for bar in own],
             width=0.75,  # or a series that skips rows would get thicker bars
             name=name,
-            marker={"color": colour, "line": {"width": 0.5 if len(bars) <= FEW_BARS else 0}},
-            opacity=0.99,  # Plotly rounds opaque bars to whole pixels, which would overstate the thin ones
+            # Plotly widens a bar of an opaque colour to a whole pixel, which would overstate the thin ones.
+            marker={"color": f"{colour}fc", "line": {"width": 0.5 if len(bars) <= FEW_BARS else 0}},
             customdata=[pick_steps(plan, bar[0].step, [span.step for span in bar[1:]]) for bar in own],
             hoverinfo="text",
             hovertext=[_describe(bar) for bar in own],
@@ -134,7 +134,7 @@ def _summary(plan: Plan, is_merged: bool) -> str:
     if exposed:
         sentences.append(
             f"For {format_seconds(exposed)} of it, or {format_share(exposed / seconds)}, the busiest device only waits "
-            "for communication, which is then called exposed."
+            "for communication."
         )
     if totals["bubble"]:
         sentences.append(f"A stage waits for the others for {format_share(totals['bubble'])} of the step.")

@@ -95,9 +95,10 @@ def roofline_chart(plan: Plan, profile: Profile) -> Json:
     left = sum(_seconds(steps) for steps in ranked if _intensity(steps) < ridge) / total
     summary = (
         f"Of the {format_seconds(total)} predicted for kernels, {format_share(left)} goes to those with under "
-        f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time, "
-        f"and no kernel takes under {format_seconds(hardware['kernel_seconds'])}."
+        f"{ridge:,.3g} FLOP per byte, where memory sets the roof. A larger mark takes more time."
     )
+    if least := max(hardware["kernel_seconds"], hardware["launch_seconds"]):
+        summary += f" No kernel takes under {format_seconds(least)}."
     if plan["unpriced"]:
         summary += f" Ops of unknown cost are left out: {', '.join(plan['unpriced'][:8])}."
     if len(ranked) > len(points):

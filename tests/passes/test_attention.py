@@ -141,6 +141,11 @@ def test_a_mask_beside_a_sink_is_not_stored():
     assert [step["work"] for step in planned.profile()["steps"]] == ["other", "attention"]
 
 
+def test_scores_that_are_all_lowered_alike_keep_their_differences():
+    lowered = 'R.where(bias > 1e6, scores, scores + R.const(-1e9, "float32"))'
+    assert_right(plan(source("plain").replace("scores * 0.5", lowered).replace("float32", "float64"), 1))
+
+
 def test_split_keys_are_explained():
     (move,) = plan(source("plain"), 2, {"weights": "S[3]", "y": "R"}).to_json()["collectives"]
     assert move["partial"] == "softmax" and "the rule `weights`" in move["why"] and "log-sum-exp" in move["why"]

@@ -55,8 +55,8 @@ def _evaluated(part: Apply, arguments: list[Const]) -> Const:
     return const(result.item(), part.dtype)
 
 
-def _assuming(score: Expr, known: Mapping[Expr, Expr]) -> Expr:
-    """The score where some comparisons have these values. Adding to a masked score leaves it masked."""
+def _assuming(score: Expr, known: Mapping[Expr, Expr], absorbs: bool) -> Expr:
+    """The score where some comparisons have these values. If a mask `absorbs`, adding to it changes nothing."""
     done: dict[Expr, Expr] = {}
     for part in walk(score):
         children = [done[child] for child in part.children]
@@ -70,7 +70,9 @@ def _assuming(score: Expr, known: Mapping[Expr, Expr]) -> Expr:
         else:
             (constant,), (other,) = constants, (child for child in children if not isinstance(child, Const))
             is_sum, is_either = (part.function, part.dtype in FLOATS) == ("add", True), part.dtype == "bool"
-            if (is_sum and (_hides(constant) or not constant.value)) or (is_either and part.function == "or"):
+            if (is_sum and ((absorbs and _hides(constant)) or not constant.value)) or (
+                is_either and part.function == "or"
+            ):
                 done[part] = constant if constant.value else other
             else:
                 done[part] = with_children(part, children)
@@ -84,12 +86,12 @@ def structured(score: Expr, row: Var, key: Var) -> Expr:
     for part in walk(score):
         for value, condition in ((TRUE, part), (FALSE, negation(part))) if margin(part) else ():
             room = margin(condition)
-            if room and band_of(room, row, key) and _hides(rest := _assuming(score, {part: negation(value)})):
+            if room and band_of(room, row, key) and _hides(rest := _assuming(score, {part: negation(value)}, True)):
                 known[part] = value
                 seen.append(condition)
                 is_exact &= rest is const(-math.inf, score.dtype)
                 break
-    visible = _assuming(score, known)
+    visible = _assuming(score, known, False)
     if not reductions_in(visible) or not (is_exact or _leaves_a_key(visible, seen, row, key)):
         return score
     return select(both(*seen), cast(visible, score.dtype), const(-math.inf, score.dtype))

@@ -59,6 +59,7 @@ FIXED_LIMITS = {
     "Pipeline stages in ONNX annotations": "axiscope.frontends.onnx.sharding.MAX_STAGES",
     "Devices that an ONNX export lists, over all tensors": "axiscope.export.onnx.MAX_LISTED_DEVICES",
     "Pieces of a cut that a JAX or DTensor export lists": "axiscope.export.blocks.MAX_PIECES",
+    "Launches on all devices, when kernels are listed or tuned": "axiscope.api.building.MAX_LISTED_LAUNCHES",
     "Bytes of a config": "axiscope.frontends.huggingface.config.MAX_JSON_BYTES",
     "Layers of a language model": "axiscope.frontends.huggingface.architecture.MAX_LAYERS",
     "The size of a head": "axiscope.frontends.huggingface.architecture.MAX_HEAD_SIZE",

@@ -137,3 +137,14 @@ def test_the_batch_follows_the_degrees_unless_it_is_given():
 def test_a_bad_layout_names_its_fault(fields, message):
     with pytest.raises(axiscope.AxiscopeError, match=message):
         axiscope.plan({"program": {"config": LLAMA}} | fields)
+
+
+def test_the_kernels_of_too_many_devices_are_refused_at_once():
+    with pytest.raises(axiscope.AxiscopeError, match="at most 1,048,576 can be listed"):
+        axiscope.plan({"program": {"config": LLAMA}, "parallel": {"dp": 65536}}).kernels()
+
+
+def test_a_script_tells_of_lost_stripes_once_for_all_layers():
+    planned = axiscope.plan({"program": {"config": LLAMA}, "dims": {"seq": 8}, "parallel": {"cp": 2}})
+    (note,) = (note for note in planned.export_file("tvmscript").notes if "Read back" in note and ".scores`" in note)
+    assert "`model.layers.*.self_attn.scores`" in note

@@ -11,6 +11,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface import Model
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array
+from axiscope.passes.fusion import Group
 from axiscope.passes.widening import widen
 from axiscope.prediction.comparing import kernel_times
 from axiscope.prediction.timeline import Timeline
@@ -23,6 +24,8 @@ from axiscope.runtime.loader import ShardFolder, question_digest, write_shards
 from axiscope.runtime.mpi.ranks import MpiRun
 from axiscope.sharding.legalize import ShardedProgram
 from axiscope.targets.assignment import Wishes
+
+MAX_LISTED_LAUNCHES = 1 << 20
 
 
 class Builder:
@@ -50,6 +53,13 @@ class Builder:
             yield
 
     def executable(self) -> Executable:
+        """Of every device, to list or tune its kernels. No limit on memory stands before that, as it does for a run."""
+        launches = sum(item.root.tensor.mesh.size for item in self._build.fused.items if isinstance(item, Group))
+        if launches > MAX_LISTED_LAUNCHES:
+            raise AxiscopeError(
+                f"The devices launch {launches:,} kernels between them, and at most {MAX_LISTED_LAUNCHES:,} can be "
+                "listed or tuned. Use fewer devices or layers."
+            )
         with self.strategies():
             return make_executable(self._build.program, self._build.fused)
 

@@ -100,11 +100,11 @@ class _Differences:
             + f" on mesh[{plan.stages[node]}]" * (self._read[node].mesh.devices != plan.tensors[node].mesh.devices)
             for node in self.astray
         )
-        cuts = (
-            f"cuts `{node.name}` at other places than the plan does"
-            for node, tensor in self._read.items()
-            if node not in astray and physical(tensor).layout != physical(plan.tensors[node]).layout
-        )
+        recut: dict[str, list[str]] = {}  # equal layers share a note, since stripes differ in nearly every tensor
+        for node, tensor in self._read.items():
+            if node not in astray and physical(tensor).layout != physical(plan.tensors[node]).layout:
+                recut.setdefault(family_of(node.name), []).append(node.name)
+        cuts = (f"cuts {listed(names)} at other places than the plan does" for names in recut.values())
         lost = (f"lacks the plan's {text}" for text in _described(self._lost))
         gained = (f"adds {'an' if text[0] == 'a' else 'a'} {text}" for text in _described(self._gained))
         return [f"Read back, the script {clause}." for clause in (*places, *cuts, *lost, *gained)]

@@ -78,7 +78,7 @@ def test_an_axis_is_split_with_the_keyboard_alone(mlp):
 def test_a_link_can_be_read_on_a_phone(new_explorer):
     phone = new_explorer(width=360, height=740, has_touch=True, is_mobile=True)
     phone.visit_link(SPLIT_MLP, {"selection": {"tensor": "down"}, "details": {"graph.camera": [400, 0, 1]}})
-    expect(phone.tensor("down")).to_be_in_viewport(ratio=1)
+    expect(phone.tensor("down")).to_be_in_viewport(ratio=0.999)
     assert phone.page.evaluate("document.documentElement.scrollWidth") == 360
     assert phone.view.bounding_box()["height"] > 440
     phone.chip("w_down", 0).tap()

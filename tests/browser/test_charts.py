@@ -47,7 +47,7 @@ def test_charts_load_lazily_select_what_is_clicked_and_follow_edits(mlp):
     click(mlp, chart(mlp, "traffic").locator(".points path"))
     assert selection(mlp) == {"tensor": "down", "op": "down"}
     click(mlp, chart(mlp, "roofline").locator(".points path").first)
-    assert selection(mlp) == {"tensor": "up"}
+    assert selection(mlp) == {"tensor": "act"}  # which the first matmul's kernel makes
 
     mlp.set_mesh("tp=2")
     expect(chart(mlp, "traffic")).to_contain_text("2 KiB in 1 collective over tp")

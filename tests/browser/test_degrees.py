@@ -16,7 +16,7 @@ def row(explorer):
 
 
 def type_degree(explorer, name, text, state="ready"):
-    row(explorer).get_by_label(name, exact=True).focus()
+    row(explorer).get_by_label(name, exact=True).select_text()
     explorer.type(text)
     explorer.page.keyboard.press("Enter")
     explorer.wait(state)

@@ -136,7 +136,7 @@ def test_dimensions_and_hardware(explorer):
     explorer.page.keyboard.press("Enter")
     expect(explorer.chip("input_ids", 1)).to_have_text("7")
     explorer.page.get_by_label("Hardware", exact=True).select_option("tpu-v5e")
-    expect(explorer.totals).to_contain_text("of 16 GB")
+    expect(explorer.totals).to_contain_text("of 14.9 GiB")
 
 
 def test_a_file_that_does_not_open_loses_nothing(mlp):

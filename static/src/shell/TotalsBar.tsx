@@ -129,8 +129,7 @@ function Speed(props: Props) {
         label={
           <>
             predicted on {HARDWARE_NAMES.get(hardware.name) ?? hardware.name}
-            {withoutUnpriced(plan)}
-            {!trust.checked && <span class="unchecked">unchecked</span>}
+            {withoutUnpriced(plan)} {!trust.checked && <span class="unchecked">unchecked</span>}
           </>
         }
         {...figure(props, "seconds", formatSeconds)}

@@ -1,11 +1,13 @@
 """What each device holds at each moment of a fused program, by kind."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from axiscope.ir.dtensor import DTensor
+from axiscope.ir.graph import Node
 from axiscope.ir.liveness import lifetimes
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
@@ -100,12 +102,13 @@ class Memory:
         moment, kind_of_device = np.unravel_index(totals.argmax(), totals.shape)
         return int(moment), int(kind_of_device)
 
-    def largest_activations(self, count: int) -> list[Step]:
-        """On the fullest device at its peak."""
+    def largest_activations(self, count: int) -> list[tuple[Node, int]]:
+        """On the fullest device at its peak, each with the bytes of all its copies."""
         moment, own = self.fullest_at
         device = int(self._devices.ids[np.argmax(self.classes == own)])
         alive = [step for step, (first, last) in self.lifetimes.items() if first <= moment <= last and self.kind(step)]
         mine = {mesh for mesh in {step.tensor.mesh for step in alive} if device in mesh.devices}
-        return sorted((step for step in alive if step.tensor.mesh in mine), key=lambda step: -fullest(step.tensor)[0])[
-            :count
-        ]
+        sizes = Counter[Node]()
+        for step in alive:
+            sizes[step.node] += fullest(step.tensor)[0] * (step.tensor.mesh in mine)
+        return (+sizes).most_common(count)

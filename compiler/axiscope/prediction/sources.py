@@ -9,7 +9,6 @@ from axiscope.passes.running_order import result_of
 from axiscope.prediction.cost import Prediction
 from axiscope.prediction.kernels import Attention, Matmul
 from axiscope.prediction.timeline import Event
-from axiscope.sharding.volume import fullest
 from axiscope.system.wording import count, format_bytes, format_decimal, format_seconds, format_share, listing
 
 NAMED_ACTIVATIONS = 3
@@ -138,7 +137,7 @@ def _peak(prediction: Prediction, totals: Totals) -> str:
     action = f"during the {step.exchange.kind.replace('_', '-')} of" if step.exchange else "while it makes"
     moment = f"{action} `{step.node.name}`" if step.exchange or step.choice else "from the start"
     largest = memory.largest_activations(NAMED_ACTIVATIONS)
-    named = listing([f"`{each.node.name}` ({format_bytes(fullest(each.tensor)[0])})" for each in largest])
+    named = listing([f"`{node.name}` ({format_bytes(size)})" for node, size in largest])
     return (
         f"The fullest device holds {format_bytes(held['weights'])} of weights and "
         f"{format_bytes(held['activations'])} of activations {moment}."

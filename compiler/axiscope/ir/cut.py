@@ -9,6 +9,7 @@ Index `i` belongs to coordinate `(i % period) // block`. On two devices:
 
 Unequal fused parts are a row of such `Part`s. A block may be a fraction of a `unit`, and every coordinate
 that touches a unit then holds all of it: that is how more devices than KV heads share the heads.
+A part that starts inside a block has a `shift`. With a `halo`, neighbours both hold the indices at their border.
 """
 
 import itertools
@@ -34,9 +35,15 @@ class Part(NamedTuple):
     period: int
     block: int | Fraction  # 0 where no device needs the part
     unit: int = 1
+    shift: int = 0  # how far each block begins before its place
+    halo: int = 0  # how far each reaches into the next
 
     def span(self, coordinate: int) -> tuple[int, int]:
         """What a coordinate holds of each period."""
+        if self.shift or self.halo:
+            low = coordinate * int(self.block) - self.shift
+            start, stop = max(low, 0), min(low + int(self.block) + self.halo, self.period)
+            return (start, stop) if start < stop else (0, 0)
         start = coordinate * self.block // self.unit * self.unit
         stop = ceil_divide((coordinate + 1) * self.block, self.unit) * self.unit
         return (start, min(stop, self.period)) if coordinate * self.block < self.period else (0, 0)
@@ -45,6 +52,8 @@ class Part(NamedTuple):
         if self.block == 0:
             return nobody(self.size)
         period = min(self.period, self.size)
+        if self.shift or self.halo:
+            return self._replace(period=period)
         if self.block % self.unit == 0:
             return Part(self.size, period, min(int(self.block), period))
         return self._replace(period=period)
@@ -92,12 +101,21 @@ class Cut:
     @cached_property
     def is_partition(self) -> bool:
         """Whether every index has exactly one holder."""
-        return all(part.block > 0 and part.block % part.unit == 0 for part in self.parts)
+        return all(part.block > 0 and part.block % part.unit == 0 and not part.halo for part in self.parts)
+
+    @cached_property
+    def is_contiguous(self) -> bool:
+        """Whether the coordinates hold one block each, in their order and of one size but for the last."""
+        return self.is_partition and [(part.period, part.shift) for part in self.parts] == [(self.size, 0)]
 
     def is_complete(self, devices: int) -> bool:
         """Whether this many coordinates hold every index that anybody needs."""
         held = (part for part in self.parts if part.block)
-        return all(ceil_divide(part.block * devices, part.unit) * part.unit >= part.period for part in held)
+        return all(
+            ceil_divide(part.block * devices, part.unit) * part.unit - part.shift + part.halo >= part.period
+            and part.shift >= 0
+            for part in held
+        )
 
     def located(self) -> Iterator[tuple[int, Part]]:
         """Each part with the index at which it starts."""
@@ -133,7 +151,13 @@ class Cut:
             wraps = part.block > 0 and part.period < part.size
             unit = 1 if divisor % part.unit == 0 else Fraction(part.unit, divisor)
             is_lost = part.period == divisor and part.unit == 1  # it only ever cut the remainder
-            if offset % divisor or unit % 1 or (wraps and (part.period % divisor or is_lost)):
+            if (
+                part.shift
+                or part.halo
+                or offset % divisor
+                or unit % 1
+                or (wraps and (part.period % divisor or is_lost))
+            ):
                 return None
             size, period = ceil_divide(part.size, divisor), ceil_divide(part.period, divisor)
             parts.append(Part(size, period, Fraction(part.block) / divisor, int(unit)))
@@ -157,9 +181,10 @@ class Cut:
         for offset, part in self.located():
             low, high = max(start, offset), min(stop, offset + part.size)
             if low < high:
-                if (low - offset) % part.period:
+                skipped = (low - offset) % part.period
+                if skipped and (skipped + high - low > part.period or part.unit > 1 or part.block % 1):
                     return None
-                parts.append(part._replace(size=high - low))
+                parts.append(part._replace(size=high - low, shift=part.shift + skipped))
         return Cut.of([*parts, nobody(stop - max(start, self.size))])
 
 

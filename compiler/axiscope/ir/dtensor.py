@@ -14,7 +14,7 @@ class Shard(NamedTuple):
 
 
 class Partial(NamedTuple):
-    """Each device holds one term of a reduction. Only a redistribute may read such a tensor."""
+    """Each device holds one term of a reduction. Only a redistribute or a linear op may read such a tensor."""
 
     combiner: str
 
@@ -44,6 +44,14 @@ class DTensor(NamedTuple):
     def shards(self) -> list[tuple[int, Shard]]:
         """The mesh axes that split the tensor, with how they do."""
         return [(position, entry) for position, entry in enumerate(self.layout) if isinstance(entry, Shard)]
+
+    def with_entry(self, position: int, entry: Shard | Partial | None) -> "DTensor":
+        return self._replace(layout=(*self.layout[:position], entry, *self.layout[position + 1 :]))
+
+    def over(self, nominal: "DTensor") -> "DTensor":
+        """With the entries of `nominal` on mesh axes of one device, where they split nothing and only show."""
+        entries = zip(self.layout, nominal.layout, self.mesh.shape, strict=True)
+        return self._replace(layout=tuple(new if devices > 1 else old for new, old, devices in entries))
 
     def ranges(self, coordinates: tuple[int, ...]) -> tuple[Ranges, ...]:
         """For each tensor axis, what the device at `coordinates` holds."""

@@ -87,6 +87,7 @@ class Form:
             reduction.combiner == "add"
             and isinstance(reduction.body, Apply)
             and reduction.body.function == "multiply"
+            and len(set(reduction.body.arguments)) > 1
             and len({load.operand for load in loads_in(reduction.body)}) > 1
             for reduction in self.reductions
         )

@@ -19,7 +19,9 @@ from axiscope.ir.composition import Wiring, compose
 from axiscope.ir.expression import Apply, Expr, Load, Reduce, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType, working_dtype
+from axiscope.ops.attention import ATTENTION
 from axiscope.sharding.legalize import ShardedProgram, Step
+from axiscope.sharding.linearity import narrows
 from axiscope.sharding.local_view import local_form
 from axiscope.sharding.volume import fullest
 from axiscope.targets.registry import HOST
@@ -78,22 +80,22 @@ def _reads_in_place(form: Form, operand: int) -> bool:
 
 
 def _is_op(step: Step) -> bool:
-    return step.choice is not None and step.node.form is not None
+    return step.form is not None
 
 
 def _form(step: Step) -> Form:
-    assert step.node.form is not None
-    return step.node.form
+    assert step.form is not None
+    return step.form
 
 
 def _is_rescaling(step: Step) -> bool:
-    sizes = (operand.node.type.size for operand in step.operands)
+    sizes = (operand.tensor.type.size for operand in step.operands)
     return step.node.op == "astype" or (step.node.op == "multiply" and 1 in sizes)
 
 
 def _in_place(reader: Step, step: Step) -> bool:
     positions = (position for position, operand in enumerate(reader.operands) if operand is step)
-    is_reshaped = reader.node.type.shape != step.node.type.shape
+    is_reshaped = reader.tensor.type.shape != step.tensor.type.shape
     same_layout = (
         fullest(reader.tensor)[0] == fullest(step.tensor)[0]
         if is_reshaped
@@ -142,6 +144,8 @@ class _Fuser:
         form, readers = _form(step), self.readers[step]
         if step in self.outputs or form.has_checks or not self.fuses[step.target] or not all(map(_is_op, readers)):
             return False
+        if narrows(form) and step.tensor.is_partial:  # its terms are float32, which its readers' forms do not expect
+            return False
         homes: dict[Group, None] = {}
         aligned, repeated, copies = True, False, 0
         # Attention reads grouped heads in place, and widens or scales its operands as it loads them.
@@ -151,7 +155,7 @@ class _Fuser:
             homes.update(dict.fromkeys(self.homes[reader]))
             aligned = aligned and reader in self.aligned and not reading.reductions and _in_place(reader, step)
             repeated = repeated or reader in self.repeated or bool(reading.reductions) or reading.size > form.size
-            feeds_attention = feeds_attention and (reader.node.spelling is not None or reader in self.attending)
+            feeds_attention = feeds_attention and (reader.node.op == ATTENTION or reader in self.attending)
             copies += self.copies[reader] * sum([reader.operands[load.operand] is step for load in reading.loads])
         groups, copies = list(homes), 1 if aligned else copies
         if copies * len(form.loads) > MAX_FUSED or max([len(group.steps) for group in groups]) >= MAX_FUSED:

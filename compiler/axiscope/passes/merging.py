@@ -28,12 +28,12 @@ def merged(program: ShardedProgram) -> list[Step | Group]:
 
 
 def _forms(group: Group) -> list[Form]:
-    return [step.node.form for step in group.steps if step.node.form]
+    return [step.form for step in group.steps if step.form]
 
 
 def _contracts(group: Group) -> bool:
     """A sum of squares is a statistic and not a contraction, even if it reads its operand under two numbers."""
-    return any(step.node.form and step.node.form.is_contraction and len(set(step.operands)) > 1 for step in group.steps)
+    return any(step.form and step.form.is_contraction and len(set(step.operands)) > 1 for step in group.steps)
 
 
 def _reduces(group: Group) -> bool:
@@ -91,23 +91,25 @@ class _Merger:
             return []
         if not (maker := next(self._private([views]), None)) or maker.op != ATTENTION:
             return []
-        (op,) = (step.tensor for step in maker.steps if step.node.spelling)
+        (op,) = (step.tensor for step in maker.steps if step.node.op == ATTENTION)
         has_whole_heads = all(shard.axis < op.type.rank - 1 for _, shard in op.shards)
         is_same = has_whole_heads and all(holds_as_many(op, step.tensor) for step in views.steps)
         return [views, maker] if is_same and attention_of(self._form([views, maker])) else []
 
     def _norm(self, last: Group) -> list[Group]:
-        shape, parts = last.root.node.type.shape, [last]
+        shape, parts = last.root.tensor.type.shape, [last]
 
         def is_statistic(group: Group) -> bool:
-            return group.root.node.type.shape == (*shape[:-1], 1) and not _contracts(group)
+            return group.root.tensor.type.shape == (*shape[:-1], 1) and not _contracts(group)
 
         def is_cheap(group: Group) -> bool:
             calls = (part for form in _forms(group) for part in walk(form.body) if isinstance(part, Apply))
             is_simple = all(call.function in _CHEAP for call in calls if call.dtype in FLOATS)
-            return group.root.node.type.shape == shape and is_simple and not _reduces(group) and len(group.operands) < 3
+            return (
+                group.root.tensor.type.shape == shape and is_simple and not _reduces(group) and len(group.operands) < 3
+            )
 
-        if len(shape) < 2 or shape[-1] < 2 or all(each.node.type.shape[-1:] != (1,) for each in last.operands):
+        if len(shape) < 2 or shape[-1] < 2 or all(each.tensor.type.shape[-1:] != (1,) for each in last.operands):
             return []
         if not any(map(is_statistic, self._private(parts))):
             return []

@@ -9,8 +9,8 @@ from axiscope.ir.layers import layer_of
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.passes.fusion import Group
 from axiscope.passes.merging import merged
+from axiscope.sharding.choices import Choice
 from axiscope.sharding.legalize import ShardedProgram, Step
-from axiscope.sharding.loops import Choice
 from axiscope.sharding.volume import holds_as_many
 
 Item = Step | Group  # a parameter, a constant or an exchange; or a kernel
@@ -109,5 +109,5 @@ def on_one_device(program: ShardedProgram) -> ShardedProgram:
     for node in program.placed:
         tensor, operands = DTensor(node.type, mesh, (None,)), tuple(steps[operand] for operand in node.operands)
         choice = Choice((None,), tuple(operand.tensor for operand in operands), tensor) if node.form else None
-        steps[node] = Step(node, tensor, operands, choice, target=targets.get(node, "llvm"))
+        steps[node] = Step(node, tensor, operands, choice, target=targets.get(node, "llvm"), form=node.form)
     return ShardedProgram(tuple(steps.values()), steps, tuple(steps[step.node] for step in program.outputs))

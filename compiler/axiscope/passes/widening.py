@@ -14,14 +14,14 @@ from axiscope.sharding.legalize import ShardedProgram, Step
 
 
 def widen(program: ShardedProgram) -> ShardedProgram:
-    if len(program.devices) == 1 or not program.has_halves:
+    if not program.has_halves or (len(program.devices) == 1 and not any(step.part for step in program.steps)):
         return program
     can_overflow = any(node.type.dtype == "float16" for node in program.placed)  # bfloat16 has float32's range
     fused = _fused_when_unsharded(program) if can_overflow else set()
     new: dict[Step, Step] = {}
     for step in program.steps:
         tensor, operands = step.tensor, tuple(new[operand] for operand in step.operands)
-        if tensor.is_partial or step.node in fused:
+        if tensor.is_partial or step.part not in ("", "elements") or step.node in fused:
             tensor = tensor._replace(type=TensorType(tensor.type.shape, working_dtype(tensor.type.dtype)))
         choice = step.choice and step.choice._replace(result=tensor)
         exchange = step.exchange and step.exchange._replace(before=operands[0].tensor, after=tensor)

@@ -18,8 +18,8 @@ from axiscope.prediction.kernels import peak_flops
 from axiscope.prediction.memory import Devices, Memory
 from axiscope.prediction.timeline import Timeline
 from axiscope.prediction.work import local_flops, operations_of, product_itemsize, whole_flops
+from axiscope.sharding.choices import Splits
 from axiscope.sharding.legalize import ShardedProgram
-from axiscope.sharding.loops import Splits
 from axiscope.sharding.volume import held_bytes
 
 
@@ -68,8 +68,8 @@ class Prediction:
         )
         found: dict[tuple[Form, Splits, DeviceMesh], list[Node]] = {}
         for step in dict.fromkeys(step for group in kernels for step in group.steps):
-            if step.choice and step.node.form and operations_of(step.node.form):
-                found.setdefault((step.node.form, step.choice.splits, step.tensor.mesh), []).append(step.node)
+            if step.choice and step.form and operations_of(step.form):
+                found.setdefault((step.form, step.choice.splits, step.tensor.mesh), []).append(step.node)
         return found
 
     @cached_property

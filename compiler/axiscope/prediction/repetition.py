@@ -12,7 +12,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
 from axiscope.prediction.cost import Prediction
 from axiscope.prediction.work import local_flops, whole_flops
-from axiscope.sharding.loops import Splits
+from axiscope.sharding.choices import Splits
 
 WARNED_SHARE = 0.1  # of the FLOPs of all contractions; a smaller one is a note
 

@@ -18,7 +18,7 @@ from axiscope.ops import attention as op
 from axiscope.passes.fusion import Group, is_view
 from axiscope.prediction.kernels import Attention, Matmul, Stream, Work
 from axiscope.prediction.network import Traffic, traffic_seconds
-from axiscope.sharding.loops import Choice, Splits
+from axiscope.sharding.choices import Choice, Splits
 from axiscope.sharding.redistribute import Exchange
 from axiscope.sharding.volume import Factor, fullest, local_sizes, runs_of, totals_over
 
@@ -128,8 +128,8 @@ def product_itemsize(node: Node) -> int:
 
 def kernel_work(group: Group) -> Work:
     """For its busiest device."""
-    steps = tuple([(step.node.form, step.choice) for step in group.steps])
-    products = (step.node for step in group.steps if step.node.form and step.node.form.is_contraction)
+    steps = tuple([(step.form, step.choice) for step in group.steps])
+    products = (step.node for step in group.steps if step.form and step.form.is_contraction)
     return work_of(steps, group.wiring, next(map(product_itemsize, products), 0))
 
 

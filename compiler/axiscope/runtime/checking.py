@@ -58,7 +58,11 @@ def watching(sharded: ShardedProgram) -> ShardedProgram:
             if node.op == "weight" or (node.form and is_view(node.form) and {*node.operands} <= views):
                 views.add(node)
         left_out |= views
-    steps = (step for node, step in sharded.placed.items() if step in held and node not in left_out)
+    steps = (
+        step
+        for node, step in sharded.placed.items()
+        if step in held and node not in left_out and not step.tensor.is_partial
+    )
     whole = (step for step in steps if all(part.block for _, shard in step.tensor.shards for part in shard.cut.parts))
     return replace(sharded, outputs=tuple(dict.fromkeys((*whole, *sharded.outputs))))
 

@@ -32,7 +32,7 @@ from axiscope.search.kernels import Kernels
 from axiscope.search.memory import Fetch, Holding, Holdings, bound_peak
 from axiscope.search.options import Options, loops_taken
 from axiscope.search.shortening import Folding
-from axiscope.sharding.loops import Choice
+from axiscope.sharding.choices import Choice
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import exchanges, has_all
 from axiscope.sharding.volume import fullest

@@ -9,9 +9,10 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.expression import Var
 from axiscope.ir.graph import Node
 from axiscope.ir.placement import Entry, Placement
+from axiscope.sharding.choices import Choice, LoopSplit, Splits, choice_of
 from axiscope.sharding.legalize import physical
 from axiscope.sharding.links import Link, OpAxes
-from axiscope.sharding.loops import Choice, LoopSplit, Splits, choice_of, nests
+from axiscope.sharding.loops import nests
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.propagation import following_cut
 

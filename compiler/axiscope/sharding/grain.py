@@ -31,6 +31,7 @@ class Need(NamedTuple):
     stop: int
     unit: int = 1
     copies: int = 1
+    is_ragged: bool = False  # its last unit may be short
 
 
 Needs = frozenset[Need]
@@ -45,15 +46,21 @@ class Flow(NamedTuple):
 def _widen(size: int, stride: int, starts: Sequence[int], needs: Needs, devices: int) -> Iterator[Need]:
     """To an axis in which the source's indices lie `stride` apart, from each of `starts`."""
     if size * max((need.copies for need in needs), default=1) >= devices:
-        for offset, (start, stop, unit, copies) in itertools.product(starts, needs | {Need(0, size)}):
-            yield Need(offset + start * stride, offset + stop * stride, unit * stride, copies)
+        for offset, (start, stop, unit, copies, is_ragged) in itertools.product(starts, needs | {Need(0, size)}):
+            yield Need(offset + start * stride, offset + stop * stride, unit * stride, copies, is_ragged)
+
+
+def _ragged(size: int, group: int, _needs: Needs, devices: int) -> Iterator[Need]:
+    """To an axis that is read in groups, of which the last is short."""
+    if ceil_divide(size, group) >= devices:
+        yield Need(0, size, group, is_ragged=True)
 
 
 def _narrow(stride: int, needs: Needs, _devices: int) -> Iterator[Need]:
     """To the major factor of the source axis."""
-    for start, stop, unit, copies in needs:
+    for start, stop, unit, copies, is_ragged in needs:
         if start % stride == 0 == stop % stride and (copies == 1 or unit % stride == 0):
-            yield Need(start // stride, stop // stride, math.lcm(unit, stride) // stride, copies)
+            yield Need(start // stride, stop // stride, math.lcm(unit, stride) // stride, copies, is_ragged)
 
 
 def _spread(size: int, copies: int, needs: Needs, devices: int) -> Iterator[Need]:
@@ -130,7 +137,10 @@ class Grain:
                             self._add_factor(outer, step.size, inner, step.stride)
                         case (Embed(stride=1) as step,) if 0 <= step.offset <= step.total - step.size:
                             stretches.setdefault(read, []).append((step.offset, step.offset + step.size, outer))
-                        case (Divide() as step,) if step.size % step.divisor == 0:
+                        case (Divide() as step,) if step.size % step.divisor:
+                            self._flows.append(Flow(inner, outer, partial(_ragged, step.size, step.divisor)))
+                            self._flows.append(Flow(outer, inner, partial(_narrow, step.divisor)))
+                        case (Divide() as step,):
                             size = step.size // step.divisor
                             self._add_factor(inner, size, outer, step.divisor, self._repeats(node, link))
         unpacked = self._add_fused_parts(stretches)
@@ -214,7 +224,8 @@ def _cuts(size: int, needs: Needs, sizes: tuple[int, ...]) -> tuple[Cut, ...]:
         for need in sorted(needs, key=lambda need: (need.unit, need.copies)):
             wider = math.lcm(unit, need.unit)
             fits = need.start <= start and stop <= need.stop and (start - need.start) % wider == 0
-            if fits and (stop - start) % wider == 0 and (stop - start) // wider * need.copies >= math.prod(sizes):
+            fits = fits and (need.is_ragged or (stop - start) % wider == 0)
+            if fits and ceil_divide(stop - start, wider) * need.copies >= math.prod(sizes):
                 unit, copies = wider, need.copies
         # Only the innermost mesh axis shares units, within the whole ones that the outer axes leave it.
         stretch, rest = divmod(stop - start, math.prod(sizes[:-1]))

@@ -7,8 +7,9 @@ from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node, Spelling
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.sharding.choices import Demands, LoopSplit, Splits, choice_of
 from axiscope.sharding.links import axes_of
-from axiscope.sharding.loops import Demands, LoopSplit, Splits, choice_of, split_along
+from axiscope.sharding.loops import split_along
 
 
 def demands_of(spelling: Spelling, tensors: Mapping[Node, DTensor], is_bound: Callable[[Node, int], bool]) -> Demands:
@@ -33,10 +34,7 @@ def inner_tensors(spelling: Spelling, splits: Splits, spread: Mapping[Node, DTen
     """What each device works out of them. On a mesh axis of one device they stay as propagation has `spread` them."""
     mesh = spread[spelling.inner[0]].mesh
     for node, tensor in zip(spelling.inner, _following(spelling.reads, splits, mesh), strict=True):
-        if 1 in mesh.shape:
-            entries = zip(tensor.layout, spread[node].layout, mesh.shape, strict=True)
-            tensor = tensor._replace(layout=tuple(new if devices > 1 else old for new, old, devices in entries))
-        yield node, tensor
+        yield node, tensor.over(spread[node]) if 1 in mesh.shape else tensor
 
 
 @lru_cache(maxsize=1 << 10)

@@ -1,16 +1,23 @@
 """LegalizeRedistribute: puts an exchange wherever a tensor is not laid out as its reader needs it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from axiscope.ir.dtensor import DTensor
+from axiscope.ir.dtensor import DTensor, Partial
+from axiscope.ir.form import Form
 from axiscope.ir.graph import Node
 from axiscope.ir.liveness import live
 from axiscope.ir.types import working_dtype
 from axiscope.ir.verifier import require
-from axiscope.sharding.loops import Choice, Demands, choose_loops
-from axiscope.sharding.redistribute import REDUCING, Exchange, exchanges, has_all
+from axiscope.sharding.choices import Choice, Demands
+from axiscope.sharding.expansion import expansion_of, flattened, inner_exchanges
+from axiscope.sharding.linearity import is_linear
+from axiscope.sharding.links import OpAxes, axes_of
+from axiscope.sharding.loops import choose_loops
+from axiscope.sharding.pieces import through_views
+from axiscope.sharding.redistribute import Exchange, exchanges, has_all
 from axiscope.sharding.structure import Structure
 
 
@@ -25,6 +32,8 @@ class Step:
     exchange: Exchange | None = None
     reader: Node | None = None  # the op that first needed the exchange; `node` itself if it finishes the result
     target: str = "llvm"
+    form: Form | None = None  # for an op: its own, or that of one of its pieces
+    part: str = ""  # what the tensor is, such as a row's maximum, if it is only on the way to that of `node`
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,57 +69,89 @@ class ShardedProgram:
 
 
 def legalize(structure: Structure, tensors: Mapping[Node, DTensor], demands: Mapping[Node, Demands]) -> ShardedProgram:
-    steps: list[Step] = []
-    placed: dict[Node, Step] = {}
-    copies: dict[Node, list[Step]] = {}
+    legalizer = Legalizer(structure, tensors, demands)
+    for node in structure.graph.without_inner.nodes:
+        legalizer.add(node)
+    placed = legalizer.placed
+    return ShardedProgram(tuple(legalizer.steps), placed, tuple(placed[node] for node in structure.graph.outputs))
 
-    def redistribute(step: Step, target: DTensor, reader: Node) -> Step:
+
+class Legalizer:
+    """Takes nodes in program order. One that is left out counts as given, in its own placement."""
+
+    def __init__(self, structure: Structure, tensors: Mapping[Node, DTensor], demands: Mapping[Node, Demands]) -> None:
+        self._structure, self._tensors, self._demands = structure, tensors, demands
+        self.steps: list[Step] = []
+        self.placed: dict[Node, Step] = {}
+        self._copies: dict[Node, list[Step]] = {}
+        self._spent = Counter[Node]()  # the bytes that are sent for each op
+
+    def add(self, node: Node, is_given: bool = False) -> None:
+        tensor = physical(self._tensors[node])
+        if is_given or node.role != "activation":
+            self.steps.append(step := Step(node, tensor))
+        else:
+            for operand in node.operands:
+                if operand not in self.placed:
+                    self.add(operand, is_given=True)
+            step = self._compute(node, tensor)
+        placed = self.placed[node] = step if step.tensor == tensor else self._redistribute(step, tensor, node)
+        self._copies[node] = [placed] if step is placed or step.tensor.is_partial else [placed, step]
+
+    def _redistribute(self, step: Step, target: DTensor, reader: Node) -> Step:
         for exchange in exchanges(step.tensor, target):
-            step = Step(step.node, exchange.after, (step,), None, exchange, reader)
-            steps.append(step)
+            step = Step(step.node, exchange.after, (step,), None, exchange, reader, part=step.part)
+            self.steps.append(step)
+            self._spent[reader] += exchange.sent_bytes
         return step
 
-    def fetch(operand: Node, needed: DTensor, reader: Node) -> Step:
-        for copy in copies[operand]:
+    def _fetch(self, copies: list[Step], needed: DTensor, reader: Node) -> Step:
+        for copy in copies:
             if copy.tensor == needed or has_all(copy.tensor, needed):
                 return copy
-        copies[operand].append(redistribute(placed[operand], needed, reader))
-        return copies[operand][-1]
+        copies.append(self._redistribute(copies[0], needed, reader))
+        return copies[-1]
 
-    for node in structure.graph.without_inner.nodes:
-        tensor = physical(tensors[node])
-        if node.role != "activation":
-            step = Step(node, tensor)
-        else:
-            choice = _choose(structure, node, copies, tensor, demands.get(node, ()))
-            operands = tuple([fetch(*pair, node) for pair in zip(node.operands, choice.needed, strict=True)])
-            step = Step(node, choice.result, operands, choice)
-        steps.append(step)
-        placed[node] = step if step.tensor == tensor else redistribute(step, tensor, node)
-        copies[node] = [placed[node]]
-        if step is not placed[node] and not step.tensor.is_partial:
-            copies[node].append(step)
-    return ShardedProgram(tuple(steps), placed, tuple(placed[node] for node in structure.graph.outputs))
+    def _compute(self, node: Node, result: DTensor) -> Step:
+        copies, axes = [self._copies[operand] for operand in node.operands], self._structure.axes.get(node)
+        if axes is None:
+            whole = (None,) * result.mesh.rank
+            needed = tuple(DTensor(operand.type, result.mesh, whole) for operand in node.operands)
+            return self._step(node, None, Choice(whole, needed, result._replace(layout=whole)), copies)
+        choice = self._choose(axes, node, copies, result)
+        spent = choice.price + sum([self._spent.get(operand, 0) for operand in node.operands])
+        if spent and (form := through_views(self._structure.graph, node)):
+            source = self._copies.get(node.operands[0].operands[0])
+            if source and not source[0].tensor.is_partial:
+                direct = choose_loops(axes_of(form), (source[0].tensor,), result, self._demands.get(node, ()))
+                if direct.price < spent:
+                    return self._step(node, form, direct, [source])
+        expansion = expansion_of(axes, choice) if axes.passages else ()
+        if choice.price and len(copies) == 1 and (flat := flattened(axes.form, copies[0][0].tensor, result)):
+            expansion = flat if sum(each.sent_bytes for each in inner_exchanges(flat)) < choice.price else ()
+        if not expansion:
+            return self._step(node, axes.form, choice, copies)
+        made: list[list[Step]] = []
+        for piece, own in expansion:
+            read = [copies[number] if number >= 0 else made[~number] for number in piece.operands]
+            made.append([self._step(node, piece.form, own, read, piece.part)])
+        return made[-1][0]
 
+    def _step(self, node: Node, form: Form | None, choice: Choice, copies: list[list[Step]], part: str = "") -> Step:
+        operands = tuple([self._fetch(held, needed, node) for held, needed in zip(copies, choice.needed, strict=True)])
+        self.steps.append(step := Step(node, choice.result, operands, choice, form=form, part=part))
+        return step
 
-def _choose(
-    structure: Structure, node: Node, copies: Mapping[Node, list[Step]], result: DTensor, demands: Demands
-) -> Choice:
-    axes = structure.axes.get(node)
-    if axes is None:
-        whole = (None,) * result.mesh.rank
-        needed = tuple(DTensor(operand.type, result.mesh, whole) for operand in node.operands)
-        return Choice(whole, needed, result._replace(layout=whole))
-    placed = tuple([copies[operand][0].tensor for operand in node.operands])
-    choice = choose_loops(axes, placed, result, demands)
-    if not choice.was_contested:
-        return choice
-    # One gather serves the query, key and value alike, and what an earlier op has fetched is free.
-    sharers = tuple(structure.like_readers(operand, node) for operand in node.operands)
-    fetched = tuple(copies[operand][-1].tensor for operand in node.operands)
-    return min(
-        (choose_loops(axes, held, result, demands, sharers) for held in (placed, fetched)), key=lambda each: each.price
-    )
+    def _choose(self, axes: OpAxes, node: Node, copies: list[list[Step]], result: DTensor) -> Choice:
+        placed, demands = tuple([held[0].tensor for held in copies]), self._demands.get(node, ())
+        choice = choose_loops(axes, placed, result, demands)
+        if not choice.was_contested:
+            return choice
+        # One gather serves the query, key and value alike, and what an earlier op has fetched is free.
+        sharers = tuple(self._structure.like_readers(operand, node) for operand in node.operands)
+        fetched = tuple(held[-1].tensor for held in copies)
+        choices = (choose_loops(axes, held, result, demands, sharers) for held in (placed, fetched))
+        return min(choices, key=lambda each: each.price)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -127,9 +168,14 @@ def verify_sharded(program: ShardedProgram) -> None:
         shape, splits = step.tensor.mesh.shape, enumerate(step.choice.splits if step.choice else ())
         cuts = [(position, entry.cut) for position, entry in (*step.tensor.shards, *splits) if entry]
         require(all(cut.is_complete(shape[position]) for position, cut in cuts), step.node, "no device has part of it")
-        for operand in step.operands:
-            finishes = step.exchange and step.exchange.kind in (*REDUCING, "slice")
-            require(finishes or not operand.tensor.is_partial, step.node, "it reads a partial result")
+        for position in range(len(shape)) if step.choice else ():
+            terms = {
+                at for at, operand in enumerate(step.operands) if isinstance(operand.tensor.layout[position], Partial)
+            }
+            is_passed_on = (
+                terms and step.form and is_linear(step.form, terms) and step.tensor.layout[position] == Partial("add")
+            )
+            require(not terms or is_passed_on, step.node, "it reads a partial result")
         if step.exchange:
             sides = (step.operands[0].tensor, step.tensor)
             require(sides == (step.exchange.before, step.exchange.after), step.node, "its exchange has other layouts")
@@ -137,5 +183,5 @@ def verify_sharded(program: ShardedProgram) -> None:
             held = (operand.tensor for operand in step.operands)
             require(all(map(has_all, held, step.choice.needed)), step.node, "a device lacks part of an operand")
         defined.add(step)
-    for step in program.placed.values():
+    for step in program.outputs:
         require(not step.tensor.is_partial, step.node, "it is left partial")

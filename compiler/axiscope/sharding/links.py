@@ -7,17 +7,20 @@ An access is a chain of steps from a loop to an index, and a cut can be carried 
     4*i + j       Embed(stride=4)       a reshape that splits an axis (for j: stride 1, repeating)
     i + 8         Embed(offset=8)       slice, and with a negative offset concat
     i // 4        Divide(4)             a reshape that merges axes, repeated KV heads
+    2*i + k - 1   Slide(stride=2)       the window of a convolution or a pool
     i % 4         Modulo(4)             the minor side of that merge
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from axiscope.ir.arithmetic import bounds, const, is_within, rewrite, terms_of, variable
-from axiscope.ir.cut import Cut
+from axiscope.ir.cut import Cut, Part, ceil_divide, nobody
 from axiscope.ir.expression import Affine, Apply, Const, Expr, Var, checks_in, loads_in, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ops.attention import BY_LOG_SUM_EXP, attention_of
+from axiscope.sharding.pieces import scan_of
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,32 @@ class Modulo:
         return cut.repeated(self.size)
 
 
-Step = Embed | Divide | Modulo
+@dataclass(frozen=True)
+class Slide:
+    """`offset + stride * index`, plus terms of up to `reach`, in an axis of `total`. Neighbours overlap."""
+
+    size: int
+    total: int
+    stride: int
+    offset: int
+    reach: int
+
+    def forward(self, cut: Cut) -> Cut | None:
+        if not cut.is_contiguous or self.offset > 0:
+            return None
+        read = min(self.offset + self.stride * (self.size - 1) + self.reach + 1, self.total)
+        part = Part(read, read, cut.parts[0].block * self.stride, 1, -self.offset, self.reach + 1 - self.stride)
+        return Cut.of([part, nobody(self.total - read)])
+
+    def backward(self, cut: Cut) -> Cut | None:
+        if not cut.is_contiguous:
+            return None
+        block = ceil_divide(cut.parts[0].block, self.stride)
+        holders = ceil_divide(self.total, cut.parts[0].block)
+        return Cut.of([Part(self.size, self.size, max(block, ceil_divide(self.size, holders)))])
+
+
+Step = Embed | Divide | Modulo | Slide
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +114,10 @@ class Link:
     def is_minor(self) -> bool:
         """Whether one side is a minor factor of the other, so that only a strided cut goes through."""
         return any(isinstance(step, Modulo) or (isinstance(step, Embed) and step.repeats) for step in self.paths[0])
+
+    @cached_property
+    def is_sliding(self) -> bool:
+        return any(isinstance(step, Slide) for step in self.paths[0])
 
     def operand_cut(self, cut: Cut) -> Cut | None:
         """What each device reads of the axis when the loop has this cut."""
@@ -135,6 +167,17 @@ def _path(index: Expr, loop: Var, total: int) -> tuple[Step, ...] | None:
     return (*inner, Embed(size, total, stride, offset, bool(larger)))
 
 
+def _sliding_path(index: Expr, loop: Var, total: int, form: Form) -> tuple[Step, ...] | None:
+    """For a loop of the result, along which a reduction's window moves."""
+    terms, offset = terms_of(index)
+    factors = dict(terms)
+    stride = factors.pop(loop, 0)
+    is_window = all(isinstance(atom, Var) and atom not in form.loops and factor > 0 for atom, factor in factors.items())
+    reach = sum(factor * bounds(atom)[1] for atom, factor in factors.items())
+    fits = loop in form.loops and is_window and reach >= stride > 0
+    return (Slide(loop.extent, total, stride, offset, reach),) if fits else None
+
+
 def _atom_path(atom: Expr, loop: Var) -> tuple[Step, ...] | None:
     match atom:
         case Var():
@@ -157,7 +200,8 @@ class OpAxes:
     combiners: dict[Var, str]
     # An indirect load is a sum over the indexed axis in which one term is not zero. These loops stand for that sum.
     lookups: dict[Var, Expr]
-    # Axes that become a result axis but are also read whole, as a softmax's is. No split can follow them.
+    # Axes that become a result axis but are also read whole, as a softmax's is. To follow their split, the
+    # op takes its reductions in parts.
     passages: tuple[Link, ...]
 
     def along(self, operand: int, axis: int) -> list[Link]:
@@ -198,6 +242,14 @@ def _is_lookup(form: Form, operand: int, index: Expr, size: int) -> bool:
     return is_one_per_result and is_in_range and is_summed and not feeds_a_check
 
 
+def _is_passage(form: Form, loop: Var, indices: Iterable[Expr], axis: int) -> bool:
+    """Whether the result follows an operand's axis, which the op otherwise reads only by reducing all along it."""
+    if scan := scan_of(form):
+        return axis == scan.axis and loop is form.loops[axis]
+    reduced = {each for reduction in form.reductions for each in reduction.loops if each.extent == loop.extent}
+    return loop in form.loops and all(index is loop or index in reduced for index in indices)
+
+
 def _is_bare(body: Expr, total: Expr) -> bool:
     """Whether attention's result is its weighted sum, or else zero."""
     match body:
@@ -210,6 +262,8 @@ def _is_bare(body: Expr, total: Expr) -> bool:
 def axes_of(form: Form) -> OpAxes:
     outer, loads = form.outer_reduction, form.loads
     combiners = dict.fromkeys(outer.loops, outer.combiner) if outer else {}
+    scan = scan_of(form)
+    combiners = {} if scan else combiners
     if attention := attention_of(form):
         # Its softmax runs along the same keys as its sum, so one split serves all three loops.
         is_bare = attention.column is form.loops[-1] and _is_bare(attention.body, attention.total)
@@ -226,10 +280,15 @@ def axes_of(form: Form) -> OpAxes:
         if size < 2 or 0 in form.shape:
             continue
         for loop in loops:
-            paths = [path for index in indices if (path := _path(index, loop, size)) is not None]
+            found = (_path(index, loop, size) for index in indices)
+            slides = (
+                _sliding_path(index, loop, size, form) if path is None else path
+                for index, path in zip(indices, found, strict=True)
+            )
+            paths = [path for path in slides if path is not None]
             if len(paths) == len(indices):
                 links.append(Link(loop, operand, axis, tuple(paths)))
-            elif loop in indices and loop in form.loops and loop.extent == size:
+            elif (loop in indices or scan) and loop.extent == size and _is_passage(form, loop, indices, axis):
                 passages.append(Link(loop, operand, axis, ((),)))
         index, *others = indices
         if not others and not attention and _is_lookup(form, operand, index, size):

@@ -15,12 +15,13 @@ import numpy as np
 from axiscope.ir import arithmetic
 from axiscope.ir.arithmetic import add, affine, bounds, const, floor_divide, floor_mod, rewrite, subtract, variable
 from axiscope.ir.cut import Ranges, intersect, length
-from axiscope.ir.dtensor import held_ranges
+from axiscope.ir.dtensor import Partial, held_ranges
 from axiscope.ir.expression import INDEX, Expr, Load, Reduce, Var, loads_in, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops.attention import attention_of, softmax_of, with_log_sum_exp, without_sink
 from axiscope.sharding.legalize import Step
+from axiscope.sharding.linearity import linear_part, narrows
 from axiscope.sharding.links import OpAxes, axes_of
 
 
@@ -33,14 +34,29 @@ class LocalForm(NamedTuple):
 
 def local_form(step: Step, coordinates: tuple[int, ...]) -> LocalForm:
     assert step.choice is not None
-    assert step.node.form is not None
+    assert step.form is not None
     splits = [(split, coordinate) for split, coordinate in zip(step.choice.splits, coordinates, strict=True) if split]
     iterations = tuple(
         (loop, held_ranges(loop.extent, ((split.cut, at) for split, at in splits if split.loop is loop)))
         for loop in dict.fromkeys(split.loop for split, _ in splits)
     )
     held = tuple(operand.tensor.ranges(coordinates) for operand in step.operands)
-    return _localize(axes_of(step.node.form), iterations, held, step.tensor.type.shape != step.node.type.shape)
+    local = _localize(axes_of(step.form), iterations, held, step.tensor.type.shape != step.form.shape)
+    return _of_terms(local, step, coordinates) if any(operand.tensor.is_partial for operand in step.operands) else local
+
+
+def _of_terms(local: LocalForm, step: Step, coordinates: tuple[int, ...]) -> LocalForm:
+    """An op on one device's terms of a sum. What it adds to them is added by the first device alone."""
+    assert step.form is not None
+    body = local.form.body
+    if narrows(step.form):  # the terms stay in float32, and only their total is rounded
+        body = body.children[0] if narrows(local.form) else body
+    for position in (position for position, coordinate in enumerate(coordinates) if coordinate):
+        if terms := {at for at, each in enumerate(step.operands) if isinstance(each.tensor.layout[position], Partial)}:
+            linear = linear_part(body, terms)
+            assert linear is not None
+            body = linear
+    return local._replace(form=replace(local.form, body=body))
 
 
 @lru_cache(maxsize=1 << 12)

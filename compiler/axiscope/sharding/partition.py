@@ -1,19 +1,26 @@
 """The partitioner as a whole: propagate, legalize, and keep the better of the two orders of annotations."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from axiscope.ir.cut import Cut
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Annotation, Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.sharding.annotations import Rules, assign_meshes, resolve_annotations
+from axiscope.sharding.choices import Demands
 from axiscope.sharding.grain import Grain
 from axiscope.sharding.inner import demands_of, inner_tensors
 from axiscope.sharding.legalize import ShardedProgram, Step, legalize
+from axiscope.sharding.neighbourhood import Neighbourhoods
+from axiscope.sharding.partials import SUM, left_partial
 from axiscope.sharding.propagation import Propagation
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.structure import Structure
+from axiscope.sharding.volume import fullest
+
+ROUNDS = 3  # of settling neighbourhoods
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +31,8 @@ class Partition:
     propagation: Propagation
     tensors: Mapping[Node, DTensor]
     program: ShardedProgram
+    demands: Mapping[Node, Demands]
+    moved: Set[Node] = frozenset()  # laid out otherwise than propagation had it, so that fewer bytes are sent
     usual: Rules = ()  # those of a standard layout, whose collectives are what it is known for and no slip
 
     def is_usual(self, node: Node) -> bool:
@@ -42,7 +51,7 @@ class Partition:
 
     def _is_expected(self, step: Step, exchange: Exchange) -> bool:
         assert step.reader is not None
-        if exchange.kind in REDUCING:
+        if exchange.kind in REDUCING or step.part == "totals" or exchange.is_halo:
             return True
         return step.reader.op == "annotate_sharding" and step.reader in self.annotations
 
@@ -97,13 +106,62 @@ class Partitioner:
         weights_first: frozenset[int] = frozenset()
         best = self._attempt(annotations, stages, weights_first)
         # A standard layout says where each collective stands, so there is no other order to try.
-        for position in () if self._usual and rules == self._usual else range(len(best.propagation.graphs)):
+        is_standard = bool(self._usual) and rules == self._usual
+        for position in () if is_standard else range(len(best.propagation.graphs)):
             if best.has_conflicts(position) and self._has_both_kinds(annotations, position):
                 other = self._attempt(annotations, stages, weights_first | {position})
                 may_lead = best.moves_activations(position) or position in other.scattered_axes
                 if not other.has_conflicts(position) or (may_lead and self._price(other) < self._price(best)):
                     best, weights_first = other, weights_first | {position}
-        return best
+        if not is_standard:
+            if cuts := _cuts_that_stay(best):
+                best = min(best, self._attempt(annotations, stages, weights_first, cuts), key=self._price)
+            best = self._settled(best)
+        return self._with_inner_tensors(self._with_partials(best))
+
+    def _settled(self, partition: Partition) -> Partition:
+        tensors, demands = dict(partition.tensors), dict(partition.demands)
+        neighbourhoods = Neighbourhoods(self.structure, self.grain, tensors, demands, partition.propagation.is_bound)
+        # Each of two gathers may gain most by going sideways, where both together gain more by going upstream.
+        for sideways in (False, *[True] * ROUNDS):
+            if not neighbourhoods.settle(partition.program, sideways):
+                if sideways:
+                    break
+                continue
+            changed = self._changed(partition, dict(tensors), dict(demands), frozenset(neighbourhoods.changed))
+            if changed is partition:
+                break
+            partition = changed
+        return partition
+
+    def _with_partials(self, partition: Partition) -> Partition:
+        found = left_partial(self.structure, partition.program, partition.tensors, partition.propagation.is_bound)
+        if not found:
+            return partition
+        tensors, demands = dict(partition.tensors), dict(partition.demands)
+        choices = {step.node: step.choice for step in partition.program.steps if step.choice}
+        readers = self.program.graph.without_inner.consumers
+        for node, position in found:  # in program order, so that a reader that is partial itself is told twice
+            tensors[node] = tensors[node].with_entry(position, SUM)
+            own = choices[node].splits[position] if choices[node].result.layout[position] == SUM else None
+            for op, split in (node, own), *((reader, None) for reader in readers[node]):
+                demands[op] = tuple((dict(demands.get(op, ())) | {position: split}).items())
+        return self._changed(partition, tensors, demands, partition.moved)
+
+    def _changed(
+        self, partition: Partition, tensors: Mapping[Node, DTensor], demands: Mapping[Node, Demands], moved: Set[Node]
+    ) -> Partition:
+        """A change is worked out nearby, and kept only if the whole program gains."""
+        program = legalize(self.structure, tensors, demands)
+        changed = replace(partition, tensors=tensors, demands=demands, moved=moved, program=program)
+        return changed if self._price(changed)[0] < self._price(partition)[0] else partition
+
+    def _with_inner_tensors(self, partition: Partition) -> Partition:
+        tensors = dict(partition.tensors)
+        for step in partition.program.steps:
+            if step.choice and step.node.spelling:
+                tensors.update(inner_tensors(step.node.spelling, step.choice.splits, partition.tensors))
+        return replace(partition, tensors=tensors)
 
     def _price(self, partition: Partition) -> tuple[int, int]:
         sent = (self._counts.get(step.node, 1) * each.sent_bytes for step, each in partition.program.communication)
@@ -118,10 +176,14 @@ class Partitioner:
         return len(kinds) == 2
 
     def _attempt(
-        self, annotations: Mapping[Node, Annotation], stages: Mapping[Node, int], weights_first: frozenset[int]
+        self,
+        annotations: Mapping[Node, Annotation],
+        stages: Mapping[Node, int],
+        weights_first: frozenset[int],
+        cuts: Mapping[tuple[Node, int], Cut] | None = None,
     ) -> Partition:
         meshes = {node: self.meshes[stage] for node, stage in stages.items()}
-        propagation = Propagation(self.structure, self.grain, meshes, annotations, weights_first)
+        propagation = Propagation(self.structure, self.grain, meshes, annotations, weights_first, cuts or {})
         tensors = {node: propagation.tensor(node) for node in self.program.graph.nodes}
         spelt = {node: node.spelling for node in self.program.graph.inside.values() if node.spelling}
         demands = {node: demands_of(spelling, tensors, propagation.is_bound) for node, spelling in spelt.items()}
@@ -134,11 +196,34 @@ class Partitioner:
             if step.node.role != "activation" and not propagation.is_bound(step.node, position)
         ]
         for node, position in gathered:
-            layout = tensors[node].layout
-            tensors[node] = tensors[node]._replace(layout=(*layout[:position], None, *layout[position + 1 :]))
+            tensors[node] = tensors[node].with_entry(position, None)
         if gathered:
             program = legalize(self.structure, tensors, demands)
-        for step in program.steps:
-            if step.choice and step.node.spelling:
-                tensors.update(list(inner_tensors(step.node.spelling, step.choice.splits, tensors)))
-        return Partition(self.structure, annotations, stages, propagation, tensors, program, self._usual)
+        return Partition(self.structure, annotations, stages, propagation, tensors, program, demands, usual=self._usual)
+
+
+def _cuts_that_stay(partition: Partition) -> dict[tuple[Node, int], Cut]:
+    """An annotation names an axis and leaves its cut open. One that an op would only have to change can be the op's."""
+    cuts: dict[tuple[Node, int], Cut] = {}
+    for step, exchange in partition.avoidable:
+        annotation, node = partition.annotations.get(step.node), step.node
+        if (
+            annotation
+            and not step.part
+            and exchange.kind == "permute"
+            and exchange.before.placement == exchange.after.placement
+        ):
+            is_result = step.reader is node
+            own, other = (exchange.after, exchange.before) if is_result else (exchange.before, exchange.after)
+            if (
+                (is_result or node.role != "activation")
+                and not annotation.placement.stripes
+                and fullest(other)[0] <= fullest(own)[0]
+            ):
+                shards = ((at, shard.cut) for at, shard in other.shards if at in exchange.mesh_axes)
+                cuts |= {
+                    (node, at): cut
+                    for at, cut in shards
+                    if cut.is_partition and partition.propagation.is_bound(node, at)
+                }
+    return cuts

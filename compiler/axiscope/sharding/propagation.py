@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from axiscope.ir.cut import Cut, chunk
+from axiscope.ir.cut import Cut, ceil_divide, chunk
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.graph import Annotation, Node
 from axiscope.ir.mesh import DeviceMesh
@@ -18,6 +18,7 @@ from axiscope.sharding.links import Link, OpAxes, overlay
 from axiscope.sharding.structure import Structure, TensorAxis, Through
 from axiscope.sharding.volume import covers
 
+MOST_UNEVEN = 1.25
 _DIRECTIONS = {"descend": 0, "sibling": 1, "ascend": 2}
 
 
@@ -29,7 +30,10 @@ class Split(NamedTuple):
 
 
 class Propagation:
-    """Mesh axes in `weights_first` spread the annotations on weights before those on activations."""
+    """Mesh axes in `weights_first` spread the annotations on weights before those on activations.
+
+    `cuts` replace the usual ones of some annotated tensors, on some mesh axes.
+    """
 
     def __init__(
         self,
@@ -38,6 +42,7 @@ class Propagation:
         meshes: Mapping[Node, DeviceMesh],
         annotations: Mapping[Node, Annotation],
         weights_first: frozenset[int],
+        cuts: Mapping[tuple[Node, int], Cut],
     ) -> None:
         self._structure, self._grain, self._meshes, self._annotations = structure, grain, meshes, annotations
         rank = max((mesh.rank for mesh in meshes.values()), default=1)
@@ -49,6 +54,9 @@ class Propagation:
         self.stops: list[dict[Edge[TensorAxis], str]] = [{} for _ in range(rank)]
         for node, annotation in annotations.items():
             self._bind(node, annotation)
+        for (node, position), cut in cuts.items():
+            if shard := self._settled[position][node]:
+                self._settled[position][node] = shard._replace(cut=cut)
         sources = [list(settled.items()) for settled in self._settled]
         for second_round in (False, True):
             for position, graph in enumerate(self.graphs):
@@ -86,7 +94,7 @@ class Propagation:
 
     def _carry(self, position: int, edge: Edge[TensorAxis], split: Split) -> Split | None:
         node, axis = edge.target
-        cut = self._obstacle(position, edge) or self._cut_across(position, edge, split.cut)
+        cut = self._obstacle(position, edge, split.cut) or self._cut_across(position, edge, split.cut)
         if isinstance(cut, Cut) and len(self._settled) > 1:
             others = (settled.get(node) for settled in self._settled)
             if any(other and other.axis == axis and not other.cut.nests_with(cut) for other in others):
@@ -97,11 +105,11 @@ class Propagation:
         self._settled[position][node] = Shard(axis, cut)
         return Split(cut, split.origin)
 
-    def _obstacle(self, position: int, edge: Edge[TensorAxis]) -> str | None:
+    def _obstacle(self, position: int, edge: Edge[TensorAxis], cut: Cut) -> str | None:
         (node, axis), mesh = edge.target, self._meshes[edge.source[0]]
         if self._meshes[node] is not mesh or self._meshes[edge.label.op] is not mesh:
             return "it is on another mesh"
-        if edge.label.first in self._structure.axes[edge.label.op].passages:
+        if edge.kind != "descend" and edge.label.first in self._structure.axes[edge.label.op].passages:
             return f"`{edge.label.op.name}` reads that whole axis for each element"
         if node in self._settled[position]:
             shard = self._settled[position][node]
@@ -111,7 +119,7 @@ class Propagation:
         # Going back is optional, because a device can always slice a full copy.
         if self._structure.is_constant(node):
             return "it is a constant, which every device slices for itself"
-        if node.type.shape[axis] < mesh.shape[position]:
+        if node.type.shape[axis] < mesh.shape[position] and not (edge.label.is_identity and _is_shared(cut)):
             return "it is shorter than the mesh axis"
         if reader := self._structure.whole_reader(node, axis):
             return f"`{reader.name}` reads all of it"
@@ -161,6 +169,17 @@ def _has_minor_factor(axes: OpAxes, link: Link) -> bool:
     return any(other.is_minor and other.loop is link.loop and other.operand == link.operand for other in axes.links)
 
 
+def _is_shared(cut: Cut) -> bool:
+    """Whether several devices hold each index, as they do KV heads."""
+    return any(part.block % part.unit for part in cut.parts)
+
+
+def _is_about_even(cut: Cut, devices: int) -> bool:
+    """A slice's elements may stay where they are, unless that leaves most of the later work to few devices."""
+    shifted = (part for part in cut.parts if part.shift)
+    return all(min(part.block, part.size) <= MOST_UNEVEN * ceil_divide(part.size, devices) for part in shifted)
+
+
 def _is_strided(cut: Cut) -> bool:
     """Whether the first device comes back for more, as it does for its heads of each sequence."""
     return len(cut.parts) > 1 or any(part.period < part.size for part in cut.parts)
@@ -186,5 +205,9 @@ def _own_iterations(link: Link, cut: Cut, devices: int) -> Cut | None:
     if link.is_identity:
         return cut
     iterations = link.loop_cut(cut)
+    if link.is_sliding:  # it will need a halo whatever the cut
+        return iterations
+    if iterations and not _is_about_even(iterations, devices):
+        return None
     read = iterations and link.operand_cut(iterations)
     return iterations if read and covers(Shard(0, cut), Shard(0, read), devices) else None

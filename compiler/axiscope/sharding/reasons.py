@@ -44,6 +44,16 @@ def _named(axis: TensorAxis) -> str:
     return f"`{axis[0].name}` axis {axis[1]}"
 
 
+def _split_sums(step: Step, position: int) -> list[Step]:
+    """The ops whose split reductions have left a tensor partial on a mesh axis."""
+    found, waiting = [], [step]
+    for each in waiting:
+        terms = [operand for operand in each.operands if isinstance(operand.tensor.layout[position], Partial)]
+        waiting += [operand for operand in dict.fromkeys(terms) if operand not in waiting]
+        found += [each] * (not terms)
+    return found
+
+
 class Reasons:
     def __init__(self, partition: Partition) -> None:
         self._partition, self._propagation = partition, partition.propagation
@@ -91,9 +101,22 @@ class Reasons:
         if exchange.kind == "transfer":
             there, here = (self._partition.stages[side] for side in (node, op))
             return f"`{op.name}` runs on mesh[{here}] and reads `{node.name}`, which is on mesh[{there}]."
+        names = listing(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
+        if step.part:
+            return self._within(op, step.part, exchange, names)
         if exchange.kind in REDUCING:
             return self._reduction(step, exchange)
-        names = listing(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
+        if exchange.is_halo:
+            causes = listing(self._cause(node, position) for position in exchange.mesh_axes)
+            return (
+                f"`{op.name}` slides a window over `{node.name}`, which is split on {names} by {causes}. "
+                "Each device fetches only the border that its windows reach into."
+            )
+        if op in self._partition.moved and op is not node:
+            return (
+                f"`{node.name}` goes from {exchange.before.placement} to {exchange.after.placement} on {names} for "
+                f"`{op.name}`. The splits around it do not fit together, and here settling that sends the fewest bytes."
+            )
         if op.op == "annotate_sharding" and op in self._partition.annotations:
             source = op.operands[0]
             causes = listing(self._cause(source, position) for position in exchange.mesh_axes)
@@ -102,10 +125,44 @@ class Reasons:
             return f"`{source.name}` is {placement} because of {causes}, and {request} changes that on {names}."
         return self._conflict(op, step, exchange, names)
 
+    def _within(self, op: Node, part: str, exchange: Exchange, names: str) -> str:
+        source = op.operands[0]
+        causes = listing(self._cause(source, position) for position in exchange.mesh_axes)
+        start = f"`{source.name}` is split on {names} by {causes}"
+        if part == "elements":
+            return f"{start}, and `{op.name}` reshapes it across that split. Each element goes straight to its place."
+        if part == "totals":
+            return (
+                f"{start}, and `{op.name}` is a running sum along that axis. Each device needs only the others' totals."
+            )
+        return f"{start}, and `{op.name}` needs a {part} along that axis. Only that {part} is sent."
+
     def _reduction(self, step: Step, exchange: Exchange) -> str:
-        op, computed = step.node, step
+        computed = step
         while computed.choice is None:
             computed = computed.operands[0]
+        sums = list(
+            dict.fromkeys(found for position in exchange.mesh_axes for found in _split_sums(computed, position))
+        )
+        if sums == [computed]:
+            return self._split_sum(computed, exchange)
+        names = listing(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
+        shown = [f"`{each.node.name}`" for each in sums[:_SHOWN_HOPS]] + [f"{len(sums) - _SHOWN_HOPS} more"] * (
+            len(sums) > _SHOWN_HOPS
+        )
+        return (
+            f"Each device has a partial sum of {listing(shown)}, from an axis that is split on {names}. "
+            f"The ops from there to `{step.node.name}` are linear, so they work on those terms, and "
+            + (
+                "one reduction here finishes them all."
+                if sums[1:]
+                else "the sum is finished here, where it is smaller."
+            )
+        )
+
+    def _split_sum(self, computed: Step, exchange: Exchange) -> str:
+        op = computed.node
+        assert computed.choice is not None
         axes, clauses = self._partition.structure.axes[op], []
         for position in exchange.mesh_axes:
             split, partial = computed.choice.splits[position], exchange.before.layout[position]
@@ -222,6 +279,9 @@ class Reasons:
     def axis(self, axis: TensorAxis) -> str:
         node, mesh = axis[0], self._partition.tensors[axis[0]].mesh
         sentences = []
+        if node in self._partition.moved:
+            over = listing(mesh.names[position] for position in self.splitting(axis))
+            return f"It is {f'split on {over}' if over else 'whole'} because the ops around it then send fewer bytes."
         for position in self.splitting(axis):
             if (op := self._partition.structure.graph.inside.get(node)) and not self._propagation.graphs[
                 position

@@ -23,6 +23,10 @@ class Exchange(NamedTuple):
     sent_bytes: int = 0
 
     @property
+    def is_halo(self) -> bool:
+        return any(part.halo for _, shard in self.after.shards for part in shard.cut.parts)
+
+    @property
     def group_size(self) -> int:
         return math.prod(self.before.mesh.shape[position] for position in self.mesh_axes)
 
@@ -59,7 +63,7 @@ def exchanges(source: DTensor, target: DTensor) -> tuple[Exchange, ...]:
 
     sliced = free()
     change("slice", sliced)
-    partial = [p for p, entry in enumerate(current.layout) if isinstance(entry, Partial)]
+    partial = [p for p, entry in enumerate(current.layout) if isinstance(entry, Partial) and p in different()]
     scattered = [p for p, shard in target.shards if p in partial and shard.cut.is_partition]
     change("reduce_scatter", scattered)
     change("all_reduce", [p for p in partial if p not in scattered], final=False)
@@ -79,11 +83,9 @@ def has_all(held: DTensor, needed: DTensor) -> bool:
 
 def _has(held: DTensor, needed: DTensor, position: int) -> bool:
     have, want = held.layout[position], needed.layout[position]
-    return (
-        not isinstance(have, Partial)
-        and not isinstance(want, Partial)
-        and covers(have, want, held.mesh.shape[position])
-    )
+    if isinstance(have, Partial) or isinstance(want, Partial):
+        return have == want
+    return covers(have, want, held.mesh.shape[position])
 
 
 def _changed(tensor: DTensor, changes: Iterable[tuple[int, Shard | Partial | None]]) -> DTensor:

@@ -67,7 +67,7 @@ def _name(step: Step, partition: Partition) -> str:
         return step.node.name
     if step.exchange.kind == "copy" if step.exchange else not step.choice:
         return f"{step.node.name}_on_{step.target}"
-    stage = "partial" if step.tensor.is_partial else step.exchange.kind if step.exchange else "computed"
+    stage = step.part or ("partial" if step.tensor.is_partial else step.exchange.kind if step.exchange else "computed")
     return f"{step.node.name}_{stage}"
 
 
@@ -88,6 +88,16 @@ def _global_view(partition: Partition, meshes: tuple[DeviceMesh, ...]) -> str:
     for step in partition.program.steps:
         operands = tuple(nodes[read] for read in step.operands)
         node = replace(step.node, name=_name(step, partition), operands=operands, spelling=None)
+        if step.part and step.exchange:
+            node = replace(node, type=operands[0].type)
+        elif step.form and step.form is not step.node.form:
+            node = replace(
+                node,
+                type=step.form.result,
+                op="call_tir",
+                attributes={"function": step.part or node.op},
+                form=step.form,
+            )
         if step.exchange:
             identity = form_of("annotate_sharding", (node.type,), {})
             node = replace(node, op="annotate_sharding", attributes={"function": "redistribute"}, form=identity)
@@ -116,7 +126,7 @@ def _local_view(partition: Partition, lowered: bool, loads: Mapping[Step, Sequen
             nodes += before
         elif step.exchange:
             node = replace(node, op="call_packed", attributes=_exchange_call(step.exchange, lowered), form=None)
-        elif step.choice and step.node.form:
+        elif step.choice and step.form:
             form, tables = local_form(step, first)
             constants = tuple(
                 Node(

@@ -8,6 +8,7 @@ from axiscope.ir.graph import Node, Program
 from axiscope.ir.placement import Entry, Placement
 from axiscope.sharding.annotations import Rules, annotated_by, calls_on, describe
 from axiscope.sharding.legalize import Step
+from axiscope.sharding.neighbourhood import might_be_avoided
 from axiscope.sharding.partition import Partition, Partitioner
 from axiscope.sharding.reasons import Reasons
 from axiscope.sharding.redistribute import REDUCING, Exchange
@@ -95,12 +96,7 @@ def _weight_bytes(partition: Partition) -> int:
 
 
 def _is_suspect(partition: Partition, step: Step, exchange: Exchange) -> bool:
-    if exchange.kind not in REDUCING:
-        return exchange.kind != "transfer" and not partition.is_sequence_parallel(step, exchange)
-    # Reducing is the price of tensor parallelism, unless it is the wide side of a matmul that gets reduced.
-    op = step.node
-    activations = (operand for operand in op.operands if operand in partition.structure.from_inputs)
-    return bool(op.form and op.form.is_contraction) and all(other.type.size < op.type.size for other in activations)
+    return might_be_avoided(partition.structure, step) and not partition.is_sequence_parallel(step, exchange)
 
 
 def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:

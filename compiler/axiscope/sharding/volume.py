@@ -34,6 +34,8 @@ def _spans(cut: Cut, devices: int) -> list[tuple[int, int, int, Array, Array]]:
         step = block.denominator * part.unit
         stops = np.minimum(-(-marks[1:] // step) * part.unit, part.period)
         starts = np.where(marks[:-1] < part.period * block.denominator, marks[:-1] // step * part.unit, stops)
+        if part.shift or part.halo:
+            starts, stops = (np.clip(ends - part.shift, 0, part.period) for ends in (marks[:-1], marks[1:] + part.halo))
         found.append((offset, part.size, part.period, starts, stops))
     return found
 

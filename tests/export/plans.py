@@ -72,7 +72,7 @@ REQUESTS = {
     "shared_heads": lambda: preset(LLAMA, "tensor", 8),
     "gpt2": lambda: preset(GPT2, "tensor", 4),
     "phi3": lambda: preset(PHI3, "tensor", 2),
-    "gathered_keys": lambda: _llama({"input_ids": "S[1]"}),
+    "gathered_keys": lambda: _llama({"input_ids": "S[1]", "*.scores": "S[2]"}),
     "split_keys": lambda: _llama({"*.scores": "S[3]"}),
     "nine_heads": lambda: {"program": {"example": "fused_qkv"}, "mesh": {"tp": 2}},
     "uneven": lambda: _source(_MLP, {"tp": 7}, {"w_up": "S[1]"}),

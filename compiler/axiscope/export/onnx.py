@@ -15,6 +15,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.export.onnx_specs import spec_of
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import listed, printable
+from axiscope.export.ways import operands_read, unsaid
 from axiscope.frontends.onnx.bodies import names_read, subgraphs_of
 from axiscope.frontends.onnx.reader import OnnxProgram
 from axiscope.frontends.onnx.record import CONFIGURATION, RECORD_KEY, Record, digest_of
@@ -118,7 +119,7 @@ def _fill(model: ModelProto, program: OnnxProgram, external: list[TensorProto]) 
 class _Annotator:
     def __init__(self, subject: Subject, program: OnnxProgram) -> None:
         self._subject, self._by_name, self._partition = subject, program.by_file_name, subject.partition
-        self._computed = {step.node: step for step in subject.partition.program.steps if step.choice}
+        self._reads = operands_read(subject.partition.program)
         self._specs: dict[DTensor, tuple[ShardingSpecProto, set[str]]] = {}
         self._remarks: dict[str, list[str]] = {}
 
@@ -133,6 +134,7 @@ class _Annotator:
             _remove(node.device_configurations, "configuration_id", CONFIGURATION)
             self._annotate_node(node)
         notes = [remark.format(listed(names)) for remark, names in self._remarks.items()]
+        notes += unsaid(self._partition, "a back end")
         if model.functions or any(any(subgraphs_of(node)) for node in model.graph.node):
             notes.append("Calls of functions and nodes with subgraphs have specs. The nodes inside them have none.")
         return notes
@@ -165,12 +167,11 @@ class _Annotator:
         seen, inside = set(given), self._subject.program.graph.inside
         while results:
             op = results.pop()  # an inner tensor's operands are read by the op that it is a part of
-            if op not in seen and (step := self._computed.get(inside.get(op, op))) and step.choice:
+            if op not in seen and (reads := self._reads.get(inside.get(op, op))) is not None:
                 seen.add(op)
-                read |= {
-                    held.node: _sliced(held.tensor, needed)
-                    for held, needed in zip(step.operands, step.choice.needed, strict=True)
-                }
+                # A spec's shards cannot overlap, so a tensor that is read with a halo keeps its own spec.
+                plain = (each for each in reads.values() if not each.held.tensor.has_halo)
+                read |= {held.node: _sliced(held.tensor, needed) for held, needed in plain}
                 results += op.as_written.operands
         return read
 

@@ -10,12 +10,14 @@ from axiscope.ir.dtensor import DTensor
 from axiscope.ir.types import strides_of
 
 _UNEVEN = "The shards of {} are unequal. ONNX leaves their borders to the back end; the plan rounds shares up."
+_PARTIAL = "ONNX has no spec for a partial sum. Those of {} give a copy to each device that holds a term."
 _LOST = "ONNX cannot express the cut of {}, and that is lost: the spec splits the same axes into contiguous shards."
 
 
 def spec_of(tensor: DTensor) -> tuple[ShardingSpecProto, set[str]]:
     """With remarks on what it does not say. Each has a `{}` for the names of the tensors."""
     spec, remarks, coordinates = ShardingSpecProto(), set[str](), tensor.mesh.coordinates()
+    remarks.update([_PARTIAL] * tensor.is_partial)
     shards = [0] * len(coordinates)  # of each device, in row-major order of the split axes
     for axis, positions in splitting(tensor).items():
         positions = outermost_first(tensor, positions)

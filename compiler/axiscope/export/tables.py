@@ -5,12 +5,13 @@ the plan's, a table gives the reordering that makes it so, and applying that is 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from axiscope.export.blocks import MAX_PIECES, Blocks
 from axiscope.export.subject import Subject
 from axiscope.export.text import key_of, listed, printable, quoted
+from axiscope.export.ways import Read, operands_read, unsaid
 from axiscope.ir.cut import length
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
@@ -70,13 +71,13 @@ def _kind(blocks: Blocks) -> str:
     return "uneven" if len(set(map(length, blocks))) > 1 else "order"
 
 
-def _reads(step: Step) -> Iterator[tuple[Node, dict[int, Step]]]:
-    """The ops that a model's own code has for this step, and how each holds its operands, by their positions."""
-    held = dict(zip(step.node.operands, step.operands, strict=True))
-    if not step.node.spelling:
-        yield step.node, dict(enumerate(step.operands))  # one tensor may be held in two ways
+def _reads(op: Node, reads: Mapping[int, Read]) -> Iterator[tuple[Node, dict[int, Step]]]:
+    """The ops that a model's own code has for this one, and how each holds its operands, by their positions."""
+    if not op.spelling:
+        yield op, {at: read.held for at, read in reads.items()}
         return
-    for node in (*step.node.spelling.inner, step.node):
+    held = {op.operands[at]: read.held for at, read in reads.items()}
+    for node in (*op.spelling.inner, op):
         yield node, {at: held[operand] for at, operand in enumerate(node.as_written.operands) if operand in held}
 
 
@@ -88,7 +89,8 @@ class Tables:
         for node in self._graph.nodes:
             self._groups.setdefault(key_of(node.name), []).append(node)
         self._parameters = [*self._graph.with_role("input"), *self._graph.with_role("weight")]
-        self._reads = dict(pair for step in subject.partition.program.steps if step.choice for pair in _reads(step))
+        ops = operands_read(subject.partition.program).items()
+        self._reads = dict(pair for op, reads in ops for pair in _reads(op, reads))
         self._find_constraints()
         ends = dict.fromkeys([*self._parameters, *self._graph.outputs])
         self._reordered = {node: cuts for node in ends if (cuts := framework.other_cuts(self._tensors[node]))}
@@ -101,7 +103,8 @@ class Tables:
         for step in partition.program.steps:
             is_sent = step.exchange is not None and step.exchange.kind != "slice"
             if step.exchange and is_sent and step.reader is step.node:
-                self._finished_by.setdefault(step.node, []).append(step.exchange.kind)
+                kind = step.exchange.kind + f" of its {step.part}" * bool(step.part)
+                self._finished_by.setdefault(step.node, []).append(kind)
             elif is_sent or (step.exchange and step.operands[0] in moved):
                 moved.add(step)
         self._moved_operands = {
@@ -122,7 +125,7 @@ class Tables:
         for node, cuts in self._reordered.items():
             for blocks in cuts.values():
                 kinds.setdefault(_kind(blocks), []).append(node.name)
-        notes = [self._subject.layout_note, *self._subject.general_notes]
+        notes = [self._subject.layout_note, *self._subject.general_notes, *unsaid(self._subject.partition, name)]
         for number, mesh in enumerate(self._subject.meshes):
             if self._framework.mesh(mesh) != mesh:
                 notes.append(f"Mesh {number} is not quite the plan's. {self._framework.other_mesh}")
@@ -177,11 +180,13 @@ class Tables:
     def _activation(self, node: Node) -> str | None:
         if node.role in ("input", "weight") or key_of(node.name) not in self._pinned:
             return None
+        if self._tensors[node].is_partial:  # any constraint would finish the sum
+            return None
         steps = ", then ".join([node.as_written.op, *self._finished_by.get(node, ())])
         return f"{self._framework.spell(self._tensors[node], False)},  # {list(node.type.shape)} {steps}"
 
     def _operands(self, node: Node) -> str | None:
-        operands = self._reads.get(node, {}).items()
+        operands = (pair for pair in self._reads.get(node, {}).items() if not pair[1].tensor.is_partial)
         moved = {at: step for at, step in operands if (key_of(node.name), at) in self._moved_operands}
         entries = (
             f"{at}: {self._framework.spell(step.tensor, step.tensor.mesh != self._tensors[step.node].mesh)}"

@@ -14,6 +14,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.export.blocks import blocks_of, counts_of, even_chunks, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import comments, listed
+from axiscope.export.ways import unsaid
 from axiscope.frontends.script import read_script
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.graph import Annotation, Graph, Node, Program
@@ -41,7 +42,7 @@ def write_tvmscript(subject: Subject) -> Export:
         raise AxiscopeError(f"The program cannot be written as a script. {error.message}") from None
     named = {read.graph.by_name.get(printer.names[node]): original for node, original in originals.items()}
     partition = subject.partition
-    notes = [subject.layout_note, *subject.general_notes]
+    notes = [subject.layout_note, *subject.general_notes, *unsaid(partition, "TVM")]
     if subject.program.stored:
         notes.append("The weights are parameters, and their values are not in the script.")
     if left_out := [printer.names[node] for node in printer.left_out]:
@@ -63,6 +64,7 @@ def _choose_calls(subject: Subject) -> set[Node]:
     annotated = set(subject.partition.annotations)
     for _ in range(_ROUNDS):
         astray = _Differences(subject.partition, *_with_calls(subject, annotated)).astray
+        astray = [node for node in astray if not subject.partition.tensors[node].is_partial]  # a call would finish it
         if annotated.issuperset(astray):
             break
         annotated.update(astray)

@@ -41,6 +41,10 @@ class DTensor(NamedTuple):
         return any(isinstance(entry, Partial) for entry in self.layout)
 
     @property
+    def has_halo(self) -> bool:
+        return any(part.halo for _, shard in self.shards for part in shard.cut.parts)
+
+    @property
     def shards(self) -> list[tuple[int, Shard]]:
         """The mesh axes that split the tensor, with how they do."""
         return [(position, entry) for position, entry in enumerate(self.layout) if isinstance(entry, Shard)]

@@ -24,7 +24,7 @@ class Exchange(NamedTuple):
 
     @property
     def is_halo(self) -> bool:
-        return any(part.halo for _, shard in self.after.shards for part in shard.cut.parts)
+        return self.after.has_halo
 
     @property
     def group_size(self) -> int:

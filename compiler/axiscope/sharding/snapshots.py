@@ -90,7 +90,7 @@ def _global_view(partition: Partition, meshes: tuple[DeviceMesh, ...]) -> str:
         node = replace(step.node, name=_name(step, partition), operands=operands, spelling=None)
         if step.part and step.exchange:
             node = replace(node, type=operands[0].type)
-        elif step.form and step.form is not step.node.form:
+        elif step.form and step.form != step.node.form:
             node = replace(
                 node,
                 type=step.form.result,
@@ -134,7 +134,7 @@ def _local_view(partition: Partition, lowered: bool, loads: Mapping[Step, Sequen
                 )
                 for table in tables
             )
-            node = _local_op(node, form, constants)
+            node = _local_op(step, node, form, constants)
             nodes += node.operands[len(operands) :]
         elif node.op == "constant":
             value = node.attributes["value"]
@@ -172,14 +172,15 @@ def _exchange_call(exchange: Exchange, lowered: bool) -> dict[str, Any]:
     return {"function": _CALLS[exchange.kind], "arguments": (*combiners, *_mesh_axes(exchange))}
 
 
-def _local_op(node: Node, form: Form, constants: tuple[Node, ...]) -> Node:
+def _local_op(step: Step, node: Node, form: Form, constants: tuple[Node, ...]) -> Node:
     """The same op on smaller tensors if that is what the device runs, and otherwise its loop nest."""
+    is_own = step.form == step.node.form
     attributes = {name: form.shape if name == "shape" else value for name, value in node.attributes.items()}
     plain = Form(form.operands[: len(node.operands)], form.shape, form.body)
     if all(load.operand < len(node.operands) for load in form.loads):
         form, constants = plain, ()
         with contextlib.suppress(AxiscopeError):
-            if node.op in OPS and form_of(node.op, plain.operands, attributes) == plain:
+            if is_own and node.op in OPS and form_of(node.op, plain.operands, attributes) == plain:
                 return replace(node, attributes=attributes, form=plain)
-    function = {"function": node.attributes.get("function", node.op)}
+    function = {"function": step.part or node.attributes.get("function", node.op)}
     return replace(node, op="call_tir", operands=(*node.operands, *constants), attributes=function, form=form)

@@ -31,6 +31,7 @@ def kernel_times(timeline: Timeline, events: Iterable[Event], threads: int) -> K
             measured[event["tensor"]][event["device"]] += event["seconds"]
     profiles = {name: _profile(Target(name)) for name in {result_of(each.item).target for each in timeline.events}}
     rows: dict[tuple[str, str], KernelTime] = {}
+    counted: set[str] = set()
     for planned in timeline.events:
         name, target = result_of(planned.item).node.name, result_of(planned.item).target
         if planned.work and planned.category != "communication" and name in measured:
@@ -45,7 +46,9 @@ def kernel_times(timeline: Timeline, events: Iterable[Event], threads: int) -> K
             }
             row = rows.setdefault((first["family"], target), first)
             row["launches"] += 1
-            row["measured_seconds"] += max(measured[name].values())
+            if name not in counted:  # the pieces of one op are all timed under its name
+                counted.add(name)
+                row["measured_seconds"] += max(measured[name].values())
             if profile := profiles[target]:
                 row["predicted_seconds"] = (row["predicted_seconds"] or 0) + kernel_seconds(planned.work, profile)
     is_calibrated = any(profile and profile is not PROFILES["host"] for profile in profiles.values())

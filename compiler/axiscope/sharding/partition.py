@@ -220,7 +220,9 @@ def _cuts_that_stay(partition: Partition) -> dict[tuple[Node, int], Cut]:
                 and not annotation.placement.stripes
                 and fullest(other)[0] <= fullest(own)[0]
             ):
+                # Nobody who asks for a split expects it to be rotated, so a roll has to send its borders.
                 shards = ((at, shard.cut) for at, shard in other.shards if at in exchange.mesh_axes)
+                shards = ((at, cut) for at, cut in shards if not any(part.shift for part in cut.parts))
                 cuts |= {
                     (node, at): cut
                     for at, cut in shards

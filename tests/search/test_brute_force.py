@@ -7,6 +7,7 @@ import pytest
 import axiscope
 from axiscope.ir.placement import Placement
 from axiscope.prediction.cost import Prediction
+from axiscope.search.terms import worth_leaving_partial
 from programs import script
 
 # No floor under a kernel's time, so that every choice shows, and links at which splitting is a close call.
@@ -60,7 +61,9 @@ CASES = {
 def every_plan(request):
     planned = axiscope.plan(request)
     nodes, rank = planned.program.graph.nodes, len(request["mesh"])
-    options = [list(itertools.product(["R", *range(node.type.rank)], repeat=rank)) for node in nodes]
+    partial = worth_leaving_partial(planned.partitioner.structure)
+    entries = (["R", *range(node.type.rank), *"?" * (node in partial)] for node in nodes)
+    options = [list(itertools.product(each, repeat=rank)) for each in entries]
     for chosen in itertools.product(*options):
         rules = [(node.name, Placement(entries)) for node, entries in zip(nodes, chosen, strict=True)]
         program = planned.partitioner.partition(rules).program

@@ -7,6 +7,7 @@ carries the redistribute between them:
 
 A reader pays for no fetch if an earlier one's copy has all that it needs. One op of each fused kernel pays for that
 kernel, and a redistribute inside it pays for one more. A gather of weights costs what the layer before cannot hide.
+A tensor may stay a partial sum only if its op makes one and its readers take its terms.
 """
 
 import itertools
@@ -21,18 +22,20 @@ import numpy as np
 
 from axiscope.documents.hardware import Hardware
 from axiscope.ir.dtensor import DTensor
-from axiscope.ir.graph import Node
+from axiscope.ir.graph import Graph, Node
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
 from axiscope.passes.running_order import ALIASING
 from axiscope.prediction.kernels import Stream, kernel_seconds
-from axiscope.prediction.work import exchange_seconds, op_work
+from axiscope.prediction.work import exchange_seconds, op_work, work_of
 from axiscope.search.integer_program import IntegerProgram, Terms, each
 from axiscope.search.kernels import Kernels
 from axiscope.search.memory import Fetch, Holding, Holdings, bound_peak
-from axiscope.search.options import Options, loops_taken
+from axiscope.search.options import Options
 from axiscope.search.shortening import Folding
+from axiscope.search.ways import Computation, Way, partial_axes, ways_taken
 from axiscope.sharding.choices import Choice
+from axiscope.sharding.expansion import Expansion, inner_exchanges
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import exchanges, has_all
 from axiscope.sharding.volume import fullest
@@ -59,6 +62,11 @@ def _move(hardware: Hardware, source: DTensor, target: DTensor) -> Move:
     return Move(seconds, tuple(step.after for step in steps[:1]), worst)
 
 
+def _may_fuse(node: Node, computations: Iterable[Computation], graph: Graph) -> bool:
+    """Once its statistics are taken apart, the rest of an op is elementwise."""
+    return node not in graph.outputs and any(computation.pieces for computation in computations)
+
+
 class Formulation:
     """`seconds` has the time of each variable, and `peak` is the variable for memory, in units of `memory_unit`."""
 
@@ -79,14 +87,20 @@ class Formulation:
         self._rules = {family: options.placements(family) for family in folding.members}
         self._placed = {family: self._pick(rules) for family, rules in self._rules.items()}
         ops = (family for family in folding.members if family.role == "activation")
-        self._loops = {family: self._pick(options.choices(family)) for family in ops}
+        ways = {family: options.ways(family, self.is_small) for family in ops}
+        self._ways = {family: self._pick(offered) for family, offered in ways.items()}
+        self._loops = {
+            family: [(ways[family][way].choice, pick) for way, pick in picks.items()]
+            for family, picks in self._ways.items()
+        }
         self._fetches: dict[tuple[Node, tuple[Reading, ...]], tuple[Terms, Fetch]] = {}
         holdings = Holdings(
             {family: [(pick, tensor) for tensor, pick in picks.items()] for family, picks in self._placed.items()},
-            {family: [(pick, way.result) for way, pick in picks.items()] for family, picks in self._loops.items()},
-            {family: self._compute(family) for family in self._loops},
+            {family: [(pick, way.result) for way, pick in picks] for family, picks in self._loops.items()},
+            {family: self._compute(family, ways[family]) for family in ways},
             self._finished,
             {pair: fetch for node in folding.family for pair, fetch in self._read(node).items()},
+            {node for node in ways if self.is_small and _may_fuse(node, ways[node].values(), folding.program.graph)},
         )
         bound_peak(self.program, self.peak, memory_unit, folding, kernels, holdings)
         self._price_layers()
@@ -98,25 +112,40 @@ class Formulation:
         self.program.require(each(variables.values()), 1, 1)
         return variables
 
-    def _compute(self, family: Node) -> Holding:
+    def _compute(self, family: Node, ways: Mapping[Way, Computation]) -> Holding:
         """Prices an op and the redistribute of its result, and gives what the latter holds."""
         placed, passing = self._placed[family], Holding()
         results: dict[DTensor, list[int]] = {}
-        for choice, variable in self._loops[family].items():
-            results.setdefault(choice.result, []).append(variable)
-            if family.form:
+        for way, (choice, pieces) in ways.items():
+            results.setdefault(choice.result, []).append(variable := self._ways[family][way])
+            if pieces:
+                self._price_pieces(family, variable, pieces)
+            elif family.form:
                 self._computing[family].append((variable, self._kernel_seconds(family, choice)))
-        pairs = {(result, tensor): self.program.variable() for result in results for tensor in placed}
+        pairs = {
+            (result, tensor): self.program.variable()
+            for result, tensor in itertools.product(results, placed)
+            if partial_axes(tensor) <= partial_axes(result)
+        }
         for (result, tensor), variable in pairs.items():
             move = self._move(result, tensor)
             self._finishing[family].append((variable, move.seconds + self._parting(family, move)))
             passing += [(variable, copy) for copy in move.fullest]
             self._finished[family] += [(variable, tensor)] if move.seconds else []
         for result, variables in results.items():
-            self.program.equate((pairs[result, tensor] for tensor in placed), variables)
+            self.program.equate((pairs[result, tensor] for tensor in placed if (result, tensor) in pairs), variables)
         for tensor, variable in placed.items():
-            self.program.equate((pairs[result, tensor] for result in results), [variable])
+            self.program.equate((pairs[result, tensor] for result in results if (result, tensor) in pairs), [variable])
         return passing
+
+    def _price_pieces(self, family: Node, variable: int, expansion: Expansion) -> None:
+        """Only the last piece can fuse as the whole op would."""
+        works = [work_of(((piece.form, own),), (tuple(range(len(own.needed))),), 0) for piece, own in expansion]
+        *earlier, last = (kernel_seconds(work, self._hardware) for work in works)
+        earlier = [] if family.op in ALIASING else earlier
+        sending = sum(exchange_seconds(exchange, self._hardware) for exchange in inner_exchanges(expansion))
+        self._finishing[family].append((variable, sum(earlier) + sending))
+        self._computing[family].append((variable, 0.0 if self.is_small else last))
 
     def _kernel_seconds(self, node: Node, choice: Choice) -> float:
         work = op_work(node, choice)
@@ -175,7 +204,7 @@ class Formulation:
 
     def _needs(self, reading: Reading) -> dict[DTensor, list[int]]:
         needs: dict[DTensor, list[int]] = {}
-        for choice, variable in self._loops[reading[0]].items():
+        for choice, variable in self._loops[reading[0]]:
             needs.setdefault(choice.needed[reading[1]], []).append(variable)
         return needs
 
@@ -186,12 +215,12 @@ class Formulation:
         # A result can be read as it was computed. That matters where no placement has its cut.
         # Elsewhere it gains little and makes a decoder ten times slower to solve, so only a few ops get it.
         ignored = self._placed[family] if not self.is_small else ()
-        computed = ((way.result, [pick]) for way, pick in self._loops.get(family, {}).items())
+        computed = ((way.result, [pick]) for way, pick in self._loops.get(family, ()))
         earlier += [pair for pair in computed if pair[0] not in ignored and not pair[0].is_partial]
         uses: dict[DTensor, list[int]] = {tensor: [] for tensor in self._placed[family]}
         for needed, choices in self._needs(readings[-1]).items():
             ways = []
-            for tensor in uses:
+            for tensor in (tensor for tensor in uses if partial_axes(tensor) == partial_axes(needed)):
                 ways.append(variable := self.program.variable())
                 uses[tensor].append(variable)
                 copy = tensor if self._has_all(tensor, needed) else needed
@@ -213,18 +242,15 @@ class Formulation:
         return {family: rules[_picked(self._placed[family], values)] for family, rules in self._rules.items()}
 
     def has_loops_of(self, planned: Partition) -> bool:
-        taken = loops_taken(planned)
-        return all(any(way.splits == taken[family] for way in loops) for family, loops in self._loops.items())
+        taken = ways_taken(planned)
+        return all(taken[family] in ways for family, ways in self._ways.items())
 
     def learn(self, values: Array, planned: Partition) -> None:
         """Rule out a solution that has been planned. Rules only name placements, and the planner chose the loops."""
-        family, graph, splits = self._folding.family, self._folding.program.graph.without_inner, loops_taken(planned)
+        family, graph, ways = self._folding.family, self._folding.program.graph.without_inner, ways_taken(planned)
         picks = {each: placed[_picked(placed, values)] for each, placed in self._placed.items()}
         self.program.require(each(picks.values()), high=len(picks) - 1)
-        taken = {
-            op: next(pick for way, pick in loops.items() if way.splits == splits[op])
-            for op, loops in self._loops.items()
-        }
+        taken = {op: offered[ways[op]] for op, offered in self._ways.items()}
         for op in (op for op, pick in taken.items() if values[pick] < 0.5):
             # It goes by the placements around the op, and by the copies of its operands that there are by then.
             earlier = (graph.consumers[operand][: graph.consumers[operand].index(op)] for operand in op.operands)

@@ -3,7 +3,7 @@
 Only the first device of each mesh is counted. It is nearly always the fullest, and the planner has the last word.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Set
 from functools import cache
 from typing import NamedTuple
 
@@ -27,13 +27,14 @@ class Fetch(NamedTuple):
 
 
 class Holdings(NamedTuple):
-    """By family, but for `fetches`, which go by reader and operand."""
+    """By family, but for `fetches`, which go by reader and operand, and `unstored`."""
 
     placed: Mapping[Node, Holding]
     computed: Mapping[Node, Holding]
     finishing: Mapping[Node, Holding]
     finished: Mapping[Node, Holding]  # what an exchange has made of the result
     fetches: Mapping[tuple[Node, int], Fetch]
+    unstored: Set[Node]  # tensors that one device would store, and that a split may let fuse with their readers
 
 
 def bound_peak(
@@ -110,7 +111,7 @@ class _Device:
             dying = {other for other in live if lives[other].last == moment}
             live = [other for other in live if other not in dying]
             after = gathered + each(held[other] for other in live)
-            is_made = node in kernels.stored or node in kernels.leading
+            is_made = (node in kernels.stored or node in kernels.leading) and node not in holdings.unstored
             during = self._terms(holdings.computed[family]) if is_made else []
             for number, operand in enumerate(node.operands):
                 if operand not in node.operands[:number] and operand not in kernels.from_weights:

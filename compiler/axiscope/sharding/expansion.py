@@ -88,6 +88,11 @@ def _splits_of(form: Form, result: DTensor) -> Splits:
     )
 
 
+def flattened_if_less(form: Form, held: DTensor, result: DTensor, sent_bytes: float) -> Expansion:
+    flat = flattened(form, held, result)
+    return flat if sum(exchange.sent_bytes for exchange in inner_exchanges(flat)) < sent_bytes else ()
+
+
 @lru_cache(maxsize=1 << 12)
 def flattened(form: Form, held: DTensor, result: DTensor) -> Expansion:
     """A reshape with one exchange that takes each element straight to its place, if there is such a way."""

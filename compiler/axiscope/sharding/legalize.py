@@ -12,7 +12,7 @@ from axiscope.ir.liveness import live
 from axiscope.ir.types import working_dtype
 from axiscope.ir.verifier import require
 from axiscope.sharding.choices import Choice, Demands
-from axiscope.sharding.expansion import expansion_of, flattened, inner_exchanges
+from axiscope.sharding.expansion import expansion_of, flattened_if_less
 from axiscope.sharding.linearity import is_linear
 from axiscope.sharding.links import OpAxes, axes_of
 from axiscope.sharding.loops import choose_loops
@@ -34,6 +34,7 @@ class Step:
     target: str = "llvm"
     form: Form | None = None  # for an op: its own, or that of one of its pieces
     part: str = ""  # what the tensor is, such as a row's maximum, if it is only on the way to that of `node`
+    op_choice: Choice | None = None  # for the step that ends an op with another form: the choice for the op's own
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,16 +126,19 @@ class Legalizer:
             if source and not source[0].tensor.is_partial:
                 direct = choose_loops(axes_of(form), (source[0].tensor,), result, self._demands.get(node, ()))
                 if direct.price < spent:
-                    return self._step(node, form, direct, [source])
+                    step = self._step(node, form, direct, [source])
+                    step.op_choice = choice
+                    return step
         expansion = expansion_of(axes, choice) if axes.passages else ()
-        if choice.price and len(copies) == 1 and (flat := flattened(axes.form, copies[0][0].tensor, result)):
-            expansion = flat if sum(each.sent_bytes for each in inner_exchanges(flat)) < choice.price else ()
+        if choice.price and len(copies) == 1:
+            expansion = expansion or flattened_if_less(axes.form, copies[0][0].tensor, result, choice.price)
         if not expansion:
             return self._step(node, axes.form, choice, copies)
         made: list[list[Step]] = []
         for piece, own in expansion:
             read = [copies[number] if number >= 0 else made[~number] for number in piece.operands]
             made.append([self._step(node, piece.form, own, read, piece.part)])
+        made[-1][0].op_choice = choice
         return made[-1][0]
 
     def _step(self, node: Node, form: Form | None, choice: Choice, copies: list[list[Step]], part: str = "") -> Step:

@@ -41,13 +41,14 @@ def mlp(tokens=8, model=16, hidden=64):
         ("R.take(x, ids, axis=0)", {"x": (9, 4), "ids": (5,)}, "S[1]", {"y": "S[1]"}, []),
         ("R.take(x, R.const(0, 'int64'), axis=0)", {"x": (1, 4)}, "S[1]", {"y": "S[0]"}, []),
         ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[0]", {"y": "S[0]"}, []),
-        ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[1]", {"y": "R"}, ["all_gather"]),
+        ("R.cumsum(x, axis=1)", {"x": (4, 6)}, "S[1]", {"y": "S[1]"}, ["all_gather"]),
+        ("R.nn.softmax(x)", {"x": (4, 60)}, "S[1]", {"y": "S[1]"}, ["all_reduce", "all_reduce"]),
         ("R.nn.softmax(x)", {"x": (4, 6)}, "S[0]", {"y": "S[0]"}, []),
         ("R.nn.rms_norm(x, w, axes=[1])", {"x": (4, 6), "w": (6,)}, "S[0]", {"y": "S[0]", "w": "R"}, []),
         ("R.nn.conv2d(x, w, padding=1)", {"x": (2, 4, 6, 6), "w": (5, 4, 3, 3)}, "S[0]", {"y": "S[0]"}, []),
         ("R.nn.conv2d(x, w)", {"x": (2, 4, 6, 6), "w": (5, 4, 3, 3)}, "S[1]", {"w": "S[1]"}, ["all_reduce"]),
         ("R.nn.conv2d(x, w, groups=4)", {"x": (2, 4, 6, 6), "w": (4, 1, 3, 3)}, "S[1]", {"y": "S[1]"}, []),
-        ("R.nn.conv2d(x, w)", {"x": (2, 4, 6, 6), "w": (5, 4, 3, 3)}, "S[2]", {"y": "R"}, ["all_gather"]),
+        ("R.nn.conv2d(x, w)", {"x": (2, 4, 6, 6), "w": (5, 4, 3, 3)}, "S[2]", {"y": "S[2]"}, ["permute"]),
         ("R.nn.max_pool2d(x, (2, 2), (2, 2))", {"x": (2, 3, 12, 4)}, "S[2]", {"y": "S[2]"}, []),
     ],
 )
@@ -129,7 +130,7 @@ def test_a_split_batch_survives_fully_sharded_weights():
 
 
 def test_an_embedding_split_by_feature_under_a_split_batch_gathers_the_ids():
-    source = script("y = R.take(table, ids, axis=0)\nreturn R.nn.softmax(y)", ids=(8,), table=(1000, 16))
+    source = script("y = R.take(table, ids, axis=0)\nreturn R.nn.softmax(y)", ids=(64,), table=(1000, 8))
     planned = plan(source, 4, {"ids": "S[0]", "table": "S[1]"})
     assert (kinds(planned), placements(planned)["y"]) == (["all_gather", "all_to_all"], "S[0]")
     assert_right(planned)

@@ -89,8 +89,8 @@ def test_sequence_parallelism_is_noted_and_left_alone():
 
 
 def test_a_suggestion_to_stop_splitting_says_what_that_costs():
-    planned = plan(script("return R.nn.softmax(x @ w)", x=(2, 1), w=(1, 8)), 2, {"w": "S[1]"})
-    (suggestion,) = planned.to_json()["suggestions"]
+    planned = plan(script("y = R.exp(x @ w)\nreturn y", x=(2, 1), w=(1, 8)), 2, {"w": "S[1]", "y": "R"})
+    (suggestion,) = (each for each in planned.to_json()["suggestions"] if each["shard"][0] == ["w", "R"])
     assert "Each device sends 32 B less, and holds 16 B more of weights." in suggestion["message"]
 
 
@@ -98,7 +98,9 @@ def test_a_group_runs_through_a_norm_and_through_a_merge_and_back():
     body = "flat = R.reshape(R.nn.softmax(x), (6, 4))\ny = R.reshape(R.exp(flat), (2, 3, 4))\nreturn y"
     planned = plan(script(body, x=(2, 3, 4)), 2, {"x": "S[2]"})
     assert planned.to_json()["tensors"]["y"]["groups"] == planned.to_json()["tensors"]["x"]["groups"] == [0, 1, 2]
-    assert "reads that whole axis" in planned.explain("x")["axes"][2]["stops"][0]["reason"]
+    assert placements(planned)["y"] == "S[2]"
+    backwards = plan(script(body, x=(2, 3, 4)), 2, {"y": "S[2]"})
+    assert "reads that whole axis" in backwards.explain("x")["axes"][2]["stops"][0]["reason"]
 
 
 def test_the_route_leads_from_the_annotation_to_the_axis():
@@ -126,7 +128,7 @@ def test_a_collective_names_its_op_and_its_annotation():
         "`down` sums over `act` axis 1, which is split on tp by the rule `w_up` = S[1], "
         "so each device has a partial sum."
     )
-    (gather,) = plan(script("y = R.nn.softmax(x)\nreturn y", x=(3, 8)), 2, {"x": "S[1]"}).to_json()["collectives"]
+    (gather,) = plan(script("y = R.flip(x, 1)\nreturn y", x=(3, 8)), 2, {"x": "S[1]"}).to_json()["collectives"]
     assert gather["why"] == "`y` needs all of `x` axis 1, which is split on tp by the rule `x` = S[1]."
 
 
@@ -140,8 +142,10 @@ def test_groups_are_named_after_dimensions():
     assert shown["tensors"]["w_down"]["groups"] == [2, 1]
 
 
-def test_a_softmax_gathers_for_its_own_sake_even_where_the_rules_agree():
+def test_a_softmax_sends_statistics_for_its_own_sake_even_where_the_rules_agree():
     body = "h = R.matmul(x, w1)\np = R.nn.log_softmax(h, axis=-1)\nreturn R.matmul(p, w2)"
     planned = plan(script(body, x=(8, 16), w1=(16, 30), w2=(30, 7)), 2, {"w1": "S[1]", "w2": "S[0]"})
-    why = planned.to_json()["collectives"][0]["why"]
-    assert why.startswith("`p` needs all of `h` axis 1") and "cannot follow" not in why
+    assert [collective["why"] for collective in planned.to_json()["collectives"][:2]] == [
+        f"`h` is split on tp by the rule `w1` = S[1], and `p` needs a {part} along that axis. Only that {part} is sent."
+        for part in ("maximum", "sum")
+    ]

@@ -40,8 +40,9 @@ def compare_plans(before: Plan, after: Plan) -> Comparison:
     }
 
 
-def _splits(tensor: Tensor) -> set[tuple[int, str]]:
-    return {(axis, name) for axis, names in enumerate(tensor["split_on"]) for name in names}
+def _splits(tensor: Tensor) -> tuple[set[tuple[int, str]], bool]:
+    splits = {(axis, name) for axis, names in enumerate(tensor["split_on"]) for name in names}
+    return splits, "P" in tensor["placement"]
 
 
 def _only_in(plan: Plan, other: Plan) -> list[Move]:
@@ -57,4 +58,4 @@ def _only_in(plan: Plan, other: Plan) -> list[Move]:
 
 def _identity(move: Move) -> tuple[Any, ...]:
     ends = [move.get(key) for key in ("from_mesh", "to_mesh", "from_device", "to_device")]
-    return move["kind"], move["tensor"], frozenset(move["mesh_axes"]), *ends
+    return move["kind"], move["tensor"], "part" in move and move["part"]["name"], frozenset(move["mesh_axes"]), *ends

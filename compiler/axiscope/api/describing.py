@@ -71,6 +71,23 @@ def _shards(tensor: DTensor) -> list[documents.Shard]:
     ]
 
 
+def _part(step: Step, exchange: Exchange) -> documents.Part | None:
+    name = "borders" if exchange.is_halo else step.part
+    return {"name": name, "shape": list(exchange.before.type.shape)} if name else None
+
+
+def _holdings(step: Step, exchange: Exchange) -> documents.Exchange:
+    described: documents.Exchange = {
+        "kind": kind_of(exchange),
+        "op": (step.reader or step.node).name,
+        "before": {"placement": exchange.before.placement, "shards": _shards(exchange.before)},
+        "after": {"placement": exchange.after.placement, "shards": _shards(exchange.after)},
+    }
+    if part := _part(step, exchange):
+        described["part"] = part
+    return described
+
+
 class Describer:
     """Each call gives a new document, which its caller may change."""
 
@@ -257,6 +274,8 @@ class Describer:
             "op": step.reader.name,
             "on": "result" if step.reader is step.node else "operand",
         }
+        if part := _part(step, exchange):
+            move["part"] = part
         if move["kind"] == "transfer":
             move["from_mesh"], move["to_mesh"] = move["mesh"], stages[step.reader]
             move["from_device"], move["to_device"] = step.operands[0].target, step.target
@@ -267,16 +286,7 @@ class Describer:
         return {
             "tensor": node.name,
             "shards": _shards(tensor),
-            "exchanges": [
-                {
-                    "kind": kind_of(exchange),
-                    "op": (step.reader or node).name,
-                    "before": {"placement": exchange.before.placement, "shards": _shards(exchange.before)},
-                    "after": {"placement": exchange.after.placement, "shards": _shards(exchange.after)},
-                }
-                for step, exchange in self._sharded.communication
-                if step.node is node
-            ],
+            "exchanges": [_holdings(step, each) for step, each in self._sharded.communication if step.node is node],
             "axes": [self._axis((node, axis), tensor.mesh.names) for axis in range(node.type.rank)],
         }
 

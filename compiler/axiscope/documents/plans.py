@@ -80,6 +80,16 @@ class Mesh(Document):
     """The ids of its devices, in row-major order."""
 
 
+class Part(Document):
+    """What a collective sends in place of a whole tensor."""
+
+    name: str
+    """A statistic of each row (`sum`, `product`, `maximum` or `minimum`), the `totals` of a running sum's stretches,
+    the `elements` of a reshape as one axis, or the `borders` that windows reach into."""
+    shape: list[int]
+    """The shape to which the collective's `before` and `after` refer."""
+
+
 class Move(Document):
     """A collective, or a transfer between meshes or targets."""
 
@@ -104,6 +114,7 @@ class Move(Document):
     seconds: float
     why: str
     """Its cause, in sentences."""
+    part: NotRequired[Part]
     from_mesh: NotRequired[int]
     """Only a transfer has this field and the next three."""
     to_mesh: NotRequired[int]
@@ -334,6 +345,7 @@ class Exchange(Document):
 
     kind: str
     op: str
+    part: NotRequired[Part]
     before: Holdings
     after: Holdings
 

@@ -191,6 +191,8 @@ def _print_tensors(console: Console, plan: Plan) -> None:
     shown = 6 if any(tensor["device"] != "llvm" for tensor in tensors.values()) else 5
     headers = ("Tensor", "Op", "Type", "Placement", "Largest share", "Target")
     print_table(console, headers[:shown], _folded([row[:shown] for row in rows], 0))
+    if any("P" in tensors[name]["placement"] for name in names):
+        console.print("P is a partial sum: each device holds one term, and a later collective adds them up.\n")
     if len(names) < len(tensors):
         console.print(f"These are the inputs, split weights and outputs. --json has all {len(tensors):,} tensors.\n")
 
@@ -202,7 +204,7 @@ def _print_exchanges(console: Console, exchanges: list[Move]) -> None:
     kinds = Counter(exchange["kind"] for exchange in exchanges)
     console.print(", ".join(f"{amount} {kind}" for kind, amount in kinds.items()), style="bold")
     rows = [
-        (each["kind"], each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
+        (_format_kind(each), each["tensor"], ", ".join(each["mesh_axes"]), byte_size(each["sent_bytes"]), each["why"])
         for each in exchanges
     ]
     if len(explained := _folded(rows, 1)) <= CAUSES_UP_TO:
@@ -211,6 +213,10 @@ def _print_exchanges(console: Console, exchanges: list[Move]) -> None:
     timed = [(*row[:-1], format_seconds(each["seconds"])) for row, each in zip(rows, exchanges, strict=True)]
     print_table(console, ("Kind", "Tensor", "Over", "Sent", "Time"), _folded(timed, 1))
     console.print("Bytes and times are those of one exchange. --json says why each is needed.\n")
+
+
+def _format_kind(exchange: Move) -> str:
+    return f"{exchange['kind']} of {exchange['part']['name']}" if "part" in exchange else exchange["kind"]
 
 
 def _folded(rows: Iterable[tuple[str, ...]], column: int) -> list[tuple[str, ...]]:

@@ -80,10 +80,13 @@ export const formatDevices = (devices: readonly number[]) =>
 
 export const moveName = (move: Move) => move.kind.replaceAll("_", "-");
 
+/** "all-reduce of maximum", where something travels in place of the tensor. */
+export const moveWithPart = (move: Move) => moveName(move) + (move.part ? ` of ${move.part.name}` : "");
+
 export function moveTitle(move: Move): string {
   if (move.from_device !== move.to_device) return `transfer ${move.from_device} → ${move.to_device}`;
   if (move.from_mesh !== move.to_mesh) return `transfer mesh[${move.from_mesh}] → mesh[${move.to_mesh}]`;
-  return move.mesh_axes.length ? `${moveName(move)} over ${move.mesh_axes.join(", ")}` : moveName(move);
+  return move.mesh_axes.length ? `${moveWithPart(move)} over ${move.mesh_axes.join(", ")}` : moveWithPart(move);
 }
 
 /** "12 all-reduces", or the bare count where naming every kind would take more than `maxKinds`. */

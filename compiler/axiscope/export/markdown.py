@@ -144,10 +144,12 @@ class _Report:
         return remarks
 
     def _moves(self, moves: Sequence[Move]) -> str:
-        look = itemgetter("kind", "mesh_axes", "before", "after", "sent_bytes", "seconds")
+        def look(move: Move) -> object:
+            return itemgetter("kind", "mesh_axes", "before", "after", "sent_bytes", "seconds")(move), move.get("part")
+
         rows = (
             (
-                move["kind"],
+                move["kind"] + (f" of its {move['part']['name']}" if "part" in move else ""),
                 name,
                 count,
                 ", ".join(map(_code, move["mesh_axes"])),

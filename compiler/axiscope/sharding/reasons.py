@@ -9,6 +9,7 @@ from axiscope.ops.attention import BY_LOG_SUM_EXP
 from axiscope.sharding.annotations import describe
 from axiscope.sharding.axis_graph import Edge
 from axiscope.sharding.legalize import Step
+from axiscope.sharding.linearity import is_linear
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.structure import TensorAxis
@@ -147,18 +148,26 @@ class Reasons:
         if sums == [computed]:
             return self._split_sum(computed, exchange)
         names = listing(exchange.before.mesh.names[position] for position in exchange.mesh_axes)
-        shown = [f"`{each.node.name}`" for each in sums[:_SHOWN_HOPS]] + [f"{len(sums) - _SHOWN_HOPS} more"] * (
-            len(sums) > _SHOWN_HOPS
-        )
+        shown = [f"`{each.node.name}`" for each in sums[:_SHOWN_HOPS]]
+        shown += [f"{len(sums) - _SHOWN_HOPS} more"] if sums[_SHOWN_HOPS:] else []
+        gain = "one reduction here finishes them all" if sums[1:] else "the sum is finished here, where it is smaller"
         return (
-            f"Each device has a partial sum of {listing(shown)}, from an axis that is split on {names}. "
-            f"The ops from there to `{step.node.name}` are linear, so they work on those terms, and "
-            + (
-                "one reduction here finishes them all."
-                if sums[1:]
-                else "the sum is finished here, where it is smaller."
-            )
+            f"Each device has a partial sum of {listing(shown)}, from an axis that is split on {names}. The ops from "
+            f"there to `{step.node.name}` are linear, so they work on those terms, and {gain}. "
+            + self._why_no_later(step.node, exchange)
         )
+
+    def _why_no_later(self, node: Node, exchange: Exchange) -> str:
+        structure = self._partition.structure
+        if any(self._is_bound(node, position) for position in exchange.mesh_axes):
+            return f"It cannot wait, because of {describe(node, self._partition.annotations[node])}."
+        if node in structure.graph.outputs:
+            return "It cannot wait, because that is an output."
+        for reader in structure.graph.without_inner.consumers[node]:
+            places = {at for at, operand in enumerate(reader.operands) if operand is node}
+            if not (reader.form and is_linear(reader.form, places)):
+                return f"It cannot wait, because `{reader.name}` is not linear in it."
+        return "Waiting longer would save nothing."
 
     def _split_sum(self, computed: Step, exchange: Exchange) -> str:
         op = computed.node
@@ -300,6 +309,8 @@ class Reasons:
             return "There is nothing to split in an axis this short."
         if op := self._partition.structure.graph.inside.get(node):
             return f"It follows a loop of `{op.name}` that no mesh axis splits."
+        if self._partition.tensors[node].is_partial:
+            return "It is whole, but the tensor is a partial sum: each device has one term of every element."
         if blocked := [sentence for edge, sentence in self.stops(axis) if edge.target == axis]:
             return " ".join(blocked[:2])
         if any(self._propagation.graphs[position].query(axis) for position in range(mesh.rank)):

@@ -1,9 +1,10 @@
 import { count, formatBytes, moveTitle } from "../format";
 import { AxisChip } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
+import { Placement } from "../parts/Placement";
 import { moveLight, picks, picksMove, tensorLight } from "../parts/picking";
 import type { Plan } from "../plan/plan";
-import { isSplit, placementEntries, type Tensor } from "../plan/tensor";
+import { placementEntries, type Tensor } from "../plan/tensor";
 import { found } from "../search/found";
 import { selectedGroup, selectedNames } from "../state/store";
 import { showsAllLayers } from "./map";
@@ -63,7 +64,7 @@ export function Row({ plan, row, index, centres, mark }: RowProps) {
         <span class="metro-label muted" title={move.tensor}>
           <Name text={row.label} />
           <span class="spacer" />
-          {isShort(move.after) && (
+          {isShort(move.after) && !move.part && (
             <span class="placement" data-moves={move.kind}>
               {move.before === move.after ? move.after : `${move.before} → ${move.after}`}
             </span>
@@ -88,11 +89,7 @@ export function Row({ plan, row, index, centres, mark }: RowProps) {
         ) : (
           <span class="op">{rowNote(plan, tensor)}</span>
         )}
-        {isShort(tensor.placement) && (
-          <span class="placement" data-split={isSplit(tensor)}>
-            {tensor.placement}
-          </span>
-        )}
+        {isShort(tensor.placement) && <Placement text={tensor.placement} />}
       </button>
       {row.stations.map(({ line, axes }) => (
         <span key={line.group} class="station chips" style={`left: ${centres.get(line.lane)}px`}>

@@ -9,6 +9,7 @@ import { scene } from "../graph/scene";
 import type { Theme } from "../pictures/colours";
 import { type Picture, type SvgFile, svgFile } from "../pictures/file";
 import type { Plan } from "../plan/plan";
+import { asMoved } from "../plan/plan";
 import { shardingPicture } from "../sharding/picture";
 import { factsOf, sidesOf } from "../sharding/sides";
 import { axesOf, subject } from "../sharding/subject";
@@ -33,7 +34,8 @@ function drawerOfView(plan: Plan): (() => Picture) | null {
   if (tab.value !== "sharding" || !tensor) return null;
   const sides = sidesOf(plan, tensor, explained, move);
   if (sides.length === 0) return null;
-  return () => shardingPicture({ plan, tensor, sides, axes: axesOf(tensor, sides) }, factsOf(tensor, move));
+  const moved = asMoved(tensor, move);
+  return () => shardingPicture({ plan, tensor: moved, sides, axes: axesOf(moved, sides) }, factsOf(tensor, move));
 }
 
 export const hasPicture = () => Boolean(plan.value && drawerOfView(plan.value));

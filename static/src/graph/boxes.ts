@@ -4,7 +4,7 @@ import type { Move } from "../api/documents";
 import { count, countMoves, formatBytes, moveTitle, opNote, relativeName } from "../format";
 import { CHARACTER_WIDTH, chipsWidth } from "../pictures/measures";
 import { layerOf } from "../plan/layers";
-import { asProduced, meshOf, type Plan } from "../plan/plan";
+import { asProduced, finishingOf, meshOf, type Plan } from "../plan/plan";
 import { isInlined, isSplit, movesOf, opOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
 
 // These match graph.css.
@@ -135,7 +135,7 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
   for (const it of tensor.inner) rows.push({ kind: "inner", label: relativeName(it.name, tensor.scope), tensor: it });
   const produced = asProduced(plan, tensor);
   const label = rows.length ? `result ${produced.placement}` : produced.placement;
-  const partial = `partial ${tensor.movesAfter[0]?.partial ?? "result"}`;
+  const partial = `partial ${finishingOf(tensor)?.partial ?? "sum"}`;
   rows.push({ kind: "result", label: produced.placement === "P" ? partial : label, tensor: produced });
 
   const title = relativeName(tensor.name, parent.path);

@@ -1,7 +1,7 @@
 /** Turns a plan and the set of open groups into boxes and the edges between them. Nothing here has a position. */
 
 import type { Move } from "../api/documents";
-import { asProduced, type Plan, withPlacement } from "../plan/plan";
+import { afterMove, asProduced, type Plan } from "../plan/plan";
 import { isInlined, isScope, type Scope, type Tensor } from "../plan/tensor";
 import { type Box, broadcastOf, groupBox, isStub, moveBox, opBox } from "./boxes";
 
@@ -101,7 +101,7 @@ function connect(plan: Plan, homes: Diagram["homes"], twins: Map<Tensor, Tensor>
       const drawn = parallel.get(pair) ?? 0;
       if (edges.has(key) || drawn === MAX_PARALLEL_EDGES) continue;
       parallel.set(pair, drawn + 1);
-      const carried = "after" in step ? withPlacement(plan, tensor, step.after) : asProduced(plan, tensor);
+      const carried = "after" in step ? afterMove(plan, tensor, step) : asProduced(plan, tensor);
       edges.set(key, { from, to, tensor: carried });
     }
   }

@@ -1,12 +1,14 @@
+import { useMemo } from "preact/hooks";
 import type { Move } from "../api/documents";
 import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
-import type { Plan } from "../plan/plan";
+import { asMoved, type Plan } from "../plan/plan";
 import type { Tensor } from "../plan/tensor";
 import { tab } from "../state/store";
 import { Shards } from "./Shards";
 
 export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; tensor: Tensor }) {
+  const moved = useMemo(() => asMoved(tensor, move), [tensor, move]);
   return (
     <>
       <section>
@@ -16,7 +18,7 @@ export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; te
         </p>
         <dl class="facts">
           <dt>Shape</dt>
-          <dd>{formatShape(tensor.shape)}</dd>
+          <dd>{formatShape(moved.shape)}</dd>
           <dt>Before</dt>
           <dd>
             {move.before} {move.partial && `(partial ${move.partial})`}
@@ -38,7 +40,7 @@ export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; te
       {tab.value !== "sharding" && (
         <section>
           <h3>What each device holds</h3>
-          <Shards plan={plan} tensor={tensor} move={move} />
+          <Shards plan={plan} tensor={moved} move={move} />
         </section>
       )}
     </>

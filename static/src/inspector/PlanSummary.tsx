@@ -1,5 +1,6 @@
 import { count, withCommas } from "../format";
 import { MemoryStack } from "../parts/MemoryStack";
+import { Placement } from "../parts/Placement";
 import { Sentence } from "../parts/Sentence";
 import { Trust } from "../parts/Trust";
 import type { Plan } from "../plan/plan";
@@ -87,9 +88,9 @@ function Legend() {
         </dt>
         <dd>A collective: devices exchange data.</dd>
         <dt>
-          <span class="placement">P</span>
+          <Placement text="P" />
         </dt>
-        <dd>A partial result, such as one term of a sum, until its collective.</dd>
+        <dd>A partial result, such as one term of a sum. Linear ops pass it on, and a collective finishes it.</dd>
       </dl>
     </section>
   );

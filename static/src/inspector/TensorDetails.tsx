@@ -3,8 +3,8 @@ import { isOp } from "../devices/places";
 import { formatBytes, formatShape, moveTitle } from "../format";
 import { picksMove } from "../parts/picking";
 import { Dotted, Sentence, TensorLink } from "../parts/Sentence";
-import { meshOf, type Plan } from "../plan/plan";
-import type { Tensor } from "../plan/tensor";
+import { finishingOf, meshOf, type Plan } from "../plan/plan";
+import { isPartial, type Tensor } from "../plan/tensor";
 import { explanation, tab } from "../state/store";
 import { AxisReasons } from "./AxisReasons";
 import { PlacementControl } from "./PlacementControl";
@@ -40,6 +40,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
           it takes no memory. A rule on it splits that op.
         </p>
       )}
+      {isPartial(tensor.placement) && <PartialNote tensor={tensor} />}
       {isOp(tensor) && isAboutTargets && <TargetControl tensor={tensor} />}
       {tensor.role !== "constant" && <PlacementControl plan={plan} tensor={tensor} />}
       <section>
@@ -89,6 +90,32 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
       <Neighbours heading="Read by" tensors={tensor.consumers} />
     </>
   );
+}
+
+function PartialNote({ tensor }: { tensor: Tensor }) {
+  const ends = finishers(tensor).slice(0, MAX_NEIGHBOURS);
+  return (
+    <p class="callout">
+      <strong>A partial sum.</strong> Each device holds one term of it. Only linear ops read it, so they work on the
+      terms, and the sum is finished at{" "}
+      {ends.map(({ name }, index) => (
+        <Fragment key={name}>
+          {index > 0 && " and "}
+          <TensorLink name={name} />
+        </Fragment>
+      ))}
+      .
+    </p>
+  );
+}
+
+/** The ops at whose results the terms of a partial sum are added up. */
+function finishers(start: Tensor): Tensor[] {
+  const reached = new Set([start]);
+  for (const tensor of reached) {
+    if (isPartial(tensor.placement)) for (const reader of tensor.consumers) reached.add(reader);
+  }
+  return [...reached].filter((tensor) => finishingOf(tensor)?.partial);
 }
 
 function Neighbours({ heading, tensors }: { heading: string; tensors: Tensor[] }) {

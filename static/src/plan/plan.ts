@@ -51,13 +51,30 @@ export function indexPlan(document: PlanDocument): Plan {
 
 export const meshOf = (plan: Plan, tensor: Tensor): Mesh | undefined => plan.meshes[tensor.mesh];
 
+/** The first collective on an op's result. Those of its statistics leave the result as it is. */
+export const finishingOf = (tensor: Tensor) => tensor.movesAfter.find(({ part }) => !part);
+
 /** The tensor as its op leaves it, before the collectives on its result. */
 export function asProduced(plan: Plan, tensor: Tensor): Tensor {
-  return tensor.movesAfter[0] ? withPlacement(plan, tensor, tensor.movesAfter[0].before) : tensor;
+  const move = finishingOf(tensor);
+  return move ? withPlacement(plan, tensor, move.before) : tensor;
+}
+
+/** The tensor as it goes on from a move. */
+export function afterMove(plan: Plan, tensor: Tensor, move: Move): Tensor {
+  return move.part && move.on === "result" ? asProduced(plan, tensor) : withPlacement(plan, tensor, move.after);
+}
+
+/** What a move's placements are those of: the tensor, or a part of its op such as each row's maximum. */
+export function asMoved(tensor: Tensor, move?: Move): Tensor {
+  const shape = move?.part?.shape;
+  if (!shape) return tensor;
+  const isKept = (axis: number) => shape.length === tensor.shape.length && shape[axis] === tensor.shape[axis];
+  return { ...tensor, shape, groups: shape.map((_, axis) => (isKept(axis) ? (tensor.groups[axis] ?? null) : null)) };
 }
 
 /** The tensor as it stands on one side of a collective. */
-export function withPlacement(plan: Plan, tensor: Tensor, placement: string): Tensor {
+function withPlacement(plan: Plan, tensor: Tensor, placement: string): Tensor {
   const entries = placementEntries(placement);
   const meshAxes = meshOf(plan, tensor)?.axes ?? [];
   const split_on = tensor.shape.map((_, axis) =>

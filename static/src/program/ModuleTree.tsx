@@ -1,6 +1,7 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count, countMoves, formatShape, relativeName } from "../format";
 import { Name } from "../parts/Name";
+import { Placement } from "../parts/Placement";
 import { picks, tensorLight } from "../parts/picking";
 import { surroundsLayers } from "../plan/layers";
 import type { Plan } from "../plan/plan";
@@ -109,9 +110,7 @@ function Leaf({ tensor, scope }: { tensor: Tensor; scope: Scope }) {
         <span class="spacer" />
         {movesOf(tensor).length > 0 && <span class="move-badge">{countMoves(movesOf(tensor))}</span>}
         <code class="muted">{formatShape(tensor.shape)}</code>
-        <span class="placement" data-split={isSplit(tensor)}>
-          {tensor.placement}
-        </span>
+        <Placement text={tensor.placement} />
       </button>
     </li>
   );

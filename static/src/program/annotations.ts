@@ -14,7 +14,7 @@ import type { Problem } from "../api/client";
 import type { Move } from "../api/documents";
 import { moveName } from "../format";
 import type { Plan } from "../plan/plan";
-import { isSplit, movesOf, type Tensor } from "../plan/tensor";
+import { isPartial, isSplit, movesOf, type Tensor } from "../plan/tensor";
 
 /** Marks that are rebuilt by the `show` effect, and that follow the text through edits in between. */
 function markLayer<Input, Mark extends RangeValue>(
@@ -61,6 +61,7 @@ class PlacementMarker extends GutterMarker {
     const owner = last && last.role !== "activation" && this.tensors.length > 1 ? `${last.name}: ` : "";
     const element = textElement("placement", owner + (last?.placement ?? ""));
     element.dataset.split = String(last !== undefined && isSplit(last));
+    element.dataset.partial = String(isPartial(last?.placement ?? ""));
     element.title = this.tensors.map(({ name, placement }) => `${name}: ${placement}`).join("\n");
     return element;
   }

@@ -2,7 +2,8 @@ import { batch, useComputed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { count, formatShape, opNote } from "../format";
 import { Name } from "../parts/Name";
-import { isSplit, type Tensor } from "../plan/tensor";
+import { Placement } from "../parts/Placement";
+import type { Tensor } from "../plan/tensor";
 import { pane, select } from "../state/store";
 import { found, isSearching, query } from "./found";
 
@@ -135,9 +136,7 @@ function Result({ tensor, index, isActive, pick }: ResultProps) {
       <span class="muted">{opNote(tensor)}</span>
       <span class="spacer" />
       <code class="muted">{formatShape(tensor.shape)}</code>
-      <span class="placement" data-split={isSplit(tensor)}>
-        {tensor.placement}
-      </span>
+      <Placement text={tensor.placement} />
     </div>
   );
 }

@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import type { Move } from "../api/documents";
-import { formatBytes, formatSeconds, moveName } from "../format";
+import { formatBytes, formatSeconds, moveWithPart } from "../format";
 import { moveLight } from "../parts/picking";
 import { Sentence } from "../parts/Sentence";
 import { type Column, type sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
@@ -17,7 +17,7 @@ export function moveRoute({ mesh_axes, from_mesh, to_mesh, from_device, to_devic
 }
 
 const MoveBadge = ({ move }: { move: Move }) => (
-  <span class={move.kind === "transfer" ? "move-badge transfer" : "move-badge"}>{moveName(move)}</span>
+  <span class={move.kind === "transfer" ? "move-badge transfer" : "move-badge"}>{moveWithPart(move)}</span>
 );
 
 const COLUMNS: Column<Move>[] = [

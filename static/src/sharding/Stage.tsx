@@ -1,8 +1,8 @@
 import { useMemo, useRef } from "preact/hooks";
-import { moveName } from "../format";
+import { moveWithPart } from "../format";
 import { Segmented } from "../parts/Segmented";
 import { useSize } from "../parts/useSize";
-import type { Plan } from "../plan/plan";
+import { asMoved, type Plan } from "../plan/plan";
 import type { Tensor } from "../plan/tensor";
 import type { Axes } from "./pieces";
 import { ShardPicture } from "./ShardPicture";
@@ -17,7 +17,8 @@ export function Stage({ height }: { height: number }) {
   // The last picture stays while the next loads, so that the table under it holds still.
   const shown = useRef(subject.value);
   if (subject.value.explained || subject.value.problem) shown.current = subject.value;
-  const { plan, tensor, moves, move, explained, problem } = shown.current;
+  const { plan, moves, move, explained, problem } = shown.current;
+  const tensor = useMemo(() => shown.current.tensor && asMoved(shown.current.tensor, move), [shown.current]);
   const sides = useMemo(() => (plan && tensor ? sidesOf(plan, tensor, explained, move) : []), [shown.current]);
   if (!plan || !tensor) return null;
 
@@ -39,7 +40,7 @@ export function Stage({ height }: { height: number }) {
         {moves.length > 1 && (
           <Segmented
             label="Step"
-            options={moves.map((it, index) => ({ value: index, label: `${index + 1}. ${moveName(it)}` }))}
+            options={moves.map((it, index) => ({ value: index, label: `${index + 1}. ${moveWithPart(it)}` }))}
             value={move && moves.indexOf(move)}
             onChoose={(index) => {
               step.value = index;

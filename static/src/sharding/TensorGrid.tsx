@@ -165,7 +165,7 @@ function PieceView({ piece, grid, shape, axes, hues, lit, id, pointing }: Props 
   const slices = [piece.rows, piece.columns].filter((_, index) => axes[index] !== undefined);
   const where = `[${slices.map((ranges) => formatRanges(ranges)).join(", ")}]`;
   const holders = formatDevices(piece.devices);
-  const what = isSum ? `terms of a ${grid.side.partial}` : piece.devices.length > 1 ? "copies" : "";
+  const what = isSum ? `terms of a ${grid.side.partial ?? "sum"}` : piece.devices.length > 1 ? "copies" : "";
   // Equal pieces all have room for their ranges, or none has.
   const longest = axes.reduce(
     (sum: number, axis) => sum + (axis === undefined ? 0 : 2 * String(shape[axis]).length + 3),

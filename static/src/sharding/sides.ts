@@ -1,6 +1,6 @@
 import type { Explanation, Move } from "../api/documents";
 import { formatBytes, formatHolding, formatShape, moveTitle } from "../format";
-import { meshOf, type Plan } from "../plan/plan";
+import { asMoved, meshOf, type Plan } from "../plan/plan";
 import type { Tensor } from "../plan/tensor";
 import type { Side } from "./pieces";
 
@@ -10,8 +10,12 @@ export function sidesOf(plan: Plan, tensor: Tensor, explained: Explanation | nul
   if (!mesh || explained?.tensor !== tensor.name) return [];
   if (!move) return [{ title: "", placement: tensor.placement, mesh, shards: explained.shards }];
   const exchange = explained.exchanges.find(
-    ({ kind, op, before, after }) =>
-      kind === move.kind && op === move.op && before.placement === move.before && after.placement === move.after,
+    ({ kind, op, part, before, after }) =>
+      kind === move.kind &&
+      part?.name === move.part?.name &&
+      op === move.op &&
+      before.placement === move.before &&
+      after.placement === move.after,
   );
   if (!exchange) return [];
   // A collective on an operand that came from another mesh runs on the reader's mesh.
@@ -37,7 +41,7 @@ export function sidesOf(plan: Plan, tensor: Tensor, explained: Explanation | nul
 
 /** A line about what is drawn. */
 export function factsOf(tensor: Tensor, move?: Move): string {
-  const shape = formatShape(tensor.shape);
+  const shape = formatShape(asMoved(tensor, move).shape);
   if (move) return `${moveTitle(move)} · ${shape} · ${formatBytes(move.sent_bytes)} sent`;
   return `${tensor.dtype} ${shape} · ${tensor.placement} · ${formatHolding(tensor)}`;
 }

@@ -3,6 +3,7 @@
 import { useMemo } from "preact/hooks";
 import type { Load } from "../api/documents";
 import { formatBytes, formatShape, NEVER_STORED } from "../format";
+import { Placement } from "../parts/Placement";
 import { tensorLight } from "../parts/picking";
 import { Segmented } from "../parts/Segmented";
 import { type Column, sortOrder, sumColumn, Table, tensorColumn } from "../parts/Table";
@@ -13,12 +14,6 @@ import { editRequest, request } from "../state/store";
 
 const tensorOrder = sortOrder("sharding.tensorOrder");
 const loadOrder = sortOrder("sharding.loadOrder");
-
-export const Placement = ({ text }: { text: string }) => (
-  <span class="placement" data-split={text.includes("S")}>
-    {text}
-  </span>
-);
 
 const TENSOR_COLUMNS: Column<Tensor>[] = [
   tensorColumn(),

@@ -1,8 +1,11 @@
 """The central property: any graph, on any mesh, with any placements, gives the unsharded answer.
 
-`python tests/random_placements.py FIRST COUNT` checks many more seeds than the test suite does.
+`python tests/random_placements.py FIRST COUNT` checks many more seeds than the test suite does. Those from
+`FIRST_LEAN_SEED` on give the programs of `random_lean`.
 """
 
+import functools
+import itertools
 import os
 import random
 import sys
@@ -20,7 +23,11 @@ from axiscope.ir.verifier import verify_graph
 from axiscope.ops.reference import evaluate_graph
 from axiscope.sharding.legalize import verify_sharded
 from programs import BARE_REQUEST
+from random_lean import kind_of, lean_annotations, lean_program
 from random_programs import random_program
+
+FIRST_LEAN_SEED = 1_000_000
+SAVINGS = ("P", "maximum", "sum", "totals", "borders")
 
 
 def random_mesh(choose, first_device=0):
@@ -32,21 +39,50 @@ def random_mesh(choose, first_device=0):
 
 def random_plan(seed):
     """A plan, its graph and its inputs. One in six has a second mesh, which may share devices with the first."""
-    graph, arrays = random_program(seed)
     choose = random.Random(seed)
-    meshes = (random_mesh(choose), *([random_mesh(choose, choose.choice((0, 1, 30)))] if seed % 6 == 0 else []))
+    if seed >= FIRST_LEAN_SEED:
+        (graph, arrays), meshes = lean_program(seed), (random_mesh(choose),)
+        annotations = lean_annotations(graph, meshes[0], choose)
+    else:
+        graph, arrays = random_program(seed)
+        meshes = (random_mesh(choose), *([random_mesh(choose, choose.choice((0, 1, 30)))] if seed % 6 == 0 else []))
+        annotations = random_annotations(graph, meshes, choose)
+    return axiscope.Plan(Program(graph, meshes, annotations), meshes, [], BARE_REQUEST), graph, arrays, annotations
+
+
+def random_annotations(graph, meshes, choose):
     density, annotations = choose.choice((0.1, 0.3, 0.8)), {}
     for node in graph.nodes:
         if choose.random() < density or node is graph.nodes[0]:
             mesh, options = choose.randrange(len(meshes)), ["R", "?", *range(node.type.rank), *range(node.type.rank)]
             entries = tuple(choose.choice(options) for _ in meshes[mesh].shape)
             annotations[node] = Annotation(Placement(entries), mesh)
-    return axiscope.Plan(Program(graph, meshes, annotations), meshes, [], BARE_REQUEST), graph, arrays, annotations
+    return annotations
 
 
-def check_seed(seed):
-    """Gives the kinds of exchange that the plan used."""
+def savings_of(plan):
+    """What its collectives send in place of tensors, and `P` if it leaves a tensor partial."""
+    program = plan.partition.program
+    parts = {"borders" if exchange.is_halo else step.part for step, exchange in program.communication} - {""}
+    return parts | {"P" for step in program.placed.values() if step.tensor.is_partial}
+
+
+@functools.cache
+def _savings(seed):
+    return savings_of(random_plan(seed)[0])
+
+
+def lean_seed(saving, number=0):
+    """Of the plans that make this saving, the seed of the one with this number."""
+    likely = (seed for seed in range(FIRST_LEAN_SEED, FIRST_LEAN_SEED + 5000) if kind_of(seed) == saving)
+    seeds = (seed for seed in likely if saving in _savings(seed))
+    return next(itertools.islice(seeds, number, None))
+
+
+def check_seed(seed, target=None):
+    """Gives the kinds of exchange that the plan used, and its savings."""
     plan, graph, arrays, annotations = random_plan(seed)
+    plan = axiscope.annotate_device_placement(plan, lambda op: target) if target else plan
     verify_graph(graph)
     verify_sharded(plan.partition.program)
     shown = plan.to_json()
@@ -64,7 +100,7 @@ def check_seed(seed):
             np.testing.assert_allclose(got, expected, rtol=0, atol=1e-4 * np.abs(expected).max() + 1e-6)
         else:
             np.testing.assert_array_equal(got, expected)
-    return {move["kind"] for move in shown["collectives"] + shown["transfers"]}
+    return {move["kind"] for move in shown["collectives"] + shown["transfers"]} | savings_of(plan)
 
 
 if __name__ == "__main__":

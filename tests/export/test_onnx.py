@@ -269,3 +269,24 @@ def test_stages_without_devices_and_unknown_configurations_are_named(planning):
     model.graph.node[1].device_configurations.add(configuration_id="other")
     message = said(planning(model))
     assert "names no devices" in message and "a configuration that the model lacks" in message
+
+
+@pytest.mark.parametrize(
+    ("text", "shard", "words"),
+    [
+        (
+            "(float[8, 16] x) => (float[8, 96] y) { a = MatMul(x, w) \n b = MatMul(x, w) \n y = Add(a, b) }",
+            "S[1]",
+            "term",
+        ),
+        ("(float[8, 16] x) => (float[8, 96] y) { a = MatMul(x, w) \n y = Softmax<axis=0>(a) }", "S[0]", "statistics"),
+        ("(float[1, 1, 16] x) => (float[1, 1, 14] y) { y = MaxPool<kernel_shape=[3]>(x) }", "S[2]", "borders"),
+    ],
+    ids=["partial", "statistics", "halo"],
+)
+def test_what_specs_cannot_say_is_noted_and_reads_back(planning, text, shard, words):
+    plan = planning(model_of(text, w=np.ones((16, 96), "float32")), mesh={"tp": 2}, shard={"x": shard})
+    file = plan.export_file("onnx")
+    assert any(words in note for note in file.notes) and not any("lost" in note for note in file.notes)
+    assert_specs_are_the_shards(plan)
+    assert planning(file.content).to_json()["totals"] == plan.to_json()["totals"]

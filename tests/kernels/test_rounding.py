@@ -11,7 +11,7 @@ from axiscope.ir.printer import print_program
 from axiscope.ir.types import TensorType
 from axiscope.runtime.inputs import generate_input, index_limits, parameters
 from programs import plan, plan_graph, script
-from random_placements import random_plan
+from random_placements import SAVINGS, lean_seed, random_plan
 
 
 def run_float16(call, shard, **arrays):
@@ -120,6 +120,17 @@ def test_a_written_out_norm_over_a_split_axis_keeps_its_squares_wide(engine):
 @pytest.mark.sampled(8)
 @pytest.mark.parametrize("seed", range(64))
 def test_a_random_float16_plan_is_finite_wherever_one_device_is(seed):
+    assert_finite_in_float16(seed)
+
+
+@pytest.mark.sampled(12)
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("number", range(8))
+def test_so_is_one_with_statistics_partial_sums_or_halos(saving, number):
+    assert_finite_in_float16(lean_seed(saving, number))
+
+
+def assert_finite_in_float16(seed):
     planned, graph, _, _ = random_plan(seed)
     sources = planned.passes()[0]["script"], print_program(Program(graph, (), {}))
     sharded, whole = (axiscope.plan({"program": {"source": each.replace("float32", "float16")}}) for each in sources)

@@ -6,6 +6,7 @@ import axiscope
 from axiscope.prediction.hardware import PROFILES
 from axiscope.prediction.host import save_host
 from export.plans import LLAMA
+from programs import plan, script
 
 REQUEST = {"program": {"config": LLAMA}, "dtype": "float32", "dims": {"seq": 16}}
 
@@ -29,3 +30,12 @@ def test_a_target_that_was_not_measured_has_no_prediction(monkeypatch, tmp_path)
     report = axiscope.plan({"program": {"example": "mlp"}, "dims": {"tokens": 4}, "devices": {"up": "vulkan"}}).check()
     rows = report.to_json()["kernel_times"]["kernels"]
     assert {row["target"] for row in rows if row["predicted_seconds"] is None} == {"vulkan"}
+
+
+def test_the_pieces_of_an_op_share_its_measured_time():
+    planned = plan(script("y = R.nn.softmax(x)\nreturn y", x=(4, 64)), 2, {"x": "S[1]"})
+    report = planned.check().to_json()
+    (row,) = report["kernel_times"]["kernels"]
+    kernels = [event for event in report["timeline"]["events"] if event["kind"] == "kernel"]
+    by_device = [sum(event["seconds"] for event in kernels if event["device"] == device) for device in range(2)]
+    assert (row["launches"], row["measured_seconds"]) == (3, pytest.approx(max(by_device)))

@@ -1,6 +1,6 @@
 import pytest
 
-from random_placements import check_seed
+from random_placements import SAVINGS, check_seed, lean_seed
 
 
 @pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 400), marks=pytest.mark.long)], ids=str)
@@ -11,4 +11,10 @@ def test_random_graphs_on_random_meshes_with_random_placements_give_the_unsharde
             used |= check_seed(seed)
         except Exception as error:
             raise AssertionError(f"seed {seed}") from error
-    assert used == {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "permute", "transfer"}
+    assert used >= {"all_reduce", "all_gather", "reduce_scatter", "all_to_all", "permute", "transfer"}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("number", [0, *(pytest.param(number, marks=pytest.mark.long) for number in range(1, 20))])
+def test_so_do_plans_that_send_less_than_whole_tensors(saving, number):
+    assert saving in check_seed(lean_seed(saving, number))

@@ -10,7 +10,7 @@ from axiscope.frontends.script import read_script
 from axiscope.ir.printer import print_program
 from axiscope.ops.reference import evaluate_graph
 from programs import kinds, placements, plan, script, script_examples
-from random_placements import random_plan
+from random_placements import FIRST_LEAN_SEED, random_plan
 
 
 def snapshots(planned):
@@ -43,7 +43,7 @@ def test_a_local_snapshot_computes_the_first_devices_shard():
         np.testing.assert_array_equal(run({"x": x[:8], "w": w[:2]})[0], (np.tril(x.reshape(6, 4)) + w)[:2])
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), *range(FIRST_LEAN_SEED, FIRST_LEAN_SEED + 28)])
 @pytest.mark.sampled(4)
 def test_snapshots_of_random_plans_read_back(seed):
     planned, graph, arrays, _ = random_plan(seed)

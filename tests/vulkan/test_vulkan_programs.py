@@ -12,7 +12,7 @@ import pytest
 import axiscope
 from axiscope.ops.reference import evaluate_graph
 from programs import assert_right, plan, script
-from random_placements import random_plan
+from random_placements import SAVINGS, lean_seed, random_plan
 
 
 def check_seed(seed):
@@ -32,6 +32,13 @@ def check_seed(seed):
 @pytest.mark.parametrize("seed", range(1, 7))
 def test_random_devices_give_the_unsharded_answer(seed):
     check_seed(seed)
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("number", range(4))
+@pytest.mark.sampled(8)
+def test_so_do_plans_with_statistics_partial_sums_and_halos(saving, number):
+    check_seed(lean_seed(saving, number))
 
 
 def targets_of(planned):

@@ -114,8 +114,14 @@ class Partitioner:
                 if not other.has_conflicts(position) or (may_lead and self._price(other) < self._price(best)):
                     best, weights_first = other, weights_first | {position}
         if not is_standard:
+            # A split that goes on past a norm costs only statistics there, but may cost far more further on.
+            stops = False
+            if best.propagation.has_passed_a_statistic:
+                other = self._attempt(annotations, stages, weights_first, stops_at_statistics=True)
+                if stops := self._price(other)[0] < self._price(best)[0]:
+                    best = other
             if cuts := _cuts_that_stay(best):
-                best = min(best, self._attempt(annotations, stages, weights_first, cuts), key=self._price)
+                best = min(best, self._attempt(annotations, stages, weights_first, cuts, stops), key=self._price)
             best = self._settled(best)
         return self._with_inner_tensors(self._with_partials(best))
 
@@ -149,10 +155,10 @@ class Partitioner:
         return self._changed(partition, tensors, demands, partition.moved)
 
     def _changed(
-        self, partition: Partition, tensors: Mapping[Node, DTensor], demands: Mapping[Node, Demands], moved: Set[Node]
+        self, partition: Partition, tensors: dict[Node, DTensor], demands: Mapping[Node, Demands], moved: Set[Node]
     ) -> Partition:
         """A change is worked out nearby, and kept only if the whole program gains."""
-        program = legalize(self.structure, tensors, demands)
+        program = self._legalized(tensors, demands, partition.propagation)
         changed = replace(partition, tensors=tensors, demands=demands, moved=moved, program=program)
         return changed if self._price(changed)[0] < self._price(partition)[0] else partition
 
@@ -181,14 +187,23 @@ class Partitioner:
         stages: Mapping[Node, int],
         weights_first: frozenset[int],
         cuts: Mapping[tuple[Node, int], Cut] | None = None,
+        stops_at_statistics: bool = False,
     ) -> Partition:
         meshes = {node: self.meshes[stage] for node, stage in stages.items()}
-        propagation = Propagation(self.structure, self.grain, meshes, annotations, weights_first, cuts or {})
+        propagation = Propagation(
+            self.structure, self.grain, meshes, annotations, weights_first, cuts or {}, stops_at_statistics
+        )
         tensors = {node: propagation.tensor(node) for node in self.program.graph.nodes}
         spelt = {node: node.spelling for node in self.program.graph.inside.values() if node.spelling}
         demands = {node: demands_of(spelling, tensors, propagation.is_bound) for node, spelling in spelt.items()}
+        program = self._legalized(tensors, demands, propagation)
+        return Partition(self.structure, annotations, stages, propagation, tensors, program, demands, usual=self._usual)
+
+    def _legalized(
+        self, tensors: dict[Node, DTensor], demands: Mapping[Node, Demands], propagation: Propagation
+    ) -> ShardedProgram:
+        """A parameter that nobody asked to split is better given whole than gathered, so this changes `tensors`."""
         program = legalize(self.structure, tensors, demands)
-        # A parameter that nobody asked to split is better given whole than gathered.
         gathered = [
             (step.node, position)
             for step, exchange in program.communication
@@ -197,9 +212,7 @@ class Partitioner:
         ]
         for node, position in gathered:
             tensors[node] = tensors[node].with_entry(position, None)
-        if gathered:
-            program = legalize(self.structure, tensors, demands)
-        return Partition(self.structure, annotations, stages, propagation, tensors, program, demands, usual=self._usual)
+        return legalize(self.structure, tensors, demands) if gathered else program
 
 
 def _cuts_that_stay(partition: Partition) -> dict[tuple[Node, int], Cut]:

@@ -32,7 +32,8 @@ class Split(NamedTuple):
 class Propagation:
     """Mesh axes in `weights_first` spread the annotations on weights before those on activations.
 
-    `cuts` replace the usual ones of some annotated tensors, on some mesh axes.
+    `cuts` replace the usual ones of some annotated tensors, on some mesh axes. With `stops_at_statistics`, a split
+    does not go on along the axis that a softmax or a norm reduces.
     """
 
     def __init__(
@@ -43,7 +44,9 @@ class Propagation:
         annotations: Mapping[Node, Annotation],
         weights_first: frozenset[int],
         cuts: Mapping[tuple[Node, int], Cut],
+        stops_at_statistics: bool,
     ) -> None:
+        self._stops_at_statistics, self.has_passed_a_statistic = stops_at_statistics, False
         self._structure, self._grain, self._meshes, self._annotations = structure, grain, meshes, annotations
         rank = max((mesh.rank for mesh in meshes.values()), default=1)
         self.graphs: list[AxisGroupGraph[TensorAxis, Split]] = [
@@ -109,8 +112,11 @@ class Propagation:
         (node, axis), mesh = edge.target, self._meshes[edge.source[0]]
         if self._meshes[node] is not mesh or self._meshes[edge.label.op] is not mesh:
             return "it is on another mesh"
-        if edge.kind != "descend" and edge.label.first in self._structure.axes[edge.label.op].passages:
-            return f"`{edge.label.op.name}` reads that whole axis for each element"
+        if edge.label.first in self._structure.axes[op := edge.label.op].passages:
+            is_stored = op not in self._structure.graph.inside
+            if edge.kind != "descend" or (is_stored and self._stops_at_statistics):
+                return f"`{op.name}` reads that whole axis for each element"
+            self.has_passed_a_statistic |= is_stored and node not in self._settled[position]
         if node in self._settled[position]:
             shard = self._settled[position][node]
             return f"`{node.name}` is {f'split on axis {shard.axis}' if shard else 'annotated to stay whole'}"

@@ -1,16 +1,13 @@
-"""How near propagation comes to the fewest bytes that any placements send: python tests/least_bytes.py FIRST COUNT
+"""How near propagation comes to the fewest bytes that any placements send.
 
 Each small random graph has its parameters and outputs annotated at random, on one mesh axis. Brute force tries every
-placement of the other tensors. It may not share a product among fewer devices,
-since replicating all work sends nothing.
+placement of the other tensors. It may not share a product among fewer devices, since replicating all work
+sends nothing.
 """
 
 import itertools
 import math
 import random
-import sys
-
-import numpy as np
 
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
@@ -59,17 +56,3 @@ def excess(seed):
 
 def excesses(seeds):
     return {seed: found for seed in seeds if (found := excess(seed)) is not None}
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    found = excesses(range(first, first + count))
-    ratios = np.array(list(found.values()))
-    print(
-        f"{len(ratios)} graphs:",
-        ", ".join(f"{np.mean(ratios <= most):.1%} within {most}×" for most in (1, 1.1, 1.5, 2)),
-    )
-    print(
-        "The worst seeds:",
-        {seed: round(found[seed], 2) for seed in sorted(found, key=found.get)[-20:] if found[seed] > 1.1},
-    )

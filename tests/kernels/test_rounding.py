@@ -130,6 +130,14 @@ def test_so_is_one_with_statistics_partial_sums_or_halos(saving, number):
     assert_finite_in_float16(lean_seed(saving, number))
 
 
+@pytest.mark.sampled(12)
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("number", range(8))
+def test_such_a_plan_passes_its_check_in_bfloat16(saving, number):
+    source = random_plan(lean_seed(saving, number))[0].passes()[0]["script"].replace("float32", "bfloat16")
+    assert axiscope.plan({"program": {"source": source}}).check().to_json()["matches"]
+
+
 def assert_finite_in_float16(seed):
     planned, graph, _, _ = random_plan(seed)
     sources = planned.passes()[0]["script"], print_program(Program(graph, (), {}))

@@ -19,7 +19,7 @@ import axiscope
 from axiscope import AxiscopeError
 from axiscope.runtime.mpi.launcher import _library_path, launch
 from programs import kinds, plan, script
-from random_placements import random_mesh, random_plan
+from random_placements import FIRST_LEAN_SEED, random_mesh, random_plan
 from runtime.checkpoints import IDS, write_gpt2
 
 LOOKUP = script("y = R.take(table, ids, axis=0)\nreturn y", ids=(4,), table=(8, 4))
@@ -41,8 +41,8 @@ def network_sockets(pid):
     return [row[1] for row in rows if f"socket:[{row[9]}]" in links]
 
 
-def plans_on_four_devices():
-    for seed in itertools.count():
+def plans_on_four_devices(first):
+    for seed in itertools.count(first):
         if random_mesh(random.Random(seed)).size <= 4:  # the first mesh, with no need to plan
             planned, _, arrays, _ = random_plan(seed)
             if len(planned.partition.program.devices) == 4:
@@ -50,10 +50,11 @@ def plans_on_four_devices():
 
 
 @pytest.mark.long
-def test_random_plans_match_the_local_engine(tmp_path):
+@pytest.mark.parametrize("first", [0, FIRST_LEAN_SEED])
+def test_random_plans_match_the_local_engine(tmp_path, first):
     """The local runs come first, so that no rank compiles while three others spin."""
     expected, exchanges = {}, [set(), set()]  # of the plans with whole messages, and of those with parts
-    for seed, planned, inputs in itertools.islice(plans_on_four_devices(), 25):
+    for seed, planned, inputs in itertools.islice(plans_on_four_devices(first), 25):
         exchanges[len(expected) % 2].update(kinds(planned))
         with planned.build(1) as local:
             expected[seed] = local(inputs)

@@ -23,6 +23,11 @@ from axiscope.sharding.volume import fullest
 ROUNDS = 3  # of settling neighbourhoods
 
 
+def comes_with_a_split(step: Step, exchange: Exchange) -> bool:
+    """Whether it is the least that splitting such an axis costs, and no sign of a conflict."""
+    return exchange.kind in REDUCING or step.part == "totals" or exchange.is_halo
+
+
 @dataclass(frozen=True, eq=False)
 class Partition:
     structure: Structure
@@ -51,7 +56,7 @@ class Partition:
 
     def _is_expected(self, step: Step, exchange: Exchange) -> bool:
         assert step.reader is not None
-        if exchange.kind in REDUCING or step.part == "totals" or exchange.is_halo:
+        if comes_with_a_split(step, exchange):
             return True
         return step.reader.op == "annotate_sharding" and step.reader in self.annotations
 

@@ -9,9 +9,9 @@ from axiscope.ir.placement import Entry, Placement
 from axiscope.sharding.annotations import Rules, annotated_by, calls_on, describe
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.neighbourhood import might_be_avoided
-from axiscope.sharding.partition import Partition, Partitioner
+from axiscope.sharding.partition import Partition, Partitioner, comes_with_a_split
 from axiscope.sharding.reasons import Reasons
-from axiscope.sharding.redistribute import REDUCING, Exchange
+from axiscope.sharding.redistribute import Exchange
 from axiscope.sharding.volume import fullest
 from axiscope.system.wording import byte_size, format_seconds
 
@@ -113,8 +113,8 @@ def _changes(partition: Partition) -> Iterator[tuple[Node, int, Entry]]:
             options: list[tuple[Node, Entry]] = [
                 (node, axis) for node in parties for axis, size in enumerate(node.type.shape) if size >= devices
             ]
-            # Any reduction goes away if nothing is split, which is no advice.
-            options += [] if exchange.kind in REDUCING else [(node, "R") for node in parties]
+            # Any reduction or halo goes away if nothing is split, which is no advice.
+            options += [] if comes_with_a_split(step, exchange) else [(node, "R") for node in parties]
             for node, entry in options:
                 if entry != partition.annotations[node].placement.entries[position]:
                     yield node, position, entry

@@ -86,7 +86,8 @@ export function annotationEntries(plan: Plan, tensor: Tensor): string[] | null {
   const wasRuled = lastMatch(plannedRequest.value?.shard ?? [], tensor) >= 0;
   const isAlone = () => ![...plan.tensors.values()].some((it) => it !== tensor && it.line === tensor.line);
   if (written && !another && (!wasRuled || isAlone())) return plannedEntries(plan, tensor, written.text);
-  return wasRuled ? null : plannedEntries(plan, tensor);
+  // Only an entry that was left open can come out partial.
+  return wasRuled ? null : plannedEntries(plan, tensor).map((entry) => (entry === "P" ? "?" : entry));
 }
 
 /** What the tensor is bound to on each mesh axis, with `?` where that is left to propagation. */

@@ -34,10 +34,14 @@ def worth_leaving_partial(structure: Structure) -> set[Node]:
             for other in others
         )
 
+    def shrinks(reader: Node, node: Node) -> bool:
+        """Not by a product, which every device would do in full. Offering that slows the search of every MLP."""
+        return reader.type.bytes < node.type.bytes and not structure.axes[reader].form.is_contraction
+
     found: set[Node] = set()
     for node in reversed(sums):
         readers = graph.consumers[node]
-        gains = (each in found or each.type.bytes < node.type.bytes or meets_another(each, node) for each in readers)
+        gains = (each in found or shrinks(each, node) or meets_another(each, node) for each in readers)
         if any(gains):
             found.add(node)
     return found

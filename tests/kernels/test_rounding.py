@@ -9,7 +9,7 @@ from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Program
 from axiscope.ir.printer import print_program
 from axiscope.ir.types import TensorType
-from axiscope.runtime.inputs import generate_input, index_limits, parameters
+from axiscope.runtime.inputs import generate_input, index_limits
 from programs import plan, plan_graph, script
 from random_placements import SAVINGS, lean_seed, random_plan
 
@@ -144,7 +144,7 @@ def assert_finite_in_float16(seed):
     sharded, whole = (axiscope.plan({"program": {"source": each.replace("float32", "float16")}}) for each in sources)
     assert sharded.check().to_json()["matches"]
     given, limits = whole.program.graph, index_limits(whole.program.graph)
-    inputs = {node.name: generate_input(given, node, limits) for node in parameters(whole.program)}
+    inputs = {node.name: generate_input(given, node, limits) for node in whole.program.parameters}
     inputs = {name: array * np.float16(300) if array.dtype == "float16" else array for name, array in inputs.items()}
     with sharded.build() as split, whole.build() as single:
         for got, expected in zip(split(inputs), single(inputs), strict=True):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from axiscope.api.figures import device_costs, kind_of, totals_of
+from axiscope.api.figures import device_costs, kind_of, totals_of, training_of
 from axiscope.api.request import pairs
 from axiscope.documents import plans as documents
 from axiscope.ir.cut import length
@@ -23,6 +23,7 @@ from axiscope.sharding.loads import weight_load
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.reasons import REDUCTIONS, Reasons, lower_bound
 from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.step_reasons import StepReasons, forward_axis
 from axiscope.sharding.structure import TensorAxis
 from axiscope.sharding.suggestions import Suggestion, suggest
 from axiscope.sharding.volume import fullest, held_bytes
@@ -95,17 +96,26 @@ class Describer:
         # Not the plan itself, which would then be part of a cycle and stay in memory until the collector runs.
         self._partitioner, self._rules, self._partition = plan.partitioner, plan.rules, plan.partition
         self._assignment, self._sharded, self._loader = plan.assignment, plan.sharded, plan.request.loader
-        self._program, self._reasons, self._hardware = plan.program, Reasons(plan.partition), plan.hardware
+        self._program, self._hardware, self._workload = plan.program, plan.hardware, plan.request.workload
+        self._reasons = (StepReasons if plan.program.training else Reasons)(plan.partition)
         self._device_rules = pairs(plan.request.devices)
         self._prediction, self._expansion, self._parallel = plan.prediction, plan.expansion, plan.request.parallel
 
     @cached_property
     def _groups(self) -> list[AxisGroup]:
-        return axis_groups(self._partition.structure, self._program.axis_names)
+        return axis_groups((self._partition.forward or self._partition).structure, self._program.axis_names)
 
     @cached_property
     def _group_of(self) -> dict[TensorAxis, int]:
         return {axis: number for number, group in enumerate(self._groups) for axis in group.members}
+
+    def _groups_of(self, node: Node) -> list[int | None]:
+        """After the forward pass, an axis is in the group of the one that it runs with."""
+        while node.origin and node.origin.like and node.origin.like.type.shape == node.type.shape:
+            node = node.origin.like
+        if node.origin:
+            return [(own := forward_axis((node, axis))) and self._group_of.get(own) for axis in range(node.type.rank)]
+        return [self._group_of.get((node, axis)) for axis in range(node.type.rank)]
 
     @cached_property
     def _suggestions(self) -> list[Suggestion]:
@@ -126,7 +136,7 @@ class Describer:
         collectives = [move for move in moves if move["kind"] != "transfer"]
         prediction, per_node, meshes = self._prediction, self._hardware.devices_per_node, self._partitioner.meshes
         repetition, unpriced = find_repetition(prediction), unpriced_ops(graph)
-        tokens = graph.with_role("input")[0].type.size if model else None
+        tokens = self._program.given_type(graph.with_role("input")[0]).size if model else None
         totals, expansion = totals_of(prediction, repetition.flops, tokens), self._expansion
         device_rules: list[documents.MatchedDeviceRule] = [
             {"pattern": pattern, "target": target, "matches": len(selected(graph, pattern, target))}
@@ -157,6 +167,8 @@ class Describer:
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
             "model": self._model(),
+            "workload": self._workload.model_dump(),
+            "training": training_of(self._program, prediction),
             "parallel": {"degrees": self._parallel.model_dump(), "layers": list(expansion.layers)}
             if expansion and self._parallel
             else None,
@@ -206,16 +218,23 @@ class Describer:
         model, parallel, per_node = self._program.model, self._parallel, self._hardware.devices_per_node
         if model is None:
             return None
-        described = model.describe(len(self._sharded.devices), len(self._partitioner.meshes), per_node)
-        if parallel and (fewer := runnable(parallel)) != parallel:
-            shrunken = described["shrunken"] = model.describe(fewer.devices, fewer.pp, per_node)["shrunken"]
+        devices, stages, workload = len(self._sharded.devices), len(self._partitioner.meshes), self._workload
+        fewer = parallel and runnable(parallel)
+        microbatches = min(workload.microbatches, 2 * stages)
+        described = model.describe(devices, stages, per_node, microbatches)
+        shrunken = described["shrunken"]
+        if fewer and fewer != parallel:
+            shrunken.update(model.describe(fewer.devices, fewer.pp, per_node, microbatches)["shrunken"])
             shrunken["parallel"] = fewer.model_dump(exclude_defaults=True)
             shrunken["message"] += f" It runs on {fewer.devices:,} devices, since each mesh axis is cut down to 2."
+        if microbatches < workload.microbatches:
+            shrunken["workload"] = workload.model_dump(exclude_defaults=True) | {"microbatches": microbatches}
+            shrunken["message"] += f" A step has {microbatches} microbatches."
         return described
 
     def _tensor(self, node: Node) -> documents.Tensor:
         placement, split_on, local_bytes, local_shape, is_uneven = _look(self._partition.tensors[node])
-        return {
+        described: documents.Tensor = {
             "shape": list(node.type.shape),
             "dtype": node.type.dtype,
             "placement": placement,
@@ -224,6 +243,7 @@ class Describer:
             "region": self._assignment.regions[node],
             "mesh": self._partition.stages[node],
             "role": node.role,
+            "phase": node.phase,
             "op": node.op,
             "operands": [operand.name for operand in node.operands],
             "inside": op.name if (op := self._program.graph.inside.get(node)) else None,
@@ -232,7 +252,7 @@ class Describer:
             "layer": list(layer_of(node.scope)),
             "family": family_of(node.name),
             "line": node.span.line if node.span else None,
-            "groups": [self._group_of.get((node, axis)) for axis in range(len(split_on))],
+            "groups": self._groups_of(node),
             "split_on": list(map(list, split_on)),
             "local_shape": list(local_shape),
             "bytes": node.type.bytes,
@@ -240,6 +260,12 @@ class Describer:
             "uneven": is_uneven,
             "annotated": node in self._partition.annotations,
         }
+        if node.origin:
+            of, made_by, replaced = (
+                each.name if each else None for each in (node.origin.like, node.origin.op, node.replaces)
+            )
+            described["origin"] = {"kind": node.origin.kind, "of": of, "op": made_by, "replaces": replaced}
+        return described
 
     def _load(self, step: Step) -> documents.Load:
         calls, read, sent = weight_load(self._program, step, self._loader, self._sharded.devices[0])
@@ -264,8 +290,10 @@ class Describer:
             "kind": kind_of(exchange),
             "tensor": step.node.name,
             "mesh_axes": [exchange.before.mesh.names[position] for position in exchange.mesh_axes],
-            "sent_bytes": exchange.sent_bytes,
-            "seconds": exchange_seconds(exchange, self._hardware),
+            "phase": step.phase,
+            "repeats": (repeats := self._sharded.repeats(step)),
+            "sent_bytes": repeats * exchange.sent_bytes,
+            "seconds": repeats * exchange_seconds(exchange, self._hardware),
             "why": self._reasons.collective(step, exchange),
             "before": exchange.before.placement,
             "after": exchange.after.placement,
@@ -305,7 +333,7 @@ class Describer:
         return {
             "axis": axis[1],
             "size": axis[0].type.shape[axis[1]],
-            "group": self._group_of.get(axis),
+            "group": self._groups_of(axis[0])[axis[1]],
             "split_on": [mesh_names[position] for position in splitting],
             "why": self._reasons.axis(axis),
             "route": route,

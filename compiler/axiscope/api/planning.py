@@ -8,27 +8,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axiscope.api.describing import Describer
 from axiscope.api.figures import profile_of
-from axiscope.api.loading import load_program
+from axiscope.api.layout import lay_out
 from axiscope.api.request import Request, pairs, parse_request
 from axiscope.documents import plans, runs
 from axiscope.documents.searches import TuningReport
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
 from axiscope.export import Export, Subject, write
-from axiscope.ir.graph import Diagnostic, Node, Program
+from axiscope.ir.graph import Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
 from axiscope.prediction.cost import Prediction
 from axiscope.sharding.annotations import matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
+from axiscope.sharding.backward import StepPartitioner
 from axiscope.sharding.partition import Partitioner
 from axiscope.system.collector import paused_collector
 from axiscope.targets.assignment import Wishes, assign, insert_copies, resolve_wishes
 from axiscope.targets.space import read_trace
 from axiscope.targets.target import Target
 from axiscope.tuning import DEFAULT_TRIALS
-from axiscope.workloads.parallel import Expansion, expand
+from axiscope.workloads.parallel import Expansion
 
 if TYPE_CHECKING:
     from axiscope.api.building import Builder
@@ -43,19 +44,8 @@ def plan(request: Mapping[str, Any]) -> "Plan":
     if parsed.program.example is not None:
         parsed = parse_request(inline_example(request))
     rules = [(pattern, _placement(pattern, text)) for pattern, text in pairs(parsed.shard)]
-    parallel = parsed.parallel
-    program = load_program(parsed.program, parsed.dims, parsed.dtype)
-    if program.model and parallel and (sharers := parallel.dp * parallel.fsdp) > 1 and "batch" not in parsed.dims:
-        program = load_program(parsed.program, parsed.dims | {"batch": sharers}, parsed.dtype)
-    if parsed.program.shards is not None and not program.stored:
-        raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
-    if parallel:
-        expansion = expand(program, parallel, parsed.profile)
-        return Plan(expansion.program, expansion.meshes, [*expansion.rules, *rules], _anchored(parsed), expansion)
-    meshes = _meshes(parsed, program)
-    if program.source is None and program.meshes and program.meshes[0].rank != meshes[0].rank:
-        program, meshes = _without_annotations(program), meshes[:1]
-    return Plan(program, meshes, rules, _anchored(parsed))
+    program, meshes, expansion = lay_out(parsed)
+    return Plan(program, meshes, [*(expansion.rules if expansion else ()), *rules], _anchored(parsed), expansion)
 
 
 def _placement(pattern: str, text: str) -> Placement:
@@ -63,22 +53,6 @@ def _placement(pattern: str, text: str) -> Placement:
         return Placement.parse(text)
     except AxiscopeError as error:
         raise AxiscopeError(f"In the rule `{pattern}`: {error.message}") from None
-
-
-def _meshes(request: Request, program: Program) -> tuple[DeviceMesh, ...]:
-    if not request.mesh:
-        return program.meshes or (DeviceMesh.create((1,), ("device",)),)
-    names, shape = zip(*pairs(request.mesh), strict=True)
-    return DeviceMesh.create(shape, names), *program.meshes[1:]
-
-
-def _without_annotations(program: Program) -> Program:
-    """A script's annotations can be edited to suit another mesh. Those in a model's file cannot, so they give way."""
-    message = (
-        f"The file's sharding annotations are left out: their mesh ({program.meshes[0]}) has another number of axes."
-    )
-    diagnostics = (*program.diagnostics, Diagnostic("note", "annotations", message))
-    return replace(program, meshes=(), annotations={}, diagnostics=diagnostics)
 
 
 def _anchored(request: Request) -> Request:
@@ -151,7 +125,9 @@ class Plan:
         expansion: Expansion | None = None,
     ) -> None:
         self.expansion = expansion  # of the request's `parallel`, whose rules are the first
-        self.partitioner = Partitioner(program, meshes, usual=expansion.rules if expansion else ())
+        self.partitioner = (StepPartitioner if program.training else Partitioner)(
+            program, meshes, usual=expansion.rules if expansion else ()
+        )
         self.program, self.meshes, self.rules, self.hardware = program, meshes, rules, request.profile
         self.request, self.partition = request, self.partitioner.partition(rules)
         self._place(resolve_wishes(program, pairs(request.devices)))

@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, ValidationError, field_validator, model_v
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.parallel import Parallel
 from axiscope.documents.parts import Strict
+from axiscope.documents.workloads import Workload
 from axiscope.errors import AxiscopeError
 from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.prediction.hardware import PROFILES, profile_named, with_base
@@ -59,6 +60,9 @@ class Request(Strict):
 
     program: ProgramSource
     dims: dict[str, Size] = Field(default_factory=dict, description="Sizes of symbolic dimensions.")
+    workload: Workload = Field(
+        Workload.model_validate({}), description="What one step does: a kind, or an object with its settings."
+    )
     mesh: dict[str, Size] | list[tuple[str, Size]] | None = Field(None, description="Mesh axes, outermost first.")
     parallel: Parallel | None = Field(None, description="For a language model, in place of `mesh`: its degrees.")
     shard: Pairs | None = Field(None, description="Tensor name or glob, to placement. The last match wins.")

@@ -32,6 +32,7 @@ _OF_NO_TABLE = {
     "memory_bytes",
     "reserve_bytes",
     "host_bandwidth",
+    "attention_backward_speed",
     "devices_per_node",
     "network_bandwidth",
     "network_efficiency",
@@ -92,6 +93,7 @@ class Hardware(BaseModel):
     cache_bytes: Amount = Field(0, description="The most that such an op can move and still find in a cache.")
 
     attention_speed: Factor = Field(1, description="The rate of attention's two products, relative to a matmul's.")
+    attention_backward_speed: Factor = Field(1, description="The rate of its backward pass, relative to its forward.")
     softmax_flops: Amount = Field(0, description="The time of one score's softmax, in FLOPs at the peak.")
     attention_memory_speed: Factor = Field(1, description="Attention's rate of bytes, relative to other kernels'.")
     attention_tail: Amount = Field(0, description="How much of its longest tile attention waits for.")

@@ -3,11 +3,12 @@
 import math
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from axiscope.documents.parts import Strict
 
 Degree = Annotated[StrictInt, Field(ge=1, le=2**40)]
+Schedule = Literal["1f1b", "gpipe", "interleaved", "zero_bubble"]
 
 
 class Parallel(Strict):
@@ -22,6 +23,24 @@ class Parallel(Strict):
     context: Literal["gather", "all_to_all"] = Field(
         "gather", description="With `cp`: keys and values travel, or else tokens are exchanged for heads."
     )
+    zero: Annotated[StrictInt, Field(ge=0, le=2)] = Field(
+        0, description="In training, 1 splits optimizer state over `dp` and `cp`, and 2 also splits gradients."
+    )
+    schedule: Schedule = Field("1f1b", description="In training, the order in which stages take microbatches.")
+    chunks: Degree | None = Field(
+        None, description="With `interleaved`: the runs of layers on each stage, 2 by default."
+    )
+
+    @model_validator(mode="after")
+    def _chunks_are_interleaved(self) -> "Parallel":
+        if (self.chunks or 1) > 1 and self.schedule != "interleaved":
+            raise ValueError('`chunks` goes with `"schedule": "interleaved"`.')
+        return self
+
+    @property
+    def all_chunks(self) -> int:
+        """The runs of layers that a microbatch passes through."""
+        return self.pp * (self.chunks or 2) if self.schedule == "interleaved" and self.pp > 1 else self.pp
 
     @property
     def devices(self) -> int:

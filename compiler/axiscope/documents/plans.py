@@ -7,8 +7,26 @@ from pydantic import GetPydanticSchema
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.parallel import Parallel
 from axiscope.documents.parts import Document, Json, MeshAxis, Range, Rule
+from axiscope.documents.workloads import Workload
 
 Degrees = Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Parallel))]
+
+
+Settings = Annotated[Json, GetPydanticSchema(lambda _, handler: handler(Workload))]
+Phase = Literal["forward", "backward", "update"]
+
+
+class Origin(Document):
+    """What a tensor after the forward pass is derived from."""
+
+    kind: Literal["gradient", "helper", "recomputed", "update"]
+    """A gradient or one of its terms; a step on the way to those; a tensor computed again; or a part of the update."""
+    of: str | None
+    """The tensor that it is the gradient, the copy or the state of."""
+    op: str | None
+    """The forward op that it differentiates or repeats."""
+    replaces: str | None
+    """The weight or the state whose memory takes this value."""
 
 
 class Tensor(Document):
@@ -16,7 +34,11 @@ class Tensor(Document):
 
     shape: list[int]
     dtype: str
-    role: Literal["input", "weight", "constant", "activation"]
+    role: Literal["input", "weight", "constant", "state", "activation"]
+    """State stays on the devices: the buffers of gradients, and what the optimizer keeps."""
+    phase: Phase
+    origin: NotRequired[Origin]
+    """Only a tensor of the backward pass or of the update has this."""
     op: str
     """The kind of op that makes it, or its role if no op does."""
     operands: list[str]
@@ -109,9 +131,13 @@ class Move(Document):
     """The tensor's placement after it."""
     partial: str | None
     """For a reduction, what the terms are combined into: a `sum`, `product`, `maximum`, `minimum` or `softmax`."""
+    phase: Phase
+    repeats: int
+    """How often a step does it: once, or once for each microbatch."""
     sent_bytes: int
-    """What its busiest device sends."""
+    """What its busiest device sends, in all its repeats."""
     seconds: float
+    """The time of all its repeats."""
     why: str
     """Its cause, in sentences."""
     part: NotRequired[Part]
@@ -152,7 +178,7 @@ class Expansion(Document):
 
     degrees: Degrees
     layers: list[int]
-    """How many layers each pipeline stage has."""
+    """How many layers each pipeline stage has. Where stages are interleaved, each chunk."""
 
 
 class Shrunken(Document):
@@ -162,6 +188,8 @@ class Shrunken(Document):
     dims: dict[str, int]
     parallel: NotRequired[Degrees]
     """Smaller degrees, where the request's have too many devices to run on one machine."""
+    workload: NotRequired[Settings]
+    """For training, with no more microbatches than it takes to fill the pipeline twice."""
     message: str
 
 
@@ -176,6 +204,44 @@ class Model(Document):
     takes_prompt: bool
     presets: list[Preset]
     shrunken: Shrunken
+
+
+class SavedActivation(Document):
+    family: str
+    tensor: str
+    """The first of the family."""
+    count: int
+    bytes: int
+    """Of all of them, for one microbatch on the fullest device."""
+
+
+class Training(Document):
+    """A training step. Its tensors and their shapes are those of one microbatch."""
+
+    gradients: dict[str, str]
+    """The name of the gradient of each weight that learns."""
+    parameters: int
+    """How many numbers learn."""
+    input_shapes: dict[str, list[int]]
+    """What a run takes, with all the microbatches."""
+    saved: list[SavedActivation]
+    """The largest of what the forward pass keeps for the backward pass."""
+
+
+class Remedy(Document):
+    """A change with which a layout fits. Its fields, but for `message` and the figures, replace the request's."""
+
+    message: str
+    workload: Settings
+    parallel: Degrees | None
+    peak_bytes: int
+    seconds: float
+
+
+class Remedies(Document):
+    remedies: list[Remedy]
+    """The fastest comes first. There are none if the plan fits already, or if no change on these devices does."""
+    message: str
 
 
 class DeviceCost(Document):
@@ -221,7 +287,7 @@ class Totals(Document):
     bubble: float
     """The mean share of the step in which a pipeline stage waits for another."""
     mfu: float
-    """The unsharded program's FLOPs, over what all the devices could do in `seconds`."""
+    """The unsharded program's FLOPs, without recomputation, over what all the devices could do in `seconds`."""
     tokens_per_second: float | None
     """Over all devices. It is null unless the program is a language model."""
 
@@ -302,6 +368,8 @@ class Plan(Document):
     """The text of a script."""
     model: Model | None
     """It is null unless the program is a language model."""
+    workload: Settings
+    training: Training | None
     parallel: Expansion | None
     nodes: int
     """How many of the hardware's nodes the devices fill."""
@@ -427,14 +495,34 @@ class MemoryCurve(Document):
     bytes: list[int]
     """What each of those devices holds during each step."""
     weights: list[int]
-    """The part of that which is weights. The rest is activations."""
+    """The part of that which is weights."""
+    gradients: list[int]
+    optimizer: list[int]
+    """The rest is activations."""
+    others: list[int]
+    """For each pass, what other microbatches add to `bytes` during its steps."""
+
+
+class Pass(Document):
+    """One stage's forward or backward pass of one microbatch, or its update. A forward plan has one for each stage."""
+
+    kind: Literal["forward", "backward", "weights", "update"]
+    """Under `zero_bubble`, the gradients of the `weights` are a pass of their own."""
+    stage: int
+    chunk: int
+    microbatch: int
+    start: float
+    end: float
+    steps: Range
+    """It does those of these steps that are on its stage, later by as much as it starts after microbatch 0's pass."""
 
 
 class Profile(Document):
     """The predicted timeline, and the memory that is in use during each of its steps."""
 
     steps: list[StepCost]
-    """In the order in which they are issued."""
+    """In the order in which they are issued. In training, those of the first microbatch and of the update."""
+    passes: list[Pass]
     memory: list[MemoryCurve]
 
 

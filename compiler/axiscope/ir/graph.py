@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
 
+from axiscope.documents.parallel import Schedule
 from axiscope.documents.plans import Model
 from axiscope.documents.runs import NextToken
+from axiscope.ir.expression import Var
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array, TensorType
 
-Role = Literal["input", "weight", "constant", "activation"]
+Role = Literal["input", "weight", "constant", "state", "activation"]
+Phase = Literal["forward", "backward", "update"]
 
 
 class Span(NamedTuple):
@@ -30,13 +33,23 @@ class Spelling(NamedTuple):
     reads: Form  # has the op's own loops, and reads each of `inner` where the op would
 
 
+class Origin(NamedTuple):
+    """What a tensor of the backward pass or of the update is derived from."""
+
+    # A gradient or one of its terms; a helper on the way to those; a recomputed tensor; or a part of the update.
+    kind: Literal["gradient", "helper", "recomputed", "update"]
+    like: "Node | None" = None  # the tensor that it is the gradient, the copy or the state of
+    op: "Node | None" = None  # the forward op that it differentiates or repeats
+    follows: tuple[tuple[Var, Var], ...] = ()  # loops of that op, each with the own loop that runs with it
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     """A tensor and the op that makes it. Nodes compare by identity and do not change once their program is loaded."""
 
     name: str
     type: TensorType
-    op: str  # for an input, a weight or a constant: that word
+    op: str  # for an input, a weight, a constant or state: that word
     operands: tuple["Node", ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
     form: Form | None = None  # None for a parameter, a constant or an opaque call
@@ -44,6 +57,9 @@ class Node:
     span: Span | None = None
     aliases: tuple[str, ...] = ()  # other names that rules match
     spelling: Spelling | None = None
+    phase: Phase = "forward"
+    origin: Origin | None = None  # None in the forward pass
+    replaces: "Node | None" = None  # a weight or state, whose memory takes this value. State starts as zeros
 
     @property
     def as_written(self) -> "Node":
@@ -53,9 +69,17 @@ class Node:
     @property
     def role(self) -> Role:
         match self.op:
-            case "input" | "weight" | "constant" as role:
+            case "input" | "weight" | "constant" | "state" as role:
                 return role
         return "activation"
+
+    @property
+    def is_weight_gradient(self) -> bool:
+        """Or a term of one, or its sum so far."""
+        match self.origin:
+            case Origin(kind="gradient", like=Node(op="weight")):
+                return True
+        return False
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name}: {self.type}>"
@@ -132,8 +156,8 @@ class LanguageModel(Protocol):
     def has_weights(self) -> bool:
         """False for a bare config, whose stored weights are seeded random numbers."""
 
-    def describe(self, devices: int, stages: int, devices_per_node: int) -> Model:
-        """The plan's `model`."""
+    def describe(self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1) -> Model:
+        """The plan's `model`. Its shrunken one has a batch of so many `microbatches`."""
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
         """Download the weights if need be, and check their names and shapes."""
@@ -143,6 +167,20 @@ class LanguageModel(Protocol):
 
     def next_tokens(self, logits: Array) -> list[NextToken]:
         """The likeliest tokens, from the logits of one position."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A step runs its graph's forward and backward passes for each microbatch, and then its update."""
+
+    forward: Graph  # the first of the graph's nodes, which end in the loss of a microbatch
+    gradients: Mapping[Node, Node]  # of each weight that learns, over the whole batch
+    microbatches: int
+    batch_axes: Mapping[Node, int]  # along which the microbatches divide each input
+    schedule: Schedule
+
+    def repeats(self, phase: Phase) -> int:
+        return 1 if phase == "update" else self.microbatches
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,3 +200,17 @@ class Program:
     source: str | None = None
     model: LanguageModel | None = None
     targets: Mapping[Node, str] = field(default_factory=dict)  # where the source puts a tensor
+    tied: Mapping[Node, Node] = field(default_factory=dict)  # for a pipeline stage's copy of a weight
+    training: Training | None = None
+
+    @cached_property
+    def parameters(self) -> list[Node]:
+        """The inputs, and the weights that do not come with the program."""
+        return [node for node in self.graph.nodes if node.op in ("input", "weight") and node not in self.stored]
+
+    def given_type(self, node: Node) -> TensorType:
+        """Of an input or a weight as a run takes it: with all its microbatches."""
+        if not self.training or (along := self.training.batch_axes.get(node)) is None:
+            return node.type
+        counts = (self.training.microbatches if axis == along else 1 for axis in range(node.type.rank))
+        return node.type._replace(shape=tuple(map(int.__mul__, node.type.shape, counts)))

@@ -48,7 +48,8 @@ def _gelu_tanh(x: Expr) -> Expr:
 
 
 def _softplus(x: Expr) -> Expr:
-    return add(call("maximum", x, 0), call("log", add(1, call("exp", call("negative", call("abs", x))))))
+    falling = select(call("less", 0, x), call("negative", x), x)  # unlike -abs(x), it gives the right slope at 0
+    return add(call("maximum", x, 0), call("log", add(1, call("exp", falling))))
 
 
 def _sign(x: Expr) -> Expr:

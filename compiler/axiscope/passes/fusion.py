@@ -58,6 +58,13 @@ class Group:
         self.operands = list(dict.fromkeys([*step.operands, *[other for other in self.operands if other is not step]]))
 
 
+Item = Step | Group  # a parameter, a constant or an exchange; or a kernel
+
+
+def result_of(item: Item) -> Step:
+    return item.root if isinstance(item, Group) else item
+
+
 def is_view(form: Form) -> bool:
     return isinstance(form.body, Load)
 
@@ -106,7 +113,7 @@ def _in_place(reader: Step, step: Step) -> bool:
 
 class _Fuser:
     def __init__(self, program: ShardedProgram) -> None:
-        self.outputs = set(program.outputs)
+        self.outputs = set(program.roots)
         self.live = program.live_steps
         # The host's back end is not asked, since importing it would take a tenth of the time of planning.
         self.fuses = {name: name == HOST or Target(name).backend.fuses for name in {step.target for step in self.live}}

@@ -48,7 +48,7 @@ def _is_row_wise(form: Form) -> bool:
 
 class _Merger:
     def __init__(self, program: ShardedProgram) -> None:
-        self.work, self.outputs = fuse(program), set(program.outputs)
+        self.work, self.outputs = fuse(program), set(program.roots)
         self.order = {step: number for number, step in enumerate(program.steps)}
         self.makers = {item.root: item for item in self.work if isinstance(item, Group)}
         self.readers: dict[Step, list[Step | Group]] = defaultdict(list)

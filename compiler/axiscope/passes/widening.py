@@ -27,7 +27,7 @@ def widen(program: ShardedProgram) -> ShardedProgram:
         exchange = step.exchange and step.exchange._replace(before=operands[0].tensor, after=tensor)
         new[step] = replace(step, tensor=tensor, operands=operands, choice=choice, exchange=exchange)
     placed = {node: new[step] for node, step in program.placed.items()}
-    return ShardedProgram(tuple(new.values()), placed, tuple(new[step] for step in program.outputs))
+    return ShardedProgram(tuple(new.values()), placed, tuple(new[step] for step in program.outputs), program.training)
 
 
 def _fused_when_unsharded(program: ShardedProgram) -> set[Node]:

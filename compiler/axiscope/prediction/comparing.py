@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.runs import Event, KernelTime, KernelTimes
 from axiscope.ir.layers import family_of
-from axiscope.passes.running_order import result_of
+from axiscope.passes.fusion import result_of
 from axiscope.prediction.hardware import PROFILES
 from axiscope.prediction.host import measured_host
 from axiscope.prediction.kernels import kernel_seconds

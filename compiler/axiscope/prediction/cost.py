@@ -1,8 +1,9 @@
 """What a sharded program costs, once it is fused: time, memory, arithmetic and traffic."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,15 +13,24 @@ from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph, Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
+from axiscope.ops.attention_gradient import ATTENTION_BACKWARD, USEFUL_SHARE
 from axiscope.passes.fusion import Group
 from axiscope.passes.running_order import FusedProgram
 from axiscope.prediction.kernels import peak_flops
 from axiscope.prediction.memory import Devices, Memory
 from axiscope.prediction.timeline import Timeline
-from axiscope.prediction.work import local_flops, operations_of, product_itemsize, whole_flops
+from axiscope.prediction.work import as_forward, local_flops, operations_of, product_itemsize, whole_flops
 from axiscope.sharding.choices import Splits
 from axiscope.sharding.legalize import ShardedProgram
 from axiscope.sharding.volume import held_bytes
+
+
+class Op(NamedTuple):
+    form: Form
+    splits: Splits
+    mesh: DeviceMesh
+    times: float  # how often a step does its arithmetic
+    useful: float  # and how often the model needs it done
 
 
 class Prediction:
@@ -61,35 +71,40 @@ class Prediction:
         return self._total([(tensor.mesh, count * held_bytes(tensor)) for tensor, count in tensors.items()])
 
     @cached_property
-    def ops(self) -> dict[tuple[Form, Splits, DeviceMesh], list[Node]]:
+    def ops(self) -> dict[Op, list[Node]]:
         """Those that each run computes, with equal ones together."""
         kernels = (
             item for item in self.fused.items if isinstance(item, Group) and item.root not in self.fused.prepared
         )
-        found: dict[tuple[Form, Splits, DeviceMesh], list[Node]] = {}
+        found: dict[Op, list[Node]] = {}
         for step in dict.fromkeys(step for group in kernels for step in group.steps):
-            if step.choice and step.form and operations_of(step.form):
-                found.setdefault((step.form, step.choice.splits, step.tensor.mesh), []).append(step.node)
+            node, form, choice, times = step.node, step.form, step.choice, float(self.sharded.repeats(step))
+            useful = 0 if node.origin and node.origin.kind in ("recomputed", "update") else times
+            if node.op == ATTENTION_BACKWARD:
+                (node, choice), times = as_forward(step), times * node.attributes["passes"]
+                form, useful = node.form, times * USEFUL_SHARE
+            if choice and form and operations_of(form):
+                found.setdefault(Op(form, choice.splits, step.tensor.mesh, times, useful), []).append(node)
         return found
 
     @cached_property
     def flops(self) -> Array:
-        return self._total([(key[2], len(nodes) * local_flops(*key)) for key, nodes in self.ops.items()])
+        return self._total([(op.mesh, len(nodes) * op.times * local_flops(*op[:3])) for op, nodes in self.ops.items()])
 
     @cached_property
     def model_flops(self) -> int:
-        """Of the unsharded program."""
-        return sum(len(nodes) * whole_flops(form) for (form, _, _), nodes in self.ops.items())
+        """Of the unsharded program, without what is computed again."""
+        return round(sum(len(nodes) * op.useful * whole_flops(op.form) for op, nodes in self.ops.items()))
 
     @cached_property
     def peak_rate(self) -> float:
         """A device's FLOPs a second, if it did each of the program's products at the peak for its element type."""
-        by_itemsize = Counter[int]()
-        for (form, _, _), nodes in self.ops.items():
-            for node in nodes if form.is_contraction else ():
-                by_itemsize[product_itemsize(node)] += whole_flops(form)
+        by_itemsize: dict[int, float] = defaultdict(float)
+        for op, nodes in self.ops.items():
+            for node in nodes if op.form.is_contraction else ():
+                by_itemsize[product_itemsize(node)] += op.times * whole_flops(op.form)
         seconds = sum(flops / peak_flops(itemsize, self.hardware) for itemsize, flops in by_itemsize.items())
-        return by_itemsize.total() / seconds if seconds else peak_flops(4, self.hardware)
+        return sum(by_itemsize.values()) / seconds if seconds else peak_flops(4, self.hardware)
 
     @property
     def mfu(self) -> float:
@@ -99,8 +114,10 @@ class Prediction:
     def sent_bytes(self) -> Array:
         """A device takes part in the collectives of its own meshes, and in the transfers that leave them."""
         by_mesh = Counter[DeviceMesh]()
-        for _, exchange in self.sharded.communication:
-            by_mesh[exchange.before.mesh] += 0 if exchange.kind == "copy" else exchange.sent_bytes
+        for step, exchange in self.sharded.communication:
+            by_mesh[exchange.before.mesh] += (
+                (exchange.kind != "copy") * self.sharded.repeats(step) * exchange.sent_bytes
+            )
         return self._total([(mesh, np.array(sent)) for mesh, sent in by_mesh.items()])
 
     def _total(self, terms: list[tuple[DeviceMesh, Array]]) -> Array:

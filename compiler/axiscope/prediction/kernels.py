@@ -32,10 +32,12 @@ class Attention(NamedTuple):
     pairs: int  # of a query and a key in one head, that no mask hides
     itemsize: int
     bytes: int
+    backward_passes: float | None = None  # for a part of its gradient: the forward passes that it amounts to
 
     @property
     def flops(self) -> int:
-        return 2 * self.heads * self.pairs * (self.depth + self.value_depth)
+        passes = 1 if self.backward_passes is None else self.backward_passes
+        return round(2 * self.heads * self.pairs * (self.depth + self.value_depth) * passes)
 
 
 class Stream(NamedTuple):
@@ -59,7 +61,10 @@ def kernel_seconds(work: Work, hardware: Hardware) -> float:
     if isinstance(work, Matmul):
         busy = _matmul_seconds(work, hardware)
     elif isinstance(work, Attention):
+        if work.backward_passes == 0:
+            return 0.0
         busy = _attention_seconds(work, hardware)
+        busy *= work.backward_passes / hardware.attention_backward_speed if work.backward_passes else 1
     else:
         busy = _stream_seconds(work, hardware)
     return max(hardware.launch_seconds + busy, hardware.kernel_seconds)

@@ -1,21 +1,23 @@
 """What each device holds at each moment of a fused program, by kind."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
-from axiscope.ir.liveness import lifetimes
+from axiscope.ir.liveness import Lifetime, lifetimes
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
-from axiscope.passes.running_order import FusedProgram, result_of
+from axiscope.passes.fusion import result_of
+from axiscope.passes.running_order import FusedProgram
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.volume import distinct, fullest, held_bytes
 
-KINDS = ("weights", "activations")  # those that a forward pass has
+WEIGHTS, GRADIENTS, OPTIMIZER, ACTIVATIONS = KINDS = range(4)
 
 
 class Devices:
@@ -33,12 +35,21 @@ class Devices:
         return found
 
 
+class Peak(NamedTuple):
+    moment: int
+    device_class: int
+    held: Array  # by kind
+
+
 class Memory:
-    """Devices that hold equal bytes throughout are a class. `held[moment, class, kind]` is in bytes."""
+    """Devices that hold equal bytes throughout are a class. `held[moment, class, kind]` is in bytes.
+
+    That is for a microbatch that goes through alone. During a pass, `others[pass, class, kind]` comes on top.
+    """
 
     def __init__(self, program: FusedProgram, devices: Devices) -> None:
         self._program, self._devices = program, devices
-        aliases, outputs = program.aliases, program.sharded.outputs
+        aliases, roots = program.aliases, program.sharded.roots
         moments = [
             []
             if (result := result_of(item)) in program.prepared
@@ -46,17 +57,29 @@ class Memory:
             for item in program.items
         ]
         # A weight that only preparation reads is dropped after that.
-        used = dict.fromkeys(step for steps in (*moments, outputs) for step in steps)
+        used = dict.fromkeys(step for steps in (*moments, roots) for step in steps)
         given = [step for step in used if step in program.prepared or not (step.choice or step.exchange)]
-        self.lifetimes = lifetimes(moments, given, (aliases.get(step, step) for step in outputs))
+        lives = lifetimes(moments, given, (aliases.get(step, step) for step in program.sharded.outputs))
+        self.lifetimes = {step: life for step, life in lives.items() if not _is_in_place(step.node)}
         numbers: dict[DTensor, int] = {}
         rows = [numbers.setdefault(step.tensor, len(numbers)) for step in self.lifetimes]
         self.classes, table = self._classify(list(numbers))
         kinds, (first, last) = list(map(self.kind, self.lifetimes)), np.transpose(list(self.lifetimes.values()))
-        changes = np.zeros((len(moments) + 1, len(KINDS), table.shape[1]), np.int64)
-        np.add.at(changes, (first, kinds), table[rows])
-        np.subtract.at(changes, (last + 1, kinds), table[rows])
-        self.held = changes.cumsum(axis=0)[:-1].transpose(0, 2, 1)
+        begun, ended = np.zeros((2, len(moments) + 1, len(KINDS), table.shape[1]), np.int64)
+        np.add.at(begun, (first, kinds), table[rows])
+        np.add.at(ended, (last + 1, kinds), table[rows])
+        during = (begun - ended).cumsum(axis=0).transpose(0, 2, 1)
+        self.held, before = during[:-1], during - begun.transpose(0, 2, 1)
+        before[0] = self._lasting(given, table, numbers)
+        starts, stops = np.transpose([(each.start, each.stop) for each in program.moments])
+        order = [each.segment for each in program.passes]
+        left = (before[stops] - before[starts])[order]  # what each pass leaves behind, or frees
+        self.others = before[0] + left.cumsum(axis=0) - left - before[starts][order]
+
+    def _lasting(self, given: Sequence[Step], table: Array, numbers: Mapping[DTensor, int]) -> Array:
+        found = np.zeros((len(KINDS), table.shape[1]), np.int64)
+        np.add.at(found, list(map(self.kind, given)), table[[numbers[step.tensor] for step in given]])
+        return found.T
 
     @cached_property
     def _weights(self) -> set[Step]:
@@ -68,7 +91,11 @@ class Memory:
         return found & self._program.from_weights
 
     def kind(self, step: Step) -> int:
-        return int(step not in self._weights)
+        if step.node.is_weight_gradient:
+            return GRADIENTS
+        if step.node.op == "state" and step.node.phase == "update":
+            return OPTIMIZER
+        return WEIGHTS if step in self._weights else ACTIVATIONS
 
     def _classify(self, tensors: list[DTensor]) -> tuple[Array, Array]:
         """Each device's class, and what a device of each class holds of each tensor."""
@@ -91,24 +118,47 @@ class Memory:
         return classes, np.stack([size[patterns[key][first]] for size, key in zip(sizes, keys, strict=True)])
 
     @cached_property
-    def peaks(self) -> Array:
-        """Of each device."""
-        return np.asarray(self.held.sum(axis=2).max(axis=0)[self.classes])
+    def _pass_peaks(self) -> Array:
+        """By pass and class."""
+        totals, program = self.held.sum(axis=2), self._program
+        alone = np.array([totals[each.start : each.stop].max(axis=0) for each in program.moments])
+        return np.asarray(alone[[each.segment for each in program.passes]] + self.others.sum(axis=2))
 
     @cached_property
-    def fullest_at(self) -> tuple[int, int]:
-        """The moment of the highest peak, and the class that has it."""
-        totals = self.held.sum(axis=2)
-        moment, kind_of_device = np.unravel_index(totals.argmax(), totals.shape)
-        return int(moment), int(kind_of_device)
+    def peaks(self) -> Array:
+        """Of each device."""
+        return np.asarray(self._pass_peaks.max(axis=0)[self.classes])
+
+    @cached_property
+    def fullest_at(self) -> Peak:
+        number, own = map(int, np.unravel_index(self._pass_peaks.argmax(), self._pass_peaks.shape))
+        moments = self._program.moments[self._program.passes[number].segment]
+        moment = moments[self.held[moments.start : moments.stop, own].sum(axis=1).argmax()]
+        return Peak(moment, own, self.held[moment, own] + self.others[number, own])
+
+    def _activations(self, is_counted: Callable[[Step, Lifetime], bool]) -> Counter[Node]:
+        """On the fullest device, each with the bytes of all its copies."""
+        device = int(self._devices.ids[np.argmax(self.classes == self.fullest_at.device_class)])
+        steps = [step for step, life in self.lifetimes.items() if is_counted(step, life)]
+        mine, sizes = {mesh for mesh in {step.tensor.mesh for step in steps} if device in mesh.devices}, Counter[Node]()
+        for step in steps:
+            sizes[step.node] += fullest(step.tensor)[0] * (step.tensor.mesh in mine and self.kind(step) == ACTIVATIONS)
+        return +sizes
 
     def largest_activations(self, count: int) -> list[tuple[Node, int]]:
-        """On the fullest device at its peak, each with the bytes of all its copies."""
-        moment, own = self.fullest_at
-        device = int(self._devices.ids[np.argmax(self.classes == own)])
-        alive = [step for step, (first, last) in self.lifetimes.items() if first <= moment <= last and self.kind(step)]
-        mine = {mesh for mesh in {step.tensor.mesh for step in alive} if device in mesh.devices}
-        sizes = Counter[Node]()
-        for step in alive:
-            sizes[step.node] += fullest(step.tensor)[0] * (step.tensor.mesh in mine)
-        return (+sizes).most_common(count)
+        """At the peak."""
+        return self._activations(lambda _, life: life.first <= self.fullest_at.moment <= life.last).most_common(count)
+
+    @cached_property
+    def saved(self) -> Counter[Node]:
+        """What the forward pass of one microbatch keeps for its backward pass."""
+        pairs = zip(self._program.segments, self._program.moments, strict=True)
+        turn = max(moments.stop for segment, moments in pairs if segment.kind == "forward")
+        return self._activations(
+            lambda step, life: life.first < turn <= life.last and step not in self._program.from_weights
+        )
+
+
+def _is_in_place(node: Node) -> bool:
+    """Gradients are added up and reduced in their buffers, and the optimizer changes its state where it is."""
+    return node.form is not None and (node.replaces is not None or node.phase == "update")

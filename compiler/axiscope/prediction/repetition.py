@@ -26,14 +26,12 @@ def find_repetition(prediction: Prediction) -> Repetition:
     alike = {key: nodes for key, nodes in prediction.ops.items() if key[0].is_contraction}
     spared, total = np.zeros(len(prediction.devices.ids)), 0
     repeated: dict[tuple[str, int, bool], Counter[Node]] = defaultdict(Counter)
-    for (form, splits, mesh), nodes in alike.items():
-        total += len(nodes) * whole_flops(form)
+    for (form, splits, mesh, times, _), nodes in alike.items():
+        total += len(nodes) * (flops := round(times * whole_flops(form)))
         for position, split in enumerate(splits):
             if mesh.shape[position] > 1 and not (split and split.cut.is_partition) and form.result.size:
-                repeated[mesh.names[position], mesh.shape[position], not split].update(
-                    dict.fromkeys(nodes, whole_flops(form))
-                )
-        spared += len(nodes) * prediction.devices.spread(mesh, _surplus(form, splits, mesh))
+                repeated[mesh.names[position], mesh.shape[position], not split].update(dict.fromkeys(nodes, flops))
+        spared += len(nodes) * times * prediction.devices.spread(mesh, _surplus(form, splits, mesh))
     return Repetition(
         round(spared.max(initial=0)), [_diagnostic(*axis, work, total) for axis, work in repeated.items()]
     )

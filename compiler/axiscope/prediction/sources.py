@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.plans import Sources, Totals, Trust
-from axiscope.passes.running_order import result_of
+from axiscope.passes.fusion import result_of
 from axiscope.prediction.cost import Prediction
 from axiscope.prediction.kernels import Attention, Matmul
 from axiscope.prediction.timeline import Event
@@ -32,7 +32,7 @@ def _by_kernels(events: list[Event], amount: Callable[[Event], float]) -> dict[s
     found: dict[str, float] = defaultdict(float)
     for event in events:
         if event.work:
-            found[_KERNELS[event.category]] += amount(event)
+            found[_KERNELS[event.category]] += event.repeats * amount(event)
     return found
 
 
@@ -43,8 +43,8 @@ def _by_exchanges(events: list[Event], amount: Callable[[Event], float]) -> dict
         if (exchange := result_of(event.item).exchange) and amount(event):
             axes = [exchange.before.mesh.names[position] for position in exchange.mesh_axes]
             key = "transfer" if exchange.kind == "copy" else exchange.kind.replace("_", "-"), listing(axes)
-            amounts[key] += amount(event)
-            counts[key] += 1
+            amounts[key] += event.repeats * amount(event)
+            counts[key] += event.repeats
     return {
         count(counts[kind, axes], kind) + f" over {axes}" * bool(axes): total for (kind, axes), total in amounts.items()
     }
@@ -61,11 +61,14 @@ def sources_of(prediction: Prediction, totals: Totals, tokens: int | None) -> So
     busy = [stage.computing + stage.exposed for stage in timeline.stages]
     stages = " to ".join(dict.fromkeys(map(format_seconds, (min(busy), max(busy)))))
     rate, seconds = format_decimal(prediction.peak_rate, "FLOP/s"), format_seconds(totals["seconds"])
+    training, passing = prediction.sharded.training, "One batch passes"
+    if training and training.microbatches > 1:
+        passing = f"By the schedule `{training.schedule}`, {training.microbatches:,} microbatches pass"
     return {
         "seconds": _time(prediction),
         "exposed_seconds": _exposed(prediction, own),
         "bubble": (
-            f"One batch passes through {len(timeline.stages)} stages, which are busy for {stages} each. "
+            f"{passing} through {len(timeline.stages)} stages, which are busy for {stages} each. "
             "They wait for the rest of the step."
             if len(timeline.stages) > 1
             else "There is one stage, so nothing waits for another."
@@ -91,7 +94,7 @@ def _time(prediction: Prediction) -> str:
     spent = _largest_first(
         parts, lambda name, amount: f"{format_seconds(amount)} {'' if name[0] == 'w' else 'in '}{name}"
     )
-    kernels = count(sum(event.work is not None for event in timeline.events), "fused kernel")
+    kernels = count(sum(event.repeats for event in timeline.events if event.work), "fused kernel")
     subject = "A device runs" if len(timeline.stages) == 1 else "Between them, the stages run"
     return f"{subject} {kernels}, with {spent}." if spent else "Nothing with a known cost is computed or sent."
 
@@ -104,7 +107,7 @@ def _exposed(prediction: Prediction, own: list[Event]) -> str:
     events = sorted(set(own).difference(sent_on) | arriving, key=lambda event: event.moment)
     waits = _by_exchanges(events, lambda event: event.exposed)
     waited = _largest_first(waits, lambda name, amount: f"{format_seconds(amount)} for {name}")
-    hidden = sum(max(event.seconds - event.exposed, 0) for event in events if event.work is None)
+    hidden = sum(event.repeats * max(event.seconds - event.exposed, 0) for event in events if event.work is None)
     text = f"The busiest device waits {waited}." if waited else "The busiest device never waits for communication."
     return text + f" Another {format_seconds(hidden)} of communication goes on beside its kernels." * (hidden > 1e-9)
 
@@ -133,14 +136,16 @@ def _weights(prediction: Prediction, totals: Totals) -> str:
 
 def _peak(prediction: Prediction, totals: Totals) -> str:
     memory, held = prediction.memory, totals["memory"]
-    step = result_of(prediction.fused.items[memory.fullest_at[0]])
+    step = result_of(prediction.fused.items[memory.fullest_at.moment])
     action = f"during the {step.exchange.kind.replace('_', '-')} of" if step.exchange else "while it makes"
     moment = f"{action} `{step.node.name}`" if step.exchange or step.choice else "from the start"
     largest = memory.largest_activations(NAMED_ACTIVATIONS)
     named = listing([f"`{node.name}` ({format_bytes(size)})" for node, size in largest])
+    kinds = {"weights": held["weights"], "gradients": held["gradients"], "optimizer state": held["optimizer"]}
+    parts = [f"{format_bytes(size)} of {kind}" for kind, size in kinds.items() if size or kind == "weights"]
+    parts.append(f"{format_bytes(held['activations'])} of activations")
     return (
-        f"The fullest device holds {format_bytes(held['weights'])} of weights and "
-        f"{format_bytes(held['activations'])} of activations {moment}."
+        f"The fullest device holds {listing(parts)} {moment}."
     ) + f" The largest {'are' if largest[1:] else 'is'} {named}." * bool(largest)
 
 

@@ -15,10 +15,14 @@ from axiscope.ir.graph import Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops import attention as op
+from axiscope.ops.attention_gradient import ATTENTION_BACKWARD
+from axiscope.ops.scatter import scatter_of
 from axiscope.passes.fusion import Group, is_view
 from axiscope.prediction.kernels import Attention, Matmul, Stream, Work
 from axiscope.prediction.network import Traffic, traffic_seconds
-from axiscope.sharding.choices import Choice, Splits
+from axiscope.sharding.choices import Choice, Splits, choice_of
+from axiscope.sharding.legalize import Step
+from axiscope.sharding.links import axes_of
 from axiscope.sharding.redistribute import Exchange
 from axiscope.sharding.volume import Factor, fullest, local_sizes, runs_of, totals_over
 
@@ -72,6 +76,8 @@ def operations_of(form: Form) -> list[frozenset[Var]]:
     """Those that count as FLOPs. A product of integers takes a matmul's time, so its own count too."""
     if not form.size:
         return []
+    if scatter := scatter_of(form):
+        return [loops.difference(scatter.rows) for loops in form.operations]
     if form.is_contraction and not form.operations:
         return [total.variables | set(total.loops) for total in form.reductions] * 2
     return form.operations
@@ -126,8 +132,30 @@ def product_itemsize(node: Node) -> int:
     return max(_narrowest_itemsize(node.operands[number]) for number in _multiplied(node.form))
 
 
+def as_forward(step: Step) -> tuple[Node, Choice]:
+    """The attention that a backward op differentiates, with its loops split as that op's are."""
+    origin, choice = step.node.origin, step.choice
+    if not (origin and origin.op and origin.op.form and choice):
+        raise ValueError(f"{step.node!r} differentiates no op")
+    return origin.op, _forward_choice(origin.op.form, origin.follows, choice.splits, step.tensor.mesh)
+
+
+@lru_cache(maxsize=1 << 10)
+def _forward_choice(form: Form, follows: tuple[tuple[Var, Var], ...], splits: Splits, mesh: DeviceMesh) -> Choice:
+    axes = axes_of(form)
+    loops = {own: loop for loop, own in follows if loop in form.loops or loop in axes.combiners}
+    splits = tuple(
+        split._replace(loop=loops[split.loop]) if split and split.loop in loops else None for split in splits
+    )
+    result, *operands = (DTensor(type, mesh, (None,) * mesh.rank) for type in (form.result, *form.operands))
+    return choice_of(axes, tuple(operands), result, splits)
+
+
 def kernel_work(group: Group) -> Work:
     """For its busiest device."""
+    for step in group.steps if group.root.node.origin else ():
+        if step.node.op == ATTENTION_BACKWARD and isinstance(work := op_work(*as_forward(step)), Attention):
+            return work._replace(backward_passes=step.node.attributes["passes"])
     steps = tuple([(step.form, step.choice) for step in group.steps])
     products = (step.node for step in group.steps if step.form and step.form.is_contraction)
     return work_of(steps, group.wiring, next(map(product_itemsize, products), 0))

@@ -1,19 +1,24 @@
 """Makes the executable of the mesh devices that one process holds."""
 
 import contextlib
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from axiscope.errors import AxiscopeError
+from axiscope.ir.arithmetic import const
 from axiscope.ir.dtensor import DTensor
+from axiscope.ir.form import Form
 from axiscope.ir.graph import Node, Program
-from axiscope.passes.fusion import Group, fused_form
+from axiscope.ops import form_of
+from axiscope.passes.fusion import Group, Item, fused_form, result_of
 from axiscope.passes.running_order import FusedProgram
 from axiscope.runtime.executable import HELPER, Communicate, Executable, Launch, Load, Shards, Site
 from axiscope.sharding.legalize import Step
 from axiscope.targets.backend import Backend, Buffer, Call, Kernel, Workload
 from axiscope.targets.records import TUNED, find_record
+from axiscope.targets.registry import HOST
 from axiscope.targets.space import Trace
 from axiscope.targets.strategies import choose
 from axiscope.targets.target import Target
@@ -96,29 +101,73 @@ class _Assembler:
     def __init__(self, program: Program, devices: set[int], choices: Choices) -> None:
         self._program, self._devices, self._choices = program, devices, choices
         self._executable = Executable()
-        self._shards: dict[Step, Shards] = {}
+        self._lasting: dict[Step, Shards] = {}  # what all microbatches share
+        self._shards: MutableMapping[Step, Shards] = self._lasting
+        self._microbatch = 0
         self._loaded: dict[Node, Shards] = {}
         self._prepared: dict[tuple[Kernel, tuple[Buffer | None, ...]], Buffer] = {}
         self._implementations = cache(implementations)
         self._kept_plain: set[Step] = set()
+        self._replaced: Mapping[Step, Step] = {}
 
     def run(self, fused: FusedProgram) -> Executable:
-        work = fused.items
-        lookups = (item for item in work if isinstance(item, Group) and item.op == "take")
+        lookups = (item for item in fused.items if isinstance(item, Group) and item.op == "take")
         self._kept_plain = {operand for group in lookups for operand in group.operands}
-        for item in work:
-            if isinstance(item, Group) and item.root in fused.aliases:
-                self._shards[item.root] = self._reshaped(self._shards[item.operands[0]], item.root.tensor)
-            elif isinstance(item, Group):
-                for operand in item.operands:
-                    self._fetch(operand)
-                self._shards[item.root] = self._each(
-                    item.root.tensor, self._launcher(item, item.root in fused.prepared)
-                )
-            elif not self._is_stored(item):
-                self._shards[item] = self._receive(item)
+        self._replaced = fused.sharded.replaced
+        for new, old in self._replaced.items():
+            self._keep(old, new)
+        own: dict[int, dict[Step, Shards]] = defaultdict(dict)
+        for segment, self._microbatch in fused.passes:
+            self._shards = ChainMap(own[self._microbatch], self._lasting)
+            for item in fused.segments[segment].items:
+                if (step := result_of(item)) not in self._lasting and not self._is_stored(step):
+                    shards = self._make(item, fused)
+                    shards = self._commit(step, shards) if step in self._replaced else shards
+                    (self._lasting if step in fused.prepared else self._shards)[step] = shards
         self._executable.outputs = [(step, self._on_host(step)) for step in fused.sharded.outputs]
         return self._executable
+
+    def _make(self, item: Item, fused: FusedProgram) -> Shards:
+        if not isinstance(item, Group):
+            return self._receive(item)
+        if item.root in fused.aliases:
+            return self._reshaped(self._shards[item.operands[0]], item.root.tensor)
+        for operand in item.operands:
+            self._fetch(operand)
+        return self._each(item.root.tensor, self._launcher(item, item.root in fused.prepared))
+
+    def _site(self, step: Step, position: int) -> Site:
+        return Site(Target(step.target), step.tensor.mesh.devices[position])
+
+    def _keep(self, state: Step, new: Step) -> None:
+        """State lives where its new value is made. A sum over several microbatches starts each run at zero."""
+        executable = self._executable
+        shards = self._each(
+            state.tensor,
+            lambda position, at: executable.new_buffer(state.tensor.local_type(at), self._site(new, position)),
+        )
+        self._lasting[state] = self._loaded[state.node] = executable.state[state] = shards
+        for position, buffer in shards.items() if new.phase == "backward" and state.node in new.node.operands else ():
+            self._write(new, position, Form((), buffer.type.shape, const(0, buffer.type.dtype)), ())
+
+    def _commit(self, new: Step, shards: Shards) -> Shards:
+        """A kernel never writes what it reads, so a new value that depends on the old one is copied over it."""
+        state = self._lasting[self._replaced[new]]
+        for position, buffer in shards.items():
+            if buffer is not state[position]:
+                source = self._executable.bring(buffer, self._site(new, position), new.node.name)
+                self._write(new, position, form_of("annotate_sharding", (buffer.type,), {}), (source,))
+            self._executable.forget(state[position])
+        return state
+
+    def _write(self, new: Step, position: int, form: Form, operands: tuple[Buffer, ...]) -> None:
+        if form.size:
+            site, workload = self._site(new, position), Workload(form)
+            site = site if site.target.backend.has_own_memory else site._replace(target=Target(HOST))
+            name, schedule = next(iter(self._implementations(site.target, workload).items()))
+            (kernel,) = _kernels(site.target.backend, _Same(schedule))
+            call = Call(kernel, self._lasting[self._replaced[new]][position], operands)
+            self._executable.add(Launch(new.node.name + HELPER, site, call, Group([new]), workload, name))
 
     def _each(self, tensor: DTensor, make: Callable[[int, tuple[int, ...]], Buffer]) -> Shards:
         places = enumerate(zip(tensor.mesh.devices, tensor.mesh.coordinates(), strict=True))
@@ -158,8 +207,10 @@ class _Assembler:
         if step.exchange:
             sources = self._on_host(step.operands[0])
             self._executable.instructions.append(Communicate(step, step.exchange, sources, shards))
+        elif self._program.training and step.node in self._program.training.batch_axes:
+            self._executable.given[step, self._microbatch] = shards
         else:
-            self._executable.given[step] = self._loaded[step.node] = shards
+            self._executable.given[step, None] = self._loaded[step.node] = shards
         return shards
 
     def _launcher(self, group: Group, is_prepared: bool) -> Callable[[int, tuple[int, ...]], Buffer]:
@@ -186,6 +237,8 @@ class _Assembler:
             chosen = chosen if chosen in offered else choose(group.op, target, form, tuple(offered))
             kernels = _kernels(target.backend, _Same(offered[chosen]))
             *helpers, last = launches(executable, name, group, site, workload, kernels, operands, is_prepared)
+            if (old := self._replaced.get(group.root)) and (state := self._lasting[old][position]) not in operands:
+                last = last._replace(call=last.call._replace(result=state))
             helpers = [helper._replace(implementation=chosen) for helper in helpers]
             return self._add([*helpers, last._replace(implementation=chosen, offered=tuple(offered))])
 

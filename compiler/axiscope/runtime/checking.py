@@ -17,7 +17,7 @@ from axiscope.ops.reference import evaluate_graph
 from axiscope.passes.fusion import is_view
 from axiscope.passes.running_order import stored_steps
 from axiscope.runtime.engine import Progress, Run, silent, stretched
-from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits, parameters
+from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits
 from axiscope.runtime.rounding import follow
 from axiscope.runtime.timeline import chrome_trace
 from axiscope.runtime.tolerances import Distance, compare, compare_rows, tolerance_of
@@ -87,9 +87,9 @@ class Check:
         self._relative = tolerance_of(program.graph)
 
     def run(self, given: Mapping[str, Array], prompt: str | None, engine: str, progress: Progress) -> Report:
-        graph, model, wanted = self._program.graph, self._program.model, parameters(self._program)
+        graph, model, wanted = self._program.graph, self._program.model, self._program.parameters
         encoded, last = self._encode(prompt, given)
-        arrays = bind_inputs(wanted, [], {**given, **encoded} if encoded else given)
+        arrays = bind_inputs(self._program, [], {**given, **encoded} if encoded else given)
         progress(0.0, "Compiling kernels")
         start = time.perf_counter()
         with self._start(False, stretched(progress, 0, 0.65)) as run:

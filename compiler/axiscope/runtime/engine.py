@@ -1,5 +1,6 @@
 """Runs: compiled programs with their weights loaded."""
 
+import hashlib
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -18,9 +19,9 @@ from axiscope.passes.running_order import FusedProgram
 from axiscope.prediction.memory import Devices, Memory
 from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
-from axiscope.runtime.executable import Executable, writes
+from axiscope.runtime.executable import Executable, Load, Shards, writes
 from axiscope.runtime.executor import Executor, arrays_of
-from axiscope.runtime.inputs import bind_inputs, parameters
+from axiscope.runtime.inputs import bind_inputs
 from axiscope.runtime.loader import ShardFolder, ShardLoader
 from axiscope.runtime.processors import Processors
 from axiscope.sharding.legalize import ShardedProgram, verify_sharded
@@ -97,7 +98,11 @@ class Run(ABC):
     machines = 1
 
     def __init__(self, program: Program, executable: Executable) -> None:
-        self._parameters, self._needed = parameters(program), [step.node for step in executable.given]
+        self._program, self._needed = program, list(dict.fromkeys(step.node for step, _ in executable.given))
+        # Weights that learn and do not come with the program. The first step is given them, and keeps a digest.
+        self._seeds: dict[Node, bytes | None] = dict.fromkeys(
+            step.node for step in executable.state if _is_given(program, step.node)
+        )
         self._lock, self._is_closed = threading.RLock(), False
         self.kernel_count = len({(each.site.target.kind, each.call.kernel.source) for each in executable.launches})
 
@@ -105,11 +110,20 @@ class Run(ABC):
         return self.execute(inputs, timed=False).outputs
 
     def execute(self, inputs: Mapping[str, Any], timed: bool) -> Outcome:
-        bound = bind_inputs(self._parameters, self._needed, inputs)
         with self._lock:
+            unset = [node for node, digest in self._seeds.items() if digest is None]
+            bound = bind_inputs(self._program, [*self._needed, *unset], inputs)
             if self._is_closed:
                 raise AxiscopeError("This run is closed.")
-            return self._execute(bound, timed)
+            digests = {node: hashlib.sha256(bound[node].tobytes()).digest() for node in self._seeds if node in bound}
+            if changed := [node for node, digest in digests.items() if self._seeds[node] not in (None, digest)]:
+                raise AxiscopeError(
+                    f"`{changed[0].name}` learns, and stays on the devices from the first step on. Leave it out, or "
+                    "build the plan again to start from other weights."
+                )
+            outcome = self._execute(bound, timed)
+            self._seeds |= digests
+            return outcome
 
     def close(self) -> None:
         """Free the code, the memory and any processes. Closing twice is harmless."""
@@ -131,6 +145,10 @@ class Run(ABC):
         self.close()
 
 
+def _is_given(program: Program, node: Node) -> bool:
+    return node.op == "weight" and node not in program.stored
+
+
 def _new_outputs(executable: Executable) -> Iterator[bool]:
     """Whether each output is in memory of its own, and not in that of an input, a weight or an earlier output."""
     made = {buffer for instruction in executable.instructions for buffer in writes(instruction)}
@@ -147,9 +165,11 @@ class _Whole(NamedTuple):
 
     @staticmethod
     def of(executable: Executable) -> "_Whole | None":
-        if not all(0 in shards for shards in (*executable.given.values(), *(pair[1] for pair in executable.outputs))):
+        if executable.state or not all(
+            0 in shards for shards in (*executable.given.values(), *(pair[1] for pair in executable.outputs))
+        ):
             return None
-        given = ((step.node, shards[0]) for step, shards in executable.given.items())
+        given = ((step.node, shards[0]) for (step, _), shards in executable.given.items())
         inputs = [(node.name, node.type.shape, DTYPES[node.type.dtype], buffer) for node, buffer in given]
         return _Whole(inputs, [shards[0] for _, shards in executable.outputs])
 
@@ -179,6 +199,7 @@ class Engine(Run):
         self.processes = communicator.collect(os.getpid())
         self.machines = len(set(communicator.collect(os.uname().nodename)))
         self._communicator, self._is_new = communicator, list(_new_outputs(self._executable))
+        self._has_stepped = False
         self._processors = Processors(communicator.worker_on_machine, self.threads)
         self._executor = Executor(self._executable, self._processors, communicator)
         self._whole = _Whole.of(self._executable) if len(build.sharded.devices) == 1 and all(self._is_new) else None
@@ -188,6 +209,9 @@ class Engine(Run):
                 build.fetch(stretched(progress, 0.5, 0.8))
             loader = ShardLoader(build.program, build.sharded, build.loader, build.shard_folder, communicator)
             self._executor.prepare(loader.load, lambda share: progress(0.8 + 0.2 * share, "Loading weights"))
+            for step, shards in self._executable.state.items():
+                if step.node in build.program.stored:
+                    self._set(shards, loader.load(Load(step, shards)))
         except BaseException:
             self.close()
             raise
@@ -199,6 +223,17 @@ class Engine(Run):
                 return [buffer.memory for buffer in self._whole.outputs]
         return super().__call__(inputs)
 
+    def _set(self, shards: Shards, arrays: Mapping[int, Array]) -> None:
+        for position, array in arrays.items():
+            self._executor.write(shards[position], array)
+
+    def _part(self, node: Node, microbatch: int | None, whole: Array | None) -> Array | None:
+        training = self._program.training
+        if whole is None or microbatch is None or training is None:
+            return whole
+        size = node.type.shape[axis := training.batch_axes[node]]
+        return whole.take(range(microbatch * size, (microbatch + 1) * size), axis)
+
     def follow(self, timed: bool) -> None:
         """Take part in a run that worker 0 was given the inputs of."""
         self._execute({}, timed)
@@ -206,12 +241,17 @@ class Engine(Run):
     def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
         executable, communicator = self._executable, self._communicator
         events: list[Event] = []
-        for step, shards in executable.given.items():
-            for position, array in communicator.from_worker0(step.tensor, inputs.get(step.node)).items():
+        for (step, microbatch), shards in executable.given.items():
+            part = self._part(step.node, microbatch, inputs.get(step.node))
+            for position, array in communicator.from_worker0(step.tensor, part).items():
                 shards[position].memory = array
+        for step, shards in executable.state.items() if not self._has_stepped else ():
+            if step.node in self._seeds:
+                self._set(shards, communicator.from_worker0(step.tensor, inputs.get(step.node)))
         if timed:
             communicator.collect(None)  # all clocks start together
         self._executor.run(events if timed else None)
+        self._has_stepped = True
         events = [event for part in communicator.collect(events) for event in part] if timed else []
         return Outcome(self._deliver(), events)
 

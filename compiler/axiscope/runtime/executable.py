@@ -64,14 +64,16 @@ Instruction = Launch | Copy | Communicate | Load
 
 @dataclass
 class Executable:
-    given: dict[Step, Shards] = field(default_factory=dict)  # what the caller passes to each run
+    # What the caller passes to each run, by its step and, for an input that they divide, its microbatch.
+    given: dict[tuple[Step, int | None], Shards] = field(default_factory=dict)
+    state: dict[Step, Shards] = field(default_factory=dict)  # what runs change and keep, with the weights that learn
     outputs: list[tuple[Step, Shards]] = field(default_factory=list)
     kept: list[Buffer] = field(default_factory=list)  # other buffers that are read after a run
     homes: dict[Buffer, Site] = field(default_factory=dict)  # any other buffer is on the host
     preparation: list[Instruction] = field(default_factory=list)  # run once, to make the stored buffers
     instructions: list[Instruction] = field(default_factory=list)
     aliases: list[Buffer] = field(default_factory=list)
-    _copies: dict[tuple[Buffer, Site | None], Buffer] = field(default_factory=dict)
+    _copies: dict[Buffer, dict[Site | None, Buffer]] = field(default_factory=dict)
 
     @property
     def launches(self) -> list[Launch]:
@@ -95,18 +97,22 @@ class Executable:
             self.homes[alias] = self.homes[buffer]
         return alias
 
+    def forget(self, buffer: Buffer) -> None:
+        """Its contents have changed, so its copies are stale."""
+        self._copies.pop(buffer, None)
+
     def bring(self, buffer: Buffer, site: Site | None, name: str) -> Buffer:
         """The buffer's contents where a site can read them, or on the host. Each such copy is made once."""
         wanted = site if site and site.target.backend.has_own_memory else None
         home = self.homes.get(buffer)
         if home == wanted:
             return buffer
-        if (buffer, wanted) not in self._copies:
+        if wanted not in (copies := self._copies.setdefault(buffer, {})):
             source = self.bring(buffer, None, name) if wanted else buffer
-            result = self._copies[buffer, wanted] = self.new_buffer(buffer.type, wanted, buffer.is_stored)
+            result = copies[wanted] = self.new_buffer(buffer.type, wanted, buffer.is_stored)
             if buffer.type.size and (accelerator := wanted or home):
                 self.add(Copy(name, accelerator, source, result, is_upload=bool(wanted)))
-        return self._copies[buffer, wanted]
+        return copies[wanted]
 
 
 def reads(instruction: Instruction) -> list[Buffer]:

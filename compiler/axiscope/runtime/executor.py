@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
-from axiscope.ir.types import Array, TensorType
+from axiscope.ir.types import DTYPES, Array, TensorType
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import (
     HELPER,
@@ -84,6 +86,14 @@ class Executor:
             else:
                 buffer.memory[...] = array
 
+    def write(self, buffer: Buffer, array: Array) -> None:
+        """Sets a buffer of state, wherever it is."""
+        if not (home := self._executable.homes.get(buffer)):
+            buffer.memory[...] = array
+        elif buffer.type.size:
+            whole = np.ascontiguousarray(np.broadcast_to(array, buffer.type.shape))
+            self._processors.accelerator(home).write(buffer.memory, whole)
+
     def _allocate(self, buffer: Buffer) -> object:
         home = self._executable.homes.get(buffer)
         return self._processors.accelerator(home).allocate(buffer.type.bytes) if home else allocate(buffer.type)
@@ -94,11 +104,17 @@ class Executor:
         self._fresh = [buffer for instruction in instructions for buffer in writes(instruction) if buffer in outputs]
         for buffer in self._fresh:
             buffer.moves = True
-        offsets, size = plan_arena(instructions, {*self._fresh, *homes})
+        state = dict.fromkeys(buffer for shards in self._executable.state.values() for buffer in shards.values())
+        allocate_together([buffer for buffer in state if buffer not in homes])
+        for buffer in state:
+            buffer.memory = self._allocate(buffer) if buffer in homes else buffer.memory
+            self.write(buffer, np.zeros((), DTYPES[buffer.type.dtype]))
+        offsets, size = plan_arena(instructions, {*self._fresh, *homes, *state})
         arena = allocate(TensorType((size,), "uint8"))
         for buffer, offset in offsets.items():
             buffer.memory = view(arena, offset, buffer.type)
-        for block in plan_blocks(instructions, {buffer: self._processors.key(home) for buffer, home in homes.items()}):
+        passing = {buffer: self._processors.key(home) for buffer, home in homes.items() if buffer not in state}
+        for block in plan_blocks(instructions, passing):
             memory = self._allocate(max(block, key=lambda buffer: buffer.type.bytes))
             for buffer in block:
                 buffer.memory = memory

@@ -14,27 +14,22 @@ from axiscope.ir.types import DTYPES, FLOATS, Array
 _LARGEST_MADE_UP_INTEGER = 8
 
 
-def parameters(program: Program) -> list[Node]:
-    """The inputs, and the weights that do not come with the program."""
-    return [node for node in program.graph.nodes if node.op in ("input", "weight") and node not in program.stored]
-
-
-def bind_inputs(wanted: Sequence[Node], needed: Sequence[Node], given: Mapping[str, Any]) -> dict[Node, Array]:
+def bind_inputs(program: Program, needed: Sequence[Node], given: Mapping[str, Any]) -> dict[Node, Array]:
     """The given arrays in their declared types. Parameters that are not `needed` may be left out."""
     if not isinstance(given, Mapping):
         raise AxiscopeError("Give the inputs as a mapping from names to arrays.")
-    by_name = {node.name: node for node in wanted}
+    by_name = {node.name: node for node in program.parameters}
     for name in given:
         if name not in by_name:
             offer = did_you_mean(str(name), by_name) or f" It takes {', '.join(f'`{n}`' for n in list(by_name)[:10])}."
             raise AxiscopeError(f"The program takes no input `{name}`.{offer}")
-    if missing := [f"`{node.name}` ({node.type})" for node in needed if node.name not in given]:
+    if missing := [f"`{node.name}` ({program.given_type(node)})" for node in needed if node.name not in given]:
         raise AxiscopeError(f"The run needs {', '.join(missing[:10])}{' and more' if len(missing) > 10 else ''}.")
-    return {by_name[name]: _converted(by_name[name], array) for name, array in given.items()}
+    return {by_name[name]: _converted(program, by_name[name], array) for name, array in given.items()}
 
 
-def _converted(node: Node, given: Any) -> Array:
-    shape, dtype = node.type
+def _converted(program: Program, node: Node, given: Any) -> Array:
+    shape, dtype = program.given_type(node)
     try:
         array = np.asarray(given)
     except ValueError:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from axiscope.ir.graph import Node
-from axiscope.passes.fusion import Group
-from axiscope.passes.running_order import FusedProgram, on_one_device, result_of
+from axiscope.passes.fusion import Group, result_of
+from axiscope.passes.running_order import FusedProgram, on_one_device
 from axiscope.sharding.legalize import ShardedProgram
 
 

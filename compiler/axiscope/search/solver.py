@@ -12,7 +12,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.passes.running_order import result_of
+from axiscope.passes.fusion import result_of
 from axiscope.prediction.cost import Prediction
 from axiscope.search.formulation import Formulation
 from axiscope.search.integer_program import Goal

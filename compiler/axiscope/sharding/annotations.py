@@ -28,6 +28,7 @@ def glob_matches(pattern: str, name: str) -> bool:
 
 
 def matching(graph: Graph, pattern: str) -> list[Node]:
+    """A rule reaches the backward pass and the update only if it matches nothing in the forward pass."""
     if "*" not in pattern and pattern in graph.by_name:
         return [graph.by_name[pattern]]
     ending = pattern.rpartition("*")[2]
@@ -43,7 +44,7 @@ def matching(graph: Graph, pattern: str) -> list[Node]:
         offers = did_you_mean(pattern, dict.fromkeys(tails if pattern.startswith("*") and tails else names))
         offers = offers or f" Some names: {', '.join(f'`{name}`' for name in names[:5])}."
         raise AxiscopeError(f"The rule `{pattern}` matches no tensor.{offers}")
-    return found
+    return [node for node in found if not node.origin] or found
 
 
 def annotated_by(program: Program, pattern: str) -> list[Node]:
@@ -116,8 +117,11 @@ def assign_meshes(graph: Graph, meshes: Sequence[DeviceMesh], annotations: dict[
         elif node not in stage:
             stage[node] = min((stage[reader] for reader in graph.consumers[node]), default=0)
     for node, annotation in annotations.items():
-        mesh, count = meshes[stage[node]], len(annotation.placement.entries)
-        if count != mesh.rank:
-            entries = f"{count} {'entry' if count == 1 else 'entries'}"
-            raise refusal(node, annotation, f"has {entries}, and the mesh ({mesh}) needs one per axis: {mesh.rank}")
+        check_rank(node, annotation, meshes[stage[node]])
     return stage
+
+
+def check_rank(node: Node, annotation: Annotation, mesh: DeviceMesh) -> None:
+    if (count := len(annotation.placement.entries)) != mesh.rank:
+        entries = f"{count} {'entry' if count == 1 else 'entries'}"
+        raise refusal(node, annotation, f"has {entries}, and the mesh ({mesh}) needs one per axis: {mesh.rank}")

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from axiscope.ir.dtensor import DTensor, Partial
 from axiscope.ir.form import Form
-from axiscope.ir.graph import Node
+from axiscope.ir.graph import Node, Phase, Training
 from axiscope.ir.liveness import live
 from axiscope.ir.types import working_dtype
 from axiscope.ir.verifier import require
@@ -36,6 +36,10 @@ class Step:
     part: str = ""  # what the tensor is, such as a row's maximum, if it is only on the way to that of `node`
     op_choice: Choice | None = None  # for the step that ends an op with another form: the choice for the op's own
 
+    @property
+    def phase(self) -> Phase:
+        return (self.reader or self.node).phase
+
 
 @dataclass(frozen=True, eq=False)
 class ShardedProgram:
@@ -44,6 +48,22 @@ class ShardedProgram:
     steps: tuple[Step, ...]
     placed: Mapping[Node, Step]  # each tensor in its own placement, but for the inner tensors of ops
     outputs: tuple[Step, ...]
+    training: Training | None = None
+
+    @cached_property
+    def replaced(self) -> dict[Step, Step]:
+        """The values that outlast a run, each with the weight or the state whose memory takes it."""
+        nodes = self.placed if self.training else ()
+        return {self.placed[node]: self.placed[node.replaces] for node in nodes if node.replaces}
+
+    @cached_property
+    def roots(self) -> tuple[Step, ...]:
+        """What a run must leave in memory."""
+        return (*self.outputs, *self.replaced, *self.replaced.values())
+
+    def repeats(self, step: Step) -> int:
+        """How often a run does it."""
+        return self.training.repeats(step.phase) if self.training else 1
 
     @cached_property
     def devices(self) -> list[int]:
@@ -58,7 +78,7 @@ class ShardedProgram:
     @cached_property
     def live_steps(self) -> list[Step]:
         """Those that some output needs. A run does no other."""
-        return live(self.steps, self.outputs)
+        return live(self.steps, self.roots)
 
     @cached_property
     def communication(self) -> list[tuple[Step, Exchange]]:
@@ -66,7 +86,7 @@ class ShardedProgram:
 
     @cached_property
     def sent_bytes(self) -> int:
-        return sum(exchange.sent_bytes for _, exchange in self.communication)
+        return sum(self.repeats(step) * exchange.sent_bytes for step, exchange in self.communication)
 
 
 def legalize(structure: Structure, tensors: Mapping[Node, DTensor], demands: Mapping[Node, Demands]) -> ShardedProgram:
@@ -113,15 +133,18 @@ class Legalizer:
         copies.append(self._redistribute(copies[0], needed, reader))
         return copies[-1]
 
+    def _held(self, operand: Node, reader: Node) -> list[Step]:
+        return self._copies[operand]
+
     def _compute(self, node: Node, result: DTensor) -> Step:
-        copies, axes = [self._copies[operand] for operand in node.operands], self._structure.axes.get(node)
+        copies, axes = [self._held(operand, node) for operand in node.operands], self._structure.axes.get(node)
         if axes is None:
             whole = (None,) * result.mesh.rank
             needed = tuple(DTensor(operand.type, result.mesh, whole) for operand in node.operands)
             return self._step(node, None, Choice(whole, needed, result._replace(layout=whole)), copies)
         choice = self._choose(axes, node, copies, result)
         spent = choice.price + sum([self._spent.get(operand, 0) for operand in node.operands])
-        if spent and (form := through_views(self._structure.graph, node)):
+        if spent and not node.origin and (form := through_views(self._structure.graph, node)):
             source = self._copies.get(node.operands[0].operands[0])
             if source and not source[0].tensor.is_partial:
                 direct = choose_loops(axes_of(form), (source[0].tensor,), result, self._demands.get(node, ()))
@@ -187,5 +210,7 @@ def verify_sharded(program: ShardedProgram) -> None:
             held = (operand.tensor for operand in step.operands)
             require(all(map(has_all, held, step.choice.needed)), step.node, "a device lacks part of an operand")
         defined.add(step)
+    for new, old in program.replaced.items():
+        require(new.tensor == old.tensor, new.node, "it is not laid out as what it replaces")
     for step in program.outputs:
         require(not step.tensor.is_partial, step.node, "it is left partial")

@@ -39,6 +39,7 @@ class Partition:
     demands: Mapping[Node, Demands]
     moved: Set[Node] = frozenset()  # laid out otherwise than propagation had it, so that fewer bytes are sent
     usual: Rules = ()  # those of a standard layout, whose collectives are what it is known for and no slip
+    forward: "Partition | None" = None  # of a training step's forward pass alone
 
     def is_usual(self, node: Node) -> bool:
         """Whether a tensor's annotation comes from such a rule."""
@@ -56,7 +57,7 @@ class Partition:
 
     def _is_expected(self, step: Step, exchange: Exchange) -> bool:
         assert step.reader is not None
-        if comes_with_a_split(step, exchange):
+        if comes_with_a_split(step, exchange) or step.reader.origin:
             return True
         return step.reader.op == "annotate_sharding" and step.reader in self.annotations
 
@@ -97,7 +98,10 @@ class Partitioner:
         self._usual = usual
         self.program, self.meshes, self._counts = program, meshes, counts or {}
         self.structure = Structure(program.graph)
-        self.grain = Grain(self.structure)
+
+    @cached_property
+    def grain(self) -> Grain:
+        return Grain(self.structure)
 
     def partition(self, rules: Rules) -> Partition:
         """Activations lead, so that a split batch survives fully sharded weights.

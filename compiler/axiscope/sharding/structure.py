@@ -34,17 +34,21 @@ class Structure:
         self.axes: dict[Node, OpAxes] = {node: axes_of(node.form) for node in graph.nodes if node.form}
         self.from_inputs = self._descendants("input")
         self.from_weights = self._descendants("weight")
-        self.axis_graph: AxisGroupGraph[TensorAxis, Any] = AxisGroupGraph()
+
+    @cached_property
+    def axis_graph(self) -> AxisGroupGraph[TensorAxis, Any]:
+        graph: AxisGroupGraph[TensorAxis, Any] = AxisGroupGraph()
         for node, axes in self.axes.items():
             for link, other in axes.joins:
                 start = (node.operands[link.operand], link.axis)
                 if isinstance(other, int):
-                    self.axis_graph.join(start, (node, other), "descend", Through(node, link, None, link.is_identity))
+                    graph.join(start, (node, other), "descend", Through(node, link, None, link.is_identity))
                 else:
                     end = (node.operands[other.operand], other.axis)
-                    self.axis_graph.join(
+                    graph.join(
                         start, end, "sibling", Through(node, link, other, link.is_identity and other.is_identity)
                     )
+        return graph
 
     def _descendants(self, role: str) -> set[Node]:
         found: set[Node] = set()

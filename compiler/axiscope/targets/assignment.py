@@ -176,4 +176,4 @@ def insert_copies(program: ShardedProgram, assignment: Assignment) -> ShardedPro
         own[step] = replace(step, operands=operands, target=target)
         steps.append(own[step])
     placed = {node: own[step] for node, step in program.placed.items()}
-    return ShardedProgram(tuple(steps), placed, tuple(own[step] for step in program.outputs))
+    return ShardedProgram(tuple(steps), placed, tuple(own[step] for step in program.outputs), program.training)

@@ -7,6 +7,8 @@ from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.ir.form import Form
 from axiscope.ops import OPS
 from axiscope.ops.attention import ATTENTION
+from axiscope.ops.attention_gradient import ATTENTION_BACKWARD
+from axiscope.ops.scatter import SCATTER
 from axiscope.targets.generic import GenericFunc, Override, overrides
 from axiscope.targets.records import TUNED
 from axiscope.targets.registry import backends_with_key
@@ -18,7 +20,7 @@ Strategy = Callable[[Form, Sequence[str]], str]
 
 def op_kind(name: str) -> str:
     """The kind that a user means. `softmax` will do for `nn.softmax`."""
-    kinds = [*OPS, ATTENTION, "call_tir", "call_packed"]
+    kinds = [*OPS, ATTENTION, "call_tir", "call_packed", "gradient", ATTENTION_BACKWARD, SCATTER, "adamw"]
     for spelling in (name, f"nn.{name}"):
         if spelling in kinds:
             return spelling

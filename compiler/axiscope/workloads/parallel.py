@@ -14,11 +14,11 @@ from axiscope.frontends.huggingface.decoder import HEAD, modules_of
 from axiscope.frontends.huggingface.presets import batch_rules, joined, scheme_rules
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.graph import Diagnostic, Program
-from axiscope.ir.layers import layer_of
+from axiscope.ir.layers import family_of, layer_of
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.passes.attention import recognise_attention
-from axiscope.passes.running_order import result_of
+from axiscope.passes.fusion import result_of
 from axiscope.prediction.cost import Prediction
 from axiscope.sharding.annotations import Rules
 from axiscope.sharding.partition import Partitioner
@@ -33,7 +33,7 @@ class Expansion(NamedTuple):
     program: Program
     meshes: tuple[DeviceMesh, ...]
     rules: Rules
-    layers: list[int]  # how many each stage has
+    layers: list[int]  # how many each stage has, or each chunk where stages are interleaved
 
 
 def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansion:
@@ -43,9 +43,10 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
             "`parallel` is for a language model's config or checkpoint. Split this program with `mesh` and `shard`."
         )
     architecture = model.architecture
-    if parallel.pp > architecture.layers:
+    if parallel.all_chunks > architecture.layers:
+        chunks = f" with {parallel.all_chunks // parallel.pp:,} `chunks` each" * (parallel.all_chunks > parallel.pp)
         raise AxiscopeError(
-            f"`pp` is {parallel.pp:,}, and the model has only {architecture.layers} layers to share out."
+            f"`pp` is {parallel.pp:,}{chunks}, and the model has only {architecture.layers} layers to share out."
         )
     degrees = {name: size for name in MESH_AXES if (size := getattr(parallel, name)) > 1}
     shape, names = tuple(degrees.values()) or (1,), tuple(degrees) or ("device",)
@@ -55,12 +56,33 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
     program = replace(program, diagnostics=(*program.diagnostics, *_warnings(parallel, program, hardware)))
     if parallel.pp == 1:
         return Expansion(program, meshes, _parsed(columns), [architecture.layers])
-    counts = balanced(*_times(model, meshes[0], _parsed(columns), hardware), parallel.pp)
+    counts = balanced(*_times(model, meshes[0], _parsed(columns), hardware), parallel.all_chunks)
     table = f"*.{modules_of(architecture).embedding}"
     for column in columns:  # a split does not cross from one mesh to another, so each stage is told again
         column[f"*.{ENTRY}"] = column.get("*.residual", column.get("input_ids", "R"))
         column |= {HEAD: column[f"{table}.weight"]} if f"{table}.weight" in column else {}
-    return Expansion(in_stages(program, counts, len(shape)), meshes, _parsed(columns), counts)
+    return Expansion(in_stages(program, counts, meshes), meshes, _parsed(columns), counts)
+
+
+def zero_rules(program: Program, parallel: Parallel) -> Rules:
+    """ZeRO splits each gradient over the devices that hold copies of its weight, and the optimizer's state follows."""
+    axes = [name for name in MESH_AXES if getattr(parallel, name) > 1]
+    sharers = [name for name in axes if name in ("dp", "cp")]
+    endings = (".grad", ".grad_stage", ".grad_sum")[: parallel.zero + 1] if parallel.zero and sharers else ()
+    shapes = {
+        family_of(node.name): node.type.shape
+        for node in program.graph.nodes
+        if node.origin and node.name.endswith(endings) and node.origin.like and node.origin.like.op == "weight"
+    }
+    rules = []
+    for pattern, shape in shapes.items():
+        # Stripes fit inside whatever blocks the other mesh axes cut.
+        axis, parts, entries = shape.index(max(shape)), parallel.fsdp * parallel.tp, dict.fromkeys(axes, "?")
+        for name in sharers:
+            stripes = f"/{ceil_divide(shape[axis], parts * getattr(parallel, name))}" * (parts > 1)
+            entries[name], parts = f"S[{axis}]{stripes}", parts * getattr(parallel, name)
+        rules.append((pattern, Placement.parse(",".join(entries.values()))))
+    return rules
 
 
 def runnable(parallel: Parallel) -> Parallel:

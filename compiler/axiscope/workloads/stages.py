@@ -7,6 +7,7 @@ import numpy as np
 
 from axiscope.ir.graph import Annotation, Graph, Node, Program
 from axiscope.ir.layers import layer_of
+from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.names import Names
 from axiscope.ir.placement import Placement
 from axiscope.ops import form_of
@@ -31,17 +32,18 @@ def balanced(layers: Sequence[float], before: float, after: float, stages: int) 
     return [int(count) for count in np.diff([0, *reversed(borders)])]
 
 
-def in_stages(program: Program, counts: Sequence[int], mesh_rank: int) -> Program:
-    """Stage n is on mesh n. It receives activations, and has its own copy of any weight or table that it shares.
+def in_stages(program: Program, counts: Sequence[int], meshes: Sequence[DeviceMesh]) -> Program:
+    """The runs of layers go round the meshes. Each receives activations, and copies any weight or table it shares.
 
     Ops change in place, so that everything that names them still finds them.
     """
-    graph, anywhere = program.graph, Placement.parse(",".join("?" * mesh_rank))
+    graph, anywhere = program.graph, Placement.parse(",".join("?" * meshes[0].rank))
     layers = list(dict.fromkeys(filter(None, (layer_of(node.scope) for node in graph.nodes))))
     stage_of = dict(zip(layers, np.repeat(range(len(counts)), counts).tolist(), strict=True))
     names, stored, axis_names = Names(graph.by_name), dict(program.stored), dict(program.axis_names)
     annotations = dict.fromkeys(graph.with_role("input"), Annotation(anywhere, 0))
     nodes: list[Node] = []
+    tied: dict[Node, Node] = {}
     own: dict[Node, Node] = {}  # each tensor as the current stage has it
     from_inputs, stage = set(annotations), 0
 
@@ -49,17 +51,24 @@ def in_stages(program: Program, counts: Sequence[int], mesh_rank: int) -> Progra
         if node in own:
             return own[node]
         if node in from_inputs:
-            scope, form = layer_of(reader.scope), form_of("annotate_sharding", (node.type,), {})
+            scope, form = layer_of(reader.scope) or reader.scope, form_of("annotate_sharding", (node.type,), {})
             copy = Node(
-                names.claim(".".join((*scope, ENTRY))), node.type, "annotate_sharding", (node,), {}, form, scope
+                names.claim(".".join((*scope, ENTRY if layer_of(scope) else node.name))),
+                node.type,
+                "annotate_sharding",
+                (node,),
+                {},
+                form,
+                scope,
             )
-            annotations[copy] = Annotation(anywhere, stage)
+            annotations[copy] = Annotation(anywhere, stage % len(meshes))
         else:
             operands = tuple(fetch(operand, reader) for operand in node.operands)
             name = names.claim(node.aliases[0] if node.aliases else f"{node.name}.stage{stage}")
             copy = replace(
                 node, name=name, operands=operands, aliases=(), scope=reader.scope if node.aliases else node.scope
             )
+            tied.update({copy: node} if node.op == "weight" else {})
             stored.update({copy: stored[node]} if node in stored else {})
             axis_names.update(
                 {(copy, axis): name for (other, axis), name in program.axis_names.items() if other is node}
@@ -74,4 +83,4 @@ def in_stages(program: Program, counts: Sequence[int], mesh_rank: int) -> Progra
         node.operands = tuple([fetch(operand, node) for operand in node.operands])
         nodes.append(own.setdefault(node, node))
     staged = Graph(tuple(nodes), graph.outputs)
-    return replace(program, graph=staged, annotations=annotations, stored=stored, axis_names=axis_names)
+    return replace(program, graph=staged, annotations=annotations, stored=stored, axis_names=axis_names, tied=tied)

@@ -12,7 +12,9 @@ from axiscope.frontends.huggingface.presets import DEFAULT_DEVICES
 from axiscope.frontends.huggingface.rotary import ROTARY_KEYS
 
 
-def shrink(config: Mapping[str, Any], model: Architecture, dims: Mapping[str, int], devices: int) -> Shrunken:
+def shrink(
+    config: Mapping[str, Any], model: Architecture, dims: Mapping[str, int], devices: int, microbatches: int = 1
+) -> Shrunken:
     """Layers and heads stay, so every rule still matches. What divided among `devices`, or any factor, still does."""
     modulus = DEFAULT_DEVICES if devices == 1 else devices
 
@@ -28,7 +30,7 @@ def shrink(config: Mapping[str, Any], model: Architecture, dims: Mapping[str, in
     is_square = model.hidden == model.heads * model.head_size
     hidden = model.heads * head_size if is_square else smaller(model.hidden, 64)
     ffn, vocabulary = smaller(model.ffn, 96), smaller(model.vocabulary, 256)
-    batch, seq = smaller(dims["batch"], 1), smaller(dims["seq"], 16)
+    batch, seq = smaller(dims["batch"], 1) * microbatches, smaller(dims["seq"], 16)
 
     small = {key: value for key, value in config.items() if key not in (*ROTARY_KEYS, "pad_token_id")}
     small = {key: value for key, value in small.items() if _is_json(value)}

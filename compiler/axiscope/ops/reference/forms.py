@@ -1,14 +1,15 @@
 """Interprets any index form, with one array standing for all the values of a loop."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from axiscope.ir.arithmetic import identity_of
 from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Reduce, Var
 from axiscope.ir.form import Form
-from axiscope.ir.types import DTYPES, Array, working_dtype
+from axiscope.ir.types import DTYPES, FLOATS, Array, Shape, working_dtype
 from axiscope.ops.reference.scalars import FUNCTIONS, checked, combine, convert, widened
 
 # A reduction is evaluated in pieces of about this many elements.
@@ -66,20 +67,50 @@ class _Scope:
         assert isinstance(part, Apply), f"{part} is not bound by any loop"
         return FUNCTIONS[part.function](*children)
 
+    def _shape(self, loops: Iterable[Var]) -> Shape:
+        return np.broadcast_shapes((1,) * self._rank, *(self.value(loop).shape for loop in loops))
+
     def _reduce(self, part: Reduce) -> Array:
         """The reduction's loops are flattened onto one new axis in front, so outer values still broadcast."""
         extents = [loop.extent for loop in part.loops]
         count = math.prod(extents)
-        kept = np.broadcast_shapes((1,) * self._rank, *(self.value(loop).shape for loop in part.variables))
-        step = max(_PIECE_ELEMENTS // math.prod(kept), 1)
+        kept = self._shape(part.variables)
+        factors = _factors(part)
+        held = (self._shape(factor.variables - {*part.loops}) for factor in factors)
+        step = max(_PIECE_ELEMENTS // max(map(math.prod, held), default=math.prod(kept)), 1)
         total = self.value(identity_of(part.combiner, part.dtype))
         for start in range(0, count, step):
             positions = np.arange(start, min(start + step, count))
             loops = [index.reshape(-1, *(1,) * self._rank) for index in np.unravel_index(positions, extents)]
             inner = _Scope(self._arrays, dict(zip(part.loops, loops, strict=True)), self._rank + 1, self)
-            elements = np.broadcast_to(inner.value(part.body), (len(positions), *kept))
-            total = FUNCTIONS[part.combiner](total, combine(part.combiner, elements, (0,)))
+            shape = (len(positions), *kept)
+            if factors:
+                piece = _summed_product(inner.value(factors[0]), inner.value(factors[1]), shape)
+            else:
+                piece = combine(part.combiner, np.broadcast_to(inner.value(part.body), shape), (0,))
+            total = FUNCTIONS[part.combiner](total, piece)
         return np.asarray(total)
+
+
+def _factors(part: Reduce) -> tuple[Expr, ...]:
+    """Of a sum of products of floats, which BLAS takes in a hundredth of the time."""
+    match part:
+        case Reduce(combiner="add", body=Apply(function="multiply", arguments=factors)) if part.dtype in FLOATS:
+            return factors
+    return ()
+
+
+def _summed_product(left: Array, right: Array, shape: Shape) -> Array:
+    """Over the first axis, when both are broadcast to `shape`."""
+    operands: list[Any] = []
+    for factor in (left, right):
+        sizes = (1,) * (len(shape) - factor.ndim) + factor.shape
+        axes = [0, *(axis for axis, size in enumerate(sizes) if axis and size > 1)]
+        whole = np.broadcast_to(factor, (shape[0], *sizes[1:]))
+        operands += whole.reshape([shape[axis] for axis in axes]), axes
+    kept = sorted({*operands[1], *operands[3]} - {0})
+    product: Array = np.einsum(*operands, kept, optimize=True)
+    return product.reshape([size if axis in kept else 1 for axis, size in enumerate(shape)][1:])
 
 
 def _wrapped(number: int) -> Array:

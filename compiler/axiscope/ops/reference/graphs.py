@@ -39,11 +39,13 @@ def _evaluate(node: Node, operands: Sequence[Array], given: Mapping[Node, Array]
         return np.asarray(node.attributes["value"])
     if node.role != "activation":
         array = given.get(node)
+        if array is None and node.role == "state":
+            return np.zeros(node.type.shape, node.type.dtype)
         if array is None or TensorType(array.shape, array.dtype.name) != node.type:
             raise AxiscopeError(f"This {node.role} needs an array of {node.type}.")
         return array
     if node.form is None:
         raise AxiscopeError(f"It calls `{node.attributes['function']}`, which can be planned but not run.")
-    if node.op == "call_tir":
+    if node.op == "call_tir" or node.origin:
         return evaluate_form(node.form, operands)
     return evaluate_op(node.op, operands, node.attributes)

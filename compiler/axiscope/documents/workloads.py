@@ -1,0 +1,47 @@
+"""What one step does with a program."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictInt, model_validator
+
+from axiscope.documents.parts import Strict
+
+MAX_MICROBATCHES = 4096
+Globs = Annotated[list[str], Field(min_length=1, max_length=1000)]
+
+
+class Lora(Strict):
+    """Adapters on some matmuls' weights. Only the adapters learn."""
+
+    rank: Annotated[StrictInt, Field(ge=1, le=2**20)]
+    targets: Globs = Field(description="Globs of weights, or names of modules such as `q_proj`.")
+
+
+class Workload(Strict):
+    """A kind of step, with its settings. All but `kind` are for `train`."""
+
+    kind: Literal["forward", "train"] = Field("forward", description="`train` is forward, backward and update.")
+    optimizer: Literal["adamw", "none"] = Field("adamw", description="With `none`, the gradients are outputs.")
+    learning_rate: float = Field(1e-3, ge=0, le=1e3, strict=True)
+    microbatches: Annotated[StrictInt, Field(ge=1, le=MAX_MICROBATCHES)] = Field(
+        1, description="The equal parts of the batch, whose gradients are added up."
+    )
+    recompute: Literal["none", "selective", "full"] = Field(
+        "none",
+        description="`full` keeps only each layer's input, and `selective` also matmuls' and attention's results.",
+    )
+    trainable: Globs | None = Field(None, description="Globs of the weights that learn. By default all do.")
+    lora: Lora | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_kind(cls, given: Any) -> Any:
+        return {"kind": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _suits_kind(self) -> "Workload":
+        if self.kind != "train" and (settings := self.model_dump(exclude_defaults=True)):
+            raise ValueError(f'`{next(iter(settings))}` goes with `"kind": "train"`.')
+        if self.lora and self.trainable:
+            raise ValueError("Give `trainable` or `lora`, and not both: with `lora`, only the adapters learn.")
+        return self

@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation, read off index forms."""

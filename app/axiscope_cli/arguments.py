@@ -5,19 +5,17 @@ import os
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from axiscope import AxiscopeError, plan
 from axiscope.api.request import pairs, parse_request
-from axiscope.documents.parallel import Parallel
-from axiscope.errors import did_you_mean
 from axiscope.examples import inline_example, list_examples
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.prediction.hardware import PROFILES
 from axiscope.system.storage import replacing
-from axiscope.system.wording import listing
 from axiscope_cli.options import RequestOptions
+from axiscope_cli.settings import parse_degrees, parse_pair, parse_size, parse_workload
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BYTE_SIZE = re.compile(r"\s*(\d*\.?\d+(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE | re.ASCII)
@@ -34,30 +32,29 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
     if options.parallel is not None:
         if options.mesh is not None or options.preset is not None:
             raise AxiscopeError("--parallel makes its own mesh and rules, so it goes without --mesh and --preset.")
-        given = _without(given, "mesh") | {"parallel": _parse_degrees(options.parallel)}
-    elif options.mesh is not None:
-        given = _without(given, "parallel")
+        given = _without(given, "mesh") | {"parallel": parse_degrees(options.parallel)}
     hardware = None if options.hardware is None else open_hardware(options.hardware)
     fields: dict[str, Any] = {"hardware": hardware, "dtype": options.dtype, "engine": options.engine}
+    fields["workload"] = None if options.workload is None else parse_workload(options.workload)
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
     old_axes = [name for name, _ in pairs(request.get("mesh"))]
     if options.mesh is not None:
         # A preset names the axes itself, so it needs only the number of devices.
         mesh = f"devices={options.mesh}" if options.preset and options.mesh.strip().isdecimal() else options.mesh
-        request["mesh"] = [_parse_size("--mesh", axis) for axis in mesh.split(",")]
+        request = _without(request, "parallel") | {"mesh": [parse_size("--mesh", axis) for axis in mesh.split(",")]}
     is_new_mesh = [name for name, _ in pairs(request.get("mesh"))] != old_axes
     if (is_new_mesh or not example_rules) and given.get("shard") is None and "shard" in request:
         request["shard"] = []
     if options.dim:
-        sizes = [_parse_size("--dim", item) for given in options.dim for item in given.split(",")]
+        sizes = [parse_size("--dim", item) for given in options.dim for item in given.split(",")]
         request["dims"] = dict(request.get("dims") or {}) | dict(sizes)
     if options.preset is not None:
         request = _without(request, "parallel") | _preset(request, options.preset, keeps_mesh=options.mesh is not None)
     if options.shard:
-        rules = [_parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in options.shard]
+        rules = [parse_pair("--shard", rule, "GLOB=PLACEMENT") for rule in options.shard]
         request["shard"] = pairs(request.get("shard")) + rules
     if options.device:
-        rules = [_parse_pair("--device", rule, "PATTERN=TARGET") for rule in options.device]
+        rules = [parse_pair("--device", rule, "PATTERN=TARGET") for rule in options.device]
         request["devices"] = pairs(request.get("devices")) + rules
     return request
 
@@ -158,39 +155,3 @@ def _read_request(path: Path) -> dict[str, Any]:
     program = request["program"]
     program |= {name: str(path.parent / program[name]) for name in PATH_FIELDS if program.get(name) is not None}
     return request
-
-
-def _parse_pair(option: str, text: str, form: str) -> tuple[str, str]:
-    name, _, value = text.rpartition("=")  # a tensor's name may hold "=", a placement or a size cannot
-    if not name.strip() or not value.strip():
-        raise AxiscopeError(f"{option} takes {form}, not {text!r}.")
-    return name.strip(), value.strip()
-
-
-def _parse_size(option: str, text: str) -> tuple[str, int]:
-    name, size = _parse_pair(option, text, "NAME=N")
-    try:
-        return name, int(size)
-    except ValueError:
-        raise AxiscopeError(f"{option} takes NAME=N with a whole number, not {text!r}.") from None
-
-
-def _parse_degrees(text: str) -> dict[str, Any]:
-    """`tp=8,dp=4,sequence`. A switch is on if it is named alone."""
-    fields, degrees = Parallel.model_fields, dict[str, Any]()
-    for item in text.split(","):
-        name, has_value, value = (part.strip().lower() for part in item.partition("="))
-        if name not in fields:
-            raise AxiscopeError(f"--parallel takes {listing(fields)}, not {item!r}.{did_you_mean(name, fields)}")
-        if name in degrees:
-            raise AxiscopeError(f"--parallel has `{name}` twice.")
-        kind = fields[name].annotation
-        if kind is int:
-            degrees[name] = _parse_size("--parallel", item)[1]
-            continue
-        choices = {"true": True, "false": False} if kind is bool else {choice: choice for choice in get_args(kind)}
-        word = value.replace("-", "_") if has_value else "true"
-        if word not in choices:
-            raise AxiscopeError(f"--parallel takes {' or '.join(f'{name}={each}' for each in choices)}, not {item!r}.")
-        degrees[name] = choices[word]
-    return degrees

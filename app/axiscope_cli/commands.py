@@ -50,6 +50,8 @@ def plan(
         tables.print_passes(open_console(), document)
     else:
         tables.print_plan(open_console(), document, planned.profile())
+        if document["training"] and not document["totals"]["fits"]:
+            tables.print_remedies(open_console(), planned.remedies())
 
 
 def devices(as_json: AsJson = False) -> None:

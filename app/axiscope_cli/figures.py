@@ -10,7 +10,7 @@ from typing import cast
 from rich.console import Console
 from rich.text import Text
 
-from axiscope.documents.plans import Plan, Profile, StepCost
+from axiscope.documents.plans import Plan, Profile
 from axiscope.system.wording import (
     byte_size,
     format_bytes,
@@ -23,6 +23,9 @@ from axiscope_cli.terminal import plain, print_table
 
 WIDTH = 60
 MAX_STAGES = 8
+SAVED_ROWS = 5
+Span = tuple[str, float, float]  # a kind of mark, with its start and end
+Lanes = dict[tuple[int, str], list[Span]]  # by stage and name
 MARKS = {
     "weights": ("█", "blue"),
     "gradients": ("▚", "green"),
@@ -34,13 +37,18 @@ MARKS = {
     "kernels": ("█", "blue"),
     "hidden communication": ("░", "green"),
     "exposed communication": ("!", "bold red"),
+    "forward": ("F", "blue"),
+    "backward": ("B", "green"),
+    "weights' gradients": ("W", "cyan"),
+    "update": ("U", "magenta"),
     "idle": ("·", "dim"),
 }
 
 
 def print_figures(console: Console, plan: Plan, profile: Profile) -> None:
     _print_memory(console, plan)
-    _print_timeline(console, plan, profile["steps"])
+    _print_saved(console, plan)
+    _print_timeline(console, plan, _passes(profile) if plan["training"] else _lanes(profile))
     _print_sources(console, plan)
     trust = plan["trust"]
     console.print(
@@ -75,13 +83,37 @@ def _print_memory(console: Console, plan: Plan) -> None:
     console.print(_legend({kind: format_bytes(amount) for kind, amount in kinds.items()}), end="\n\n")
 
 
-def _print_timeline(console: Console, plan: Plan, steps: list[StepCost]) -> None:
+def _print_saved(console: Console, plan: Plan) -> None:
+    saved = plan["training"]["saved"][:SAVED_ROWS] if plan["training"] else []
+    names = (f"{row['family']} ×{row['count']}" if row["count"] > 1 else row["tensor"] for row in saved)
+    if rows := [(name, format_bytes(row["bytes"])) for name, row in zip(names, saved, strict=True)]:
+        print_table(console, ("Saved for the backward pass", "For each microbatch"), rows)
+
+
+def _lanes(profile: Profile) -> Lanes:
+    lanes: Lanes = defaultdict(list)
+    for step in profile["steps"]:
+        border = step["end"] - step["exposed_seconds"]
+        first = "kernels" if step["kind"] == "op" else "hidden communication"
+        lanes[step["stage"], step["lane"]] += (
+            (first, step["start"], border),
+            ("exposed communication", border, step["end"]),
+        )
+    return lanes
+
+
+def _passes(profile: Profile) -> Lanes:
+    lanes: Lanes = defaultdict(list)
+    for each in profile["passes"]:
+        kind = "weights' gradients" if each["kind"] == "weights" else each["kind"]
+        lanes[each["stage"], "passes"].append((kind, each["start"], each["end"]))
+    return lanes
+
+
+def _print_timeline(console: Console, plan: Plan, lanes: Lanes) -> None:
     seconds = plan["totals"]["seconds"]
     if not seconds:
         return
-    lanes: dict[tuple[int, str], list[StepCost]] = defaultdict(list)
-    for step in steps:
-        lanes[step["stage"], step["lane"]].append(step)
     stages = sorted({stage for stage, _ in lanes})
     shown = stages[:: -(-len(stages) // MAX_STAGES)]
     rows = {
@@ -98,15 +130,12 @@ def _print_timeline(console: Console, plan: Plan, steps: list[StepCost]) -> None
     console.print(f"Each character is {format_seconds(seconds / WIDTH)}, and a lane has each in its true share.{some}")
 
 
-def _cells(steps: list[StepCost], cell: float) -> list[str]:
+def _cells(spans: list[Span], cell: float) -> list[str]:
     """A layer is often shorter than a cell. So each cell shows the kind that is owed most, as in dithering."""
     times = [defaultdict[str, float](float) for _ in range(WIDTH)]
-    for step in steps:
-        border = step["end"] - step["exposed_seconds"]
-        first = "kernels" if step["kind"] == "op" else "hidden communication"
-        for kind, start, end in ((first, step["start"], border), ("exposed communication", border, step["end"])):
-            for index in range(max(int(start / cell), 0), min(math.ceil(end / cell), WIDTH)):
-                times[index][kind] += min(end, (index + 1) * cell) - max(start, index * cell)
+    for kind, start, end in spans:
+        for index in range(max(int(start / cell), 0), min(math.ceil(end / cell), WIDTH)):
+            times[index][kind] += min(end, (index + 1) * cell) - max(start, index * cell)
     owed, cells = dict[str, float](), []
     for time in times:
         for kind, seconds in {**time, "idle": cell - sum(time.values())}.items():

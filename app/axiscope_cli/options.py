@@ -27,9 +27,12 @@ class RequestOptions:
     """What a command line says about its request."""
 
     program: Annotated[str, typer.Argument(help="A request, script, ONNX file, checkpoint, hub id or example.")]
+    workload: Annotated[
+        str | None, _option("KIND,NAME=VALUE,...", "What a step does: train,microbatches=4,recompute=full.")
+    ] = None
     mesh: Annotated[str | None, _option("NAME=N,...", "Mesh axes, outermost first: dp=2,tp=4.")] = None
     parallel: Annotated[
-        str | None, _option("DEGREE=N,...", "A language model's pp, dp, fsdp, cp and tp: tp=8,dp=4,sequence.")
+        str | None, _option("DEGREE=N,...", "A language model's pp, dp, fsdp, cp and tp: tp=8,dp=4,sequence,zero=1.")
     ] = None
     shard: Annotated[
         list[str] | None,

@@ -26,6 +26,7 @@ def run(
     options: RequestOptions,
     shrunken: Annotated[bool, typer.Option("--shrunken", help="Run a small model of the same kind instead.")] = False,
     prompt: Annotated[str | None, typer.Option(help="Show a language model's likeliest next tokens.")] = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="In training: how many steps to take.")] = None,
     inputs: Annotated[Path | None, typer.Option(metavar="IN.npz", help="Inputs by name; others are generated.")] = None,
     outputs: Annotated[Path | None, typer.Option(metavar="OUT.npz", help="Where to save the results.")] = None,
     trace: Annotated[Path | None, typer.Option(metavar="TRACE.json", help="Where to save a Chrome trace.")] = None,
@@ -43,7 +44,11 @@ def run(
     with reporting_errors(request, on_error):
         with progress_bar(not is_launched()) as progress:
             planned = axiscope.plan(_shrink(request) if shrunken else request)
-            report = cluster.check(planned, arrays, prompt) if cluster else planned.check(arrays, progress, prompt)
+            report = (
+                cluster.check(planned, arrays, prompt, steps)
+                if cluster
+                else planned.check(arrays, progress, prompt, steps)
+            )
         if report is None:
             return
         if outputs is not None:

@@ -9,8 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from axiscope.documents.parallel import Parallel
-from axiscope.documents.plans import Diagnostic, Expansion, Move, Plan, Profile, Snapshot, Tensor
+from axiscope.documents.plans import Diagnostic, Expansion, Move, Plan, Profile, Remedies, Snapshot, Tensor
 from axiscope.documents.runs import Devices, KernelTimes, Output, RunReport
+from axiscope.documents.workloads import Workload
 from axiscope.ir.layers import family_of
 from axiscope.system.wording import (
     byte_size,
@@ -22,12 +23,17 @@ from axiscope_cli.figures import print_figures
 from axiscope_cli.terminal import plain, print_table
 
 ALL_TENSORS_UP_TO = 60
+ALL_OUTPUTS_UP_TO = 16
 CAUSES_UP_TO = 8
 SLOWEST_KERNELS = 12
 
 
 def print_request(console: Console, plan: Plan) -> None:
     """The mesh and the rules in force, wherever they came from."""
+    if training := plan["training"]:
+        settings = Workload(**plan["workload"]).model_dump(exclude_defaults=True, exclude={"kind"})
+        words = "".join(f", {name}={value}" for name, value in settings.items())
+        console.print(plain(f"One training step of {training['parameters']:,} parameters{words}", "bold"))
     if parallel := plan["parallel"]:
         _print_degrees(console, plan, parallel)
     for mesh in [] if parallel else plan["meshes"]:
@@ -55,7 +61,9 @@ def _print_degrees(console: Console, plan: Plan, parallel: Expansion) -> None:
     extent = f"{count(given.devices, 'device')} on {count(plan['nodes'], 'node')}"
     console.print(f"{', '.join(words) or 'No degrees'} ({extent})", style="bold")
     if given.pp > 1:
-        console.print(f"Layers in each stage: {', '.join(map(str, parallel['layers']))}.")
+        console.print(
+            f"Layers in each {'chunk' if given.all_chunks > given.pp else 'stage'}: {', '.join(map(str, parallel['layers']))}."
+        )
     console.print(f"A placement has an entry for {listing(axis['name'] for axis in plan['meshes'][0]['axes'])}.")
 
 
@@ -67,6 +75,11 @@ def print_plan(console: Console, plan: Plan, profile: Profile) -> None:
     print_diagnostics(console, plan["diagnostics"])
     for suggestion in plan["suggestions"]:
         console.print(plain("suggestion: ", "bold green") + plain(suggestion["message"]))
+
+
+def print_remedies(console: Console, found: Remedies) -> None:
+    for message in [remedy["message"] for remedy in found["remedies"]] or [found["message"]]:
+        console.print(plain("suggestion: ", "bold green") + plain(message))
 
 
 def print_diagnostics(console: Console, diagnostics: list[Diagnostic]) -> None:
@@ -91,9 +104,14 @@ def print_report(console: Console, report: RunReport) -> None:
             _format_error(output["tolerance"]),
             "yes" if output["matches"] else "NO",
         )
-        for output in report["outputs"]
+        for output in _worst_of_each_family(report["outputs"])
     ]
     print_table(console, ("Output", "Type", "Largest error", "Tolerance", "Matches"), rows)
+    if len(rows) < len(report["outputs"]):
+        console.print(f"Each row is the worst of its layers. --json has all {len(report['outputs']):,} outputs.")
+    if (losses := report.get("losses")) and losses["measured"][1:]:
+        shown = ("not finite" if loss is None else f"{loss:.4g}" for loss in losses["measured"])
+        console.print(f"The loss at each step: {', '.join(shown)}.")
     if report["comparison"] == "steps":
         drift = max(math.inf if output["drift"] is None else output["drift"] for output in report["outputs"])
         console.print(f"This 16-bit program was compared step by step. End to end, its outputs differ by {drift:.3g}.")
@@ -128,6 +146,18 @@ def print_report(console: Console, report: RunReport) -> None:
                 f"The first tensor that differs is `{first['tensor']}`{line}, by {_format_error(first['max_error'])}."
             )
         )
+
+
+def _worst_of_each_family(outputs: list[Output]) -> list[Output]:
+    def badness(output: Output) -> tuple[bool, float]:
+        return not output["matches"], (output["max_error"] or 0) / (output["tolerance"] or 1)
+
+    families: dict[str, list[Output]] = {}
+    for output in outputs:
+        families.setdefault(family_of(output["name"]) if outputs[ALL_OUTPUTS_UP_TO:] else output["name"], []).append(
+            output
+        )
+    return [max(family, key=badness) for family in families.values()]
 
 
 def _print_kernel_times(console: Console, times: KernelTimes) -> None:
@@ -212,7 +242,9 @@ def _print_exchanges(console: Console, exchanges: list[Move]) -> None:
         return
     timed = [(*row[:-1], format_seconds(each["seconds"])) for row, each in zip(rows, exchanges, strict=True)]
     print_table(console, ("Kind", "Tensor", "Over", "Sent", "Time"), _folded(timed, 1))
-    console.print("Bytes and times are those of one exchange. --json says why each is needed.\n")
+    repeats = max(each["repeats"] for each in exchanges)
+    summed = f", summed over the {repeats:,} microbatches" * (repeats > 1)
+    console.print(f"Bytes and times are those of one exchange{summed}. --json says why each is needed.\n")
 
 
 def _format_kind(exchange: Move) -> str:

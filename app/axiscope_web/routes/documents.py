@@ -22,6 +22,7 @@ from axiscope.api.request import Request, parse_hardware, parse_request
 from axiscope.documents import calibrations, plans, runs, searches
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.parts import Json as Json
+from axiscope.documents.workloads import DEFAULT_STEPS, MAX_STEPS
 from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.targets.space import Trace as Steps
 from axiscope.targets.space import read_trace
@@ -30,7 +31,7 @@ from axiscope.tuning import DEFAULT_TRIALS, MAX_TRIALS
 JobKind = Literal["run", "time", "tune", "search", "calibrate"]
 
 FIELDS_OF_KIND: dict[JobKind, set[str]] = {
-    "run": {"inputs", "prompt"},
+    "run": {"inputs", "prompt", "steps"},
     "time": {"kernel", "schedule"},
     "tune": {"trials"},
     "search": {"memory_limit", "devices", "time_limit"},
@@ -92,6 +93,9 @@ class JobBody(Body):
     )
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
     prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
+    steps: int | None = Field(
+        default=None, strict=True, ge=1, le=MAX_STEPS, description=f"For a run that trains: {DEFAULT_STEPS} by default"
+    )
     kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
     schedule: Schedule | None = Field(default=None, description="For kind `time`: a trace of your own, as text or JSON")
     trials: int | None = Field(
@@ -162,6 +166,10 @@ class UploadBody(BaseModel):
 
 
 class PlanReply(RootModel[plans.Plan]):
+    pass
+
+
+class RemediesReply(RootModel[plans.Remedies]):
     pass
 
 

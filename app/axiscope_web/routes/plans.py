@@ -44,6 +44,14 @@ def passes(body: documents.PlanBody) -> Response:
     return ask_planner(answers.passes, body.root)
 
 
+@api.post("/remedies")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.RemediesReply)
+def remedies(body: documents.PlanBody) -> Response:
+    """Find the cheapest changes that make a training step fit. Each is planned, which can take some seconds."""
+    return ask_planner(answers.remedies, body.root)
+
+
 @api.post("/compare")
 @api.input(documents.CompareBody, arg_name="body")
 @api.output(documents.ComparisonReply)

@@ -119,6 +119,10 @@ def passes(planned: Planned) -> bytes:
     return to_json({"passes": planned.plan.passes()})
 
 
+def remedies(planned: Planned) -> bytes:
+    return to_json(planned.plan.remedies())
+
+
 def comparison(before: Planned, after: Planned) -> bytes:
     return to_json(compare_plans(before.document, after.document))
 

@@ -102,7 +102,7 @@ class JobQueue:
         inputs = None if body.inputs is None else find_upload(body.inputs)
         files = self._store.outputs_path(job_id), self._store.timeline_path(job_id)
         limits = self._bounds.memory, self._settings.limit("max_run_operations")
-        return tasks.Run(body.request, inputs, body.prompt, *files, *limits)
+        return tasks.Run(body.request, inputs, body.prompt, body.steps, *files, *limits)
 
     def _run(self, job_id: str) -> None:
         job = self._open.get(job_id)

@@ -16,6 +16,7 @@ from axiscope.documents.calibrations import CalibrationReport
 from axiscope.documents.plans import Plan
 from axiscope.documents.runs import RunReport, Timings
 from axiscope.documents.searches import SearchReport, TuningReport
+from axiscope.documents.workloads import DEFAULT_STEPS
 from axiscope.system.wording import format_bytes
 from axiscope.targets.registry import attached_devices
 from axiscope.targets.space import Trace
@@ -34,6 +35,7 @@ class Run:
     request: dict[str, Any]
     inputs: Path | None
     prompt: str | None
+    steps: int | None
     outputs: Path
     timeline: Path
     most_bytes: Limit
@@ -44,7 +46,7 @@ class Run:
         plan = axiscope.plan(self.request)
         self._refuse_if_too_large(plan.to_json())
         inputs = None if self.inputs is None else read_arrays(self.inputs)
-        report = plan.check(inputs, on_progress, self.prompt)
+        report = plan.check(inputs, on_progress, self.prompt, self.steps)
         write_arrays(self.outputs, report.arrays)
         result = report.to_json()
         timeline = result["timeline"]
@@ -55,6 +57,7 @@ class Run:
         """From the plan's own figures, before anything is downloaded, compiled or allocated."""
         held = sum(device["peak_bytes"] for device in document["per_device"])
         operations = sum(device["flops"] for device in document["per_device"])
+        operations *= self.steps or (DEFAULT_STEPS if document["training"] else 1)
         smaller = "Run the shrunken model instead." if document["model"] else "Make the dimensions or the mesh smaller."
         most_bytes = f"a job's limit is {self.most_bytes} bytes"
         if held > self.most_bytes.value:

@@ -16,7 +16,8 @@ from axiscope.passes.widening import widen
 from axiscope.prediction.comparing import kernel_times
 from axiscope.prediction.timeline import Timeline
 from axiscope.runtime.assembly import make_executable
-from axiscope.runtime.checking import Check, Report, watching
+from axiscope.runtime.checking import Report, watching
+from axiscope.runtime.checking_training import check_of
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.engine import Build, Engine, Progress, Run, silent, stretched
 from axiscope.runtime.executable import Executable
@@ -54,7 +55,8 @@ class Builder:
 
     def executable(self) -> Executable:
         """Of every device, to list or tune its kernels. No limit on memory stands before that, as it does for a run."""
-        launches = sum(item.root.tensor.mesh.size for item in self._build.fused.items if isinstance(item, Group))
+        kernels = (item.root for item in self._build.fused.items if isinstance(item, Group))
+        launches = sum(root.tensor.mesh.size * self._build.sharded.repeats(root) for root in kernels)
         if launches > MAX_LISTED_LAUNCHES:
             raise AxiscopeError(
                 f"The devices launch {launches:,} kernels between them, and at most {MAX_LISTED_LAUNCHES:,} can be "
@@ -76,8 +78,10 @@ class Builder:
             wishes = {node.name: str(target) for node, target in self._wishes.items()}
             return MpiRun(build, (self._request.model_dump(), wishes, watch), progress)
 
-    def check(self, inputs: Mapping[str, Array], prompt: str | None, progress: Progress | None) -> Report:
-        check = Check(self._build.program, self._build.sharded, self._start)
+    def check(
+        self, inputs: Mapping[str, Array], prompt: str | None, steps: int | None, progress: Progress | None
+    ) -> Report:
+        check = check_of(self._build.program, self._build.sharded, self._start, steps)
         return self.with_notes(check.run(inputs, prompt, self._request.engine, progress or silent))
 
     def with_notes(self, report: Report) -> Report:

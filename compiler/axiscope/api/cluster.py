@@ -15,7 +15,8 @@ from axiscope.api.ranks import describe_failure
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Array
-from axiscope.runtime.checking import Check, Report
+from axiscope.runtime.checking import Report
+from axiscope.runtime.checking_training import check_of
 from axiscope.runtime.engine import Engine, Outcome, Progress, silent
 from axiscope.runtime.mpi.communicator import MpiCommunicator
 from axiscope.runtime.mpi.ranks import outline
@@ -45,7 +46,7 @@ def abort(error: BaseException) -> NoReturn:
     WORLD.Abort(1)
 
 
-def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Report | None:
+def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None, steps: int | None = None) -> Report | None:
     """The report on rank 0, and None on the others. After an exception the caller must `abort`."""
     builder = planned.builder()
     whole = builder.build()
@@ -60,7 +61,7 @@ def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None) -> Rep
             return kind(build, MpiCommunicator(build.sharded), progress)
 
     if WORLD.rank == 0:
-        report = Check(whole.program, whole.sharded, start).run(inputs, prompt, "mpi", silent)
+        report = check_of(whole.program, whole.sharded, start, steps).run(inputs, prompt, "mpi", silent)
         _command(("stop", None))
         return builder.with_notes(report)
     action, watch = _command()

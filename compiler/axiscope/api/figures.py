@@ -22,10 +22,6 @@ def kind_of(exchange: Exchange) -> str:
     return "transfer" if exchange.kind == "copy" else exchange.kind
 
 
-def _room(prediction: Prediction) -> float:
-    return prediction.hardware.memory_bytes - prediction.hardware.reserve_bytes
-
-
 def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -> documents.Totals:
     timeline = prediction.timeline
     weights, gradients, optimizer, activations = prediction.memory.fullest_at.held.tolist()
@@ -40,7 +36,7 @@ def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -
             "cache": 0,
             "activations": activations,
         },
-        "fits": prediction.peak_bytes <= _room(prediction),
+        "fits": prediction.peak_bytes <= prediction.room,
         "flops": int(prediction.flops.max()),
         "repeated_flops": repeated_flops,
         "seconds": timeline.seconds,
@@ -53,7 +49,7 @@ def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -
 
 def device_costs(prediction: Prediction) -> list[documents.DeviceCost]:
     columns = prediction.devices.ids, prediction.weight_bytes, prediction.memory.peaks, prediction.flops
-    room = _room(prediction)
+    room = prediction.room
     return [
         {"device": device, "weight_bytes": weights, "peak_bytes": peak, "fits": peak <= room, "flops": int(flops)}
         for device, weights, peak, flops in zip(*(column.tolist() for column in columns), strict=True)

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axiscope.api.describing import Describer
 from axiscope.api.figures import profile_of
 from axiscope.api.layout import lay_out
+from axiscope.api.remedies import find_remedies
 from axiscope.api.request import Request, pairs, parse_request
 from axiscope.documents import plans, runs
 from axiscope.documents.searches import TuningReport
@@ -20,7 +22,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import Array
 from axiscope.prediction.cost import Prediction
-from axiscope.sharding.annotations import matching
+from axiscope.sharding.annotations import glob_matches, matching
 from axiscope.sharding.axis_graph import AxisGroupGraph
 from axiscope.sharding.backward import StepPartitioner
 from axiscope.sharding.partition import Partitioner
@@ -151,6 +153,20 @@ class Plan:
         """When each kernel and each exchange happens, and each device's memory during it."""
         return profile_of(self.prediction)
 
+    def remedies(self) -> plans.Remedies:
+        """For a training step that does not fit: the changes with which it does, on the same devices."""
+        return find_remedies(self, plan)
+
+    @cached_property
+    def forward(self) -> "Plan":
+        """The plan of the program as it was written, under the same rules: this one, unless it trains."""
+        if not self.program.training:
+            return self
+        request = self.request.model_dump(exclude={"workload", "shard", "devices"}) | {"dims": self.program.dimensions}
+        names = [name for name, _ in lay_out(parse_request(request)).program.graph.named]
+        rules = (rule for rule in pairs(self.request.shard) if any(glob_matches(rule[0], name) for name in names))
+        return plan(request | {"shard": list(rules)})
+
     def shards(self, name: str) -> list[list[list[tuple[int, int]]]]:
         """`[device][axis]` gives the `(start, stop)` ranges that the device holds, in local order."""
         tensor = self.partition.tensors[self.node(name)]
@@ -167,9 +183,11 @@ class Plan:
         return graph
 
     def passes(self) -> list[plans.Snapshot]:
-        """The program after each pass, as a script."""
+        """The program after each pass, as a script. Of a training step, its forward pass."""
         from axiscope.sharding.snapshots import snapshots
 
+        if self.forward is not self:
+            return self.forward.passes()
         on_targets = replace(self.partition, program=self.sharded)
         made = snapshots(self.program, self.meshes, self.partition, on_targets, self.request.loader)
         return [{"name": name, "script": text} for name, text in made]
@@ -181,7 +199,9 @@ class Plan:
     @paused_collector()
     def export_file(self, format: str, preview: bool = False) -> Export:
         """`export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
-        subject = Subject(self.program, self.meshes, self.partition, bool(self.assignment.targets), self.to_json)
+        source = self if format == "markdown" else self.forward
+        has_targets, is_trained = bool(self.assignment.targets), source is not self
+        subject = Subject(source.program, source.meshes, source.partition, has_targets, source.to_json, is_trained)
         return write(subject, format, preview)
 
     def kernels(self) -> list[runs.Kernel]:
@@ -205,9 +225,13 @@ class Plan:
         inputs: Mapping[str, Array] | None = None,
         progress: Callable[[float, str], None] | None = None,
         prompt: str | None = None,
+        steps: int | None = None,
     ) -> "Report":
-        """Build, run, and compare with the unsharded NumPy reference. Inputs that are not given are generated."""
-        return self.builder().check(inputs or {}, prompt, progress)
+        """Build, run, and compare with the unsharded NumPy reference. Inputs that are not given are generated.
+
+        In training it compares the loss and every gradient, and takes `steps` steps on one batch, by default 5.
+        """
+        return self.builder().check(inputs or {}, prompt, steps, progress)
 
     def write_shards(self, folder: str | Path, progress: Callable[[float, str], None] | None = None) -> list[Path]:
         """Write one file of weights for each worker. A request's `program.shards` loads them."""

@@ -33,6 +33,7 @@ _OF_NO_TABLE = {
     "reserve_bytes",
     "host_bandwidth",
     "attention_backward_speed",
+    "sustained_speed",
     "devices_per_node",
     "network_bandwidth",
     "network_efficiency",
@@ -79,6 +80,9 @@ class Hardware(BaseModel):
     devices_per_node: Count = Field(8, description="Devices fill the nodes in order.")
 
     efficiency: Share = Field(0.7, description="The share of `flops` that large matmuls reach.")
+    sustained_speed: Share = Field(
+        1, description="The share of their arithmetic rate that kernels keep in training, where power limits the clock."
+    )
     memory_efficiency: Share = Field(1, description="The share of `memory_bandwidth` that kernels reach.")
     overlap: float = Field(
         1, ge=0, le=1, description="At 1 the longer of arithmetic and memory counts, at 0 their sum."

@@ -19,6 +19,7 @@ class Parallel(Strict):
     fsdp: Degree = Field(1, description="Splits the batch and the weights, which are gathered for each layer.")
     cp: Degree = Field(1, description="Splits the tokens.")
     tp: Degree = Field(1, description="Splits the heads, the MLP's width and the vocabulary.")
+    ep: Degree = Field(1, description="Splits the experts. No model that Axiscope opens has any, so it must be 1.")
     sequence: StrictBool = Field(False, description="With `tp`: also splits the tokens between blocks.")
     context: Literal["gather", "all_to_all"] = Field(
         "gather", description="With `cp`: keys and values travel, or else tokens are exchanged for heads."

@@ -145,6 +145,14 @@ class KernelTimes(Document):
     """The slowest come first."""
 
 
+class Losses(Document):
+    """The loss before each step's update, always on the same batch. One that is not finite is null."""
+
+    measured: list[float | None]
+    reference: list[float | None]
+    """Of the first two steps."""
+
+
 class RunReport(Document):
     """A sharded run, compared with the unsharded reference."""
 
@@ -170,6 +178,9 @@ class RunReport(Document):
     generated_inputs: list[str]
     """The inputs that were not given."""
     outputs: list[Output]
+    """In training, the first step's loss and gradients."""
+    losses: NotRequired[Losses]
+    """Only training has these."""
     next_tokens: list[NextToken] | None
     """The likeliest tokens after a prompt."""
     notes: list[str]

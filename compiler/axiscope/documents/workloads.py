@@ -7,6 +7,7 @@ from pydantic import Field, StrictInt, model_validator
 from axiscope.documents.parts import Strict
 
 MAX_MICROBATCHES = 4096
+DEFAULT_STEPS, MAX_STEPS = 5, 1000  # of a checked run
 Globs = Annotated[list[str], Field(min_length=1, max_length=1000)]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from axiscope.documents.plans import Example
 from axiscope.errors import AxiscopeError
-from axiscope.examples.models import MODELS, model_request, preset_of
+from axiscope.examples.models import LESSONS, MODELS, model_request, preset_of
 
 # Name, title, lesson, mesh and rules. The first is what the page opens on.
 _EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
@@ -67,7 +67,7 @@ _EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
         {"x": "S[1]"},
     ),
 )
-_HEADINGS = [example[:3] for example in _EXAMPLES] + [model[:3] for model in MODELS]
+_HEADINGS = [example[:3] for example in _EXAMPLES] + [model[:3] for model in (*MODELS, *LESSONS)]
 _SHARED_SCRIPTS = {"conflict": "mlp", "mesh_2d": "mlp"}
 _DIMS = {"tokens": 128, "model": 512, "ffn": 2048}
 
@@ -96,6 +96,9 @@ def example_request(name: str) -> dict[str, Any]:
     for model in MODELS:
         if model.name == name:
             return model_request(model)
+    for lesson in LESSONS:
+        if lesson.name == name:
+            return lesson.request()
     names = ", ".join(name for name, _, _ in _HEADINGS)
     raise AxiscopeError(f"There is no example `{name}`. There are {names}.")
 
@@ -109,6 +112,8 @@ def inline_example(request: Mapping[str, Any]) -> dict[str, Any]:
     given = {field: value for field, value in request.items() if field != "program" and value is not None}
     if "parallel" in given:  # the example's rules are for its own mesh
         example = {field: value for field, value in example.items() if field not in ("mesh", "shard")}
+    if "mesh" in given:
+        example.pop("parallel", None)
     if "dims" in given:
         given["dims"] = example.get("dims", {}) | given["dims"]
     return example | given

@@ -96,3 +96,54 @@ def model_request(model: Model) -> dict[str, Any]:
         "mesh": dict(preset["mesh"]),
         "shard": dict(preset["shard"]),
     }
+
+
+class Lesson(NamedTuple):
+    """A training step of one of the models."""
+
+    name: str
+    title: str
+    lesson: str
+    batch: int
+    workload: dict[str, Any]
+    parallel: dict[str, Any]
+
+    def request(self) -> dict[str, Any]:
+        config = next(model.config for model in MODELS if model.name == "llama_8b")
+        return {
+            "program": {"config": dict(config)},
+            "dims": {"batch": self.batch, "seq": 4096},
+            "workload": {"kind": "train", **self.workload},
+            "parallel": dict(self.parallel),
+        }
+
+
+LESSONS = (
+    Lesson(
+        "megatron",
+        "Training: Megatron's four all-reduces",
+        "Each layer of Llama 3 8B has two all-reduces on the way forward, and two on the way back, where the devices "
+        "that shared a block's input add up its gradient.",
+        1,
+        {},
+        {"tp": 8},
+    ),
+    Lesson(
+        "zero",
+        "Training: ZeRO's stages",
+        "At 18 bytes a weight, Llama 3 8B needs 145 GB on every device. ZeRO 1 splits the optimizer's 12, and ZeRO 2 "
+        "the gradients' 4. Set ZeRO to 0 and to 2, or move the 16 from dp to fsdp, and watch the memory.",
+        32,
+        {"microbatches": 2, "recompute": "selective"},
+        {"dp": 16, "zero": 1},
+    ),
+    Lesson(
+        "bubble",
+        "Training: a pipeline bubble",
+        "With four stages and four microbatches, each stage waits for nearly half of the step. Try a batch of 16 in 16 "
+        "microbatches, or another schedule, and watch the timeline.",
+        4,
+        {"microbatches": 4},
+        {"pp": 4},
+    ),
+)

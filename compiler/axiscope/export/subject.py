@@ -8,6 +8,11 @@ from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.sharding.partition import Partition
 
+_FORWARD_ONLY = (
+    "This is the forward pass of the whole batch. Microbatches, recomputation, adapters, ZeRO and the pipeline's "
+    "schedule are not exported."
+)
+
 
 class Subject(NamedTuple):
     program: Program
@@ -15,6 +20,7 @@ class Subject(NamedTuple):
     partition: Partition
     has_targets: bool  # whether any op runs elsewhere than on `llvm`
     document: Callable[[], Plan]  # `Plan.to_json`
+    is_trained: bool = False  # whether this is the forward pass of a plan that trains
 
     @property
     def layout_note(self) -> str:
@@ -34,6 +40,7 @@ class Subject(NamedTuple):
         return [
             *([f"The plan was made for {sizes}."] if sizes else []),
             *(["Targets, such as `cuda` or `blas`, are not exported."] if self.has_targets else []),
+            *([_FORWARD_ONLY] if self.is_trained else []),
         ]
 
 

@@ -208,6 +208,12 @@ class Program:
         """The inputs, and the weights that do not come with the program."""
         return [node for node in self.graph.nodes if node.op in ("input", "weight") and node not in self.stored]
 
+    @property
+    def batch_dimension(self) -> str | None:
+        """The symbolic size of an input's first axis."""
+        names = (self.axis_names.get((node, 0)) for node in self.graph.with_role("input"))
+        return next((name for name in names if name in self.dimensions), None)
+
     def given_type(self, node: Node) -> TensorType:
         """Of an input or a weight as a run takes it: with all its microbatches."""
         if not self.training or (along := self.training.batch_axes.get(node)) is None:

@@ -63,6 +63,11 @@ class Prediction:
     def peak_bytes(self) -> int:
         return int(self.memory.peaks.max())
 
+    @property
+    def room(self) -> float:
+        """The most that a device can hold."""
+        return self.hardware.memory_bytes - self.hardware.reserve_bytes
+
     @cached_property
     def weight_bytes(self) -> Array:
         tensors = Counter[DTensor](

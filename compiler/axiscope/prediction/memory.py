@@ -9,10 +9,11 @@ import numpy as np
 
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
+from axiscope.ir.layers import family_of
 from axiscope.ir.liveness import Lifetime, lifetimes
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
-from axiscope.passes.fusion import result_of
+from axiscope.passes.fusion import Group, result_of
 from axiscope.passes.running_order import FusedProgram
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.volume import distinct, fullest, held_bytes
@@ -61,6 +62,8 @@ class Memory:
         given = [step for step in used if step in program.prepared or not (step.choice or step.exchange)]
         lives = lifetimes(moments, given, (aliases.get(step, step) for step in program.sharded.outputs))
         self.lifetimes = {step: life for step, life in lives.items() if not _is_in_place(step.node)}
+        self.scratch = dict.fromkeys(_scratch(program), Lifetime(0, len(moments) - 1))
+        self.lifetimes |= self.scratch
         numbers: dict[DTensor, int] = {}
         rows = [numbers.setdefault(step.tensor, len(numbers)) for step in self.lifetimes]
         self.classes, table = self._classify(list(numbers))
@@ -70,7 +73,7 @@ class Memory:
         np.add.at(ended, (last + 1, kinds), table[rows])
         during = (begun - ended).cumsum(axis=0).transpose(0, 2, 1)
         self.held, before = during[:-1], during - begun.transpose(0, 2, 1)
-        before[0] = self._lasting(given, table, numbers)
+        before[0] = self._lasting([*given, *self.scratch], table, numbers)
         starts, stops = np.transpose([(each.start, each.stop) for each in program.moments])
         order = [each.segment for each in program.passes]
         left = (before[stops] - before[starts])[order]  # what each pass leaves behind, or frees
@@ -92,7 +95,7 @@ class Memory:
 
     def kind(self, step: Step) -> int:
         if step.node.is_weight_gradient:
-            return GRADIENTS
+            return ACTIVATIONS if step in self.scratch else GRADIENTS
         if step.node.op == "state" and step.node.phase == "update":
             return OPTIMIZER
         return WEIGHTS if step in self._weights else ACTIVATIONS
@@ -139,7 +142,7 @@ class Memory:
     def _activations(self, is_counted: Callable[[Step, Lifetime], bool]) -> Counter[Node]:
         """On the fullest device, each with the bytes of all its copies."""
         device = int(self._devices.ids[np.argmax(self.classes == self.fullest_at.device_class)])
-        steps = [step for step, life in self.lifetimes.items() if is_counted(step, life)]
+        steps = [step for step, life in self.lifetimes.items() if is_counted(step, life) and step not in self.scratch]
         mine, sizes = {mesh for mesh in {step.tensor.mesh for step in steps} if device in mesh.devices}, Counter[Node]()
         for step in steps:
             sizes[step.node] += fullest(step.tensor)[0] * (step.tensor.mesh in mine and self.kind(step) == ACTIVATIONS)
@@ -157,6 +160,17 @@ class Memory:
         return self._activations(
             lambda step, life: life.first < turn <= life.last and step not in self._program.from_weights
         )
+
+
+def _scratch(program: FusedProgram) -> list[Step]:
+    """Where a matmul adds straight to a float32 gradient, frameworks still keep a 16-bit one, which layers share."""
+    found: dict[tuple[DeviceMesh, str], Step] = {}
+    for item in program.items if program.sharded.training else ():
+        root = result_of(item).node
+        for step in item.steps if isinstance(item, Group) and root.is_weight_gradient else ():
+            if step.node.op == "matmul" and step.node.type.itemsize < root.type.itemsize:
+                found.setdefault((step.tensor.mesh, family_of(step.node.name)), step)
+    return list(found.values())
 
 
 def _is_in_place(node: Node) -> bool:

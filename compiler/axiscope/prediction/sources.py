@@ -172,9 +172,15 @@ def trust_of(prediction: Prediction) -> Trust:
         f"Against measurements on `{hardware.name}`, the median error is {listing(errors)}.",
         f"Nine in ten are within {max(each.p90_error for each in hardware.checked):.0%}.",
     ]
+    if prediction.sharded.training and hardware.sustained_speed < 1:
+        sentences.append(
+            f"Those are short bursts, and in training arithmetic is taken to keep {hardware.sustained_speed:.0%} of "
+            "their rate. Expect a step to be within about a fifth."
+        )
     tables = {each.table for each in hardware.checked}
     products = [event.work for event in events if isinstance(event.work, Matmul | Attention)]
     unchecked = {
+        "training steps": prediction.sharded.training is not None and hardware.sustained_speed == 1,
         "times across nodes": any(event.lane == "network" for event in events),
         "collectives": "collectives" not in tables and any(event.lane == "links" for event in events),
         "matmuls": "matmul" not in tables and any(isinstance(work, Matmul) for work in products),

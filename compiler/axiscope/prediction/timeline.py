@@ -86,8 +86,9 @@ class Timeline:
     """Each event takes as long as it does on the busiest device of its stage."""
 
     def __init__(self, program: FusedProgram, hardware: Hardware) -> None:
-        if program.sharded.training:  # those passes fill a cache, which training has none of
-            hardware = hardware.model_copy(update={"prefill_key_passes": 0.0})
+        if program.sharded.training:  # the passes over the keys fill a cache, which training has none of
+            sustained = {"flops": hardware.flops * hardware.sustained_speed, "prefill_key_passes": 0.0}
+            hardware = hardware.model_copy(update=sustained)
         self._program, self._hardware = program, hardware
         self._seconds_of = cache(lambda work: kernel_seconds(work, hardware))
         self.stages = _stages(dict.fromkeys(step.tensor.mesh for step in program.sharded.live_steps))

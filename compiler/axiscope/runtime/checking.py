@@ -4,19 +4,19 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from axiscope.documents.parts import Json
-from axiscope.documents.runs import Difference, Output, RunReport
+from axiscope.documents.runs import Difference, Losses, Output, RunReport
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.types import DTYPES, FLOATS, Array
 from axiscope.ops.reference import evaluate_graph
 from axiscope.passes.fusion import is_view
 from axiscope.passes.running_order import stored_steps
-from axiscope.runtime.engine import Progress, Run, silent, stretched
+from axiscope.runtime.engine import Outcome, Progress, Run, silent, stretched
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits
 from axiscope.runtime.rounding import follow
 from axiscope.runtime.timeline import chrome_trace
@@ -48,8 +48,13 @@ class Report:
 def watching(sharded: ShardedProgram) -> ShardedProgram:
     """The same kernels, with every tensor that they or the loader leave in memory as an output.
 
+    Of a training step, just the loss and the gradients.
     A 16-bit program is watched in every check, so there the weights and their views are not copied out again.
     """
+    if sharded.training:
+        return replace(
+            sharded, outputs=(sharded.outputs[0], *map(sharded.placed.__getitem__, sharded.training.gradients.values()))
+        )
     held = stored_steps(sharded)
     left_out = {node for node in sharded.placed if node.op in ("input", "constant")}
     if sharded.has_halves:
@@ -79,6 +84,21 @@ class _Parameters(dict[Node, Array]):
         return np.asarray(read(), DTYPES[node.type.dtype]) if read else super().get(node, default)
 
 
+class Verdict(NamedTuple):
+    matches: bool
+    outputs: Sequence[Node]
+    errors: Sequence[Distance]  # of each output
+    drifts: Sequence[Distance]
+    suspects: Mapping[Node, Distance]  # in the order in which a fault spreads
+    is_by_steps: bool = False
+    losses: Losses | None = None
+
+
+def timed(run: Run, arrays: Mapping[Node, Array]) -> tuple[Outcome, float]:
+    start = time.perf_counter()
+    return run.execute({node.name: array for node, array in arrays.items()}, timed=True), time.perf_counter() - start
+
+
 class Check:
     """`start(watch, progress)` builds the program, or with `watch` its `watching` form."""
 
@@ -87,36 +107,27 @@ class Check:
         self._relative = tolerance_of(program.graph)
 
     def run(self, given: Mapping[str, Array], prompt: str | None, engine: str, progress: Progress) -> Report:
-        graph, model, wanted = self._program.graph, self._program.model, self._program.parameters
+        graph, model = self._program.graph, self._program.model
         encoded, last = self._encode(prompt, given)
         arrays = bind_inputs(self._program, [], {**given, **encoded} if encoded else given)
         progress(0.0, "Compiling kernels")
         start = time.perf_counter()
-        with self._start(False, stretched(progress, 0, 0.65)) as run:
+        with self._start(self._program.training is not None, stretched(progress, 0, 0.65)) as run:
             compile_seconds = time.perf_counter() - start
-            generated, limits = [node for node in wanted if node not in arrays], index_limits(graph)
-            arrays |= {node: generate_input(graph, node, limits) for node in generated}
+            generated, limits = [node for node in self._program.parameters if node not in arrays], index_limits(graph)
+            arrays |= {node: self._generated(node, limits) for node in generated}
             progress(0.65, "Running the sharded program")
-            for _ in range(2):
-                start = time.perf_counter()
-                results, events = run.execute({node.name: array for node, array in arrays.items()}, timed=True)
-                if (run_seconds := time.perf_counter() - start) > REPEATED_SECONDS:
-                    break
+            (results, events), run_seconds = self._execute(run, arrays, progress)
         progress(0.75, "Running the unsharded reference")
         notes = ["The weights are seeded random numbers."] if model and not model.has_weights else []
-        drifts = self._distances(graph.outputs, results, arrays)
-        steps = self._steps(results, arrays, notes, progress) if self._sharded.has_halves else None
-        matches = all(each.matches for each in (steps.values() if steps else drifts))
-        errors = [steps[node] for node in graph.outputs] if steps and matches else drifts
-        if matches and not all(drift.matches for drift in drifts):
-            notes.append(_DRIFTED)
-        suspects = steps or ({} if matches or self._sharded.has_halves else self._watched(arrays, notes, progress))
+        verdict = self._judge(results, arrays, notes, progress)
         targets = list(dict.fromkeys(step.target for step in self._sharded.steps if step.choice)) or ["llvm"]
+        is_asked = model and encoded and not self._program.training
         summary: RunReport = {
-            "matches": matches,
-            "comparison": "steps" if steps else "outputs",
-            "max_error": _finite(max((error for error, _ in errors), default=0.0)),
-            "first_difference": _first_difference(suspects),
+            "matches": verdict.matches,
+            "comparison": "steps" if verdict.is_by_steps else "outputs",
+            "max_error": finite(max((error for error, _ in verdict.errors), default=0.0)),
+            "first_difference": _first_difference(verdict.suspects),
             "devices": len(self._sharded.devices),
             "engine": engine,
             "processes": len(run.processes),
@@ -128,14 +139,37 @@ class Check:
             "run_seconds": run_seconds,
             "generated_inputs": [node.name for node in generated],
             "outputs": [
-                _output(*each, is_sound=matches or not steps)
-                for each in zip(graph.outputs, results, errors, drifts, strict=True)
+                _output(*each, is_sound=verdict.matches or not verdict.is_by_steps)
+                for each in zip(verdict.outputs, results, verdict.errors, verdict.drifts, strict=True)
             ],
-            "next_tokens": model.next_tokens(results[0][0, last]) if model and encoded else None,
+            "next_tokens": model.next_tokens(results[0][0, last]) if model and is_asked else None,
             "notes": notes,
             "timeline": {"label": self._label(run, targets), "events": events},
         }
-        return Report({node.name: result for node, result in zip(graph.outputs, results, strict=True)}, summary)
+        summary.update({"losses": verdict.losses} if verdict.losses else {})
+        return Report({node.name: result for node, result in zip(verdict.outputs, results, strict=True)}, summary)
+
+    def _generated(self, node: Node, limits: Mapping[Node, int]) -> Array:
+        type = self._program.given_type(node)
+        whole = node if type == node.type else replace(node, type=type)
+        return generate_input(self._program.graph, whole, {whole: limits[node]} if node in limits else {})
+
+    def _execute(self, run: Run, arrays: Mapping[Node, Array], progress: Progress) -> tuple[Outcome, float]:
+        outcome, seconds = timed(run, arrays)
+        return (outcome, seconds) if seconds > REPEATED_SECONDS else timed(run, arrays)
+
+    def _judge(
+        self, results: Sequence[Array], arrays: Mapping[Node, Array], notes: list[str], progress: Progress
+    ) -> Verdict:
+        outputs = self._program.graph.outputs
+        drifts = self._distances(outputs, results, arrays)
+        steps = self._steps(results, arrays, notes, progress) if self._sharded.has_halves else None
+        matches = all(each.matches for each in (steps.values() if steps else drifts))
+        errors = [steps[node] for node in outputs] if steps and matches else drifts
+        if matches and not all(drift.matches for drift in drifts):
+            notes.append(_DRIFTED)
+        suspects = steps or ({} if matches or self._sharded.has_halves else self._watched(arrays, notes, progress))
+        return Verdict(matches, outputs, errors, drifts, suspects, bool(steps))
 
     def _encode(self, prompt: str | None, given: Mapping[str, Array]) -> tuple[dict[str, Array], int]:
         if prompt is None:
@@ -149,7 +183,8 @@ class Check:
         # grow until they are as large as its logits, so they get tokens that vary.
         for name, ids in encoded.items():
             ids[:, last + 1 :] = generate_input(graph, graph.by_name[name], index_limits(graph))[:, last + 1 :]
-        return encoded, last
+        count = self._program.training.microbatches if self._program.training else 1
+        return {name: np.tile(ids, (count, 1)) for name, ids in encoded.items()}, last
 
     def _distances(
         self, nodes: Sequence[Node], results: Sequence[Array], given: Mapping[Node, Array]
@@ -211,7 +246,7 @@ class Check:
 def _first_difference(distances: Mapping[Node, Distance]) -> Difference | None:
     for node, distance in distances.items():
         if not distance.matches:
-            line, error = node.span.line if node.span else None, _finite(distance.error)
+            line, error = node.span.line if node.span else None, finite(distance.error)
             return {"tensor": node.name, "op": node.op, "line": line, "max_error": error, "tolerance": distance.allowed}
     return None
 
@@ -223,15 +258,15 @@ def _output(node: Node, result: Array, distance: Distance, drift: Distance, is_s
         "shape": list(node.type.shape),
         "dtype": node.type.dtype,
         "matches": is_sound and distance.matches,
-        "max_error": _finite(distance.error),
+        "max_error": finite(distance.error),
         "tolerance": distance.allowed,
-        "drift": _finite(drift.error),
+        "drift": finite(drift.error),
         "preview": [_shown(value) for value in result.flat[:PREVIEW_VALUES]],
         "all_finite": bool(np.isfinite(result).all()),
     }
 
 
-def _finite(error: float) -> float | None:
+def finite(error: float) -> float | None:
     return error if math.isfinite(error) else None
 
 

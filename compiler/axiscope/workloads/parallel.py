@@ -43,6 +43,8 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
             "`parallel` is for a language model's config or checkpoint. Split this program with `mesh` and `shard`."
         )
     architecture = model.architecture
+    if parallel.ep > 1:
+        raise AxiscopeError("`ep` splits experts, and this model has none.")
     if parallel.all_chunks > architecture.layers:
         chunks = f" with {parallel.all_chunks // parallel.pp:,} `chunks` each" * (parallel.all_chunks > parallel.pp)
         raise AxiscopeError(

@@ -13,6 +13,7 @@ from axiscope.ir.placement import Placement
 from axiscope.ops import form_of
 
 ENTRY = "input"  # ends the name of what a stage receives
+NEARLY = 1.05
 
 
 def balanced(layers: Sequence[float], before: float, after: float, stages: int) -> list[int]:
@@ -29,7 +30,11 @@ def balanced(layers: Sequence[float], before: float, after: float, stages: int) 
     borders = [len(layers)]
     for start in reversed(starts):
         borders.append(int(start[borders[-1]]))
-    return [int(count) for count in np.diff([0, *reversed(borders)])]
+    found = np.array([0, *reversed(borders)])
+    # Equal counts are what every framework can run, and they spare the early stages, which hold most microbatches.
+    even = np.arange(stages + 1) * (len(layers) // stages)
+    is_as_good = even[-1] == len(layers) and np.diff(ends[even]).max() <= NEARLY * np.diff(ends[found]).max()
+    return [int(count) for count in np.diff(even if is_as_good else found)]
 
 
 def in_stages(program: Program, counts: Sequence[int], meshes: Sequence[DeviceMesh]) -> Program:

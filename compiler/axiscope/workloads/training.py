@@ -47,9 +47,7 @@ def microbatch_of(
 def _divided(
     load: Callable[[Mapping[str, int]], Program], whole: Program, parts: int, sharers: int
 ) -> tuple[Program, dict[Node, int]]:
-    inputs = whole.graph.with_role("input")
-    name = next((name for node in inputs if (name := whole.axis_names.get((node, 0))) in whole.dimensions), None)
-    if name is None:
+    if (name := whole.batch_dimension) is None:
         raise AxiscopeError(
             "`microbatches` divides the batch, and this program has none: give the first axis of its input a "
             'symbolic size, as in `R.Tensor(("batch", 64), "float32")`.'

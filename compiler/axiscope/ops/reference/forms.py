@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from axiscope.ir.arithmetic import identity_of
+from axiscope.ir.arithmetic import cast, identity_of
 from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Reduce, Var
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES, FLOATS, Array, Shape, working_dtype
 from axiscope.ops.reference.scalars import FUNCTIONS, checked, combine, convert, widened
+from axiscope.ops.scatter import scatter_of
 
 # A reduction is evaluated in pieces of about this many elements.
 _PIECE_ELEMENTS = 1 << 20
@@ -22,7 +23,7 @@ def evaluate_form(form: Form, arrays: Sequence[Array]) -> Array:
     if result.size:
         loops = dict(zip(form.loops, np.indices(form.shape, np.int64, sparse=True), strict=True))
         with np.errstate(all="ignore"):
-            result[...] = _Scope([widened(array) for array in arrays], loops, len(form.shape)).value(form.body)
+            result[...] = _Scope(form, [widened(array) for array in arrays], loops, len(form.shape)).value(form.body)
     return result
 
 
@@ -30,9 +31,10 @@ class _Scope:
     """The values of expressions while `loops` run. All are arrays that broadcast, with at most `rank` axes."""
 
     def __init__(
-        self, arrays: Sequence[Array], loops: Mapping[Var, Array], rank: int, outer: "_Scope | None" = None
+        self, form: Form, arrays: Sequence[Array], loops: Mapping[Var, Array], rank: int, outer: "_Scope | None" = None
     ) -> None:
         self._arrays, self._loops, self._rank, self._outer = arrays, loops, rank, outer
+        self._form = form
         self._values: dict[Expr, Array] = dict(loops.items())
 
     def value(self, root: Expr) -> Array:
@@ -75,14 +77,14 @@ class _Scope:
         extents = [loop.extent for loop in part.loops]
         count = math.prod(extents)
         kept = self._shape(part.variables)
-        factors = _factors(part)
+        factors = _factors(part, self._form)
         held = (self._shape(factor.variables - {*part.loops}) for factor in factors)
         step = max(_PIECE_ELEMENTS // max(map(math.prod, held), default=math.prod(kept)), 1)
         total = self.value(identity_of(part.combiner, part.dtype))
         for start in range(0, count, step):
             positions = np.arange(start, min(start + step, count))
             loops = [index.reshape(-1, *(1,) * self._rank) for index in np.unravel_index(positions, extents)]
-            inner = _Scope(self._arrays, dict(zip(part.loops, loops, strict=True)), self._rank + 1, self)
+            inner = _Scope(self._form, self._arrays, dict(zip(part.loops, loops, strict=True)), self._rank + 1, self)
             shape = (len(positions), *kept)
             if factors:
                 piece = _summed_product(inner.value(factors[0]), inner.value(factors[1]), shape)
@@ -92,11 +94,14 @@ class _Scope:
         return np.asarray(total)
 
 
-def _factors(part: Reduce) -> tuple[Expr, ...]:
+def _factors(part: Reduce, form: Form) -> tuple[Expr, ...]:
     """Of a sum of products of floats, which BLAS takes in a hundredth of the time."""
     match part:
         case Reduce(combiner="add", body=Apply(function="multiply", arguments=factors)) if part.dtype in FLOATS:
             return factors
+    if (scatter := scatter_of(form)) and scatter.total is part:
+        named, term, _ = part.body.children
+        return cast(named, part.dtype), term
     return ()
 
 

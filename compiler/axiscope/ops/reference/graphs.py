@@ -16,6 +16,7 @@ def evaluate_graph(
 ) -> list[Array]:
     """The outputs of `graph`, given its inputs and weights. Each tensor is let go after its last reader.
 
+    An operand that is not in the graph is among the `arrays` too.
     `carry_on` sees each tensor as it is made, and gives the value that its readers get.
     """
     outputs = set(graph.outputs)
@@ -23,14 +24,15 @@ def evaluate_graph(
     live: dict[Node, Array] = {}
     for node in graph.nodes:
         try:
-            live[node] = _evaluate(node.as_written, [live[operand] for operand in node.as_written.operands], arrays)
+            operands = [live[each] if each in live else arrays[each] for each in node.as_written.operands]
+            live[node] = _evaluate(node.as_written, operands, arrays)
         except AxiscopeError as error:
             raise AxiscopeError(f"`{node.name}` cannot be computed. {error.message}", *node.span or ()) from None
         if carry_on:
             live[node] = carry_on(node, live[node])
         for tensor in {node, *node.as_written.operands} - outputs:
             if last_reader[tensor] is node:
-                del live[tensor]
+                live.pop(tensor, None)
     return [live[node] for node in graph.outputs]
 
 

@@ -61,9 +61,8 @@ def _print_degrees(console: Console, plan: Plan, parallel: Expansion) -> None:
     extent = f"{count(given.devices, 'device')} on {count(plan['nodes'], 'node')}"
     console.print(f"{', '.join(words) or 'No degrees'} ({extent})", style="bold")
     if given.pp > 1:
-        console.print(
-            f"Layers in each {'chunk' if given.all_chunks > given.pp else 'stage'}: {', '.join(map(str, parallel['layers']))}."
-        )
+        unit = "chunk" if given.all_chunks > given.pp else "stage"
+        console.print(f"Layers in each {unit}: {', '.join(map(str, parallel['layers']))}.")
     console.print(f"A placement has an entry for {listing(axis['name'] for axis in plan['meshes'][0]['axes'])}.")
 
 

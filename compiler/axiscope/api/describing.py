@@ -1,5 +1,6 @@
 """The JSON documents that describe a plan and one of its tensors."""
 
+import re
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -221,10 +222,15 @@ class Describer:
         devices, stages, workload = len(self._sharded.devices), len(self._partitioner.meshes), self._workload
         fewer = parallel and runnable(parallel)
         microbatches = min(workload.microbatches, 2 * stages)
-        described = model.describe(devices, stages, per_node, microbatches)
+        # A step has ten times the kernels, so it is proved on a few layers, unless a pattern names one by its number.
+        patterns = [pattern for pattern, _ in (*self._rules, *self._device_rules)]
+        patterns += [*(workload.trainable or ()), *(workload.lora.targets if workload.lora else ())]
+        is_cut = self._program.training and not any(re.search(r"(?<![A-Za-z_])\d", pattern) for pattern in patterns)
+        layers = 2 * (parallel.all_chunks if parallel else 1) if is_cut else None
+        described = model.describe(devices, stages, per_node, microbatches, layers)
         shrunken = described["shrunken"]
         if fewer and fewer != parallel:
-            shrunken.update(model.describe(fewer.devices, fewer.pp, per_node, microbatches)["shrunken"])
+            shrunken.update(model.describe(fewer.devices, fewer.pp, per_node, microbatches, layers)["shrunken"])
             shrunken["parallel"] = fewer.model_dump(exclude_defaults=True)
             shrunken["message"] += f" It runs on {fewer.devices:,} devices, since each mesh axis is cut down to 2."
         if microbatches < workload.microbatches:

@@ -156,8 +156,10 @@ class LanguageModel(Protocol):
     def has_weights(self) -> bool:
         """False for a bare config, whose stored weights are seeded random numbers."""
 
-    def describe(self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1) -> Model:
-        """The plan's `model`. Its shrunken one has a batch of so many `microbatches`."""
+    def describe(
+        self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1, layers: int | None = None
+    ) -> Model:
+        """The plan's `model`. Its shrunken one has a batch of so many `microbatches`, and may keep only `layers`."""
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
         """Download the weights if need be, and check their names and shapes."""

@@ -76,7 +76,8 @@ def _without_weights(segment: Segment) -> tuple[Segment, Segment]:
     late: set[Item] = set()
     for item in reversed(segment.items if segment.kind == "backward" else ()):
         step = result_of(item)
-        if step.node.is_weight_gradient or (readers[step] and late.issuperset(readers[step])):
+        is_passed_back = step.choice and step.node.origin and step.node.origin.kind == "gradient"
+        if step.node.is_weight_gradient or (not is_passed_back and readers[step] and late.issuperset(readers[step])):
             late.add(item)
         for operand in item.operands:
             readers[operand].append(item)

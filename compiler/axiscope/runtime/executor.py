@@ -123,10 +123,13 @@ class Executor:
             alias.memory = alias.base.memory if alias in homes else alias.base.memory.reshape(alias.type.shape)
 
     def _staged(self, instructions: Sequence[Instruction]) -> Iterator[_Stage | Instruction]:
-        def device_of(item: Instruction) -> Device | None:
-            return self._processors[item.site] if isinstance(item, Launch) else None
+        def place_of(item: Instruction) -> tuple[Device | None, bool]:
+            """A region reports a bad index only at its end, and that must come before any weight changes."""
+            if not isinstance(item, Launch):
+                return None, False
+            return self._processors[item.site], item.group.root.phase == "update"
 
-        for device, items in itertools.groupby(instructions, device_of):
+        for (device, _), items in itertools.groupby(instructions, place_of):
             if device is None:
                 yield from items
             else:

@@ -103,7 +103,9 @@ class Model:
         stored = {node: partial(_random_weight, node, *scale) for node, scale in decoder.weights.items()}
         return Program(decoder.graph, stored=stored), [windows.index(window) for window in self.architecture.windows]
 
-    def describe(self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1) -> plans.Model:
+    def describe(
+        self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1, layers: int | None = None
+    ) -> plans.Model:
         return {
             "type": self.architecture.family,
             "layers": self.architecture.layers,
@@ -111,7 +113,7 @@ class Model:
             "has_weights": self.has_weights,
             "takes_prompt": self._takes_prompt,
             "presets": list_presets(self.architecture, devices, self._dims["batch"], devices_per_node),
-            "shrunken": shrink(self._config, self.architecture, self._dims, devices // stages, microbatches),
+            "shrunken": shrink(self._config, self.architecture, self._dims, devices // stages, microbatches, layers),
         }
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:

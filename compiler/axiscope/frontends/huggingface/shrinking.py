@@ -13,9 +13,15 @@ from axiscope.frontends.huggingface.rotary import ROTARY_KEYS
 
 
 def shrink(
-    config: Mapping[str, Any], model: Architecture, dims: Mapping[str, int], devices: int, microbatches: int = 1
+    config: Mapping[str, Any],
+    model: Architecture,
+    dims: Mapping[str, int],
+    devices: int,
+    microbatches: int = 1,
+    layers: int | None = None,
 ) -> Shrunken:
-    """Layers and heads stay, so every rule still matches. What divided among `devices`, or any factor, still does."""
+    """Heads stay, and what divided among `devices`, or any factor, still does. Equal layers are cut to `layers`."""
+    layers = min(layers, model.layers) if layers and len(set(model.windows)) == 1 else model.layers
     modulus = DEFAULT_DEVICES if devices == 1 else devices
 
     def smaller(size: int, least: int) -> int:
@@ -36,15 +42,20 @@ def shrink(
     small = {key: value for key, value in small.items() if _is_json(value)}
     if model.family == "gpt2":
         small = {key: value for key, value in small.items() if key not in GPT2_NAMES}
-        small |= {"n_embd": hidden, "n_inner": ffn, "n_layer": model.layers, "n_head": model.heads}
+        small |= {"n_embd": hidden, "n_inner": ffn, "n_layer": layers, "n_head": model.heads}
         small["n_positions"] = smaller(model.positions, max(seq, 128))
     else:
         head_size += head_size % 2  # all of it turns now
         small |= {"hidden_size": hidden, "intermediate_size": ffn, "head_dim": head_size}
+        if layers < model.layers:
+            small |= {"num_hidden_layers": layers} | {
+                key: small[key][:layers] for key in ["layer_types"] if small.get(key)
+            }
     if window := max(window or 0 for window in model.windows):
         small["sliding_window"] = max(window * seq // dims["seq"], 1)
+    kept = f"the same {layers} layers and" if layers == model.layers else f"{layers} of the layers, the same"
     message = (
-        f"This is a shrunken model with seeded random weights. It has the same {model.layers} layers and {model.heads} "
+        f"This is a shrunken model with seeded random weights. It has {kept} {model.heads} "
         f"heads, and sizes that divide among {modulus} devices as before: hidden {hidden}, MLP {ffn}, "
         f"vocabulary {vocabulary}, batch {batch} and {seq} tokens."
     )

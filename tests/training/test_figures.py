@@ -1,5 +1,6 @@
 """What a training step sends, holds and waits for, against the textbook."""
 
+import itertools
 from collections import Counter
 
 import pytest
@@ -130,7 +131,7 @@ def test_a_schedule_has_its_textbook_bubble_and_memory(schedule, idle, in_flight
     assert document["totals"]["bubble"] == pytest.approx(idle, abs=0.035)
     for stage in range(STAGES):
         own = [each for each in profile["passes"] if each["stage"] == stage]
-        assert all(first["end"] <= second["start"] + 1e-12 for first, second in zip(own, own[1:], strict=False))
+        assert all(first["end"] <= second["start"] + 1e-12 for first, second in itertools.pairwise(own))
     if in_flight:
         one = sum(saved(shown(batch=1)).values()) / STAGES
         activations = [(each["peak_bytes"] - 3 * each["weight_bytes"]) / one for each in document["per_device"]]

@@ -158,7 +158,7 @@ class Plan:
         return find_remedies(self, plan)
 
     @cached_property
-    def forward(self) -> "Plan":
+    def _forward(self) -> "Plan":
         """The plan of the program as it was written, under the same rules: this one, unless it trains."""
         if not self.program.training:
             return self
@@ -186,8 +186,8 @@ class Plan:
         """The program after each pass, as a script. Of a training step, its forward pass."""
         from axiscope.sharding.snapshots import snapshots
 
-        if self.forward is not self:
-            return self.forward.passes()
+        if self._forward is not self:
+            return self._forward.passes()
         on_targets = replace(self.partition, program=self.sharded)
         made = snapshots(self.program, self.meshes, self.partition, on_targets, self.request.loader)
         return [{"name": name, "script": text} for name, text in made]
@@ -199,7 +199,7 @@ class Plan:
     @paused_collector()
     def export_file(self, format: str, preview: bool = False) -> Export:
         """`export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
-        source = self if format == "markdown" else self.forward
+        source = self if format == "markdown" else self._forward
         has_targets, is_trained = bool(self.assignment.targets), source is not self
         subject = Subject(source.program, source.meshes, source.partition, has_targets, source.to_json, is_trained)
         return write(subject, format, preview)

@@ -45,12 +45,13 @@ def kernel_times(timeline: Timeline, events: Iterable[Event], threads: int) -> K
                 "predicted_seconds": None,
             }
             row = rows.setdefault((first["family"], target), first)
-            row["launches"] += 1
+            row["launches"] += planned.repeats
             if name not in counted:  # the pieces of one op are all timed under its name
                 counted.add(name)
                 row["measured_seconds"] += max(measured[name].values())
             if profile := profiles[target]:
-                row["predicted_seconds"] = (row["predicted_seconds"] or 0) + kernel_seconds(planned.work, profile)
+                seconds = planned.repeats * kernel_seconds(planned.work, profile)
+                row["predicted_seconds"] = (row["predicted_seconds"] or 0) + seconds
     is_calibrated = any(profile and profile is not PROFILES["host"] for profile in profiles.values())
     note = (
         "The predictions are for this machine, as `axiscope calibrate` measured it."

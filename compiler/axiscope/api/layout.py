@@ -13,6 +13,8 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.workloads.parallel import Expansion, expand, zero_rules
 from axiscope.workloads.training import microbatch_of, training_step
 
+MAX_PASSES = 1 << 15
+
 
 class Layout(NamedTuple):
     program: Program
@@ -37,6 +39,10 @@ def lay_out(request: Request) -> Layout:
         raise AxiscopeError(
             f"The `interleaved` schedule takes microbatches in rounds of `pp`, so `microbatches` must be a multiple "
             f"of {parallel.pp:,}, and it is {workload.microbatches:,}."
+        )
+    if (passes := workload.microbatches * parallel.all_chunks) > MAX_PASSES:
+        raise AxiscopeError(
+            f"Microbatches times stages and their chunks may be at most {MAX_PASSES:,}, and that is {passes:,}."
         )
     microbatch = microbatch_of(load, program, workload, sharers)
     program, meshes, expansion = _on_meshes(microbatch.loss.program, request)

@@ -92,10 +92,7 @@ class Attention:
     @cached_property
     def margins(self) -> list[Expr]:
         """Indices such that a score is masked wherever one of them is negative."""
-        match self.score:
-            case Apply(function="select", arguments=(seen, _, Const(value=hidden))) if hidden == -math.inf:
-                return [room for condition in conjuncts(seen) if (room := margin(condition))]
-        return []
+        return margins_of(self.score, -math.inf)
 
     @cached_property
     def band(self) -> Band:
@@ -103,6 +100,14 @@ class Attention:
         bands = [Band(-self.row.extent, self.key.extent)]
         bands += filter(None, (band_of(room, self.row, self.key) for room in self.margins))
         return Band(max(band.low for band in bands), min(band.high for band in bands))
+
+
+def margins_of(value: Expr, hidden: float) -> list[Expr]:
+    """Indices such that `value` is `hidden` wherever one of them is negative."""
+    match value:
+        case Apply(function="select", arguments=(seen, _, Const() as otherwise)) if otherwise.value == hidden:
+            return [room for condition in conjuncts(seen) if (room := margin(condition))]
+    return []
 
 
 def band_of(room: Expr, row: Var, key: Var) -> Band | None:
@@ -115,7 +120,7 @@ def band_of(room: Expr, row: Var, key: Var) -> Band | None:
     return Band(-offset, key.extent) if sign == 1 else Band(-row.extent, offset)
 
 
-def _uncast(value: Expr) -> Expr:
+def uncast(value: Expr) -> Expr:
     while isinstance(value, Apply) and value.function == "cast" and "float" in value.dtype:
         value = value.arguments[0]
     return value
@@ -129,7 +134,7 @@ def factors_of(part: Expr) -> tuple[Expr, ...]:
     return ()
 
 
-def _read_softmax(share: Expr, key: Var) -> tuple[Expr, tuple[Var, Var, Var], Expr | None] | None:
+def read_softmax(share: Expr, key: Var) -> tuple[Expr, tuple[Var, Var, Var], Expr | None] | None:
     """The arguments with which `softmax_of` gives exactly this share."""
     match share:
         case Apply(arguments=(Apply(arguments=(Apply(arguments=(score, largest)),)), Apply(arguments=(_, weights)))):
@@ -170,7 +175,7 @@ def attention_of(form: Form) -> Attention | None:
         return None
     total = totals[0]
     value, share = sorted(factors_of(total), key=lambda factor: len(reductions_in(factor)))
-    if not (found := _read_softmax(_uncast(share), total.loops[0])):
+    if not (found := read_softmax(uncast(share), total.loops[0])):
         return None
     score, keys, sink = found
     dots = reductions_in(score)

@@ -6,11 +6,13 @@ Vectors run along a head in both products, and along the keys in the softmax bet
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
-from axiscope.ir.arithmetic import add, affine, call, const, multiply, variable
+from axiscope.ir.arithmetic import add, affine, call, const, variable
 from axiscope.ir.expression import Expr, loads_in
 from axiscope.ir.types import TensorType
 from axiscope.kernels.accesses import runs_along
+from axiscope.kernels.attention import Product, numbered
 from axiscope.kernels.loop_ir import (
     LANE,
     Assign,
@@ -34,10 +36,11 @@ Cells = dict[tuple[int, Expr], Register]  # by row, and by key or column
 class ByRows(Task):
     def __init__(self, schedule: OnlineSchedule, known: Mapping[Expr, Expr], rows: Span, columns: Span) -> None:
         super().__init__(schedule, known, rows, columns)
-        self.scores, self.sums = (
-            Shared(name, TensorType((rows.size * size,), self.dtype))
-            for name, size in (("scores", self.keys), ("sums", columns.size))
+        sizes = [(numbered("scores", number), self.keys) for number in range(len(self.parts.products))]
+        *self.dots, self.sums = (
+            Shared(name, TensorType((rows.size * size,), self.dtype)) for name, size in (*sizes, ("sums", columns.size))
         )
+        self.scores = self.dots[0]
         self.running = [Running(self.parts, {**known, rows.axis: rows.at(row)}, row) for row in range(rows.size)]
         self.zero = const(0, self.dtype)
 
@@ -90,55 +93,62 @@ class ByRows(Task):
         )
 
     def block(self, first: Expr, count: int) -> Block:
-        tile, parts = self.schedule.vectors, self.parts
-        if any(runs_along(self.schedule.form, load, parts.key) for load in loads_in(parts.keyed)):
-            dots = self.in_vectors(count, tile, lambda keys, lanes: self.dots_along_keys(first, keys, lanes))
-        else:
-            dots = in_tiles("tile", count, tile, lambda keys: self.dots_along_depth(first, keys))
+        tile = self.schedule.vectors
         return (
-            *dots,
-            *itertools.chain(*(self.softmax(row, first, count) for row in range(self.rows.size))),
+            *itertools.chain(
+                *(self.totals(*pair, first, count) for pair in zip(self.parts.products, self.dots, strict=True))
+            ),
+            *itertools.chain(*(self.weights(row, first, count) for row in range(self.rows.size))),
             *self.in_vectors(self.columns.size, tile, lambda some, lanes: self.weigh(first, count, some, lanes)),
         )
 
-    def products(self, cells: Cells, first: Expr, depth: Expr) -> Block:
-        parts, statements = self.parts, []
+    def totals(self, product: Product, buffer: Shared, first: Expr, count: int) -> Block:
+        tile, along_keys = self.schedule.vectors, partial(self.dots_along_keys, product, buffer, first)
+        if any(runs_along(self.schedule.form, load, self.parts.key) for load in loads_in(product.keyed)):
+            return self.in_vectors(count, tile, along_keys)
+        return in_tiles("tile", count, tile, partial(self.dots_along_depth, product, buffer, first))
+
+    def terms(self, product: Product, cells: Cells, first: Expr, depth: Expr) -> Block:
+        statements = []
         for (row, key), cell in cells.items():
-            known = {**self.running[row].known, parts.key: add(first, key), parts.depth: depth}
-            factors = evaluated(parts.query, known), evaluated(parts.keyed, known)
+            known = {**self.running[row].known, self.parts.key: add(first, key), product.depth: depth}
+            factors = evaluated(product.query, known), evaluated(product.keyed, known)
             statements.append(Assign(cell, call("multiply_add", *factors, cell)))
         return tuple(statements)
 
-    def dots_along_depth(self, first: Expr, keys: Sequence[Expr]) -> Block:
+    def dots_along_depth(self, product: Product, buffer: Shared, first: Expr, keys: Sequence[Expr]) -> Block:
         dots = self.cells(keys, 1, "folded")
         statements: list[Statement] = [Assign(dot, self.zero) for dot in dots.values()]
-        for start, count, lanes in self.vectors(self.parts.depth.extent):
+        for start, count, lanes in self.vectors(product.depth.extent):
             cells, turn = self.cells(keys, lanes), variable("depth", count)
+            depth = affine([(turn, lanes), (variable(LANE, lanes), 1)], start)
             statements += [
                 *(Assign(cell, self.zero) for cell in cells.values()),
-                For(turn, self.products(cells, first, affine([(turn, lanes), (variable(LANE, lanes), 1)], start))),
+                For(turn, self.terms(product, cells, first, depth)),
                 *(Fold(dots[at], "add", cell) for at, cell in cells.items()),
             ]
-        return (*statements, *(self.write(self.scores, *at, dot) for at, dot in dots.items()))
+        return (*statements, *(self.write(buffer, *at, dot) for at, dot in dots.items()))
 
-    def dots_along_keys(self, first: Expr, keys: Sequence[Expr], lanes: int) -> Block:
+    def dots_along_keys(self, product: Product, buffer: Shared, first: Expr, keys: Sequence[Expr], lanes: int) -> Block:
         """For keys that are stored transposed."""
         cells = self.cells(keys, lanes)
         return (
             *(Assign(cell, self.zero) for cell in cells.values()),
-            For(self.parts.depth, self.products(cells, first, self.parts.depth)),
-            *(self.write(self.scores, *at, cell) for at, cell in cells.items()),
+            For(product.depth, self.terms(product, cells, first, product.depth)),
+            *(self.write(buffer, *at, cell) for at, cell in cells.items()),
         )
 
-    def softmax(self, row: int, first: Expr, count: int) -> Block:
-        running, maxima, sums = self.running[row], list[Statement](), list[Statement]()
+    def weights(self, row: int, first: Expr, count: int) -> Block:
+        running, (weights, maxima, sums) = self.running[row], (list[Statement]() for _ in range(3))
         for start, turns, lanes in self.vectors(count):
             turn, cell, part = variable("key", turns), *(Register(self.dtype, name, lanes) for name in ("r0", "r1"))
             key = affine([(turn, lanes), (variable(LANE, lanes), 1)], start)
             held, keep = self.read(self.scores, row, key), self.write(self.scores, row, key, cell)
+            score = running.score(cell, [self.read(buffer, row, key) for buffer in self.dots], add(first, key))
+            weights.append(For(turn, (*score, keep)))
             maxima += [
                 Assign(part, const(-math.inf, self.dtype)),
-                For(turn, (*running.score(cell, held, add(first, key)), keep, raised(part, cell))),
+                For(turn, (*score, keep, raised(part, cell))),
                 Fold(running.largest, "maximum", part),
             ]
             sums += [
@@ -146,7 +156,7 @@ class ByRows(Task):
                 For(turn, (Assign(cell, running.weight(held)), keep, Assign(part, add(part, cell)))),
                 Fold(running.weights, "add", part),
             ]
-        return (*maxima, *running.rescale(), *sums)
+        return (*maxima, *running.rescale(), *sums) if self.parts.softmax else tuple(weights)
 
     def weigh(self, first: Expr, count: int, columns: Sequence[Expr], lanes: int) -> Block:
         parts, key, cells = self.parts, variable("key", count), self.cells(columns, lanes)
@@ -154,6 +164,6 @@ class ByRows(Task):
         for (row, column), cell in cells.items():
             known = {**self.known, parts.key: add(first, key), parts.column: self.columns.at(column)}
             factors = self.read(self.scores, row, key), evaluated(parts.value, known)
-            shrunk.append(Assign(cell, multiply(self.read(self.sums, row, column), self.running[row].shrink)))
+            shrunk.append(Assign(cell, self.running[row].shrunk(self.read(self.sums, row, column))))
             terms.append(Assign(cell, call("multiply_add", *factors, cell)))
         return (*shrunk, For(key, tuple(terms)), *(self.write(self.sums, *at, cell) for at, cell in cells.items()))

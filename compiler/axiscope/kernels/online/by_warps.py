@@ -53,7 +53,10 @@ def _times(value: Expr, factor: float) -> Expr:
 class ByWarps(BlockLowering):
     def __init__(self, schedule: GpuOnlineSchedule) -> None:
         super().__init__(schedule)
-        self.queries, self.keyed, self.values = schedule.buffers.values()
+        self.queries, self.keyed = self.per_product("queries"), self.per_product("keys")
+        self.values = schedule.buffers["values"]
+        *factors, self.value = schedule.halves
+        self.factors = list(zip(factors[::2], factors[1::2], strict=True))
         self.corner = affine([(floor_divide(self.thread, self.gpu.warp), schedule.own)])
         self.pair, self.squares = floor_mod(self.thread, 4), range(0, schedule.own, FRAGMENT)
         group = floor_mod(floor_divide(self.thread, 4), HALF)
@@ -62,9 +65,9 @@ class ByWarps(BlockLowering):
             row: _Quick(self.parts, {**self.known, self.parts.row: self.rows.at(index)}, row)
             for row, index in self.own_rows.items()
         }
-        self.dots, self.totals = (
+        *self.dots, self.totals = (
             {cell: self.register(4) for cell in itertools.product(self.squares, range(0, size, HALF))}
-            for size in (schedule.keys, schedule.columns)
+            for size in (*[schedule.keys] * len(self.factors), schedule.columns)
         )
         # By row, and by key counted from the thread's first.
         cells = itertools.product(self.own_rows, range(0, schedule.keys, HALF), (0, 1))
@@ -75,22 +78,29 @@ class ByWarps(BlockLowering):
         )
 
     def body(self) -> Block:
-        query, keyed, value = (each.half for each in self.schedule.halves)
-        depth, (search, between) = Span(self.parts.depth, const(0), self.schedule.depth), self.visible
+        value, (search, between) = self.value.half, self.visible
+
+        def fetch_factors(side: int, lines: Span) -> Iterator[Statement]:
+            buffers = self.keyed if side else self.queries
+            for buffer, pair, product in zip(buffers, self.factors, self.parts.products, strict=True):
+                yield from self.fetch(
+                    buffer, pair[side].half, lines, Span(product.depth, const(0), self.schedule.depth)
+                )
 
         def fetch_keys(turn: Expr) -> Block:
             """Past the end it fetches the last block again, for nobody."""
-            return (*self.fetch(self.keyed, keyed, self.keys(clamped(turn, self.turn.extent)), depth), Commit())
+            return (*fetch_factors(1, self.keys(clamped(turn, self.turn.extent))), Commit())
 
         turn = (
             *(Await(0), Barrier(), *self.fetch(self.values, value, self.keys(self.turn), self.columns), Commit()),
-            *self.multiply_keys(),
+            *itertools.chain(*map(self.multiply_keys, range(len(self.factors)))),
             *(Await(0), Barrier(), *fetch_keys(add(self.turn, 1))),
-            *self.softmax(),
+            *self.own_scores(),
+            *(self.softmax() if self.parts.softmax else ()),
             *self.multiply_values(),
         )
         return (
-            *self.fetch(self.queries, query, self.rows, depth),
+            *fetch_factors(0, self.rows),
             *search,
             *fetch_keys(call("maximum", cast(between[0], INDEX), 0) if between else const(0)),
             *itertools.chain(*(running.start(call("less", self.pair, 1)) for running in self.running.values())),
@@ -118,23 +128,29 @@ class ByWarps(BlockLowering):
                 totals[row, first + half * HALF], left[row], Part("int32", right, 2 * half, 2), dtype
             )
 
-    def multiply_keys(self) -> Iterator[Statement]:
+    def multiply_keys(self, number: int) -> Iterator[Statement]:
+        queries, keyed, dots = self.queries[number], self.keyed[number], self.dots[number]
         depth, right = self.schedule.depth, self.register(4, "int32")
         left = {row: self.register(4, "int32") for row in self.squares}
-        yield from (Assign(dot, self.zero) for dot in self.dots.values())
+        yield from (Assign(dot, self.zero) for dot in dots.values())
         for step in range(0, depth, FRAGMENT):
             for row, register in left.items():
                 place = self.place(depth, add(self.corner, row), step, self.low, self.high)
-                yield LoadMatrices(register, self.queries, place, transposed=False)
+                yield LoadMatrices(register, queries, place, transposed=False)
             for key in range(0, self.schedule.keys, FRAGMENT):
-                yield LoadMatrices(right, self.keyed, self.place(depth, key, step, self.high, self.low), False)
-                yield from self.products(self.dots, left, right, key, self.keyed.type.dtype)
+                yield LoadMatrices(right, keyed, self.place(depth, key, step, self.high, self.low), False)
+                yield from self.products(dots, left, right, key, keyed.type.dtype)
+
+    def own_scores(self) -> Iterator[Statement]:
+        for (row, key), score in self.scores.items():
+            square, lane = (row - row % FRAGMENT, key - key % HALF), row % FRAGMENT // 4 + key % HALF
+            dots = [
+                _times(part_of(totals[square], lane, 1), query.factor * keyed.factor)
+                for totals, (query, keyed) in zip(self.dots, self.factors, strict=True)
+            ]
+            yield from self.score(self.running[row], score, dots, affine([(self.pair, 2)], key))
 
     def softmax(self) -> Iterator[Statement]:
-        factor = self.schedule.halves[0].factor * self.schedule.halves[1].factor
-        for (row, key), score in self.scores.items():
-            dot = part_of(self.dots[row - row % FRAGMENT, key - key % HALF], row % FRAGMENT // 4 + key % HALF, 1)
-            yield from self.score(self.running[row], score, _times(dot, factor), affine([(self.pair, 2)], key))
         for running in self.running.values():
             yield from (Combine(running.largest, "maximum", _SAME_ROW), *running.rescale())
         is_upper = call("less", variable(LANE, 4), 2)
@@ -160,9 +176,9 @@ class ByWarps(BlockLowering):
     def finish(self) -> Iterator[Statement]:
         lanes = math.gcd(self.parts.column.extent, 2)
         for row, running in self.running.items():
-            yield Combine(running.weights, "add", _SAME_ROW)
+            yield from [Combine(running.weights, "add", _SAME_ROW)] if self.parts.softmax else ()
             yield from (*running.finish(), *self.store_statistics(running, self.own_rows[row], self.pair))
             for column, lane in itertools.product(range(0, self.schedule.columns, HALF), range(0, 2, lanes)):
                 summed = part_of(self.totals[row - row % FRAGMENT, column], row % FRAGMENT // 4 + lane, lanes)
-                offset, scaled = affine([(self.pair, 2)], column + lane), _times(summed, self.schedule.halves[2].factor)
+                offset, scaled = affine([(self.pair, 2)], column + lane), _times(summed, self.value.factor)
                 yield from self.store(running, self.own_rows[row], offset, scaled, lanes)

@@ -18,7 +18,7 @@ MAX_ROWS = 8
 
 
 def is_narrow(parts: Parts) -> bool:
-    return max(parts.column.extent, parts.depth.extent) <= MAX_HEAD
+    return max(parts.column.extent, parts.depth) <= MAX_HEAD
 
 
 @dataclass(frozen=True)

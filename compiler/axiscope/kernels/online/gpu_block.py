@@ -3,13 +3,14 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from axiscope.ir.arithmetic import add, affine, call, cast, const, floor_divide, floor_mod, select, unflatten, variable
 from axiscope.ir.conditions import both
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Expr, Load, loads_in
 from axiscope.kernels.accesses import at_lane, is_whole_vector, locate, runs_along
+from axiscope.kernels.attention import numbered
 from axiscope.kernels.gpu_lowering import guarded
 from axiscope.kernels.gpu_schedule import COPY_BYTES, fetched_lanes
 from axiscope.kernels.loop_ir import (
@@ -61,6 +62,9 @@ class BlockLowering(ABC):
     def keys(self, turn: Expr) -> Span:
         return Span(self.parts.key, affine([(turn, self.schedule.keys)]), self.schedule.keys)
 
+    def per_product(self, name: str) -> list[Shared]:
+        return [self.schedule.buffers[numbered(name, number)] for number in range(len(self.parts.products))]
+
     def fetch(self, buffer: Shared, value: Expr, lines: Span, along: Span) -> Block:
         """Fill the buffer with a tile of `value`, and with zeros past the end of either axis."""
         form, threads, dtype = self.schedule.form, self.schedule.threads, buffer.type.dtype
@@ -104,14 +108,16 @@ class BlockLowering(ABC):
         type = self.schedule.form.operands[source.operand]
         return lanes * type.itemsize == COPY_BYTES and is_whole_vector(source.indices, type.shape)
 
-    def score(self, running: Running, register: Register, dot: Expr, offset: Expr) -> Iterator[Statement]:
+    def score(self, running: Running, register: Register, dots: Sequence[Expr], offset: Expr) -> Iterator[Statement]:
         """The score of this turn's key at `offset`, which raises the thread's own maximum."""
         keys = self.keys(self.turn)
         exists = call("less", add(keys.first, offset), keys.axis.extent)
-        yield from running.score(register, dot, keys.at(offset))
-        if (masked := select(exists, register, const(-math.inf, register.dtype))) is not register:
+        yield from running.score(register, dots, keys.at(offset))
+        hidden = const(-math.inf if self.parts.softmax else 0, register.dtype)
+        if (masked := select(exists, register, hidden)) is not register:
             yield Assign(register, masked)
-        yield Assign(running.largest, call("maximum", running.largest, register))
+        if self.parts.softmax:
+            yield Assign(running.largest, call("maximum", running.largest, register))
 
     def store(self, running: Running, row: Expr, column: Expr, summed: Expr, lanes: int) -> Block:
         """`row` and `column` count from the block's corner."""

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from axiscope.ir.arithmetic import const
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Apply, Const, Expr
 from axiscope.ir.types import DTYPES, TensorType
-from axiscope.kernels.attention import Parts, parts_of
+from axiscope.kernels.attention import Parts, numbered, parts_of
 from axiscope.kernels.gpu_schedule import FRAGMENT, GpuSchedule, stored_half
 from axiscope.kernels.loop_ir import Shared
 from axiscope.kernels.online.partials import in_parts
@@ -56,7 +57,7 @@ class GpuOnlineSchedule(GpuSchedule):
     rows: int = 0
     keys: int = 0
     own: int = 0
-    halves: tuple[Scaled, ...] = ()  # the query, the key and the value, for tensor cores
+    halves: tuple[Scaled, ...] = ()  # each product's query and key, and then the value, for tensor cores
 
     def partial(self, parts: int) -> Self:
         """Take the keys in up to this many parts, for a second kernel to combine."""
@@ -80,9 +81,17 @@ class GpuOnlineSchedule(GpuSchedule):
         require(self.rows and not self.halves, "`tensorize` comes once, after `online`")
         require(self.own % FRAGMENT == 0, f"a warp takes a multiple of {FRAGMENT} queries")
         parts = self.attention
-        halves = tuple(filter(None, map(_scaled, (parts.query, parts.keyed, parts.value))))
-        require(len(halves) == 3 and halves[0].half.dtype == halves[1].half.dtype, "tensor cores take 16-bit floats")
-        return self._after(("tensorize",), halves=halves)
+        pairs = [(_scaled(product.query), _scaled(product.keyed)) for product in parts.products]
+        halves = [
+            each
+            for query, key in pairs
+            if query and key and query.half.dtype == key.half.dtype
+            for each in (query, key)
+        ]
+        require(len(halves) == 2 * len(pairs), "tensor cores take 16-bit floats")
+        value = _scaled(const(0, halves[0].half.dtype) if parts.value is const(0, parts.dtype) else parts.value)
+        require(value, "tensor cores take 16-bit floats")
+        return self._after(("tensorize",), halves=(*halves, value))
 
     @cached_property
     def attention(self) -> Parts:
@@ -97,7 +106,7 @@ class GpuOnlineSchedule(GpuSchedule):
     @cached_property
     def depth(self) -> int:
         """How much of a query and a key is in shared memory at once."""
-        extent = self.attention.depth.extent
+        extent = self.attention.depth
         if self.halves:
             return _rounded_up(extent, FRAGMENT)
         return _rounded_up(ceil_divide(extent, ceil_divide(extent, _DEPTH)), 8)
@@ -122,13 +131,17 @@ class GpuOnlineSchedule(GpuSchedule):
 
     @cached_property
     def buffers(self) -> dict[str, Shared]:
-        deep, wide, dtype = self.depth + self.padding, self.columns + self.padding, self.attention.dtype
+        parts, deep, wide = self.attention, self.depth + self.padding, self.columns + self.padding
+        sizes: dict[str, int] = {}
+        for number in range(len(parts.products)):
+            sizes[numbered("queries", number)] = self.rows * deep
+            sizes |= {numbered("keys", number): self.keys * deep} if self.halves else {}
         if self.halves:
-            sizes = {"queries": self.rows * deep, "keys": self.keys * deep, "values": self.keys * wide}
+            sizes["values"] = self.keys * wide
         else:
-            sizes = {"queries": self.rows * deep, "keys_or_values": self.keys * max(deep, wide)}
-            sizes |= {"shares": self.rows * (self.keys + self.padding), "maxima": self.rows * TEAM}
-        dtypes = [each.half.dtype for each in self.halves] or [dtype] * len(sizes)
+            sizes |= {"keys_or_values": self.keys * max(deep, wide), "shares": self.rows * (self.keys + self.padding)}
+            sizes |= {"maxima": self.rows * TEAM} if parts.softmax else {}
+        dtypes = [each.half.dtype for each in self.halves] or [parts.dtype] * len(sizes)
         return {
             name: Shared(name, TensorType((size,), dtype))
             for (name, size), dtype in zip(sizes.items(), dtypes, strict=True)
@@ -155,7 +168,7 @@ class GpuOnlineSchedule(GpuSchedule):
 
     @cached_property
     def registers(self) -> int:
-        cells = self.rows * (self.keys + self.columns) // self.threads
+        cells = self.rows * (self.keys * len(self.attention.products) + self.columns) // self.threads
         statistics = 4 * (self.own // 8 if self.halves else self.own)
         return (cells + statistics) * DTYPES[self.attention.dtype].itemsize // 4 + _OTHER_REGISTERS
 

@@ -132,6 +132,12 @@ class ThreadLowering:
 
     def _reduce(self, reduction: Reduce, total: Register, known: Known, team: Loop | None) -> Block:
         """A team takes the terms in turn. If the result is a scalar, they may be read as vectors."""
+        if (sorting := self.schedule.sorting) and not team:
+            first, end = (substituted(each, known) for each in sorting.between)
+            if not lane_of(first, end):
+                (place,), start = reduction.loops, identity_of(reduction.combiner, reduction.dtype)
+                step = combine(reduction, total, substituted(reduction.body, known))
+                return Assign(total, start), For(place, (step,), between=(first, end))
         outer, inner = ((), reduction.loops) if team else (reduction.loops[:-1], reduction.loops[-1:])
         members, member = (team.iterations, self.bound[team]) if team else (1, const(0))
         size, start = math.prod(axis.extent for axis in inner), identity_of(reduction.combiner, reduction.dtype)

@@ -108,6 +108,7 @@ class GpuSchedule(Schedule):
 
     STEPS: ClassVar[tuple[str, ...]] = (
         "partial",
+        "sort",
         "accumulate",
         "fuse",
         "split",

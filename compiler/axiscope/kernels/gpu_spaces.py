@@ -14,6 +14,7 @@ from axiscope.kernels.gpu_strategy import (
     Tile,
     online,
     online_tensor_cores,
+    sorted_scatter,
     tensor_cores,
     tiled,
     tiled_by,
@@ -88,8 +89,9 @@ def _rows(workload: Workload, gpu: Gpu) -> DesignSpace:
         require(found, f"`{name}` does not suit it")
         return GpuSchedule.of(workload.form, gpu).replay(found.trace if found else ())
 
+    usual = ("coalesced", "team") if workload.form.reductions else ("coalesced",)
     knobs: dict[str, Any] = {
-        "implementation": ("coalesced", "team") if workload.form.reductions else ("coalesced",),
+        "implementation": ("sorted_scatter",) if sorted_scatter(workload, gpu) else usual,
         "threads": [threads for threads in (64, 128, 256, 512, 1024) if threads <= gpu.max_threads],
         "vector_bytes": [size for size in (0, 8, 16) if size <= gpu.vector_bytes],
         "processors": [max(gpu.processors * times // 16, 1) for times in (1, 4, 16, 64)],

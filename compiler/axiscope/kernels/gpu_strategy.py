@@ -22,6 +22,7 @@ from axiscope.kernels.loop_ir import GpuNest
 from axiscope.kernels.online.by_threads import ByThreads
 from axiscope.kernels.online.by_warps import ByWarps
 from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
+from axiscope.kernels.sorting import is_worth_sorting
 from axiscope.kernels.staging import StagedLowering, TensorLowering
 from axiscope.targets.backend import Workload
 
@@ -85,7 +86,8 @@ def lowered(schedule: GpuSchedule) -> list[tuple[GpuSchedule, GpuNest]]:
     else:
         kind = TensorLowering if schedule.is_tensorized else StagedLowering if schedule.stages else ThreadLowering
         nest = kind(schedule.verified()).run()
-    kernels = [(schedule, nest)]
+    kernels = [each for table in schedule.tables for each in lowered(naive(Workload(table), schedule.gpu))]
+    kernels.append((schedule, nest))
     if schedule.finish:
         rest = Workload(schedule.finish)
         kernels += lowered(team(rest, schedule.gpu) or coalesced(rest, schedule.gpu))
@@ -134,13 +136,23 @@ def _lanes(form: Form, gpu: Gpu, axes: Sequence[Var]) -> int:
 
 def naive(workload: Workload, gpu: Gpu) -> GpuSchedule:
     """A thread for each element of the result."""
-    return _flat(workload.form, gpu, lanes=1, copies=1)
+    return _flat(GpuSchedule.of(workload.form, gpu), lanes=1, copies=1)
 
 
-def _flat(form: Form, gpu: Gpu, lanes: int, copies: int) -> GpuSchedule:
+def sorted_scatter(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
+    """A thread for each vector of the result, which sums only the terms of its row."""
+    if not is_worth_sorting(workload.form):
+        return None
+    schedule, last = GpuSchedule.of(workload.form, gpu).sort(), workload.form.loops[-1]
+    is_steady = schedule.sorting and schedule.sorting.is_steady_along(last)
+    return _flat(schedule, _lanes(schedule.form, gpu, [last]) if is_steady else 1, copies=1)
+
+
+def _flat(schedule: GpuSchedule, lanes: int, copies: int) -> GpuSchedule:
+    form, gpu = schedule.form, schedule.gpu
     threads = min(THREADS, gpu.max_threads, max(_power_of_two(form.result.size // lanes), gpu.warp))
     turns = ceil_divide(form.result.size, lanes * threads * copies * gpu.max_blocks)
-    schedule = GpuSchedule.of(form, gpu).fuse("i", *_names(form.loops))
+    schedule = schedule.fuse("i", *_names(form.loops))
     schedule = schedule.split("i", lanes).split("i.0", threads).split("i.0.0", copies * turns)
     middle = "unroll" if turns == 1 else "serial"
     return _arranged(schedule, ("i.0.0.0", "block"), ("i.0.0.1", middle), ("i.0.1", "thread"), ("i.1", "vectorize"))
@@ -164,7 +176,8 @@ def coalesced(workload: Workload, gpu: Gpu) -> GpuSchedule:
     # With too few results to go round, a reduction is better off with more threads than with wider ones.
     is_large = form.result.size >= 8 * BUSY * gpu.processors
     lanes = _lanes(form, gpu, axes) if is_large or not form.reductions else 1
-    return _flat(form, gpu, lanes, copies=1 if form.reductions or not is_large else 2 if lanes >= 4 else IN_FLIGHT)
+    copies = 1 if form.reductions or not is_large else 2 if lanes >= 4 else IN_FLIGHT
+    return _flat(GpuSchedule.of(form, gpu), lanes, copies)
 
 
 def team(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
@@ -328,5 +341,5 @@ def online_tensor_cores(workload: Workload, gpu: Gpu) -> GpuSchedule | None:
 # Best first.
 IMPLEMENTATIONS: dict[str, Callable[[Workload, Gpu], GpuSchedule | None]] = {
     implementation.__name__: implementation
-    for implementation in (online_tensor_cores, online, tensor_cores, tiled, team, coalesced, naive)
+    for implementation in (online_tensor_cores, online, sorted_scatter, tensor_cores, tiled, team, coalesced, naive)
 }

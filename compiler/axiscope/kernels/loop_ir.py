@@ -87,7 +87,7 @@ class For:
     variable: Var
     body: "Block"
     is_parallel: bool = False  # the caller says which iterations to run
-    # Where it starts and stops within the variable's range, in int32. All threads of a block must agree.
+    # Where it starts and stops within the variable's range, in int32. Around a barrier, all threads must agree.
     between: tuple[Expr, Expr] | None = None
 
 

@@ -191,6 +191,11 @@ class _Lowering:
             before, inner = self._hoist(reduction.body, inner)
             return (*before, combine(reduction, register, inner.value(reduction.body)))
 
+        if (sorting := self.schedule.sorting) and all(scope.lanes(end) == 1 for end in sorting.between):
+            counter, (first, end) = variable(last.name, last.span), map(scope.value, sorting.between)
+            return Assign(total, start), For(
+                counter, update(total, scope.advanced(last.axis, counter, 1)), between=(first, end)
+            )
         if total.lanes > 1 or not is_contiguous(self.form, loads_in(reduction), last.axis):
             return (Assign(total, start), *self._nested([*outer, last], scope, lambda inner: update(total, inner)))
         # The result does not vary across the outer lanes, so they are free to be used again.

@@ -22,6 +22,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import Load, Reduce, Var, loads_in
 from axiscope.ir.form import Form
+from axiscope.kernels.sorting import Sorted, can_sort, with_sorted_terms
 from axiscope.targets.space import Trace, trace_text
 
 MAX_LANES = 64
@@ -57,6 +58,7 @@ class Schedule:
     """Each step gives a new schedule with the same meaning, or refuses. `trace` replays them."""
 
     STEPS: ClassVar[tuple[str, ...]] = (
+        "sort",
         "accumulate",
         "split",
         "reorder",
@@ -75,6 +77,7 @@ class Schedule:
     packed: tuple[int, ...] = ()
     trace: Trace = ()
     prefetched: tuple[int, str] | None = None
+    sorting: Sorted | None = None
 
     @staticmethod
     def naive(form: Form) -> "Schedule":
@@ -86,6 +89,12 @@ class Schedule:
             require(name in self.STEPS, f"there is no step `{name}`")
             schedule = getattr(schedule, str(name))(*arguments)
         return schedule
+
+    def sort(self) -> Self:
+        """Sort a scatter's terms beforehand, so that each row's sum takes only its own."""
+        require(not self.trace and can_sort(self.form), "`sort` comes first, in a scatter of two terms or more")
+        found = with_sorted_terms(self.form)
+        return self._after(("sort",), form=found.form, sorting=found)
 
     def accumulate(self) -> Self:
         """Add the reduction's loops, innermost, so that a tile of results can be summed together."""
@@ -136,6 +145,11 @@ class Schedule:
         loads = loads_in(self.accumulated) if self.accumulated else []
         own = [load for load in loads if load.operand == operand]
         return own[0] if len(own) == 1 and all(not load.indices for load in loads_in(own[0])[:-1]) else None
+
+    @property
+    def tables(self) -> tuple[Form, ...]:
+        """What kernels of their own make first."""
+        return self.sorting.tables if self.sorting else ()
 
     @cached_property
     def tile(self) -> tuple[Loop, ...]:

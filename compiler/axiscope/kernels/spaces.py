@@ -5,7 +5,7 @@ from typing import Any
 
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.kernels.schedule import Schedule, require
-from axiscope.kernels.strategy import Cpu, Tiling, online_attention, products, row_by_row, tiled
+from axiscope.kernels.strategy import Cpu, Tiling, online_attention, products, row_by_row, sorted_scatter, tiled
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import DesignSpace, Postprocessor
 
@@ -26,6 +26,8 @@ def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
             "tile": range(2, 15),
         }
         return DesignSpace(sizes, lambda decisions: start.online(**decisions), checks)
+    if sorted_scatter(form, cpu):
+        return DesignSpace({"vectors": (1, 2, 4)}, lambda decisions: sorted_scatter(form, cpu, **decisions), checks)
     if found := list(products(workload)):
         # Only tiles that can keep the multipliers busy, in order of their shape.
         shapes = [(rows, vectors) for vectors in (1, 2, 3, 4, 6, 8) for rows in range(14, 0, -1)]

@@ -12,6 +12,7 @@ from axiscope.ir.types import DTYPES
 from axiscope.kernels.attention import parts_of
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule, is_narrow
 from axiscope.kernels.schedule import MAX_UNROLLED, Schedule
+from axiscope.kernels.sorting import is_worth_sorting
 from axiscope.targets.backend import Workload
 
 BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
@@ -208,14 +209,23 @@ def row_by_row(form: Form, cpu: Cpu, vectors: int = 1, vectors_per_task: int = V
     """Everything else. Axes that reductions depend on go outside, so that a softmax finds each maximum once."""
     if not _long_axes(form):
         return None
-    schedule, last = Schedule.naive(form), _long_axes(form)[-1]
+    return _by_rows(Schedule.naive(form), cpu, vectors, vectors_per_task)
+
+
+def sorted_scatter(form: Form, cpu: Cpu, vectors: int = 4) -> Schedule | None:
+    return _by_rows(Schedule.naive(form).sort(), cpu, vectors) if is_worth_sorting(form) else None
+
+
+def _by_rows(schedule: Schedule, cpu: Cpu, vectors: int, vectors_per_task: int = VECTORS_PER_TASK) -> Schedule:
+    form, last = schedule.form, _long_axes(schedule.form)[-1]
+    is_steady = not schedule.sorting or schedule.sorting.is_steady_along(last)
     fixed = {axis for reduction in form.reductions for axis in reduction.variables}
     outer = [axis for axis in form.loops if axis in fixed or not form.reductions]
     inner = [axis for axis in form.loops if axis not in outer]
     names = {axis: [axis.name] for axis in form.loops}
     vector = []
     # A reduction that strides along the last axis is better vectorised along its own loop.
-    if all(is_contiguous(form, loads_in(reduction), last) for reduction in form.reductions):
+    if is_steady and all(is_contiguous(form, loads_in(reduction), last) for reduction in form.reductions):
         schedule = schedule.split(last.name, vectors * cpu.lanes(form.body.dtype))
         names[last], vector = [f"{last.name}.0"], [f"{last.name}.1"]
         if not form.reductions:

@@ -9,29 +9,43 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from axiscope.ir.conditions import conjuncts
-from axiscope.ir.expression import Apply, Const, Expr, Reduce, Var, loads_in, reductions_in
+from axiscope.ir.expression import INDEX, Apply, Const, Expr, Reduce, Var, loads_in
 from axiscope.ir.form import Form
+from axiscope.ops.attention import uncast
 
 SCATTER = "scatter"
+
+
+class Pick(NamedTuple):
+    """A term counts only where the index `given` to it is the row's `name`: on a device, its place in the whole."""
+
+    given: Expr
+    name: Expr
 
 
 class Scatter(NamedTuple):
     total: Reduce
     rows: tuple[Var, ...]  # the result's loops that data picks from
+    picks: tuple[Pick, ...]
 
 
 @lru_cache(maxsize=1 << 10)
 def scatter_of(form: Form) -> Scatter | None:
-    match form.body:
-        case Reduce(combiner="add", body=Apply(function="select", arguments=(named, term, Const(value=0)))) as total:
-            rows = tuple(row for condition in conjuncts(named) if (row := _picked(condition, form)))
-            if rows and term.variables.isdisjoint(rows) and not reductions_in(total.body):
-                return Scatter(total, rows)
+    """Of an op's form, or of a kernel's, into which views and elementwise ops may have been folded."""
+    match [(total, uncast(total.body)) for total in form.reductions]:
+        case [(Reduce(combiner="add") as total, Apply(function="select", arguments=(named, term, otherwise)))]:
+            picks = tuple(pick for condition in conjuncts(named) if (pick := _pick(condition, total)))
+            read = frozenset[Var]().union(term.variables, *(pick.given.variables for pick in picks))
+            rows = tuple(
+                row for row in form.loops if row not in read and any(row in name.variables for _, name in picks)
+            )
+            is_zero = isinstance(zero := uncast(otherwise), Const) and not zero.value
+            return Scatter(total, rows, picks) if rows and is_zero else None
     return None
 
 
-def _picked(condition: Expr, form: Form) -> Var | None:
+def _pick(condition: Expr, total: Reduce) -> Pick | None:
     match condition:
-        case Apply(function="equal", arguments=(index, Var() as row)) if row in form.loops and loads_in(index):
-            return row if row not in index.variables else None
+        case Apply(function="equal", arguments=(index, name)) if index.dtype == INDEX and loads_in(index):
+            return Pick(index, name) if name.variables.isdisjoint(total.loops) else None
     return None

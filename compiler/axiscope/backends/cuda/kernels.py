@@ -38,7 +38,9 @@ class CudaKernel(Kernel):
         """This kernel, with a shorter pipeline if a GPU has too little shared memory for it."""
         if self.dynamic_bytes <= shared_bytes or self.schedule.stages <= 2:
             return self
-        return kernels_of(replace(self.schedule, finish=None).stage(self.schedule.stages - 1))[0].within(shared_bytes)
+        return kernels_of(replace(self.schedule, finish=None, sorting=None).stage(self.schedule.stages - 1))[0].within(
+            shared_bytes
+        )
 
 
 @lru_cache(maxsize=1 << 10)

@@ -22,7 +22,14 @@ from axiscope.kernels.packing import extract_packs
 from axiscope.kernels.replaying import replay_on_cpu
 from axiscope.kernels.schedule import Schedule
 from axiscope.kernels.spaces import cpu_space
-from axiscope.kernels.strategy import Cpu, default_schedule, online_attention, register_tiled, row_by_row
+from axiscope.kernels.strategy import (
+    Cpu,
+    default_schedule,
+    online_attention,
+    register_tiled,
+    row_by_row,
+    sorted_scatter,
+)
 from axiscope.system.machine import HOST_MEMORY, available_cores, processor_name
 from axiscope.targets.backend import Backend, Device, Kernel, Workload
 from axiscope.targets.space import DesignSpace, Trace
@@ -57,9 +64,9 @@ class LlvmKernel(Kernel):
 
 
 def kernels_of(schedule: Schedule, cpu: Cpu) -> tuple[LlvmKernel, ...]:
-    """The schedule's packing kernels, and then its own, whose last operands are their results."""
+    """The schedule's sorting and packing kernels, and then its own, whose last operands are their results."""
     packs, main = extract_packs(schedule.verified())
-    schedules = (*(default_schedule(pack, cpu) for pack in packs), main)
+    schedules = (*(default_schedule(pack, cpu) for pack in (*schedule.tables, *packs)), main)
     return tuple(LlvmKernel(each.form, f"{form_digest(each.form)} {cpu}\n{each}", each, cpu) for each in schedules)
 
 
@@ -80,6 +87,7 @@ class LlvmBackend(Backend):
     implementations: Mapping[str, Callable[[Workload], Schedule | None]] = MappingProxyType(
         {
             "online": lambda workload: online_attention(workload.form, _cpu()),
+            "sorted_scatter": lambda workload: sorted_scatter(workload.form, _cpu()),
             "tiled": lambda workload: register_tiled(workload, _cpu()),
             "rows": lambda workload: row_by_row(workload.form, _cpu()),
             "naive": lambda workload: Schedule.naive(workload.form),

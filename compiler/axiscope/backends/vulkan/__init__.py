@@ -47,7 +47,8 @@ class Joined(NamedTuple):
 
 def _is_too_long(schedule: GpuSchedule) -> bool:
     is_long = schedule.count("serial") * (_terms(schedule.form) + 1) > SURE_TO_FIT
-    is_long |= isinstance(schedule, GpuOnlineSchedule)  # whose loop over the keys cannot be unrolled
+    # A loop whose ends are found at run time cannot be unrolled.
+    is_long |= isinstance(schedule, GpuOnlineSchedule) or bool(schedule.sorting)
     return is_long and any(within_limit(nest.body) is None for _, nest in lowered(schedule))
 
 

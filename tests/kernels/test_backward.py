@@ -1,0 +1,68 @@
+"""The CPU's kernels for attention's gradient and for scatters, against NumPy."""
+
+import numpy as np
+import pytest
+
+from axiscope.backends.llvm import LlvmBackend
+from axiscope.errors import AxiscopeError
+from axiscope.kernels.loop_printer import nest_text
+from axiscope.kernels.strategy import Cpu, online_attention, row_by_row, sorted_scatter
+from axiscope.targets.backend import Workload
+from axiscope.targets.space import read_trace
+from backward_cases import GRADIENTS, SCATTERS, Scatter
+from kernels.executing import execute
+
+BACKEND, CPU = LlvmBackend(), Cpu(32, 16)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64", "float16"])
+@pytest.mark.parametrize("gradient", GRADIENTS, ids=str)
+@pytest.mark.sampled(21)
+def test_the_default_schedule_of_a_gradient(gradient, dtype):
+    gradient = gradient.of_type(dtype)
+    gradient.check(lambda arrays: execute(online_attention(gradient.form(), CPU), arrays, CPU))
+
+
+@pytest.mark.parametrize("trace", ["online 5 32 3", "online_rows 3 32 2 4"])
+@pytest.mark.parametrize("gradient", [each for each in GRADIENTS if each.problem.depth < 500], ids=str)
+@pytest.mark.sampled(19)
+def test_either_layout_takes_any_gradient(gradient, trace):
+    schedule = BACKEND.replay(Workload(gradient.form()), read_trace(trace))
+    gradient.check(lambda arrays: execute(schedule, arrays, CPU), block=32)
+
+
+@pytest.mark.parametrize("scatter", SCATTERS, ids=str)
+@pytest.mark.sampled(6)
+def test_a_row_sums_only_its_own_terms(scatter):
+    schedule = sorted_scatter(scatter.form(), CPU)
+    assert BACKEND.replay(Workload(scatter.form()), schedule.trace) == schedule
+    assert "for place in range(minimum(" in nest_text(BACKEND.kernels(schedule)[-1].nest)
+    scatter.check(lambda arrays: execute(schedule, arrays, CPU))
+
+
+@pytest.mark.long
+def test_sorting_keeps_the_order_of_each_sum():
+    form, operands = SCATTERS[0].form(), SCATTERS[0].operands()
+    operands[1] = np.random.default_rng(0).lognormal(0, 4, operands[1].shape).astype(np.float32)
+    np.testing.assert_array_equal(*(execute(each(form, CPU), operands, CPU) for each in (sorted_scatter, row_by_row)))
+
+
+@pytest.mark.long
+def test_a_million_terms():
+    scatter = Scatter(50_000, 256, 4096, 2)
+    kernels = BACKEND.kernels(schedule := sorted_scatter(scatter.form(), CPU))
+    assert len(kernels) == 22
+    scatter.check(lambda arrays: execute(schedule, arrays, CPU))
+
+
+@pytest.mark.long
+def test_vectors_across_rows_of_their_own_sum_every_term():
+    scatter = SCATTERS[-1]
+    schedule = BACKEND.replay(Workload(scatter.form()), read_trace("sort\nsplit i1 8\nvectorize i1.1"))
+    scatter.check(lambda arrays: execute(schedule, arrays, CPU))
+
+
+@pytest.mark.parametrize(("case", "trace"), [(GRADIENTS[1], "sort"), (SCATTERS[0], "split i0 2\nsort")])
+def test_only_a_scatter_sorts_and_only_at_first(case, trace):
+    with pytest.raises(AxiscopeError, match="comes first, in a scatter"):
+        BACKEND.replay(Workload(case.form()), read_trace(trace))

@@ -122,6 +122,9 @@ class Emitter:
                     return builder.binary("udiv" if function == "floor_divide" else "urem", *arguments)
         return self.apply(function, first.dtype, *arguments)
 
+    def buffer(self, operand: int) -> str:
+        return "%out" if operand == self.nest.overwritten else f"%in{operand}"
+
     def address(self, buffer: str, type: TensorType, indices: tuple[Expr, ...]) -> tuple[Value, int]:
         """One pointer and a number of neighbouring elements, or else a vector of pointers."""
         terms, offset = terms_of(flatten(indices, type.shape))
@@ -140,7 +143,7 @@ class Emitter:
 
     def load(self, load: Load) -> Value:
         builder, type = self.builder, self.nest.operands[load.operand]
-        pointer, lanes = self.address(f"%in{load.operand}", type, load.indices)
+        pointer, lanes = self.address(self.buffer(load.operand), type, load.indices)
         element, inside = scalars.memory_type(type.dtype), self.value(within(load.indices, type.shape))
         if lanes == inside.lanes == 1 and inside != _TRUE:
             pointer, inside = builder.select(inside, pointer, Value("@zero", "ptr")), _TRUE

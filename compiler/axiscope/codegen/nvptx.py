@@ -277,7 +277,7 @@ class _NvptxEmitter(Emitter):
         return scalars.to_memory(self.builder, value, dtype)
 
     def load(self, load: Load) -> Value:
-        return self._read(f"%in{load.operand}", self.nest.operands[load.operand], load.indices)
+        return self._read(self.buffer(load.operand), self.nest.operands[load.operand], load.indices)
 
     def store(self, indices: tuple[Expr, ...], value: Value) -> None:
         self._write("%out", self.nest.result, indices, value)
@@ -301,7 +301,7 @@ class _NvptxEmitter(Emitter):
         for place, lanes in pieces(indices, type.shape):
             pointer, suffix = self._pointer(buffer, type, place), _alignment(type, lanes)
             if not isinstance(buffer, Shared):
-                suffix += ", !invariant.load !0"
+                suffix += ", !invariant.load !0" * (buffer != "%out")
                 if not all(map(is_within, place, type.shape)):
                     pointer = builder.select(self.value(within(place, type.shape)), pointer, Value("@zeros", _GLOBAL))
             values.append(builder.emit(f"load {vector_type(element, lanes)}, {pointer}, {suffix}", element, lanes))

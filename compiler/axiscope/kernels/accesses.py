@@ -1,4 +1,4 @@
-"""What a GPU needs to know about an access: along which loop it runs, and whether it is one aligned vector."""
+"""What a kernel needs to know about an access: along which loop it runs, and whether it is one aligned vector."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -63,6 +63,13 @@ def pieces(indices: Sequence[Expr], shape: Shape) -> list[tuple[Sequence[Expr], 
 def part_of(vector: Register | Part, first: int, lanes: int) -> Register | Part:
     register, start = (vector.register, vector.first) if isinstance(vector, Part) else (vector, 0)
     return register if lanes == register.lanes else Part(vector.dtype, register, start + first, lanes)
+
+
+def reads_only_its_own(form: Form, operand: int) -> bool:
+    """Whether each element of the result reads just the same element of this operand, outside any reduction."""
+    own = Load(form.body.dtype, operand, tuple(affine([(loop, 1)]) for loop in form.loops))
+    is_alone = all(load is own for load in form.loads if load.operand == operand)
+    return form.operands[operand] == form.result and is_alone and all(own not in walk(each) for each in form.reductions)
 
 
 def runs_along(form: Form, load: Load, axis: Var) -> bool:

@@ -9,7 +9,7 @@ has the feature: lanes, `Fold` and `Part` with vectors, `Combine` with shuffles,
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -219,6 +219,7 @@ class LoopNest:
     result: TensorType
     body: Block
     tasks: int
+    overwritten: int | None = field(default=None, kw_only=True)  # an operand that lies in the result's memory
 
 
 @dataclass(frozen=True)

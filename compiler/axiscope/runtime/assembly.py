@@ -11,6 +11,7 @@ from axiscope.ir.arithmetic import const
 from axiscope.ir.dtensor import DTensor
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node, Program
+from axiscope.kernels.accesses import reads_only_its_own
 from axiscope.ops import form_of
 from axiscope.passes.fusion import Group, Item, fused_form, result_of
 from axiscope.passes.running_order import FusedProgram
@@ -62,6 +63,21 @@ class _Same(NamedTuple):
 @lru_cache(maxsize=1 << 10)
 def _kernels(backend: Backend, same: _Same) -> Sequence[Kernel]:
     return backend.kernels(same.schedule)
+
+
+@lru_cache(maxsize=1 << 10)
+def _overwriting(backend: Backend, kernel: Kernel, operand: int) -> Kernel | None:
+    return backend.overwriting(kernel, operand) if reads_only_its_own(kernel.form, operand) else None
+
+
+def _into(state: Buffer, call: Call, backend: Backend) -> Call:
+    """The call with the state as its result, unless it might then read an element that has been replaced."""
+    match [number for number, operand in enumerate(call.operands) if operand and state in (operand, operand.base)]:
+        case []:
+            return call._replace(result=state)
+        case [number] if kernel := _overwriting(backend, call.kernel, number):
+            return Call(kernel, state, (*call.operands[:number], None, *call.operands[number + 1 :]))
+    return call
 
 
 def launches(
@@ -151,7 +167,7 @@ class _Assembler:
             self._write(new, position, Form((), buffer.type.shape, const(0, buffer.type.dtype)), ())
 
     def _commit(self, new: Step, shards: Shards) -> Shards:
-        """A kernel never writes what it reads, so a new value that depends on the old one is copied over it."""
+        """A new value that no kernel could write in place is copied over the old one."""
         state = self._lasting[self._replaced[new]]
         for position, buffer in shards.items():
             if buffer is not state[position]:
@@ -237,8 +253,8 @@ class _Assembler:
             chosen = chosen if chosen in offered else choose(group.op, target, form, tuple(offered))
             kernels = _kernels(target.backend, _Same(offered[chosen]))
             *helpers, last = launches(executable, name, group, site, workload, kernels, operands, is_prepared)
-            if (old := self._replaced.get(group.root)) and (state := self._lasting[old][position]) not in operands:
-                last = last._replace(call=last.call._replace(result=state))
+            if old := self._replaced.get(group.root):
+                last = last._replace(call=_into(self._lasting[old][position], last.call, target.backend))
             helpers = [helper._replace(implementation=chosen) for helper in helpers]
             return self._add([*helpers, last._replace(implementation=chosen, offered=tuple(offered))])
 

@@ -114,6 +114,13 @@ class Backend(ABC):
     def kernels(self, schedule: Any) -> Sequence[Kernel]:
         """The kernels to run in order. Each result becomes one more operand, and the last is the workload's."""
 
+    def overwriting(self, kernel: Kernel, operand: int) -> Kernel | None:
+        """The kernel that finds this operand in its result's memory, or None if the result must be copied there.
+
+        Each element of the result reads only the same element of that operand, and not within a reduction.
+        """
+        return None
+
     def replay(self, workload: Workload, trace: Trace) -> Any:
         """The schedule that a trace describes. An illegal step is refused with its reason."""
         raise AxiscopeError(f"`{self.keys[0]}` has no schedules to edit.")

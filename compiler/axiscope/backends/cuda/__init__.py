@@ -51,6 +51,10 @@ class CudaBackend(Backend):
     def kernels(self, schedule: Any) -> Sequence[Kernel]:
         return kernels_of(schedule)
 
+    def overwriting(self, kernel: Kernel, operand: int) -> Kernel:
+        assert isinstance(kernel, CudaKernel)
+        return kernel.overwriting(operand)
+
     def replay(self, workload: Workload, trace: Trace) -> GpuSchedule:
         return replay_on_gpu(workload.form, GPU, trace)
 

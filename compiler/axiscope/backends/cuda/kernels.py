@@ -31,6 +31,10 @@ class CudaKernel(Kernel):
     nest: GpuNest
 
     @property
+    def reads(self) -> frozenset[int]:
+        return _reads(self.schedule, self.nest)
+
+    @property
     def dynamic_bytes(self) -> int:
         return dynamic_bytes(self.nest)
 
@@ -38,19 +42,28 @@ class CudaKernel(Kernel):
         """This kernel, with a shorter pipeline if a GPU has too little shared memory for it."""
         if self.dynamic_bytes <= shared_bytes or self.schedule.stages <= 2:
             return self
-        return kernels_of(replace(self.schedule, finish=None, sorting=None).stage(self.schedule.stages - 1))[0].within(
-            shared_bytes
-        )
+        shorter = kernels_of(replace(self.schedule, finish=None, sorting=None).stage(self.schedule.stages - 1))[0]
+        return shorter.overwriting(self.nest.overwritten).within(shared_bytes)
+
+    def overwriting(self, operand: int | None) -> "CudaKernel":
+        is_same = operand == self.nest.overwritten
+        return self if is_same else _emitted(self.schedule, replace(self.nest, overwritten=operand))
+
+
+def _reads(schedule: GpuSchedule, nest: GpuNest) -> frozenset[int]:
+    return frozenset(load.operand for load in schedule.form.loads if load.operand != nest.overwritten)
+
+
+def _emitted(schedule: GpuSchedule, nest: GpuNest) -> CudaKernel:
+    # Blocks that share a processor hide each other's barriers. Told nothing, ptxas may spend that on registers.
+    registers = schedule.threads * (128 if schedule.registers <= 128 else 256)
+    resident = max(_REGISTERS // registers, 1) if schedule.stages else 0
+    if isinstance(schedule, GpuOnlineSchedule):  # told nothing, ptxas may spill a little to fit one more block
+        resident = 1
+    source = emit_gpu_module(nest, sorted(_reads(schedule, nest)), resident)
+    return CudaKernel(schedule.form, source, schedule, nest)
 
 
 @lru_cache(maxsize=1 << 10)
 def kernels_of(schedule: GpuSchedule) -> tuple[CudaKernel, ...]:
-    kernels = []
-    for each, nest in lowered(schedule):
-        # Blocks that share a processor hide each other's barriers. Told nothing, ptxas may spend that on registers.
-        resident = max(_REGISTERS // (each.threads * (128 if each.registers <= 128 else 256)), 1) if each.stages else 0
-        if isinstance(each, GpuOnlineSchedule):  # told nothing, ptxas may spill a little to fit one more block
-            resident = 1
-        source = emit_gpu_module(nest, sorted({load.operand for load in each.form.loads}), resident)
-        kernels.append(CudaKernel(each.form, source, each, nest))
-    return tuple(kernels)
+    return tuple(_emitted(*pair) for pair in lowered(schedule))

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -41,12 +41,13 @@ class LlvmKernel(Kernel):
 
     schedule: Schedule
     cpu: Cpu
+    overwritten: int | None = None
 
     @cached_property
     def nest(self) -> LoopNest:
         if isinstance(self.schedule, OnlineSchedule):
             return (ByRows if self.schedule.lanes else ByLanes).lower(self.schedule)
-        return lower(self.schedule, self.cpu)
+        return replace(lower(self.schedule, self.cpu), overwritten=self.overwritten)
 
     @property
     def is_laid_out(self) -> bool:
@@ -99,6 +100,13 @@ class LlvmBackend(Backend):
 
     def kernels(self, schedule: Schedule) -> tuple[LlvmKernel, ...]:
         return kernels_of(schedule, _cpu())
+
+    def overwriting(self, kernel: Kernel, operand: int) -> Kernel | None:
+        """The tasks of an online kernel may overlap."""
+        assert isinstance(kernel, LlvmKernel)
+        if isinstance(kernel.schedule, OnlineSchedule):
+            return None
+        return replace(kernel, source=f"{kernel.source}\nover {operand}", overwritten=operand)
 
     def replay(self, workload: Workload, trace: Trace) -> Schedule:
         return replay_on_cpu(workload, trace)

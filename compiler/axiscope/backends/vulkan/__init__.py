@@ -3,6 +3,7 @@
 import importlib.util
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -112,6 +113,12 @@ class VulkanBackend(Backend):
 
     def kernels(self, schedule: Joined) -> Sequence[Kernel]:
         return [emit_shader(*pair) for part in (*schedule.joins, schedule.main) for pair in lowered(part)]
+
+    def overwriting(self, kernel: Kernel, operand: int) -> Kernel | None:
+        """A result is read only where it is one binding of whole words."""
+        assert isinstance(kernel, Shader)
+        is_plain = kernel.storages[0].per_word == len(kernel.storages[0].windows) == 1
+        return emit_shader(kernel.schedule, replace(kernel.nest, overwritten=operand)) if is_plain else None
 
     def replay(self, workload: Workload, trace: Trace) -> Joined | None:
         return _fitting(lambda work, gpu: _verify_loops(replay_on_gpu(work.form, gpu, trace)), workload)

@@ -78,7 +78,7 @@ def emit_shader(schedule: GpuSchedule, nest: GpuNest) -> Shader:
 
 class _Emitter(Writer):
     def __init__(self, nest: GpuNest) -> None:
-        super().__init__(nest.operands)
+        super().__init__(nest.operands, nest.overwritten)
         self.nest, self.result = nest, Storage(None, nest.result)
         self.registers: dict[str, str] = {}
         self.known |= {(nest.block, 0): "block", (nest.thread, 0): "thread"}

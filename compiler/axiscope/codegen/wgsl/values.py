@@ -33,8 +33,8 @@ def lane_name(register: Register, lane: int) -> str:
 class Writer:
     """Writes the body of a function. A value is computed once in its scope, or in its statement if it can change."""
 
-    def __init__(self, operands: tuple[TensorType, ...]) -> None:
-        self.operands, self.lines = operands, list[str]()
+    def __init__(self, operands: tuple[TensorType, ...], overwritten: int | None) -> None:
+        self.operands, self.overwritten, self.lines = operands, overwritten, list[str]()
         self.read: set[int] = set()
         self.can_fault = False
         self.known: dict[tuple[Expr, int], str] = {}
@@ -108,8 +108,9 @@ class Writer:
             for index in load.indices:
                 self.value(index, lane)  # it may be `checked`
             return zero
-        self.read.add(load.operand)
-        storage, address = Storage(load.operand, type), self.index(flatten(load.indices, type.shape), lane)
+        storage = Storage(None if load.operand == self.overwritten else load.operand, type)
+        self.read.update([] if storage.operand is None else [storage.operand])
+        address = self.index(flatten(load.indices, type.shape), lane)
         if isinstance(inside, Const):
             return storage.load(address if storage.per_word == 1 else self.let(address))
         guard = self.value(inside, lane)

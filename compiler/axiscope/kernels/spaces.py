@@ -5,7 +5,16 @@ from typing import Any
 
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.kernels.schedule import Schedule, require
-from axiscope.kernels.strategy import Cpu, Tiling, online_attention, products, row_by_row, sorted_scatter, tiled
+from axiscope.kernels.strategy import (
+    Cpu,
+    Tiling,
+    crowded_rows,
+    online_attention,
+    products,
+    row_by_row,
+    sorted_scatter,
+    tiled,
+)
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import DesignSpace, Postprocessor
 
@@ -45,6 +54,7 @@ def cpu_space(workload: Workload, cpu: Cpu) -> DesignSpace | None:
 
         either = (False, True)
         knobs |= {"rows_outside": either, "packs": either, "unrolled": (1, 2, 4), "prefetches": either}
+        knobs |= {"packs_rows": either} if crowded_rows(form, found[0]) not in (None, *workload.shared) else {}
         return DesignSpace(knobs, tile, checks)
     if row_by_row(form, cpu):
         sizes = {"vectors": (1, 2, 4), "vectors_per_task": (16, 64, 256, 1024)}

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from axiscope.ir.arithmetic import flatten, terms_of
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import Load, Var, loads_in
+from axiscope.ir.expression import Expr, Load, Var, loads_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import DTYPES
 from axiscope.kernels.attention import parts_of
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule, is_narrow
-from axiscope.kernels.schedule import MAX_UNROLLED, Schedule
+from axiscope.kernels.schedule import MAX_LANES, MAX_UNROLLED, Schedule
 from axiscope.kernels.sorting import is_worth_sorting
 from axiscope.targets.backend import Workload
 
@@ -24,6 +24,9 @@ VECTORS_PER_TASK = 256
 KEYS_PER_BLOCK = 256
 KEYS_PER_MASKED_BLOCK = 64  # a block that a mask crosses is computed whole
 QUERIES_BY_ROWS = 4
+SQUARE, SQUARES_PER_TASK = 8, 128  # of a transposing copy
+ROWS_AT_ONCE = 16  # of any other copy by tiles
+PANELS_WORTH_A_COPY = 8
 
 
 class Cpu(NamedTuple):
@@ -52,6 +55,7 @@ class Tiling(NamedTuple):
     packs: bool
     unrolled: int  # turns of the sum
     prefetches: bool  # the operand that stays in the first-level cache
+    packs_rows: bool = False
 
 
 def is_contiguous(form: Form, loads: Iterable[Load], axis: Var) -> bool:
@@ -64,8 +68,38 @@ def _long_axes(form: Form) -> list[Var]:
     return [axis for axis in form.loops if axis.extent > 1]
 
 
+def _strides(form: Form, load: Load) -> dict[Expr, int]:
+    """In elements."""
+    return dict(terms_of(flatten(load.indices, form.operands[load.operand].shape))[0])
+
+
 def default_schedule(form: Form, cpu: Cpu) -> Schedule:
-    return register_tiled(Workload(form), cpu) or row_by_row(form, cpu) or Schedule.naive(form)
+    return (
+        register_tiled(Workload(form), cpu) or _copied_by_tiles(form) or row_by_row(form, cpu) or Schedule.naive(form)
+    )
+
+
+def _copied_by_tiles(form: Form) -> Schedule | None:
+    """A copy that reorders its elements reads a few rows at a time from end to end, and so uses whole cache lines."""
+    if not isinstance(form.body, Load) or len(axes := _long_axes(form)) < 2:
+        return None
+    strides, (*_, down, last) = _strides(form, form.body), axes
+    schedule, is_transposed = Schedule.naive(form), strides.get(last) != 1
+    if is_transposed and strides.get(down) == 1 and min(down.extent, last.extent) >= SQUARE:
+        schedule = schedule.split(down.name, SQUARE).split(f"{down.name}.0", SQUARES_PER_TASK).split(last.name, SQUARE)
+        tasks, inner = f"{down.name}.0.0", [f"{last.name}.0", f"{down.name}.0.1", f"{last.name}.1", f"{down.name}.1"]
+        schedule, moving = schedule.unroll(inner[-2]), [down, last]
+    elif across := next((axis for axis in axes[:-2] if strides.get(axis) == last.extent and not is_transposed), None):
+        schedule = schedule.split(down.name, ROWS_AT_ONCE).split(last.name, MAX_LANES)
+        tasks, inner = f"{down.name}.0", [across.name, f"{down.name}.1", f"{last.name}.0", f"{last.name}.1"]
+        moving = [across, down, last]
+    else:
+        return None
+    parallel = [*(axis.name for axis in form.loops if axis not in moving), tasks]
+    schedule = schedule.reorder(*parallel, *inner).vectorize(inner[-1])
+    for name in parallel:
+        schedule = schedule.parallel(name)
+    return schedule.verified()
 
 
 def online_attention(form: Form, cpu: Cpu) -> OnlineSchedule | None:
@@ -112,13 +146,21 @@ def register_tiled(workload: Workload, cpu: Cpu) -> Schedule | None:
 
 def _most_rows(form: Form, row: Var | None) -> int:
     """Rows that lie a multiple of `WAY_BYTES` apart share one set of the cache, and too many evict each other."""
-    strides = (
-        step * DTYPES[load.dtype].itemsize
-        for load in loads_in(form.reductions[0])
-        for term, step in terms_of(flatten(load.indices, form.operands[load.operand].shape))[0]
-        if term is row
-    )
-    return WAYS * WAY_BYTES // max((math.gcd(stride, WAY_BYTES) for stride in strides), default=1)
+    return min((_lines_that_fit(form, load, row) for load in loads_in(form.reductions[0])), default=WAYS)
+
+
+def _lines_that_fit(form: Form, load: Load, axis: Var | None) -> int:
+    stride = _strides(form, load).get(axis, 1) if axis else 1
+    return WAYS * WAY_BYTES // math.gcd(stride * DTYPES[load.dtype].itemsize, WAY_BYTES)
+
+
+def crowded_rows(form: Form, product: Product) -> int | None:
+    """The operand that has the rows, if it is transposed, as for a weight's gradient, and its steps share few sets."""
+    summing, (total,) = Schedule.naive(form).accumulate(), form.reductions
+    for load in (load for load in loads_in(total) if product.row and _strides(form, load).get(product.row) == 1):
+        if summing.packable_load(load.operand) and _lines_that_fit(form, load, total.loops[-1]) <= 2 * WAYS:
+            return load.operand
+    return None
 
 
 def _tile_shape(rows: int, vectors: int, accumulators: int, most_rows: int) -> tuple[int, int]:
@@ -160,7 +202,8 @@ def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bo
     is_reused = math.prod(axis.extent for axis in form.loops if axis not in panel.variables) > rows
     last, most = reduction.loops[-1].extent, MAX_UNROLLED // (rows * vectors)
     unrolled = last if last <= most else min(most, 4)
-    return Tiling(rows, vectors, *blocks, rows_outside, must_pack or is_reused, unrolled, prefetches=tiles > 1)
+    packs_rows = panels >= PANELS_WORTH_A_COPY and crowded_rows(form, product) not in (None, *workload.shared)
+    return Tiling(rows, vectors, *blocks, rows_outside, must_pack or is_reused, unrolled, tiles > 1, packs_rows)
 
 
 def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
@@ -187,6 +230,9 @@ def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
         *(axis.name for axis in batch if axis not in panel.variables),
         *blocks,
     ]
+    crowded = crowded_rows(form, product) if tiling.packs_rows else None
+    if crowded is not None and row and row.extent > column.extent:  # the larger operand passes only once
+        parallel = [*blocks, *parallel[:-1]]
     sums, unrolled = [axis.name for axis in reduction.loops], [*unrolled_rows, *across[:-1]]
     if tiling.unrolled > 1:
         last = sums.pop()
@@ -202,6 +248,7 @@ def tiled(form: Form, cpu: Cpu, product: Product, tiling: Tiling) -> Schedule:
     staying = next(others, None) if tiling.rows_outside and row else panel.operand
     if tiling.prefetches and staying is not None and schedule.packable_load(staying):
         schedule = schedule.prefetch(staying, tiles[0])
+    schedule = schedule if crowded is None else schedule.pack(crowded)
     return schedule.pack(panel.operand) if tiling.packs else schedule
 
 

@@ -127,7 +127,7 @@ class Executor:
             """A region reports a bad index only at its end, and that must come before any weight changes."""
             if not isinstance(item, Launch):
                 return None, False
-            return self._processors[item.site], item.group.root.phase == "update"
+            return self._processors[item.site], any(step.phase == "update" for step in item.group.steps)
 
         for (device, _), items in itertools.groupby(instructions, place_of):
             if device is None:

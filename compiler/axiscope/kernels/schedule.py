@@ -58,7 +58,6 @@ class Schedule:
     """Each step gives a new schedule with the same meaning, or refuses. `trace` replays them."""
 
     STEPS: ClassVar[tuple[str, ...]] = (
-        "sort",
         "accumulate",
         "split",
         "reorder",
@@ -67,6 +66,7 @@ class Schedule:
         "vectorize",
         "pack",
         "prefetch",
+        "sort",
     )
     PADS: ClassVar[bool] = False  # whether a tile keeps its size on an axis that is shorter
 

@@ -28,10 +28,9 @@ from axiscope.kernels.loop_ir import (
     substituted,
 )
 from axiscope.kernels.schedule import Loop, Schedule
-from axiscope.kernels.strategy import Cpu, is_contiguous
+from axiscope.kernels.strategy import LINE_BYTES, Cpu, is_contiguous
 
 CHAINS = 4  # independent accumulators that hide the latency of a long reduction
-LINE_BYTES = 64
 MOST_PREFETCHES = 8  # in one step of a sum
 
 

@@ -17,7 +17,7 @@ from axiscope.targets.backend import Workload
 
 BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
 LEAST_BLOCK = 128  # of its rows or columns; with fewer, the other operand cannot be fetched in time
-WAYS, WAY_BYTES = 8, 4096  # of the first-level cache
+WAYS, WAY_BYTES, LINE_BYTES = 8, 4096, 64  # of the first-level cache
 IN_FLIGHT = 8  # independent sums that keep the multipliers busy
 ENOUGH_TASKS = 64
 VECTORS_PER_TASK = 256
@@ -80,7 +80,7 @@ def default_schedule(form: Form, cpu: Cpu) -> Schedule:
 
 
 def _copied_by_tiles(form: Form) -> Schedule | None:
-    """A copy that reorders its elements reads a few rows at a time from end to end, and so uses whole cache lines."""
+    """A copy that would use part of each cache line, or few sets, reads some rows at a time from end to end."""
     if not isinstance(form.body, Load) or len(axes := _long_axes(form)) < 2:
         return None
     strides, (*_, down, last) = _strides(form, form.body), axes
@@ -90,6 +90,8 @@ def _copied_by_tiles(form: Form) -> Schedule | None:
         tasks, inner = f"{down.name}.0.0", [f"{last.name}.0", f"{down.name}.0.1", f"{last.name}.1", f"{down.name}.1"]
         schedule, moving = schedule.unroll(inner[-2]), [down, last]
     elif across := next((axis for axis in axes[:-2] if strides.get(axis) == last.extent and not is_transposed), None):
+        if last.extent * form.result.itemsize >= LINE_BYTES and _lines_that_fit(form, form.body, down) > WAYS:
+            return None
         schedule = schedule.split(down.name, ROWS_AT_ONCE).split(last.name, MAX_LANES)
         tasks, inner = f"{down.name}.0", [across.name, f"{down.name}.1", f"{last.name}.0", f"{last.name}.1"]
         moving = [across, down, last]

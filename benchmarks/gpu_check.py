@@ -26,11 +26,13 @@ from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_op
 from axiscope.system.machine import available_cores
 from axiscope.targets.backend import Workload
+from backward_cases import GRADIENTS, SCATTERS
 from cuda.forms import BACKEND, LARGER_OPS, larger_operands, schedules
 from op_cases import CASES, Case, assert_matches
 from programs import plan, script, single_op
 
 CHECKS_END, ALL_END = 270, 460  # seconds from the start
+DTYPES_CHECKED = ("float16", "bfloat16", "float32")
 ON_GPU = {"*": "cuda"}
 
 
@@ -63,15 +65,27 @@ def check_ops(share, shares, small):
 
 def check_attention(small):
     """The online kernels against NumPy, with NaN in the blocks that they must skip."""
-    cases, wrong = list(itertools.product(PROBLEMS, ("float16", "bfloat16", "float32")))[: 1 if small else None], 0
-    for problem in (replace(problem, dtype=dtype) for problem, dtype in cases):
-        name, schedule = next(iter(schedules(problem.form()).items()))
+    problems = (replace(problem, dtype=dtype) for problem, dtype in itertools.product(PROBLEMS, DTYPES_CHECKED))
+    cases = [(problem, {"poisoned": problem.distant_keys()}) for problem in problems]
+    return check_cases("attention", cases[: 1 if small else None])
+
+
+def check_backward(small):
+    """Scatters and attention's gradients, likewise."""
+    gradients = (each.of_type(dtype) for each, dtype in zip(GRADIENTS, itertools.cycle(DTYPES_CHECKED)))
+    return check_cases("backward", [(case, {}) for case in (*gradients, *SCATTERS)][: 1 if small else None])
+
+
+def check_cases(title, cases):
+    wrong = 0
+    for case, options in cases:
+        name, schedule = next(iter(schedules(case.form()).items()))
         try:
-            problem.check(partial(computed, schedule), poisoned=problem.distant_keys())
+            case.check(partial(computed, schedule), **options)
         except AssertionError as error:
-            print(f"WRONG attention {problem} by {name}: {' '.join(str(error).split())[:400]}")
+            print(f"WRONG {title} {case} by {name}: {' '.join(str(error).split())[:400]}")
             wrong += 1
-    print(f"attention: {len(cases) - wrong} right, {wrong} wrong")
+    print(f"{title}: {len(cases) - wrong} right, {wrong} wrong")
     return not wrong
 
 
@@ -136,7 +150,13 @@ def main():
     checks = {f"ops {share + 1}": (check_ops, share, shares, small) for share in range(shares)}
     with tempfile.TemporaryDirectory() as os.environ["AXISCOPE_DATA_DIR"]:
         failed = run_stages(
-            checks | {"plans": (check_plans, small), "attention": (check_attention, small)}, start + CHECKS_END
+            checks
+            | {
+                "plans": (check_plans, small),
+                "attention": (check_attention, small),
+                "backward": (check_backward, small),
+            },
+            start + CHECKS_END,
         )
         failed += run_stages({"timings": (time_kernels, small, start + ALL_END - 30)}, start + ALL_END)
     verdict = f"Failed: {', '.join(failed)}" if failed else "Every result was right"

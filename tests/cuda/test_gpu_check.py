@@ -25,7 +25,7 @@ def test_its_checks_pass_and_a_wrong_result_does_not(gpu_check, stand_in, monkey
 @pytest.mark.long
 def test_its_check_of_attention(gpu_check, stand_in):
     stand_in()
-    assert gpu_check.check_attention(small=True)
+    assert gpu_check.check_attention(small=True) and gpu_check.check_backward(small=True)
 
 
 def test_a_stage_is_stopped_at_its_deadline(gpu_check):

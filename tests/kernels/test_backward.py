@@ -1,15 +1,17 @@
-"""The CPU's kernels for attention's gradient and for scatters, against NumPy."""
+"""The CPU's kernels for the gradients of attention, lookups and matmuls, against NumPy."""
 
 import numpy as np
 import pytest
 
 from axiscope.backends.llvm import LlvmBackend
 from axiscope.errors import AxiscopeError
+from axiscope.ir.types import DTYPES
 from axiscope.kernels.loop_printer import nest_text
-from axiscope.kernels.strategy import Cpu, online_attention, row_by_row, sorted_scatter
+from axiscope.kernels.strategy import Cpu, online_attention, register_tiled, row_by_row, sorted_scatter
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import read_trace
 from backward_cases import GRADIENTS, SCATTERS, Scatter
+from cuda.forms import matmul_form, matmul_reference, whole_numbers
 from kernels.executing import execute
 
 BACKEND, CPU = LlvmBackend(), Cpu(32, 16)
@@ -17,7 +19,7 @@ BACKEND, CPU = LlvmBackend(), Cpu(32, 16)
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float64", "float16"])
 @pytest.mark.parametrize("gradient", GRADIENTS, ids=str)
-@pytest.mark.sampled(21)
+@pytest.mark.sampled(43)
 def test_the_default_schedule_of_a_gradient(gradient, dtype):
     gradient = gradient.of_type(dtype)
     gradient.check(lambda arrays: execute(online_attention(gradient.form(), CPU), arrays, CPU))
@@ -66,3 +68,14 @@ def test_vectors_across_rows_of_their_own_sum_every_term():
 def test_only_a_scatter_sorts_and_only_at_first(case, trace):
     with pytest.raises(AxiscopeError, match="comes first, in a scatter"):
         BACKEND.replay(Workload(case.form()), read_trace(trace))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("transposed", "packed"), [((0,), 2), ((1,), 1), ((0, 1), 2)], ids=str)
+@pytest.mark.sampled(4)
+def test_transposed_factors_are_packed_by_tiles(transposed, packed, dtype):
+    """Rows 4,096 bytes apart would crowd the cache, so a transposed left factor is packed too."""
+    form = matmul_form(dtype, 4096 // DTYPES[dtype].itemsize, 203, 21, transposed)
+    schedule, operands = register_tiled(Workload(form), CPU), whole_numbers(form)
+    assert len(schedule.packed) == packed
+    np.testing.assert_array_equal(execute(schedule, operands, CPU), matmul_reference(operands, transposed))

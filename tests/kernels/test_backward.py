@@ -6,8 +6,10 @@ import pytest
 from axiscope.backends.llvm import LlvmBackend
 from axiscope.errors import AxiscopeError
 from axiscope.ir.types import DTYPES
+from axiscope.kernels.attention import useful_flops
 from axiscope.kernels.loop_printer import nest_text
 from axiscope.kernels.strategy import Cpu, online_attention, register_tiled, row_by_row, sorted_scatter
+from axiscope.runtime.bench import refuse_if_too_slow
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import read_trace
 from backward_cases import GRADIENTS, SCATTERS, Scatter
@@ -79,3 +81,11 @@ def test_transposed_factors_are_packed_by_tiles(transposed, packed, dtype):
     schedule, operands = register_tiled(Workload(form), CPU), whole_numbers(form)
     assert len(schedule.packed) == packed
     np.testing.assert_array_equal(execute(schedule, operands, CPU), matmul_reference(operands, transposed))
+
+
+def test_only_a_sorted_scatter_of_a_large_vocabulary_is_timed():
+    form = Scatter(500_000, 8, 2048, 8).form()
+    assert useful_flops(form) == (500_000 + 8 * 2048) * 8
+    refuse_if_too_slow(Workload(form), sorted_scatter(form, CPU))
+    with pytest.raises(AxiscopeError, match="minutes"):
+        refuse_if_too_slow(Workload(form), row_by_row(form, CPU))

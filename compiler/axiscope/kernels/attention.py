@@ -14,6 +14,7 @@ from axiscope.ir.types import working_dtype
 from axiscope.kernels.loop_ir import Register, substituted
 from axiscope.ops.attention import Attention, attention_of, margins_of, uncast
 from axiscope.ops.attention_gradient import Dot, WeightedSum, statistics_of, weighted_sum_of
+from axiscope.ops.scatter import scatter_of
 
 FEW_ROWS = 64
 
@@ -73,7 +74,9 @@ class Parts:
 
 
 def useful_flops(form: Form) -> int:
-    """The form of attention spells each score many times, and its kernel computes each once."""
+    """The form of attention spells each score many times, and that of a scatter each term. Kernels take each once."""
+    if scatter := scatter_of(form):
+        return form.size + form.flops // math.prod(row.extent for row in scatter.rows)
     if parts := parts_of(form):
         scores = math.prod(axis.extent for axis in (*parts.batch, parts.row, parts.key))
         return 2 * scores * (sum(product.depth.extent for product in parts.products) + parts.column.extent)

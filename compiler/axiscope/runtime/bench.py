@@ -13,7 +13,7 @@ from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.expression import Const, checks_in
 from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
-from axiscope.kernels.attention import parts_of, useful_flops
+from axiscope.kernels.attention import useful_flops
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.passes.fusion import Group
 from axiscope.runtime.assembly import launches
@@ -73,10 +73,10 @@ def refuse_if_too_large(target: Target, workload: Workload) -> None:
 
 
 def refuse_if_too_slow(workload: Workload, schedule: Any) -> None:
-    """Any other schedule of attention computes each score again for every column of the result."""
+    """Any other schedule computes attention's scores again for every column, and a scatter's terms for every row."""
     form = workload.form
-    is_online = any(step[0] in OnlineSchedule.STEPS for step in getattr(schedule, "trace", ()))
-    if parts_of(form) and not is_online and form.flops > MOST_HOST_FLOPS:
+    saves_work = any(step[0] in (*OnlineSchedule.STEPS, "sort") for step in getattr(schedule, "trace", ()))
+    if useful_flops(form) < form.flops and not saves_work and form.flops > MOST_HOST_FLOPS:
         raise AxiscopeError("It would take minutes at this size.")
 
 

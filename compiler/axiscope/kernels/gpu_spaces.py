@@ -23,6 +23,7 @@ from axiscope.kernels.loop_ir import GpuNest
 from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.kernels.schedule import require
 from axiscope.kernels.staging import TensorLowering
+from axiscope.ops.attention import attention_of
 from axiscope.targets.backend import Workload
 from axiscope.targets.space import DesignSpace, Postprocessor
 
@@ -59,7 +60,8 @@ def _attention(workload: Workload, gpu: Gpu, tensorized: bool) -> DesignSpace:
         return found.tensorize() if tensorized else found
 
     workers, own = ((1, 2, 4, 8), (16, 32)) if tensorized else ((2, 4, 8, 16), (1, 2, 4, 8))
-    knobs = {"workers": workers, "own": own, "keys": (16, 32, 64, 128), "parts": (1, 4, 16, 64)}
+    parts = (1, 4, 16, 64) if attention_of(workload.form) else (1,)  # the backward pass has rows enough
+    knobs = {"workers": workers, "own": own, "keys": (16, 32, 64, 128), "parts": parts}
     return DesignSpace(knobs, schedule, [VERIFY])
 
 

@@ -8,6 +8,7 @@ from axiscope.ops.attention_gradient import ATTENTION_BACKWARD
 from axiscope.ops.scatter import SCATTER
 from axiscope.runtime.executable import HELPER
 from cuda.conftest import stand_in  # noqa: F401
+from passes.test_attention import SPELLINGS, source
 from programs import plan, script
 
 MISTRAL = {"model_type": "mistral", "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 1}
@@ -90,6 +91,16 @@ def test_any_lookup_sorts_its_gradient_however_it_is_split(lookup, rule, target,
     report = planned.check({"ids": np.random.default_rng(0).integers(-3, 5, (9, 2))}, steps=1).to_json()
     assert report["matches"], report["first_difference"]
     assert "sorted_scatter" in implementations(planned, SCATTER)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("rule", [{"q": "S[2]/2"}, {"k": "S[2]"}], ids=str)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_any_attention_keeps_its_backward_kernels_when_positions_are_split(spelling, rule):
+    text = source(spelling).replace("def main(", 'def main(unused: R.Tensor((1,), "float32"), ')
+    planned = plan(text, 2, rule, workload="train")
+    assert implementations(planned, ATTENTION_BACKWARD) == {"online"}
+    assert planned.check(steps=1).to_json()["matches"]
 
 
 @pytest.mark.parametrize("devices", TARGETS[:3], ids=str)

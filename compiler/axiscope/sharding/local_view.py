@@ -20,6 +20,7 @@ from axiscope.ir.expression import INDEX, Expr, Load, Reduce, Var, loads_in, wal
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops.attention import attention_of, softmax_of, with_log_sum_exp, without_sink
+from axiscope.ops.attention_gradient import statistics_of
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.linearity import linear_part, narrows
 from axiscope.sharding.links import OpAxes, axes_of
@@ -94,7 +95,9 @@ class _Localizer:
 
     def run(self) -> LocalForm:
         form = self.form
-        if attention := attention_of(form):
+        statistics = statistics_of(form)
+        has_all_keys = statistics and self.iterations.keys().isdisjoint(statistics.keys)
+        if attention := statistics if has_all_keys else attention_of(form):
             # Each copy of the score would get tables of its own, and a kernel would no longer see one softmax in them.
             key, first, second = (self.local.get(loop, loop) for loop in attention.keys)
             score, sink = self._converted(attention.score), attention.sink and self._converted(attention.sink)

@@ -182,3 +182,23 @@ def test_a_remedy_fits_at_the_figures_that_it_states():
     hopeless = planned(batch=1, hardware=hardware).remedies()
     assert not hopeless["remedies"]
     assert "more on each" in hopeless["message"]
+
+
+@pytest.mark.parametrize(
+    ("parallel", "changes", "settings"),
+    [({"tp": 8}, {"num_key_value_heads": 2}, {}), ({"tp": 4}, {}, {"lora": {"rank": 4, "targets": ["q_proj"]}})],
+    ids=["shared heads", "adapters"],
+)
+def test_the_terms_of_an_inputs_gradient_are_reduced_together(parallel, changes, settings):
+    request = {"program": {"config": CONFIG | changes}, "dims": {"seq": SEQ}, "parallel": parallel}
+    document = axiscope.plan(request | {"workload": {"kind": "train", **settings}}).to_json()
+    moves = [move for move in document["collectives"] if move["phase"] == "backward" and ".3." in move["tensor"]]
+    assert sum(move["sent_bytes"] > SEQ * HIDDEN for move in moves) == 2
+
+
+def test_split_tokens_reach_the_loss_where_they_are():
+    document = shown({"cp": 4})
+    moves = [move for move in document["collectives"] if move["phase"] != "update" and "attn" not in move["tensor"]]
+    assert [move["tensor"] for move in moves] == ["input_ids"]
+    (move,) = (move for move in document["collectives"] if move["tensor"] == "model.norm.weight.grad")
+    assert "`model.norm.output` is split on cp" in move["why"]

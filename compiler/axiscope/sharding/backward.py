@@ -10,11 +10,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from axiscope.ir.cut import Cut, chunk
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.expression import Var
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Annotation, Node, Program
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.types import Shape
 from axiscope.sharding.annotations import Rules, check_rank, matching, resolve_annotations
 from axiscope.sharding.choices import Demands, LoopSplit, Splits
 from axiscope.sharding.legalize import Legalizer, ShardedProgram, Step, physical
@@ -65,15 +67,19 @@ class StepPartitioner(Partitioner):
 
 
 @lru_cache(maxsize=1 << 12)
-def _mirrored(form: Form, follows: tuple[tuple[Var, Var], ...], splits: Splits) -> tuple[Demands, Positions]:
+def _mirrored(
+    form: Form, follows: tuple[tuple[Var, Var], ...], splits: Splits, mesh_shape: Shape
+) -> tuple[Demands, Positions]:
     """The forward op's splits on this op's loops, and the mesh axes on which they leave it a partial sum."""
     axes, own, demands = axes_of(form), dict(follows), dict[int, LoopSplit | None]()
     for position, split in enumerate(splits):
         if split is None:
             demands[position] = None
         elif (loop := own.get(split.loop)) and all(link.loop is not loop for link in axes.passages):
-            is_possible = loop in form.loops or (loop in axes.combiners and split.cut.is_partition)
-            demands |= {position: LoopSplit(loop, split.cut)} if is_possible else {}
+            if loop in form.loops or (loop in axes.combiners and split.cut.is_partition):
+                demands[position] = LoopSplit(loop, split.cut)
+            elif loop in axes.combiners:  # devices that hold the same head each sum a part of it
+                demands[position] = LoopSplit(loop, Cut.of([chunk(loop.extent, mesh_shape[position])]))
     summed = (at for at, split in demands.items() if split and axes.combiners.get(split.loop) == "add")
     return tuple(demands.items()), frozenset(summed)
 
@@ -114,7 +120,7 @@ class _Mirror:
         assert home is not None
         self.stages[node], mesh, own = self.stages[home], self.tensors[home].mesh, _NOWHERE
         if op and self.tensors[op].mesh == mesh:
-            self.demands[node], own = _mirrored(node.form, follows, self._choices[op].splits)
+            self.demands[node], own = _mirrored(node.form, follows, self._choices[op].splits, mesh.shape)
         if like and self.tensors[like].mesh == mesh and like.type.shape == node.type.shape:
             tensor = self._as_gradient(like) if kind == "gradient" else _complete(self.tensors[like])
             tensor = tensor._replace(type=node.type)
@@ -127,7 +133,10 @@ class _Mirror:
             tensor = DTensor(node.type, mesh, tuple(shards))
         tensor = self.tensors[node] = self._as_asked(node, tensor)
         read = [operand for operand in node.operands if operand.op != "state"]
-        passed = frozenset.intersection(*[self._terms[operand] for operand in read]) if read else _NOWHERE
+        passed = _NOWHERE.union(*[self._terms[operand] for operand in read])
+        for other in read if passed else ():  # a copy can be added to terms, but a shard would have to be gathered
+            is_here = self.tensors[other].mesh == mesh
+            passed -= {at for at, _ in self.tensors[other].shards} - self._terms[other] if is_here else passed
         if node.replaces:
             self.stages[node.replaces] = self.stages[node]
             passed = frozenset(at for at in passed if tensor.layout[at] is None and not self._is_asked(node, at))

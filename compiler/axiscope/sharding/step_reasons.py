@@ -85,7 +85,7 @@ class StepReasons(Reasons):
 
     def _source(self, step: Step) -> Node | None:
         """The forward op whose split has left a gradient in terms."""
-        while partial := [operand for operand in step.operands if operand.tensor.is_partial]:
+        while partial := [operand for operand in step.operands if operand.tensor.is_partial and operand.operands]:
             step = partial[0]
         return step.node.origin.op if step.node.origin else step.node
 
@@ -128,7 +128,7 @@ class StepReasons(Reasons):
         node, primal, positions = step.node, _primal(step.node), exchange.mesh_axes
         op = self._source(step.operands[0]) or primal
         split = f"In the forward pass `{op.name}` is split on {names}, because of {self._split_of(op, positions)}."
-        if op is primal and node.phase == "update":
+        if node.phase == "update" and primal.op != "weight":
             return f"{split} So each device has the loss of its own share."
         if not node.origin or node.origin.kind in ("helper", "recomputed"):
             return f"{split} So each device has a partial sum of `{node.name}`."

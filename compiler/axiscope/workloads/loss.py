@@ -78,7 +78,9 @@ class _Tail:
             raise AxiscopeError("A language model learns each next token, so training needs a `seq` of 2 or more.")
         shape, wide = (sequences, tokens, 1), working_dtype(logits.type.dtype)
         sequence, token, _ = spatial_loops(shape)
-        labels = self._nest("labels", "next_tokens", shape, _tensors(ids)[0](sequence, add(token, 1)), ids)
+        # No split passes through the clamp. A plain shift would offer the logits its own cut, one token off theirs.
+        following = call("minimum", add(token, 1), tokens - 1)
+        labels = self._nest("labels", "next_tokens", shape, _tensors(ids)[0](sequence, following), ids)
         target = self._apply("target", "gather_elements", logits, labels, axis=2)
         largest = self._apply("largest", "max", logits, axis=(2,), keepdims=True)
 

@@ -6,6 +6,8 @@ Every figure is taken in a new process, so nothing is cached. Imports are not ti
 
 FOLDER is the `compiler` folder of another version, which then plans the same layouts in alternating runs. That version
 gets the presets as rules, on at most 4,096 devices.
+
+`--training` also plans a training step of Llama 3.1 405B on 8,192 devices, against the forward pass of 70B.
 """
 
 import argparse
@@ -25,6 +27,13 @@ LARGE = {  # each with the preset that is nearest to it
     "fully_sharded_sequence": {"fsdp": 1024, "tp": 8, "sequence": True},
     "data_sequence": {"pp": 8, "dp": 128, "tp": 8, "sequence": True},
 }
+MOST_TRAINING_RATIO = 3
+TRAINING = {
+    "dims": {"batch": 2048, "seq": 8192},
+    "workload": {"kind": "train", "microbatches": 32, "recompute": "selective"},
+    "parallel": {"pp": 16, "dp": 64, "tp": 8, "sequence": True, "zero": 1},
+}
+SIZES_405B = {"hidden_size": 16384, "intermediate_size": 53248, "num_hidden_layers": 126, "num_attention_heads": 128}
 LOG_PASSES = {"TF_CPP_MIN_LOG_LEVEL": "0", "TF_CPP_VMODULE": "hlo_pass_pipeline=1"}
 PARTITIONING = re.compile(r"HLO pass: (?:shardy-xla|spmd-partitioning) time: [^(]*\((\d+) us\)")
 PRELUDE = """
@@ -120,10 +129,22 @@ def compare(request, folder, rounds):
         print(f"{title}: {new:.2f} s against {old:.2f} s, {new / old:.2f}× as long", flush=True)
 
 
+def compare_training(request, folder, rounds):
+    step = {"program": {"config": request["program"]["config"] | SIZES_405B}, **TRAINING}
+    variables = {"PYTHONPATH": folder} if folder else {}
+    runs = [
+        (measure(sys.executable, AXISCOPE, step)[0], measure(sys.executable, AXISCOPE, request, **variables)[0])
+        for _ in range(rounds)
+    ]
+    new, old = map(statistics.median, zip(*runs, strict=True))
+    print(f"A step of 405B: {new:.2f} s against {old:.2f} s, {new / old:.1f}× as long (target {MOST_TRAINING_RATIO}×)")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jax", metavar="PYTHON")
     parser.add_argument("--against", metavar="FOLDER")
+    parser.add_argument("--training", action="store_true")
     parser.add_argument("--layers", type=int, default=80)
     parser.add_argument("--rounds", type=int, default=5, help="of Axiscope; JAX gets half as many, rounded up")
     options = parser.parse_args()
@@ -133,6 +154,8 @@ if __name__ == "__main__":
     print(f"Axiscope: {ours:.2f} s, {megabytes:.0f} MB, {all_reduces:.0f} all-reduces", flush=True)
     if options.against:
         compare(request, options.against, options.rounds)
+    if options.training:
+        compare_training(request, options.against, options.rounds)
     if options.jax:
         tracing, partitioning, _, all_reduces = medians(options.jax, JAX, request, (options.rounds + 1) // 2)
         if not partitioning:

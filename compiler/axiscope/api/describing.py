@@ -267,10 +267,13 @@ class Describer:
             "annotated": node in self._partition.annotations,
         }
         if node.origin:
-            of, made_by, replaced = (
-                each.name if each else None for each in (node.origin.like, node.origin.op, node.replaces)
-            )
-            described["origin"] = {"kind": node.origin.kind, "of": of, "op": made_by, "replaces": replaced}
+            kind, like, op, _ = node.origin
+            described["origin"] = {
+                "kind": kind,
+                "of": like.name if like else None,
+                "op": op.name if op else None,
+                "replaces": node.replaces.name if node.replaces else None,
+            }
         return described
 
     def _load(self, step: Step) -> documents.Load:

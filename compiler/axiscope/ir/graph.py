@@ -91,6 +91,7 @@ class Graph:
 
     nodes: tuple[Node, ...]
     outputs: tuple[Node, ...]
+    matches: dict[str, list[Node]] = field(default_factory=dict, init=False, repr=False)  # of the patterns seen so far
 
     @cached_property
     def by_name(self) -> dict[str, Node]:

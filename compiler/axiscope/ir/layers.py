@@ -1,6 +1,9 @@
 """The repeated layers of a model, as its scopes and names show them."""
 
+import re
 from functools import lru_cache
+
+_LAYER_NUMBER = re.compile(r"(?<![^.])\d+(?=\.)")
 
 
 @lru_cache(maxsize=1 << 12)
@@ -11,5 +14,4 @@ def layer_of(scope: tuple[str, ...]) -> tuple[str, ...]:
 
 def family_of(name: str) -> str:
     """The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`."""
-    *words, last = name.split(".")
-    return ".".join(["*" if word.isdecimal() else word for word in words] + [last])
+    return _LAYER_NUMBER.sub("*", name)

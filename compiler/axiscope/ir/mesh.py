@@ -54,6 +54,11 @@ class DeviceMesh:
             raise AxiscopeError(f"A mesh of shape {list(shape)} needs {size} different device ids, none negative.")
         return DeviceMesh(names or tuple(f"m{axis}" for axis in range(len(shape))), shape, listed)
 
+    @cached_property
+    def from_zero(self) -> "DeviceMesh":
+        """The same grid on the first devices."""
+        return DeviceMesh(self.names, self.shape, tuple(range(self.size)))
+
     @property
     def rank(self) -> int:
         return len(self.shape)

@@ -31,11 +31,11 @@ def matching(graph: Graph, pattern: str) -> list[Node]:
     """A rule reaches the backward pass and the update only if it matches nothing in the forward pass."""
     if "*" not in pattern and pattern in graph.by_name:
         return [graph.by_name[pattern]]
-    ending = pattern.rpartition("*")[2]
-    likely = graph.by_last_word.get(ending.rpartition(".")[2], ()) if "." in ending else graph.named
-    found = list(
-        dict.fromkeys([node for name, node in likely if name.endswith(ending) and glob_matches(pattern, name)])
-    )
+    if (found := graph.matches.get(pattern)) is None:
+        ending = pattern.rpartition("*")[2]
+        likely = graph.by_last_word.get(ending.rpartition(".")[2], ()) if "." in ending else graph.named
+        every = dict.fromkeys([node for name, node in likely if name.endswith(ending) and glob_matches(pattern, name)])
+        found = graph.matches[pattern] = [node for node in every if not node.origin] or list(every)
     if not found:
         # Compare with as many trailing components as the pattern has, or the long prefixes decide.
         depth = pattern.lstrip("*.").count(".") + 1
@@ -44,7 +44,7 @@ def matching(graph: Graph, pattern: str) -> list[Node]:
         offers = did_you_mean(pattern, dict.fromkeys(tails if pattern.startswith("*") and tails else names))
         offers = offers or f" Some names: {', '.join(f'`{name}`' for name in names[:5])}."
         raise AxiscopeError(f"The rule `{pattern}` matches no tensor.{offers}")
-    return [node for node in found if not node.origin] or found
+    return list(found)
 
 
 def annotated_by(program: Program, pattern: str) -> list[Node]:

@@ -31,6 +31,12 @@ def choose_loops(
     axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, demands: Demands = (), sharers: tuple[int, ...] = ()
 ) -> Choice:
     """`sharers` says for each operand how many ops like this one would use the same redistribute of it."""
+    if (mesh := result.mesh) != mesh.from_zero and all(operand.mesh == mesh for operand in operands):
+        # The stages of a pipeline differ only in their devices, and so can share this work.
+        alike, *others = (tensor._replace(mesh=mesh.from_zero) for tensor in (result, *operands))
+        choice = choose_loops(axes, tuple(others), alike, demands, sharers)
+        computed, *needed = (tensor._replace(mesh=mesh) for tensor in (choice.result, *choice.needed))
+        return choice._replace(needed=tuple(needed), result=computed)
     options = [_options(axes, operands, result, position) for position in range(result.mesh.rank)]
     for position, split in demands:
         # Splitting the values' features leaves the scores whole.

@@ -13,15 +13,13 @@ import numpy as np
 
 import axiscope
 from axiscope.documents.workloads import Workload
-from axiscope.ir.graph import Annotation, Program
-from axiscope.ir.placement import Placement
+from axiscope.ir.graph import Program
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops.reference import evaluate_graph
 from axiscope.ops.reference.steps import Steps
 from axiscope.workloads.training import microbatch_of, training_step
 from programs import BARE_REQUEST
-from random_placements import random_mesh
-from random_programs import random_program
+from random_placements import random_plan
 
 
 def step_of(program, meshes=(), **settings):
@@ -56,16 +54,10 @@ def assert_as_finite_differences(step, arrays):
 
 def check_seed(seed):
     """A random graph under random placements gives the unsharded gradients. False if nothing in it can learn."""
-    graph, arrays = random_program(seed)
-    choose = random.Random(seed)
+    forward, graph, arrays, annotations = random_plan(seed)
+    choose, meshes = random.Random(seed), forward.meshes
     for node in graph.with_role("input"):
         node.op = "weight" if node.type.dtype == "float32" and choose.random() < 0.7 else "input"
-    meshes = (random_mesh(choose), *([random_mesh(choose, choose.choice((0, 1, 30)))] if seed % 6 == 0 else []))
-    density, annotations = choose.choice((0.1, 0.3, 0.8)), {}
-    for node in graph.nodes:
-        if choose.random() < density or node is graph.nodes[0]:
-            mesh, options = choose.randrange(len(meshes)), ["R", "?", *range(node.type.rank), *range(node.type.rank)]
-            annotations[node] = Annotation(Placement(tuple(choose.choice(options) for _ in meshes[mesh].shape)), mesh)
     program = Program(replace(graph, outputs=graph.outputs[::-1]), meshes, annotations)
     try:
         step = step_of(program, meshes, recompute=choose.choice(("none", "selective", "full")))

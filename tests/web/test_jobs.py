@@ -124,7 +124,7 @@ def test_listings_do_not_wait_for_a_job_but_give_way_to_it(client, monkeypatch):
 def test_progress_is_reported_in_order(tmp_path):
     seen = []
     limits = map(Settings().limit, ("max_job_memory_bytes", "max_run_operations"))
-    task = tasks.Run(MLP_REQUEST, None, None, tmp_path / "out.npz", tmp_path / "timeline.json", *limits)
+    task = tasks.Run(MLP_REQUEST, None, None, None, tmp_path / "out.npz", tmp_path / "timeline.json", *limits)
     report = task(lambda fraction, stage: seen.append((fraction, stage)))
     fractions = [fraction for fraction, _ in seen]
     assert fractions == sorted(fractions)

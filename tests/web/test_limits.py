@@ -117,7 +117,7 @@ def run(tmp_path, monkeypatch):
     def run(request, inputs=None, **settings):
         limits = map(Settings(**settings).limit, ("max_job_memory_bytes", "max_run_operations"))
         with pytest.raises((AxiscopeError, ZeroDivisionError)) as outcome:
-            tasks.Run(request, inputs, None, tmp_path, tmp_path, *limits)(lambda *progress: None)
+            tasks.Run(request, inputs, None, None, tmp_path, tmp_path, *limits)(lambda *progress: None)
         return getattr(outcome.value, "message", "admitted")
 
     return run

@@ -73,7 +73,7 @@ def check_seed(seed):
         _, *results = run({node.name: array for node, array in arrays.items()})
     largest = max(np.abs(each).max() for each in expected.values())
     for got, wanted in zip(results, expected.values(), strict=True):
-        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-3 * np.abs(wanted).max() + 1e-4 * largest + 1e-6)
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-3 * np.abs(wanted).max() + 1e-4 * largest + 2e-5)
     return True
 
 

@@ -29,7 +29,7 @@ def segments_of(work: Sequence[Item], training: Training, prepared: Set[Step]) -
     *segments, update = _runs(work, prepared)
     forward, backward = ([each.mesh for each in segments if each.kind == kind] for kind in ("forward", "backward"))
     stages, chunks, count = len(set(forward)), len(forward), training.microbatches
-    is_interleaved = training.schedule == "interleaved" and not chunks % stages and not count % stages
+    is_interleaved = training.schedule == "interleaved" and stages > 1 and not chunks % stages and not count % stages
     is_pipeline = (
         stages > 1 and (chunks == stages or is_interleaved) and forward == forward[:stages] * (chunks // stages)
     )

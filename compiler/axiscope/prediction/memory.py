@@ -156,7 +156,7 @@ class Memory:
     def saved(self) -> Counter[Node]:
         """What the forward pass of one microbatch keeps for its backward pass."""
         pairs = zip(self._program.segments, self._program.moments, strict=True)
-        turn = max(moments.stop for segment, moments in pairs if segment.kind == "forward")
+        turn = min(moments.start for segment, moments in pairs if segment.kind != "forward")
         return self._activations(
             lambda step, life: life.first < turn <= life.last and step not in self._program.from_weights
         )

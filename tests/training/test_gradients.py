@@ -111,6 +111,6 @@ def test_the_corners_have_pytorchs_values(body, values, expected):
 
 
 @pytest.mark.parametrize("first", [*range(0, 150, 6), *range(FIRST_LEAN_SEED, FIRST_LEAN_SEED + 60, 6)])
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(18)
 def test_random_graphs_under_random_placements(first):
     assert any([check_seed(seed) for seed in range(first, first + 6)])  # noqa: C419

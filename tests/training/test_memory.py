@@ -35,7 +35,7 @@ def real_peak(planned, device):
     ],
     ids=str,
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(3)
 def test_each_devices_peak_is_about_that_of_its_run(parallel, recompute):
     """A run also has the packed operands of one CPU kernel at a time."""
     request = {"program": {"config": LLAMA | {"num_hidden_layers": 4}}, "dims": {"batch": 32, "seq": 64}}

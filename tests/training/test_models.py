@@ -50,7 +50,7 @@ def assert_as_pytorch(family, plan, share=2e-4):
 
 @pytest.mark.parametrize(("parallel", "settings"), LAYOUTS, ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(25)
 def test_gradients_and_losses_are_pytorchs(family, parallel, settings):
     assert_as_pytorch(family, planned(family, parallel, **settings))
 
@@ -61,7 +61,7 @@ def test_tied_weights_train_across_mpi_ranks():
 
 
 @pytest.mark.parametrize(("family", "dtype", "share"), [("llama", "bfloat16", 3e-2), ("mistral", "float16", 8e-3)])
-@pytest.mark.sampled(1)
+@pytest.mark.sampled(2)
 def test_16_bits_come_near_float32(family, dtype, share):
     assert_as_pytorch(family, planned(family, {"dp": 2, "tp": 2, "zero": 1}, dtype, microbatches=2), share)
 
@@ -84,7 +84,7 @@ def test_interleaved_stages_run_on_the_shrunken_model():
     }
     shrunken = axiscope.plan(request).to_json()["model"]["shrunken"]
     small = axiscope.plan(request | {field: value for field, value in shrunken.items() if field != "message"})
-    assert small.to_json()["parallel"]["layers"] == [2, 2, 2, 2]
+    assert small.to_json()["parallel"]["layers"] == [1, 1, 1, 1]
     assert small.check(steps=2).to_json()["matches"]
 
 

@@ -221,12 +221,12 @@ class Describer:
             return None
         devices, stages, workload = len(self._sharded.devices), len(self._partitioner.meshes), self._workload
         fewer = parallel and runnable(parallel)
-        microbatches = min(workload.microbatches, 2 * stages)
+        microbatches = min(workload.microbatches, stages if stages > 2 else 2 * stages)
         # A step has ten times the kernels, so it is proved on a few layers, unless a pattern names one by its number.
         patterns = [pattern for pattern, _ in (*self._rules, *self._device_rules)]
         patterns += [*(workload.trainable or ()), *(workload.lora.targets if workload.lora else ())]
         is_cut = self._program.training and not any(re.search(r"(?<![A-Za-z_])\d", pattern) for pattern in patterns)
-        layers = 2 * (parallel.all_chunks if parallel else 1) if is_cut else None
+        layers = max(parallel.all_chunks if parallel else 1, 2) if is_cut else None
         described = model.describe(devices, stages, per_node, microbatches, layers)
         shrunken = described["shrunken"]
         if fewer and fewer != parallel:

@@ -189,7 +189,7 @@ class Shrunken(Document):
     parallel: NotRequired[Degrees]
     """Smaller degrees, where the request's have too many devices to run on one machine."""
     workload: NotRequired[Settings]
-    """For training, with no more microbatches than it takes to fill the pipeline twice."""
+    """For training, with only enough microbatches to fill the pipeline."""
     message: str
 
 

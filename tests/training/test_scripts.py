@@ -138,3 +138,11 @@ def test_steps_need_an_optimizer_and_a_search_needs_a_forward_pass():
         linear(optimizer="none").check(steps=2)
     with pytest.raises(AxiscopeError, match="prices a forward pass"):
         axiscope.search(MODEL | train())
+
+
+def test_a_step_of_too_many_launches_is_refused_before_it_is_built():
+    planned = axiscope.plan(
+        MODEL | train(microbatches=4096) | {"dims": {"batch": 4096, "seq": 2}, "parallel": {"tp": 4}}
+    )
+    with pytest.raises(AxiscopeError, match=r"can be run\. Use fewer devices, microbatches or layers"):
+        planned.build()

@@ -55,15 +55,18 @@ class Builder:
 
     def executable(self) -> Executable:
         """Of every device, to list or tune its kernels. No limit on memory stands before that, as it does for a run."""
-        kernels = (item.root for item in self._build.fused.items if isinstance(item, Group))
-        launches = sum(root.tensor.mesh.size * self._build.sharded.repeats(root) for root in kernels)
-        if launches > MAX_LISTED_LAUNCHES:
-            raise AxiscopeError(
-                f"The devices launch {launches:,} kernels between them, and at most {MAX_LISTED_LAUNCHES:,} can be "
-                "listed or tuned. Use fewer devices or layers."
-            )
+        self._refuse_many_launches("listed or tuned")
         with self.strategies():
             return make_executable(self._build.program, self._build.fused)
+
+    def _refuse_many_launches(self, purpose: str) -> None:
+        sharded = self._build.sharded
+        kernels = (item.root for item in self._build.fused.items if isinstance(item, Group))
+        if (launches := sum(root.tensor.mesh.size * sharded.repeats(root) for root in kernels)) > MAX_LISTED_LAUNCHES:
+            raise AxiscopeError(
+                f"The devices launch {launches:,} kernels between them, and at most {MAX_LISTED_LAUNCHES:,} can be "
+                f"{purpose}. Use fewer devices{', microbatches' * bool(sharded.training)} or layers."
+            )
 
     def start(self, watch: bool = False, progress: Progress = silent) -> Run:
         run = self._start(watch, progress)
@@ -72,6 +75,9 @@ class Builder:
 
     def _start(self, watch: bool, progress: Progress) -> Run:
         build = self.build(watch)
+        if build.sharded.training:  # microbatches add launches and no memory, so that limit does not stop them
+            build.verify(build.sharded.devices)
+            self._refuse_many_launches("run")
         with self.strategies():
             if self._request.engine == "local":
                 return Engine(build, Communicator(build.sharded.devices), progress)

@@ -1,11 +1,11 @@
 """The JSON documents that describe a plan and one of its tensors."""
 
-import re
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from axiscope.api.figures import device_costs, kind_of, totals_of, training_of
+from axiscope.api.models import model_of
 from axiscope.api.request import pairs
 from axiscope.documents import plans as documents
 from axiscope.ir.cut import length
@@ -30,7 +30,6 @@ from axiscope.sharding.suggestions import Suggestion, suggest
 from axiscope.sharding.volume import fullest, held_bytes
 from axiscope.targets.assignment import insert_copies, selected
 from axiscope.targets.registry import registered
-from axiscope.workloads.parallel import runnable
 
 if TYPE_CHECKING:
     from axiscope.api.planning import Plan
@@ -97,7 +96,7 @@ class Describer:
         # Not the plan itself, which would then be part of a cycle and stay in memory until the collector runs.
         self._partitioner, self._rules, self._partition = plan.partitioner, plan.rules, plan.partition
         self._assignment, self._sharded, self._loader = plan.assignment, plan.sharded, plan.request.loader
-        self._program, self._hardware, self._workload = plan.program, plan.hardware, plan.request.workload
+        self._program, self._hardware, self._request = plan.program, plan.hardware, plan.request
         self._reasons = (StepReasons if plan.program.training else Reasons)(plan.partition)
         self._device_rules = pairs(plan.request.devices)
         self._prediction, self._expansion, self._parallel = plan.prediction, plan.expansion, plan.request.parallel
@@ -167,8 +166,8 @@ class Describer:
             ],
             "dims": dict(self._program.dimensions),
             "source": self._program.source,
-            "model": self._model(),
-            "workload": self._workload.model_dump(),
+            "model": model_of(self._program, self._request, self._partitioner.meshes, self._rules),
+            "workload": self._request.workload.model_dump(),
             "training": training_of(self._program, prediction),
             "parallel": {"degrees": self._parallel.model_dump(), "layers": list(expansion.layers)}
             if expansion and self._parallel
@@ -214,29 +213,6 @@ class Describer:
                 for message, rules, saved, sooner in self._suggestions
             ],
         }
-
-    def _model(self) -> documents.Model | None:
-        model, parallel, per_node = self._program.model, self._parallel, self._hardware.devices_per_node
-        if model is None:
-            return None
-        devices, stages, workload = len(self._sharded.devices), len(self._partitioner.meshes), self._workload
-        fewer = parallel and runnable(parallel)
-        microbatches = min(workload.microbatches, stages if stages > 2 else 2 * stages)
-        # A step has ten times the kernels, so it is proved on a few layers, unless a pattern names one by its number.
-        patterns = [pattern for pattern, _ in (*self._rules, *self._device_rules)]
-        patterns += [*(workload.trainable or ()), *(workload.lora.targets if workload.lora else ())]
-        is_cut = self._program.training and not any(re.search(r"(?<![A-Za-z_])\d", pattern) for pattern in patterns)
-        layers = max(parallel.all_chunks if parallel else 1, 2) if is_cut else None
-        described = model.describe(devices, stages, per_node, microbatches, layers)
-        shrunken = described["shrunken"]
-        if fewer and fewer != parallel:
-            shrunken.update(model.describe(fewer.devices, fewer.pp, per_node, microbatches, layers)["shrunken"])
-            shrunken["parallel"] = fewer.model_dump(exclude_defaults=True)
-            shrunken["message"] += f" It runs on {fewer.devices:,} devices, since each mesh axis is cut down to 2."
-        if microbatches < workload.microbatches:
-            shrunken["workload"] = workload.model_dump(exclude_defaults=True) | {"microbatches": microbatches}
-            shrunken["message"] += f" A step has {microbatches} microbatches."
-        return described
 
     def _tensor(self, node: Node) -> documents.Tensor:
         placement, split_on, local_bytes, local_shape, is_uneven = _look(self._partition.tensors[node])

@@ -62,7 +62,7 @@ FIXED_LIMITS = {
     "Microbatches": "axiscope.documents.workloads.MAX_MICROBATCHES",
     "Microbatches, times stages and their chunks": "axiscope.api.layout.MAX_PASSES",
     "Steps of a checked run that trains": "axiscope.documents.workloads.MAX_STEPS",
-    "Launches on all devices, when kernels are listed or tuned, or a training step is run": "axiscope.api.building.MAX_LISTED_LAUNCHES",
+    "Launches on all devices, to list or tune kernels or to train": "axiscope.api.building.MAX_LISTED_LAUNCHES",
     "Bytes of a config": "axiscope.frontends.huggingface.config.MAX_JSON_BYTES",
     "Layers of a language model": "axiscope.frontends.huggingface.architecture.MAX_LAYERS",
     "The size of a head": "axiscope.frontends.huggingface.architecture.MAX_HEAD_SIZE",

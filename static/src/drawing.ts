@@ -11,8 +11,9 @@ import { namedGroups, tellingGroups } from "./graph/opening";
 import { graphPicture } from "./graph/picture";
 import { layoutInputOf, sceneOf } from "./graph/placing";
 import { type Picture, svgFile } from "./pictures/file";
-import { indexPlan, meshOf, type Plan } from "./plan/plan";
-import type { Tensor } from "./plan/tensor";
+import { sideBySide } from "./pictures/panels";
+import { indexPlan, inPhase, meshOf, type Plan } from "./plan/plan";
+import { phaseOf, type Tensor } from "./plan/tensor";
 import { shardingPicture } from "./sharding/picture";
 import { defaultAxes, type Holding } from "./sharding/pieces";
 import { factsOf } from "./sharding/sides";
@@ -40,7 +41,7 @@ export function draw(json: string): string {
   const order: Order = JSON.parse(json);
   const plan = indexPlan(order.document);
   const tensor = order.tensor === null ? undefined : plan.tensors.get(order.tensor);
-  const views = { graph: drawGraph, axes: drawAxes, sharding: drawSharding };
+  const views = { graph: byPhase(drawGraph), axes: byPhase(drawAxes), sharding: drawSharding };
   try {
     return JSON.stringify({ svg: svgFile(plan, views[order.view](plan, tensor, order), "light").text });
   } catch (error) {
@@ -48,6 +49,17 @@ export function draw(json: string): string {
     throw error;
   }
 }
+
+type Drawer = (plan: Plan, marked: Tensor | undefined, order: Order) => Picture;
+
+/** A training step has a picture for each phase. If a tensor is named, only its phase is drawn. */
+const byPhase =
+  (drawer: Drawer): Drawer =>
+  (plan, marked, order) => {
+    if (plan.phases.size === 1) return drawer(plan, marked, order);
+    const phases = marked ? [phaseOf(marked)] : [...plan.phases.keys()];
+    return sideBySide(phases.map((phase) => [phase, drawer(inPhase(plan, phase), marked, order)]));
+  };
 
 const countBoxes = (boxes: Box[]): number =>
   boxes.reduce((sum, box) => sum + (childrenOf(box) ? countBoxes(childrenOf(box) ?? []) : 1), 0);

@@ -78,6 +78,10 @@ export function formatRuns(numbers: readonly number[]): string {
 export const formatDevices = (devices: readonly number[]) =>
   `${devices.length > 1 ? "devices" : "device"} ${formatRuns(devices)}`;
 
+/** What a move sends in a step, as its repeats and the size of each. */
+export const formatSent = ({ sent_bytes, repeats }: Move) =>
+  repeats > 1 ? `${withCommas(repeats)} × ${formatBytes(sent_bytes / repeats)}` : formatBytes(sent_bytes);
+
 export const moveName = (move: Move) => move.kind.replaceAll("_", "-");
 
 /** "all-reduce of maximum", where something travels in place of the tensor. */
@@ -115,6 +119,7 @@ export const HARDWARE_NAMES = new Map([
 
 /** A tensor's op, or nothing where its name already says it, as `query.matmul_1` does. */
 export function opNote({ name, op }: { name: string; op: string }): string {
+  if (op === "gradient" && /\.grad(_term)?(_\d+)?$/.test(name)) return "";
   const [ending, kind] = [name.replace(/_\d+$/, ""), op].map((text) => text.split(".").at(-1));
   if (op === "annotate_sharding") return "annotation";
   return ending === kind ? "" : op;

@@ -90,3 +90,23 @@ def problem(response, status):
     assert response.json["status"] == status
     assert response.json["title"]
     return response.json["detail"]
+
+
+def training_request(parallel, **workload):
+    """A step of a Llama with four small layers, and a sequence for each microbatch and replica."""
+    config = {
+        "model_type": "llama",
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_attention_heads": 8,
+        "num_hidden_layers": 4,
+        "vocab_size": 200,
+    }
+    batch = workload.get("microbatches", 1) * parallel.get("dp", 1) * parallel.get("fsdp", 1)
+    dims = {"batch": batch, "seq": 256}
+    return {
+        "program": {"config": config},
+        "dims": dims,
+        "parallel": parallel,
+        "workload": {"kind": "train", **workload},
+    }

@@ -88,7 +88,8 @@ def test_thousands_of_collectives_share_bars_and_lose_no_bytes():
     move = {"kind": "all_gather", "mesh_axes": ["tp"], "mesh": 0, "sent_bytes": 3, "seconds": 1e-6}
     plan = {"order": names, "tensors": {name: {"scope": [], "layer": []} for name in names}, "transfers": []}
     plan["meshes"] = [{"devices": [0, 1]}]
-    (trace,) = traffic_chart(plan | {"collectives": [move | {"tensor": name, "op": name} for name in names]})["data"]
+    moves = [move | {"tensor": name, "op": name} for name in names]
+    (trace,) = traffic_chart(plan | {"training": None, "collectives": moves})["data"]
     assert len(trace["y"]) <= 160
     assert sum(trace["y"]) == 15_000
 

@@ -102,6 +102,14 @@ def chart_search(job_id: str) -> Response:
     return jsonify(charts.search.figure(_report(job_id, "search", "search")))
 
 
+@api.get("/jobs/<job_id>/charts/losses")
+@api.output(documents.Figure)
+def chart_losses(job_id: str) -> Response:
+    """Chart the loss of each step of a run that trains, with the reference's."""
+    losses = _report(job_id, "run", "run").get("losses")
+    return jsonify(charts.losses_chart(losses or abort(409, "Only a run with the workload `train` has losses.")))
+
+
 def _find_job(job_id: str) -> documents.Job:
     return current_service().jobs.status(job_id) or abort(404, "There is no such job. Only the latest jobs are kept.")
 

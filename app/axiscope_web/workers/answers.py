@@ -128,10 +128,13 @@ def comparison(before: Planned, after: Planned) -> bytes:
 
 
 def predicted_timeline_chart(planned: Planned) -> bytes:
-    return to_json(charts.predicted_timeline_chart(planned.document, planned.plan.profile()))
+    chart = charts.pipeline_chart if planned.document["training"] else charts.predicted_timeline_chart
+    return to_json(chart(planned.document, planned.plan.profile()))
 
 
 def memory_chart(planned: Planned) -> bytes:
+    if training := planned.document["training"]:
+        return to_json(charts.step_memory_chart(planned.document, planned.plan.profile(), training))
     return to_json(charts.memory_chart(planned.document, planned.plan.profile()))
 
 

@@ -11,15 +11,21 @@ def compare_plans(before: Plan, after: Plan) -> Comparison:
     """Tensors pair up by name and op. Plans that share fewer than half of them are of different programs."""
     old, new = before["tensors"], after["tensors"]
     shared = [name for name in after["order"] if name in old and old[name]["op"] == new[name]["op"]]
-    if 2 * len(shared) < min(len(old), len(new)):
+    # What follows the forward pass depends on the workload, and says nothing of the program.
+    had, has, common = (
+        sum(tensors[name]["phase"] == "forward" for name in names)
+        for tensors, names in ((old, old), (new, new), (new, shared))
+    )
+    if 2 * common < min(had, has):
         raise AxiscopeError(
-            f"These are plans of different programs: of their {len(old):,} and {len(new):,} tensors, they share "
-            f"{len(shared):,}. Compare two plans of one program."
+            f"These are plans of different programs: of their {had:,} and {has:,} tensors, they share "
+            f"{common:,}. Compare two plans of one program."
         )
     notes = []
     if not len(old) == len(shared) == len(new) or any(old[name]["operands"] != new[name]["operands"] for name in new):
+        what = "programs" if before["workload"] == after["workload"] else "workloads"
         notes.append(
-            f"The programs differ. Placements are compared for the {len(shared):,} tensors that they share, "
+            f"The {what} differ. Placements are compared for the {len(shared):,} tensors that they share, "
             f"of {len(old):,} before and {len(new):,} after."
         )
     if resized := sum(any(old[name][key] != new[name][key] for key in ("shape", "dtype")) for name in shared):

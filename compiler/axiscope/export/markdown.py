@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from axiscope.documents.plans import Move, Plan
 from axiscope.export.blocks import blocks_of, chunks, counts_of, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import key_of, printable
-from axiscope.system.wording import byte_size, format_seconds
+from axiscope.system.wording import byte_size, format_seconds, format_share
 
 Item = TypeVar("Item")
 
@@ -79,6 +79,7 @@ class _Report:
         if model:
             program = f"{model['type']}, with {model['layers']} layers and {model['parameters']:,} parameters"
         rows = [("Program", program)]
+        rows += self._workload()
         rows += [("Dimension", _code(f"{name} = {size}")) for name, size in plan["dims"].items()]
         for number, mesh in enumerate(self._subject.meshes):
             run = range(mesh.devices[0], mesh.devices[0] + mesh.size)
@@ -87,6 +88,30 @@ class _Report:
         figures = f"{hardware['flops'] / 1e12:.4g} TFLOP/s, {byte_size(int(hardware['memory_bytes']))} of memory"
         rows.append(("Each device", f"{figures}, links of {hardware['link_bandwidth'] / 1e9:.4g} GB/s"))
         return _table(("What", "Is"), rows)
+
+    def _workload(self) -> list[tuple[str, str]]:
+        plan, workload = self._plan, self._plan["workload"]
+        if not plan["training"]:
+            return []
+        learners = f"{plan['training']['parameters']:,} parameters"
+        if lora := workload["lora"]:
+            learners += f", in LoRA adapters of rank {lora['rank']} on {', '.join(map(_code, lora['targets']))}"
+        elif workload["trainable"]:
+            learners += f", in {', '.join(map(_code, workload['trainable']))}"
+        adamw = f"AdamW, with a learning rate of {workload['learning_rate']:g}"
+        rows = [
+            ("Workload", "One training step. The tensors' shapes are those of one microbatch"),
+            ("Microbatches", f"{workload['microbatches']:,}"),
+            ("Recomputation", workload["recompute"]),
+            ("Optimizer", adamw if workload["optimizer"] == "adamw" else "none"),
+            ("What learns", learners),
+        ]
+        if plan["parallel"] and (degrees := plan["parallel"]["degrees"]):
+            rows += [("ZeRO stage", str(degrees["zero"]))] * (degrees["dp"] * degrees["cp"] > 1)
+            runs = len(plan["parallel"]["layers"]) // degrees["pp"]
+            schedule = _code(degrees["schedule"]) + f", with {runs} chunks on each stage" * (runs > 1)
+            rows += [("Schedule", schedule)] * (degrees["pp"] > 1)
+        return rows
 
     def _totals(self) -> str:
         plan, totals = self._plan, self._plan["totals"]
@@ -106,6 +131,10 @@ class _Report:
             ("Peak memory of the fullest device", f"{byte_size(totals['peak_bytes'])}, which {fits}"),
             ("Operations of the busiest device", f"{bound}{totals['flops']:.4g} FLOP{repeated}"),
         ]
+        if plan["training"]:
+            held = (f"{byte_size(cast(int, size))} {kind}" for kind, size in totals["memory"].items() if size)
+            rows.insert(-1, ("Held at that peak", ", ".join(held)))
+            rows += [("Pipeline bubble", format_share(totals["bubble"]))] * bool(totals["bubble"])
         return _table(("Figure", "Value"), rows)
 
     def _rules(self) -> str:
@@ -144,23 +173,28 @@ class _Report:
         return remarks
 
     def _moves(self, moves: Sequence[Move]) -> str:
+        fields = itemgetter("kind", "phase", "mesh_axes", "before", "after", "sent_bytes", "seconds")
+        trains = self._plan["training"] is not None
+
         def look(move: Move) -> object:
-            return itemgetter("kind", "mesh_axes", "before", "after", "sent_bytes", "seconds")(move), move.get("part")
+            return fields(move), move.get("part")
 
         rows = (
             (
                 move["kind"] + (f" of its {move['part']['name']}" if "part" in move else ""),
                 name,
                 count,
+                *([move["phase"], move["repeats"]] if trains else []),
                 ", ".join(map(_code, move["mesh_axes"])),
                 f"{_code(move['before'])} to {_code(move['after'])}",
-                byte_size(move["sent_bytes"]),
-                format_seconds(move["seconds"]),
+                byte_size(move["sent_bytes"] // move["repeats"]),
+                format_seconds(move["seconds"] / move["repeats"]),
                 self._sentence(move["why"]),
             )
             for name, count, move in _repeats(((move["tensor"], move) for move in moves), look)
         )
-        head = ("Kind", "Tensor", "Count", "Over", "Change", "Each sends", "Each takes", "Cause of the first")
+        when = ("Phase", "Repeats in a step") if trains else ()
+        head = ("Kind", "Tensor", "Count", *when, "Over", "Change", "Each sends", "Each takes", "Cause of the first")
         return _table(head, rows) if moves else ""
 
 

@@ -26,6 +26,7 @@ export type PlanRequest = With<
     mesh?: Pairs<number>;
     shard?: Pairs<string>;
     devices?: Pairs<string>;
+    workload?: Workload | Workload["kind"];
     dtype?: string;
     engine?: string;
     loader?: string;
@@ -40,6 +41,9 @@ export type Mesh = Schemas["Mesh"];
 export type Move = Schemas["Move"];
 export type Load = Schemas["Load"];
 export type Parallel = Schemas["Parallel"];
+export type Workload = Schemas["Workload"];
+export type Phase = TensorDocument["phase"];
+export type Remedy = Schemas["Remedy"];
 export type Preset = Schemas["Preset"];
 export type Model = Schemas["Model"];
 export type Totals = Schemas["Totals"];

@@ -20,6 +20,7 @@ export type SearchReport = Schemas["SearchReport"];
 export type CalibrationReport = Schemas["CalibrationReport"];
 export type FittedProfile = Schemas["FittedProfile"];
 export type ExportPreview = Schemas["ExportPreview"];
+export type Remedies = Schemas["Remedies"];
 export type Comparison = Schemas["Comparison"];
 
 export type JobKind = Schemas["Job"]["kind"];

@@ -2,7 +2,7 @@
 
 import { send } from "./client";
 import type { Example, Explanation, Pass, PlanDocument, PlanRequest } from "./documents";
-import type { Attached, Comparison, ExportPreview, Job, JobKind, Kernel } from "./reports";
+import type { Attached, Comparison, ExportPreview, Job, JobKind, Kernel, Remedies } from "./reports";
 import { parseWithRequests, toWire } from "./wire";
 
 const postText = (path: string, body: string, signal?: AbortSignal) =>
@@ -28,6 +28,7 @@ export const api = {
     (await post<{ kernels: Kernel[] }>("/kernels", toWire(request), signal)).kernels,
   compare: (before: PlanRequest, after: PlanRequest, signal: AbortSignal) =>
     post<Comparison>("/compare", { before: toWire(before), after: toWire(after) }, signal),
+  remedies: (request: PlanRequest, signal: AbortSignal) => post<Remedies>("/remedies", toWire(request), signal),
   planChart: <Figure>(request: PlanRequest, kind: string, signal: AbortSignal) =>
     post<Figure>(`/charts/${kind}`, toWire(request), signal),
 

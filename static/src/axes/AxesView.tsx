@@ -4,7 +4,8 @@ import { Name } from "../parts/Name";
 import { picks } from "../parts/picking";
 import { useSize } from "../parts/useSize";
 import type { Plan } from "../plan/plan";
-import { detail, plan, restoredSelection, selectedGroup, selectedMoves, selection } from "../state/store";
+import { detailByPhase, shownPlan } from "../state/phase";
+import { restoredSelection, selectedGroup, selectedMoves, selection } from "../state/store";
 import { ARC_ROOM, geometryOf, HEADER_HEIGHT } from "./geometry";
 import { metro, showsAllLayers } from "./map";
 import { isFoldable, type Lane, type Metro } from "./metro";
@@ -15,10 +16,10 @@ import { traceOf } from "./trace";
 const OVERSCAN_ROWS = 10;
 
 /** How far the map is scrolled, in rows. */
-const savedRow = detail<number | null>("axes.row", null, Number.isFinite);
+const savedRow = detailByPhase<number | null>("axes.row", null, Number.isFinite);
 
 export function AxesView() {
-  return plan.value && metro.value && <MetroMap plan={plan.value} metro={metro.value} />;
+  return shownPlan.value && metro.value && <MetroMap plan={shownPlan.value} metro={metro.value} />;
 }
 
 function MetroMap({ plan, metro }: { plan: Plan; metro: Metro }) {

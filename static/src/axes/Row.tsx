@@ -1,4 +1,4 @@
-import { count, formatBytes, moveTitle } from "../format";
+import { count, formatSent, moveTitle } from "../format";
 import { AxisChip } from "../parts/AxisChip";
 import { Name } from "../parts/Name";
 import { Placement } from "../parts/Placement";
@@ -71,7 +71,7 @@ export function Row({ plan, row, index, centres, mark }: RowProps) {
           )}
         </span>
         <button type="button" class="move" data-kind={move.kind} {...picksMove(move)}>
-          <strong>{moveTitle(move)}</strong> <span class="note">{formatBytes(move.sent_bytes)}</span>
+          <strong>{moveTitle(move)}</strong> <span class="note">{formatSent(move)}</span>
         </button>
       </div>
     );

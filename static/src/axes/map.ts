@@ -1,8 +1,8 @@
 /** The metro map of the present plan. */
 
 import { computed } from "@preact/signals";
-import { selectedOp } from "../graph/scene";
-import { detail, plan } from "../state/store";
+import { selectedOp, shownPlan } from "../state/phase";
+import { detail } from "../state/store";
 import { buildMetro, isFoldable, listRows } from "./metro";
 
 export const showsAllLayers = detail("axes.allLayers", false, (stored) => typeof stored === "boolean");
@@ -15,6 +15,7 @@ const selectedLayer = computed(() =>
 export const metro = computed(() => {
   const folds = showsAllLayers.value ? () => false : isFoldable;
   return (
-    plan.value && buildMetro(plan.value, listRows(plan.value, folds, selectedLayer.value?.tensors[0]?.scopes ?? []))
+    shownPlan.value &&
+    buildMetro(shownPlan.value, listRows(shownPlan.value, folds, selectedLayer.value?.tensors[0]?.scopes ?? []))
   );
 });

@@ -105,7 +105,7 @@ function summedGroups(op: Tensor): Set<number> {
 }
 
 /**
- * Program order, with each weight just above its first reader. Constants are on no line, and are left out.
+ * Program order, with each weight and state just above its first reader. Constants are on no line, and are left out.
  * Of each stack that `folds`, only one layer has rows: the one in `preferred`, or the first.
  */
 export function listRows(plan: Plan, folds: (layer: Scope) => boolean, preferred: readonly Scope[]): MetroRow[] {
@@ -133,7 +133,10 @@ export function listRows(plan: Plan, folds: (layer: Scope) => boolean, preferred
     };
     const moveRow = (move: Move): MetroRow => ({ kind: "move", move, label: relativeName(move.tensor, path) });
     const weights = [...new Set(op.reads)].filter(
-      (source) => isInlined(source) && source.role === "weight" && opOf(source.consumers[0] ?? source) === op,
+      (source) =>
+        isInlined(source) &&
+        (source.role === "weight" || source.role === "state") &&
+        opOf(source.consumers.find(({ phase }) => phase === op.phase) ?? source) === op,
     );
     rows.push(...weights.map(tensorRow), ...op.movesBefore.map(moveRow));
     rows.push(...op.inner.map(tensorRow), tensorRow(op), ...op.movesAfter.map(moveRow));

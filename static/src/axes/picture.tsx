@@ -1,6 +1,6 @@
 /** The whole metro map as plain SVG. It has no lane headings, so each line is named at its start. */
 
-import { count, formatBytes, moveTitle } from "../format";
+import { count, formatSent, moveTitle } from "../format";
 import { hueColours, SANS } from "../pictures/colours";
 import type { Picture } from "../pictures/file";
 import { CHARACTER_WIDTH, chipsWidth, fitted } from "../pictures/measures";
@@ -82,7 +82,7 @@ function RowShape({ plan, row, y, geometry: { labelWidth, right, centres }, mark
       <g fill="var(--move-text)">
         <text {...start}>{label}</text>
         <text {...end}>{move.before === move.after ? move.after : `${move.before} → ${move.after}`}</text>
-        <MoveShape move={move} text={`${moveTitle(move)} · ${formatBytes(move.sent_bytes)}`} rect={rect} />
+        <MoveShape move={move} text={`${moveTitle(move)} · ${formatSent(move)}`} rect={rect} />
       </g>
     );
   }

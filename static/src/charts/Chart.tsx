@@ -36,6 +36,7 @@ const TIMELINE = jobSource("timeline");
 const JOB_SOURCES = {
   "best-so-far": jobSource("best-so-far"),
   roofline: jobSource("roofline"),
+  losses: jobSource("losses", "charts/losses"),
   search: jobSource("search", "charts/search"),
 };
 
@@ -48,7 +49,7 @@ export function TimelineChart({ job }: { job: string }) {
   return <Chart key={job} source={TIMELINE} subject={job} />;
 }
 
-/** `job` is the id of a tuning job or a search that has a report. The figure is fetched again when `version` changes. */
+/** `job` is the id of a job that has a report. The figure is fetched again when `version` changes. */
 export function JobChart({ kind, job, version }: { kind: keyof typeof JOB_SOURCES; job: string; version: number }) {
   return <Chart key={job} source={JOB_SOURCES[kind]} subject={`${job} ${version}`} hasHeading isLive />;
 }
@@ -107,16 +108,16 @@ function Chart<Key>({ source: { name, wanted, figure }, subject, hasHeading, isL
         <p class="muted">{meta.summary}</p>
       </figcaption>
       {shown.data.length > 0 && <PlotArea figure={shown} range={meta.ranges?.[scale]} />}
-      {meta.rows.length > 0 && <Largest rows={meta.rows} />}
+      {meta.rows.length > 0 && <Largest rows={meta.rows} title={meta.rows_title} />}
     </figure>
   );
 }
 
 /** The chart's largest items as text, which a keyboard and a screen reader can use too. */
-function Largest({ rows }: { rows: Meta["rows"] }) {
+function Largest({ rows, title }: { rows: Meta["rows"]; title?: string }) {
   return (
-    <details class="chart-rows">
-      <summary>The largest, as a list</summary>
+    <details class="chart-rows" open={title !== undefined}>
+      <summary>{title ?? "The largest, as a list"}</summary>
       <ol>
         {rows.map((row, index) => (
           <li key={index}>

@@ -23,6 +23,8 @@ export interface Meta {
   title: string;
   summary: string;
   rows: (Pick & { label: string; value: string })[];
+  /** Set where the rows say something that the chart does not. */
+  rows_title?: string;
   /** Ranges of the y axis, or of `scaled`, that the user can choose between, and the one that the figure has. */
   ranges?: Record<string, [number, number]>;
   scale?: string;

@@ -4,6 +4,7 @@ import type { PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { count, formatSizes } from "../format";
 import { formatDegrees } from "../plan/degrees";
+import { workloadWords } from "../plan/workload";
 import { useLoading } from "../state/loading";
 import { type Baseline, baseline, chosen, exchange, previous, variants } from "./baseline";
 
@@ -60,8 +61,9 @@ export function BaselinePicker({ request }: { request: PlanRequest }) {
   );
 }
 
-function settingsOf({ dims, shard, devices, strategies, hardware, dtype }: PlanRequest): string[] {
+function settingsOf({ workload, dims, shard, devices, strategies, hardware, dtype }: PlanRequest): string[] {
   return [
+    ...workloadWords({ workload }),
     ...(shard ?? []).map(([pattern, placement]) => `${pattern}  ${placement}`),
     ...(devices ?? []).map(([pattern, target]) => `${pattern} on ${target}`),
     ...(dims ?? []).map((size) => formatSizes([size])),

@@ -1,4 +1,4 @@
-import type { Amount } from "../api/documents";
+import type { Amount, Totals } from "../api/documents";
 import type { Comparison } from "../api/reports";
 import { formatAmount, formatBytes, formatChange, formatFlops, formatSeconds, formatShare } from "../format";
 import type { Plan } from "../plan/plan";
@@ -17,13 +17,17 @@ export function TotalsTable({ plan, comparison: { totals, gained, lost } }: { pl
   });
   const figure = (label: string, field: Amount, format: (amount: number) => string) =>
     row(label, totals.before[field] ?? 0, totals.after[field] ?? 0, format, MORE_IS_BETTER.includes(field) ? -1 : 1);
+  const held = (label: string, kind: keyof Totals["memory"]) =>
+    row(label, totals.before.memory[kind], totals.after.memory[kind], formatBytes);
   const ifAny = (each: ReturnType<typeof row>) => (each.before + each.after > 0 ? [each] : []);
   const bound = plan.unpriced.length ? ", at least" : "";
   const figures = [
     row("Collectives", plan.collectives.length - more + fewer, plan.collectives.length, String),
     figure("Sent", "sent_bytes", formatBytes),
     figure("Weights", "weight_bytes", formatBytes),
-    row("Activations at the peak", totals.before.memory.activations, totals.after.memory.activations, formatBytes),
+    ...ifAny(held("Gradients at the peak", "gradients")),
+    ...ifAny(held("Optimizer state", "optimizer")),
+    held("Activations at the peak", "activations"),
     figure("Peak memory", "peak_bytes", formatBytes),
     figure(`Arithmetic${bound}`, "flops", formatFlops),
     ...ifAny(figure("Repeated arithmetic", "repeated_flops", formatFlops)),

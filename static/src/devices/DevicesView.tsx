@@ -3,6 +3,7 @@ import { Awaited } from "../parts/Awaited";
 import { Sentence } from "../parts/Sentence";
 import { sortOrder } from "../parts/Table";
 import { MoveTable } from "../sharding/MoveTable";
+import { shownPlan } from "../state/phase";
 import { plan } from "../state/store";
 import { DeviceTotals } from "./DeviceTotals";
 import { Lanes } from "./Lanes";
@@ -17,7 +18,7 @@ export function DevicesView() {
   return (
     <div class="report cards devices-view">
       <Overview plan={plan.value} />
-      <Lanes plan={plan.value} />
+      <Lanes plan={shownPlan.value ?? plan.value} />
       {transfers.length > 0 && (
         <section class="card flush">
           <h2>

@@ -13,6 +13,7 @@ import { asMoved } from "../plan/plan";
 import { shardingPicture } from "../sharding/picture";
 import { factsOf, sidesOf } from "../sharding/sides";
 import { axesOf, subject } from "../sharding/subject";
+import { shownPlan } from "../state/phase";
 import { plan, tab } from "../state/store";
 
 const PNG_SCALE = 2;
@@ -41,7 +42,7 @@ function drawerOfView(plan: Plan): (() => Picture) | null {
 export const hasPicture = () => Boolean(plan.value && drawerOfView(plan.value));
 
 export async function pictureOfView(): Promise<SvgFile> {
-  const shown = plan.value;
+  const shown = shownPlan.value;
   const picture = shown && drawerOfView(shown)?.();
   if (!shown || !picture) throw new Problem("This view has no picture.");
   return svgFile(shown, picture, presentTheme(), `${await fontFaces()} text { font-variant-ligatures: none }`);

@@ -1,4 +1,5 @@
 import { count, formatCapacity, formatSizes, HARDWARE_NAMES, parseBytes } from "../format";
+import { CountField } from "../parts/CountField";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Segmented } from "../parts/Segmented";
 import { formatDegrees } from "../plan/degrees";
@@ -13,7 +14,7 @@ const SCOPES = [
 ];
 
 /** What to search for, with the button that starts it. */
-export function Question({ plan: { hardware } }: { plan: Plan }) {
+export function Question({ plan: { hardware, training } }: { plan: Plan }) {
   const job = finder.activeJob.value;
   function submit(event: Event) {
     event.preventDefault();
@@ -28,6 +29,13 @@ export function Question({ plan: { hardware } }: { plan: Plan }) {
           memory.
         </p>
       </div>
+      {training && (
+        <p class="callout warning">
+          <strong>This searches the forward pass alone,</strong> on the whole batch. Its times and memory have no
+          backward pass, gradients or optimizer. A plan that you load is then trained with your settings, but without
+          any rules for gradients or state.
+        </p>
+      )}
       <form class="finder-form" onSubmit={submit}>
         <div class="actions">
           <Segmented
@@ -85,32 +93,6 @@ function ThisMesh() {
         </label>
       )}
     </>
-  );
-}
-
-interface CountProps {
-  /** The words around the number. */
-  before: string;
-  after: string;
-  value: number;
-  target: { value: number | null };
-}
-
-function CountField({ before, after, value, target }: CountProps) {
-  return (
-    <label class="field">
-      <span class="muted">{before}</span>
-      <input
-        type="number"
-        required
-        min={1}
-        defaultValue={value}
-        onInput={({ currentTarget }) => {
-          if (currentTarget.validity.valid) target.value = currentTarget.valueAsNumber;
-        }}
-      />
-      <span class="muted">{after}</span>
-    </label>
   );
 }
 

@@ -5,8 +5,8 @@ import type { Pairs, Parallel } from "../api/documents";
 import type { FoundPlan, SearchReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
 import { parseBytes } from "../format";
-import { withoutDegrees } from "../plan/degrees";
-import { deviceCount, isApplied, type Layout, meshAxes, rules } from "../state/editing";
+import { withoutDegrees, withoutTraining } from "../plan/degrees";
+import { deviceCount, forwardRules, isApplied, type Layout, meshAxes } from "../state/editing";
 import { answering, isActive, jobsOfKind, startJob } from "../state/jobs";
 import { detail, editRequest, pane, request, tab } from "../state/store";
 import { isText } from "../state/view";
@@ -47,18 +47,19 @@ export const ownRules = computed(
   () =>
     searches.value.findLast(({ job, context }) =>
       job.result?.points.some((found) => isApplied(layoutOf(found, context.parallel))),
-    )?.context.keptRules ?? rules.value,
+    )?.context.keptRules ?? forwardRules.value,
 );
 export const keptRules = computed(() => (keepsRules.value && !isAnyMesh.value ? ownRules.value : []));
 
 /** Undefined for the hardware's memory, and null while the text is no size. */
 const limit = computed(() => (memoryLimit.value.trim() ? parseBytes(memoryLimit.value) : undefined));
 
-/** The request to search. Choosing the mesh sets the degrees aside, as it does the rules. */
+/** The request to search, which is a forward pass. Choosing the mesh sets the degrees aside, as it does the rules. */
 const asked = computed(
   () =>
     request.value && {
       ...request.value,
+      workload: undefined,
       ...(isAnyMesh.value && withoutDegrees(request.value)),
       shard: keptRules.value,
     },
@@ -98,7 +99,7 @@ export function startSearch(): void {
   if (isAnyMesh.value) chosenAnyMesh.value = true;
   startJob({
     kind: "search",
-    request: present,
+    request: { ...present, parallel: withoutTraining(present.parallel) },
     fields: {
       memory_limit: limit.value,
       devices: isAnyMesh.value ? devices.value : undefined,

@@ -1,5 +1,6 @@
 import { useMemo, useRef } from "preact/hooks";
 import { found } from "../search/found";
+import { shownPlan } from "../state/phase";
 import { plan, select, selection, title } from "../state/store";
 import type { GroupBox } from "./boxes";
 import { childrenOf } from "./boxes";
@@ -26,8 +27,8 @@ function tilesAround({ x, y, width, height }: Rect): Rect {
 export function GraphView() {
   const canvas = useRef<HTMLDivElement>(null);
   const camera = useCamera(canvas);
-  // Until the first layout of this program arrives, the latest one is another program's.
-  const stale = useMemo(() => (scene.latest.value?.value.plan === plan.value ? null : scene.latest.value), []);
+  // Until the first layout of this program and phase arrives, the latest one is another's.
+  const stale = useMemo(() => (scene.latest.value?.value.plan === shownPlan.value ? null : scene.latest.value), []);
   const drawn = scene.latest.value === stale ? null : (scene.latest.value?.value ?? null);
   const focus = useMemo(() => drawn && focusOf(drawn), [drawn, plan.value, selection.value, found.value]);
   const toggled = useFraming(camera, drawn, focus?.anchor);

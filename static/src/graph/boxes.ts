@@ -1,11 +1,21 @@
 /** The boxes of the graph: what each one says, and how large that makes it. */
 
 import type { Move } from "../api/documents";
-import { count, countMoves, formatBytes, moveTitle, opNote, relativeName } from "../format";
+import { count, countMoves, formatSent, moveTitle, opNote, relativeName } from "../format";
 import { CHARACTER_WIDTH, chipsWidth } from "../pictures/measures";
 import { layerOf } from "../plan/layers";
 import { asProduced, finishingOf, meshOf, type Plan } from "../plan/plan";
-import { isInlined, isSplit, movesOf, opOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
+import {
+  isInlined,
+  isRecomputed,
+  isSplit,
+  movesOf,
+  opOf,
+  readersInPhase,
+  type Scope,
+  type Tensor,
+  weightsOf,
+} from "../plan/tensor";
 
 // These match graph.css.
 export const HEADER_HEIGHT = 25;
@@ -73,9 +83,10 @@ export const childrenOf = (box: Box) => (box.kind === "group" ? box.children : u
 
 /** How many layers, or failing that ops, read a tensor whose wires would cross the whole picture. Else null. */
 export function broadcastOf(tensor: Tensor): string | null {
-  const layers = new Set(tensor.consumers.map(layerOf).filter((layer) => layer && layer !== layerOf(tensor)));
+  const consumers = readersInPhase(tensor);
+  const layers = new Set(consumers.map(layerOf).filter((layer) => layer && layer !== layerOf(tensor)));
   if (layers.size > 1) return count(layers.size, "layer");
-  const readers = new Set(tensor.consumers.map(opOf)).size;
+  const readers = new Set(consumers.map(opOf)).size;
   return readers > MAX_WIRED_CONSUMERS ? count(readers, "op") : null;
 }
 
@@ -85,9 +96,13 @@ const isFar = (source: Tensor, reader: Tensor) =>
   !isInlined(source) &&
   `${source.scope}` === `${reader.scope}`;
 
+/** What an earlier phase saved, or what was computed again in its place, is read from all over a module. */
+const isKept = (source: Tensor, reader: Tensor) =>
+  !isInlined(source) && (source.phase !== reader.phase || (isRecomputed(source) && !isRecomputed(reader)));
+
 /** Whether `reader` shows `source` as a stub, with no wire. */
 export const isStub = (source: Tensor, reader: Tensor, stubs: Map<Tensor, string>) =>
-  stubs.has(source) || isFar(source, reader);
+  stubs.has(source) || isFar(source, reader) || isKept(source, reader);
 
 /** A small module around one contraction, such as a linear layer, stands for it. */
 function mainOp({ tensors }: Scope): Tensor | undefined {
@@ -140,13 +155,13 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
 
   const title = relativeName(tensor.name, parent.path);
 
-  const farReaders = tensor.consumers.filter((reader) => isFar(tensor, reader)).length;
+  const farReaders = readersInPhase(tensor).filter((reader) => isFar(tensor, reader)).length;
   const readers = stubs.get(tensor) ?? (farReaders && count(farReaders, "op"));
   const notes = [
     opNote(tensor),
     unlisted > 0 && count(unlisted, "more operand"),
     plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
-    tensor.isOutput ? "output" : tensor.consumers.length === 0 && "unused",
+    tensor.isOutput ? "output" : tensor.origin?.replaces ? "in place" : tensor.consumers.length === 0 && "unused",
     readers && `↳ ${readers}`,
   ];
   const note = notes.filter(Boolean).join(" · ");
@@ -166,7 +181,7 @@ export function opBox(plan: Plan, tensor: Tensor, parent: Scope, stubs: Map<Tens
 export function moveBox(move: Move, id: string, ofInlined: Tensor | undefined): MoveBox {
   const title = moveTitle(move);
   const subject = ofInlined ? `${relativeName(ofInlined.name, ofInlined.scope)} · ` : "";
-  const note = subject + formatBytes(move.sent_bytes);
+  const note = subject + formatSent(move);
   const width = Math.ceil(Math.max(MIN_WIDTH, textWidth(title, Infinity) + textWidth(note) + 44));
   return { kind: "move", id, move, title, note, width, height: MOVE_HEIGHT };
 }
@@ -195,7 +210,9 @@ export function groupBox(
 
   const inside = new Set(scope.tensors);
   const weights = weightsOf(scope.tensors);
-  const results = scope.tensors.filter((op) => op.isOutput || op.consumers.some((reader) => !inside.has(opOf(reader))));
+  const isLast = (op: Tensor) => op.phase !== "forward" && readersInPhase(op).length === 0;
+  const leaves = (op: Tensor) => op.isOutput || readersInPhase(op).some((reader) => !inside.has(opOf(reader)));
+  const results = [...scope.tensors.filter((op) => isLast(op) && !leaves(op)), ...scope.tensors.filter(leaves)];
   const showsWeights = weights.length <= MAX_GROUP_ROWS;
   const unwired = new Set(
     scope.tensors.flatMap((op) => op.reads.filter((it) => isStub(it, op, stubs) && !inside.has(it))),

@@ -2,11 +2,13 @@
 
 import type { Level, Rect, Structure } from "./geometry";
 
-/** Whether each child feeds the next, and no wire leads back. */
+/** Whether each child that has wires feeds the next such child, and no wire leads back. */
 export function isColumn({ sizes, links }: Structure): boolean {
   const inner = links.filter((link) => link.every((end) => end < sizes.length));
-  const feedsNext = new Set(inner.filter(([from, to]) => to === from + 1).map(([from]) => from));
-  return feedsNext.size === sizes.length - 1 && inner.every(([from, to]) => from < to);
+  const wired = [...new Set(links.flat())].filter((end) => end < sizes.length).sort((a, b) => a - b);
+  const joined = new Set(inner.map((link) => link.join()));
+  const feedsNext = wired.slice(1).every((next, index) => joined.has(`${wired[index]},${next}`));
+  return feedsNext && inner.every(([from, to]) => from < to);
 }
 
 export function layOutColumn({ sizes, links }: Structure, gap: number, laneGap: number): Level {

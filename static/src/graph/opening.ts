@@ -1,6 +1,6 @@
 /** Which groups of the graph are open, by their keys. */
 
-import { holdsLayers } from "../plan/layers";
+import { holdsLayers, layerOf } from "../plan/layers";
 import type { Plan } from "../plan/plan";
 import { scopeKey } from "../plan/scopes";
 import { isScope, isSplit, movesOf, type Scope } from "../plan/tensor";
@@ -27,7 +27,10 @@ function openWhileRoom(plan: Plan, urgencyOf: (scope: Scope, shown: number) => n
 /** On the page's first screen: first the groups that only organise others, until enough boxes show. */
 export function firstOpenGroups(plan: Plan): Set<string> {
   const opsPerChild = (scope: Scope) => scope.tensors.length / drawnChildren(scope, []).length;
-  const open = openWhileRoom(plan, (scope, shown) => (shown < FEW_BOXES ? opsPerChild(scope) : 0));
+  // The backward pass starts with a layer that stands apart, only because no later one adds to its gradient.
+  const hasStack = plan.root.tensors.some((op) => op.phase === "backward" && layerOf(op)?.stack);
+  const isOdd = ({ isLayer, stack }: Scope) => hasStack && isLayer && !stack;
+  const open = openWhileRoom(plan, (scope, shown) => (shown < FEW_BOXES && !isOdd(scope) ? opsPerChild(scope) : 0));
   // Stretches of a flat program say nothing by their names, so the first is open down to its ops.
   for (let first = plan.root.children[0]; first && isScope(first) && first.isPart; first = first.children[0])
     open.add(first.key);

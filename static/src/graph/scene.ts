@@ -1,9 +1,11 @@
 /** The graph as it is drawn: the diagram of the present plan, with positions from the layout worker. */
 
 import { computed } from "@preact/signals";
+import { inPhase } from "../plan/plan";
 import type { Scope } from "../plan/tensor";
+import { selectedOp, shownPlan } from "../state/phase";
 import { resource } from "../state/resource";
-import { openGroups, plan, selectedMoves, selectedTensor, tab } from "../state/store";
+import { openGroups, selectedMoves, tab } from "../state/store";
 import type { Box } from "./boxes";
 import { buildDiagram } from "./diagram";
 import type { Layout, LayoutInput } from "./layout";
@@ -27,20 +29,21 @@ function layOutInWorker(input: LayoutInput): Promise<Layout> {
   return Promise.race([reply, workerFailure]);
 }
 
-const shownGroups = computed(() => openGroups.value ?? (plan.value ? firstOpenGroups(plan.value) : new Set<string>()));
-
-/** The op whose box stands for the selection. */
-export const selectedOp = computed(() => {
-  const [move] = selectedMoves.value;
-  return (move && plan.value?.tensors.get(move.op)) ?? selectedTensor.value;
+/** The key of a later phase's root says that its groups have been chosen. Until then, that is left to the graph. */
+const shownGroups = computed((): ReadonlySet<string> => {
+  const [planned, open] = [shownPlan.value, openGroups.value];
+  if (!planned) return open ?? new Set();
+  const forward = open ?? firstOpenGroups(inPhase(planned, "forward"));
+  if (planned.root === planned.phases.get("forward") || forward.has(planned.root.key)) return forward;
+  return new Set([...forward, planned.root.key, ...firstOpenGroups(planned)]);
 });
 
 /** The innermost stacked layer that holds the selection. Selecting within one layer keeps the diagram as it is. */
 const selectedLayer = computed(() => selectedOp.value?.scopes.findLast((scope) => scope.stack));
 
 const diagram = computed(() => {
-  if (!plan.value || tab.value !== "graph") return null;
-  return buildDiagram(plan.value, shownGroups.value, selectedLayer.value?.tensors[0]?.scopes ?? []);
+  if (!shownPlan.value || tab.value !== "graph") return null;
+  return buildDiagram(shownPlan.value, shownGroups.value, selectedLayer.value?.tensors[0]?.scopes ?? []);
 });
 
 export const scene = resource(diagram, async (wanted) => sceneOf(wanted, await layOutInWorker(layoutInputOf(wanted))));

@@ -5,7 +5,7 @@ import { type D3ZoomEvent, type ZoomTransform, zoom, zoomIdentity, zoomTransform
 import type { RefObject } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useSize } from "../parts/useSize";
-import { detail } from "../state/store";
+import { detailByPhase } from "../state/phase";
 import type { Rect } from "./geometry";
 
 const SCALES: [number, number] = [0.02, 2.5];
@@ -14,7 +14,7 @@ const READING_SCALE = 0.95;
 const MAX_FIT_SCALE = 1.15;
 
 /** The point of the graph at the middle of the view, and the scale. Null until the user moves the picture. */
-const savedCamera = detail<[x: number, y: number, scale: number] | null>(
+const savedCamera = detailByPhase<[x: number, y: number, scale: number] | null>(
   "graph.camera",
   null,
   (stored) =>

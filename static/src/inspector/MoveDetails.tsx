@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import type { Move } from "../api/documents";
-import { formatBytes, formatSeconds, formatShape, moveTitle } from "../format";
+import { formatSeconds, formatSent, formatShape, moveTitle } from "../format";
 import { Sentence, TensorLink } from "../parts/Sentence";
 import { asMoved, type Plan } from "../plan/plan";
 import type { Tensor } from "../plan/tensor";
@@ -17,6 +17,14 @@ export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; te
           of <TensorLink name={move.tensor} isFull />
         </p>
         <dl class="facts">
+          {plan.training && (
+            <>
+              <dt>Phase</dt>
+              <dd>{move.phase}</dd>
+              <dt>In a step</dt>
+              <dd>{move.repeats > 1 ? `${move.repeats} times` : "once"}</dd>
+            </>
+          )}
           <dt>Shape</dt>
           <dd>{formatShape(moved.shape)}</dd>
           <dt>Before</dt>
@@ -26,9 +34,12 @@ export function MoveDetails({ plan, move, tensor }: { plan: Plan; move: Move; te
           <dt>After</dt>
           <dd>{move.after}</dd>
           <dt>Busiest device sends</dt>
-          <dd>{formatBytes(move.sent_bytes)}</dd>
+          <dd>{formatSent(move)}</dd>
           <dt>Predicted time</dt>
-          <dd>{formatSeconds(move.seconds)}</dd>
+          <dd>
+            {formatSeconds(move.seconds)}
+            {move.repeats > 1 && " in all"}
+          </dd>
         </dl>
       </section>
       <section>

@@ -10,6 +10,29 @@ const MAX_LISTED = 8;
 
 /** Collectives and transfers. The same one in many layers is listed once, and leads to the first. */
 export function MoveList({ moves }: { moves: Move[] }) {
+  if (!plan.value?.training) return <Families moves={moves} />;
+  return (
+    <>
+      {[...plan.value.phases.keys()].map((phase) => {
+        const own = moves.filter((move) => move.phase === phase);
+        const repeats = Math.max(...new Set(own.map((move) => move.repeats)));
+        return (
+          own.length > 0 && (
+            <div key={phase} class="phase-moves">
+              <p class="muted">
+                <strong>{phase}</strong>
+                {repeats > 1 && `, with the bytes of all ${repeats} microbatches`}
+              </p>
+              <Families moves={own} />
+            </div>
+          )
+        );
+      })}
+    </>
+  );
+}
+
+function Families({ moves }: { moves: Move[] }) {
   const families = foldMoves(plan.value, moves);
   return (
     <ul class="move-list">

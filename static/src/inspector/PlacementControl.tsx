@@ -1,6 +1,6 @@
 import { Segmented } from "../parts/Segmented";
 import { useEveryLayer } from "../parts/useEveryLayer";
-import { globMatches, twinsOf } from "../plan/patterns";
+import { ruledBy, twinsOf } from "../plan/patterns";
 import type { Plan } from "../plan/plan";
 import { type Tensor, withoutStripes } from "../plan/tensor";
 import {
@@ -81,7 +81,7 @@ export function PlacementControl({ plan, tensor }: { plan: Plan; tensor: Tensor 
 /** It removes the one rule that binds the tensor, and says so where that binds others too. */
 function Removal({ plan, index }: { plan: Plan; index: number }) {
   const pattern = rules.value[index]?.[0] ?? "";
-  const matches = [...plan.tensors.keys()].filter((name) => globMatches(pattern, name)).length;
+  const matches = ruledBy(plan, pattern).size;
   return (
     <button type="button" class="text-button" title={pattern} onClick={() => removeRule(index)}>
       {matches > 1 ? `Remove the rule for all ${matches}` : "Remove its rule"}

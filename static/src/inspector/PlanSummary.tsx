@@ -8,6 +8,7 @@ import { isSplit } from "../plan/tensor";
 import { addRules } from "../state/editing";
 import { planning } from "../state/store";
 import { MoveList } from "./MoveList";
+import { Remedies } from "./Remedies";
 
 /** What the inspector shows while nothing is selected. */
 export function PlanSummary({ plan }: { plan: Plan }) {
@@ -20,12 +21,15 @@ export function PlanSummary({ plan }: { plan: Plan }) {
         <p>
           <strong>{count(tensors.length, "tensor")}</strong>, {split ? withCommas(split) : "none"} of them split, on{" "}
           {count(devices, "device")}.
+          {plan.training && ` ${count(plan.training.parameters, "parameter learns", "parameters learn")}`}
+          {plan.training && `, from ${count(plan.workload.microbatches ?? 1, "microbatch", "microbatches")} a step.`}
         </p>
         <p class="hint">
           Select a tensor, an axis or a collective to see why it is so, and to change it. Select a total to see where it
           comes from.
         </p>
       </section>
+      <Remedies />
       {plan.suggestions.length > 0 && (
         <section>
           <h3>Suggestions</h3>

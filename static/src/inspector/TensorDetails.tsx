@@ -1,12 +1,13 @@
 import { Fragment } from "preact";
 import { isOp } from "../devices/places";
-import { formatBytes, formatShape, moveTitle } from "../format";
+import { formatBytes, formatSent, formatShape, moveTitle } from "../format";
 import { picksMove } from "../parts/picking";
 import { Dotted, Sentence, TensorLink } from "../parts/Sentence";
 import { finishingOf, meshOf, type Plan } from "../plan/plan";
 import { isPartial, type Tensor } from "../plan/tensor";
 import { explanation, tab } from "../state/store";
 import { AxisReasons } from "./AxisReasons";
+import { Lineage } from "./Lineage";
 import { PlacementControl } from "./PlacementControl";
 import { Diagnostics } from "./PlanSummary";
 import { Shards } from "./Shards";
@@ -22,6 +23,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
   const facts = [
     `${tensor.dtype} ${formatShape(tensor.shape)}`,
     tensor.op,
+    plan.training && tensor.phase,
     tensor.device,
     plan.meshes.length > 1 && meshOf(plan, tensor)?.name,
     tensor.line && `line\u00a0${tensor.line}`,
@@ -34,6 +36,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
         </p>
         <p class="muted">{facts.filter(Boolean).join(" · ")}</p>
       </section>
+      {plan.training && <Lineage plan={plan} tensor={tensor} />}
       {tensor.host && (
         <p class="callout">
           <strong>Never stored.</strong> It exists only within the kernel of <TensorLink name={tensor.host.name} />, so
@@ -75,7 +78,7 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
           {moves.map((move, index) => (
             <div key={index} class="cost">
               <button type="button" class="move" data-kind={move.kind} {...picksMove(move)}>
-                <strong>{moveTitle(move)}</strong> <span class="note">{formatBytes(move.sent_bytes)}</span>
+                <strong>{moveTitle(move)}</strong> <span class="note">{formatSent(move)}</span>
               </button>
               <p>
                 <Sentence text={move.why} />

@@ -9,7 +9,7 @@ interface Option<Value> {
 
 interface Props<Value> {
   label: string;
-  options: Option<Value>[];
+  options: readonly Option<Value>[];
   value: Value | undefined;
   onChoose: (value: Value) => void;
   /** Whether the options are names from the program or the compiler. */

@@ -40,8 +40,8 @@ export const foldMoves = (plan: Plan | null, moves: Move[]) =>
     plan,
     moves,
     (move) => move.tensor,
-    ({ kind, mesh_axes, op, before, after, part, sent_bytes, from_device, to_device, from_mesh, to_mesh }) => [
-      [kind, mesh_axes, familyOf(plan, op), before, after, part, sent_bytes],
+    ({ kind, phase, mesh_axes, op, before, after, part, sent_bytes, from_device, to_device, from_mesh, to_mesh }) => [
+      [kind, phase, mesh_axes, familyOf(plan, op), before, after, part, sent_bytes],
       [from_device, to_device, from_mesh, to_mesh],
     ],
   );

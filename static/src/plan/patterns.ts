@@ -18,6 +18,27 @@ export function globMatches(pattern: string, name: string): boolean {
   return position <= name.length - last.length;
 }
 
+const matchesByPlan = new WeakMap<Plan["tensors"], Map<string, Set<string>>>();
+
+/** The names that a rule applies to. It reaches the backward pass and the update only if it matches nothing before. */
+export function ruledBy({ tensors }: Plan, pattern: string): Set<string> {
+  const known = matchesByPlan.get(tensors) ?? new Map<string, Set<string>>();
+  let names = known.get(pattern);
+  if (!names) {
+    const matched = [...tensors.values()].filter(({ name }) => globMatches(pattern, name));
+    const forward = matched.filter(({ origin }) => !origin);
+    names = new Set((forward.length ? forward : matched).map(({ name }) => name));
+    matchesByPlan.set(tensors, known.set(pattern, names));
+  }
+  return names;
+}
+
+/** Whether a rule names only what a forward pass lacks. */
+export function isTrainingRule(plan: Plan, pattern: string): boolean {
+  const [first] = ruledBy(plan, pattern);
+  return first !== undefined && plan.tensors.get(first)?.origin !== undefined;
+}
+
 /** The same tensor in every layer, itself included. */
 export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
   if (tensor.family === tensor.name) return [tensor];
@@ -37,8 +58,7 @@ export function everyLayerPatterns(plan: Plan, tensor: Tensor): string[] {
   const parts = whole.slice(whole.lastIndexOf("*") + 2).split(".");
   // The last part alone, such as `weight`, says too little.
   const endings = parts.slice(0, -1).map((_, start) => `*.${parts.slice(start).join(".")}`);
-  const names = [...plan.tensors.keys()];
-  const isExact = (glob: string) => names.filter((name) => globMatches(glob, name)).length === twins.length;
+  const isExact = (glob: string) => ruledBy(plan, glob).size === twins.length && ruledBy(plan, glob).has(tensor.name);
   const glob = [...endings.toReversed(), whole].find(isExact);
   return glob ? [glob] : twins;
 }

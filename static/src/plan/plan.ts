@@ -1,6 +1,6 @@
 /** A plan document, indexed for drawing. Names come from users' files, so they are only ever keys of Maps. */
 
-import type { Mesh, Move, PlanDocument } from "../api/documents";
+import type { Mesh, Move, Phase, PlanDocument } from "../api/documents";
 import { assignHues } from "./hues";
 import { buildScopes } from "./scopes";
 import { placementEntries, type Scope, type Tensor } from "./tensor";
@@ -9,6 +9,9 @@ export interface Plan extends Omit<PlanDocument, "tensors"> {
   /** In program order. */
   tensors: Map<string, Tensor>;
   moves: Move[];
+  /** The scopes of each phase that has ops. In one tree, a module and its backward pass would make a loop. */
+  phases: Map<Phase, Scope>;
+  /** One of those: that of the forward pass, unless `inPhase` chose another. */
   root: Scope;
   /** For each axis group, an index into the palette. */
   hues: number[];
@@ -22,31 +25,49 @@ export function indexPlan(document: PlanDocument): Plan {
   for (const name of document.order) {
     const fields = document.tensors[name];
     if (!fields) continue;
-    const links = { sources: [], consumers: [], inner: [], reads: [], movesBefore: [], movesAfter: [], scopes: [] };
-    tensors.set(name, { ...fields, ...links, name, position: 0, isOutput: outputs.has(name) });
+    const links = { sources: [], consumers: [], inner: [], reads: [], derived: [] };
+    const lists = { movesBefore: [], movesAfter: [], scopes: [] };
+    tensors.set(name, { ...fields, ...links, ...lists, name, position: 0, isOutput: outputs.has(name) });
   }
   for (const tensor of tensors.values()) {
     tensor.sources = tensor.operands.flatMap((name) => tensors.get(name) ?? []);
     for (const source of new Set(tensor.sources)) source.consumers.push(tensor);
     tensor.host = tensor.inside === null ? undefined : tensors.get(tensor.inside);
     tensor.host?.inner.push(tensor);
+    if (tensor.origin?.of) tensors.get(tensor.origin.of)?.derived.push(tensor);
   }
   for (const op of tensors.values()) {
     const others = op.inner.flatMap(({ sources }) => sources).filter((it) => !it.host && !op.sources.includes(it));
     op.reads = others.length ? [...op.sources, ...new Set(others)] : op.sources;
   }
+  // With one microbatch, nothing reads a gradient's buffer. It is drawn in the op that fills it all the same.
+  for (const op of tensors.values()) {
+    const buffer = op.origin?.replaces ? tensors.get(op.origin.replaces) : undefined;
+    if (buffer?.role !== "state" || buffer.consumers.length > 0) continue;
+    buffer.consumers.push(op);
+    op.reads = [buffer, ...op.reads];
+  }
   const moves = [...document.collectives, ...document.transfers];
   for (const move of moves) tensors.get(move.op)?.[move.on === "result" ? "movesAfter" : "movesBefore"].push(move);
   const ordered = [...tensors.values()];
   const namesTargets = ordered.some(({ device }) => device !== "llvm");
+  const root = buildScopes(ordered, "forward");
+  const later = (["backward", "update"] as const).map((phase) => [phase, buildScopes(ordered, phase)] as const);
   return {
     ...document,
     tensors,
     moves,
     namesTargets,
-    root: buildScopes(ordered),
+    root,
+    phases: new Map([["forward", root], ...later.filter(([, { tensors }]) => tensors.length > 0)]),
     hues: assignHues(document.groups, ordered),
   };
+}
+
+/** The plan as the pictures of one phase take it. */
+export function inPhase(plan: Plan, phase: Phase): Plan {
+  const root = plan.phases.get(phase) ?? plan.root;
+  return root === plan.root ? plan : { ...plan, root };
 }
 
 export const meshOf = (plan: Plan, tensor: Tensor): Mesh | undefined => plan.meshes[tensor.mesh];

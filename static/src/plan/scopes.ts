@@ -1,8 +1,9 @@
 /** The tree of a program's scopes, with runs of equal layers found. */
 
+import type { Phase } from "../api/documents";
 import { relativeName } from "../format";
 import { describeScope, holdsLayers, stackEqualLayers } from "./layers";
-import { isInlined, isScope, opOf, type Scope, type Tensor } from "./tensor";
+import { isInlined, isRecomputed, isScope, opOf, phaseOf, readersInPhase, type Scope, type Tensor } from "./tensor";
 
 /** dagre takes seconds on a larger group, and overflows the stack on a much larger one. */
 const MAX_CHILDREN = 200;
@@ -13,18 +14,23 @@ const MAX_DEPTH = 32;
 
 export const scopeKey = (path: string[]) => JSON.stringify(path);
 
-/** Build the tree and fill in each tensor's `scopes`. */
-export function buildScopes(tensors: Tensor[]): Scope {
-  const root = newScope([]);
+/** The same module opens by itself in each phase. */
+const keyIn = (phase: Phase, path: string[]) => scopeKey(phase === "forward" ? path : [phase, ...path]);
+
+/** Build the tree of one phase, and fill in the `scopes` of its tensors. */
+export function buildScopes(all: Tensor[], phase: Phase): Scope {
+  const tensors = all.filter((tensor) => phaseOf(tensor) === phase);
+  const root = newScope([], keyIn(phase, []));
   const byKey = new Map<string, Scope>();
   for (const tensor of tensors.filter((tensor) => !isInlined(tensor))) {
     let parent = root;
     root.tensors.push(tensor);
     for (const name of drawnScope(tensor).slice(0, MAX_DEPTH)) {
       const path = [...parent.path, name];
-      let scope = byKey.get(scopeKey(path));
+      const key = keyIn(phase, path);
+      let scope = byKey.get(key);
       if (!scope) {
-        scope = newScope(path);
+        scope = newScope(path, key);
         byKey.set(scope.key, scope);
         parent.children.push(scope);
       }
@@ -42,20 +48,22 @@ export function buildScopes(tensors: Tensor[]): Scope {
 
 /** Exporters lose some ops' scopes. One whose neighbours all lie deeper is drawn among them, or wires would loop. */
 function drawnScope(op: Tensor): string[] {
-  const sources = op.sources.filter((source) => !isInlined(source));
-  const first = sources[0]?.scope;
-  if (!first || op.consumers.length === 0) return op.scope;
-  const neighbours = [...sources, ...op.consumers];
+  // A layer is computed again before its backward pass, which then goes through the same modules in reverse.
+  if (isRecomputed(op)) return op.scope.toSpliced(op.layer.length, 0, "recomputed");
+  const sources = op.sources.filter((source) => !isInlined(source) && source.phase === op.phase);
+  const [first, readers] = [sources[0]?.scope, readersInPhase(op)];
+  if (!first || readers.length === 0) return op.scope;
+  const neighbours = [...sources, ...readers];
   const fork = first.findIndex((name, depth) => neighbours.some(({ scope }) => scope[depth] !== name));
   const shared = fork < 0 ? first : first.slice(0, fork);
   return op.scope.every((name, depth) => shared[depth] === name) ? shared : op.scope;
 }
 
-function newScope(path: string[]): Scope {
+function newScope(path: string[], key: string): Scope {
   return {
     name: path.at(-1) ?? "",
     path,
-    key: scopeKey(path),
+    key,
     family: path.join("."),
     isLayer: false,
     children: [],
@@ -76,7 +84,8 @@ function finish(scope: Scope, scopes: Scope[]): void {
 /** A group that the page makes up, inside a scope of the program. */
 function newPart(scope: Scope, name: string, children: Scope["children"]): Scope {
   const tensors = children.flatMap((child) => (isScope(child) ? child.tensors : [child]));
-  return { ...newScope(scope.path), name, key: scopeKey([...scope.path, name]), children, tensors };
+  const key = keyIn(tensors[0]?.phase ?? "forward", [...scope.path, name]);
+  return { ...newScope(scope.path, key), name, children, tensors };
 }
 
 /** Beside a model's layers, a run of ops with no scope is bookkeeping, such as making a mask. It becomes one box. */

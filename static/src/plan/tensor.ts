@@ -1,6 +1,6 @@
 /** Tensors and scopes, linked to each other. */
 
-import type { Move, TensorDocument } from "../api/documents";
+import type { Move, Phase, TensorDocument } from "../api/documents";
 
 export interface Tensor extends TensorDocument {
   name: string;
@@ -12,6 +12,8 @@ export interface Tensor extends TensorDocument {
   host?: Tensor;
   /** Its sources, and then whatever else its inner tensors read from outside. */
   reads: Tensor[];
+  /** What the backward pass and the update derive from it: its gradient and that one's terms, copies and state. */
+  derived: Tensor[];
   /** Moves of this op's operands, and of its result. */
   movesBefore: Move[];
   movesAfter: Move[];
@@ -41,13 +43,22 @@ export interface Scope {
 
 export const isScope = (child: Scope | Tensor): child is Scope => "children" in child;
 
-/** Weights and constants are drawn inside the ops that read them, and inner tensors inside their own. */
+/** Weights, state and constants are drawn inside the ops that read them, and inner tensors inside their own. */
 export const isInlined = (tensor: Tensor) =>
   tensor.host !== undefined ||
-  ((tensor.role === "weight" || tensor.role === "constant") && tensor.consumers.length > 0 && !tensor.isOutput);
+  (tensor.role !== "activation" && tensor.role !== "input" && tensor.consumers.length > 0 && !tensor.isOutput);
 
 /** The op that computes a tensor. */
 export const opOf = (tensor: Tensor) => tensor.host ?? tensor;
+
+/** The phase whose picture has a tensor. */
+export const phaseOf = (tensor: Tensor): Phase => ((isInlined(tensor) && tensor.consumers[0]) || tensor).phase;
+
+/** Whether it is drawn among the recomputed ops of its layer or module, apart from the gradients. */
+export const isRecomputed = ({ origin, scope }: Tensor) => origin?.kind === "recomputed" && scope.length > 0;
+
+/** Each phase has a picture of its own, so only these readers can be joined to a tensor by a wire. */
+export const readersInPhase = (tensor: Tensor) => tensor.consumers.filter(({ phase }) => phase === tensor.phase);
 
 export const isSplit = (tensor: Tensor) => tensor.split_on.some((meshAxes) => meshAxes.length > 0);
 

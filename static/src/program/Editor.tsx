@@ -123,6 +123,6 @@ function selectAtCursor({ state }: ViewUpdate): void {
   const word = state.wordAt(cursor);
   const line = state.doc.lineAt(cursor).number;
   const named = word && tensors?.get(state.sliceDoc(word.from, word.to));
-  const tensor = named ?? [...(tensors?.values() ?? [])].findLast((tensor) => tensor.line === line);
+  const tensor = named ?? [...(tensors?.values() ?? [])].findLast((tensor) => tensor.line === line && !tensor.origin);
   if (tensor !== selectedTensor.peek()) select(tensor ? { tensor: tensor.name } : null);
 }

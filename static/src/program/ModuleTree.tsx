@@ -6,15 +6,18 @@ import { picks, tensorLight } from "../parts/picking";
 import { surroundsLayers } from "../plan/layers";
 import type { Plan } from "../plan/plan";
 import { isScope, isSplit, movesOf, type Scope, type Tensor, weightsOf } from "../plan/tensor";
+import { phase } from "../state/phase";
 import { hovered, plan, selectedTensor } from "../state/store";
 
 /** Of a stack of equal layers, these first ones and the last are listed. */
 const LISTED_LAYERS = 2;
+const PHASE_NAMES = { forward: "forward pass", backward: "backward pass", update: "update" };
 
 /** A model's scopes, with their weights and ops. */
 export function ModuleTree({ plan }: { plan: Plan }) {
   return (
     <nav class="module-tree" aria-label="Modules">
+      {plan.training && <p class="tree-phase muted">The {PHASE_NAMES[phase.value]}</p>}
       <Children scope={plan.root} depth={0} />
     </nav>
   );

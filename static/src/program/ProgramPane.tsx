@@ -1,6 +1,8 @@
 import { Sentence } from "../parts/Sentence";
+import { trains } from "../plan/workload";
 import { isApplied, isPresetApplied } from "../state/editing";
 import { requestOf } from "../state/opening";
+import { shownPlan } from "../state/phase";
 import { edits, examples, plan, redo, request, title, undo } from "../state/store";
 import { Editor } from "./Editor";
 import { ModelFacts } from "./ModelFacts";
@@ -13,7 +15,12 @@ export function ProgramPane() {
   // A model's lesson is about its rules, and would be wrong of others.
   const model = plan.value?.model;
   const isAsOpened = example && [example.request, requestOf(example)].some(isApplied);
-  const lesson = (model && !isAsOpened ? model.presets.find(isPresetApplied) : example)?.lesson;
+  const forward = model && !isAsOpened ? model.presets.find(isPresetApplied) : example;
+  // A lesson counts the collectives of one workload. One on training asks for changes, and stays through them.
+  const teachesTraining = example !== undefined && trains(example.request);
+  const lesson = (
+    trains(request.value) ? (teachesTraining ? example : undefined) : teachesTraining ? undefined : forward
+  )?.lesson;
   const { done, undone } = edits.value;
   return (
     <section class="pane program" aria-label="Program">
@@ -36,8 +43,8 @@ export function ProgramPane() {
       {model && <ModelFacts model={model} />}
       {source !== null ? (
         <Editor source={source} />
-      ) : plan.value ? (
-        <ModuleTree plan={plan.value} />
+      ) : shownPlan.value ? (
+        <ModuleTree key={shownPlan.value.root.key} plan={shownPlan.value} />
       ) : (
         <span class="spacer" />
       )}

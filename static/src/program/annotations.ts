@@ -70,7 +70,8 @@ class PlacementMarker extends GutterMarker {
 function tensorsByLine(plan: Plan, text: Text): [Line, Tensor[]][] {
   const byNumber = new Map<number, Tensor[]>();
   for (const tensor of plan.tensors.values()) {
-    const number = lineOf(text, tensor.line)?.number;
+    // What training derives has the line of its forward op, but the script does not say it.
+    const number = tensor.origin ? undefined : lineOf(text, tensor.line)?.number;
     if (number) byNumber.set(number, [...(byNumber.get(number) ?? []), tensor]);
   }
   return [...byNumber].map(([number, tensors]) => [text.line(number), tensors]);

@@ -34,8 +34,8 @@ export function Findings({ report }: { report: RunReport }) {
       </p>
       {difference && (
         <p class="callout failure">
-          The first tensor that differs is <TensorLink name={difference.tensor} isFull />, made by{" "}
-          <code>{difference.op}</code>
+          The first {report.losses && difference.tensor !== report.outputs[0]?.name ? "gradient" : "tensor"} that
+          differs is <TensorLink name={difference.tensor} isFull />, made by <code>{difference.op}</code>
           {difference.line !== null && ` on line ${difference.line}`}. Its error is {formatError(difference.max_error)},
           and its tolerance {formatError(difference.tolerance)}.
         </p>

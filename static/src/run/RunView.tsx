@@ -1,7 +1,11 @@
 import type { RunJob } from "../api/reports";
+import { JobChart } from "../charts/Chart";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
+import { trains } from "../plan/workload";
 import { isRunning, isRunStale, run, runDetails } from "../state/running";
+import { request } from "../state/store";
+import { Gradients } from "./Gradients";
 import { KernelTimes } from "./KernelTimes";
 import { Findings, NextTokens, Outputs, Timeline } from "./Report";
 import { Setup } from "./Setup";
@@ -22,17 +26,25 @@ export function RunView() {
           <JobState job={job} />
         ) : (
           <p class="muted">
-            A run compiles the kernels, executes every device of the mesh on the server, and compares the outputs with
-            those of the unsharded program.
+            A run compiles the kernels, executes every device of the mesh on the server, and compares{" "}
+            {trains(request.value) ? "the loss and every gradient" : "the outputs"} with those of the unsharded program.
           </p>
         )}
         {job && isRunning.value ? <Progress job={job} /> : <Setup hasRun={Boolean(job)} />}
         <OtherJobs besides={[job]} />
       </section>
       {job?.result?.next_tokens && <NextTokens tokens={job.result.next_tokens} />}
+      {job?.result?.losses && (
+        <>
+          <section class="card">
+            <JobChart kind="losses" job={job.id} version={0} />
+          </section>
+          <Gradients gradients={job.result.outputs.slice(1)} />
+        </>
+      )}
       {job?.result && <Timeline id={job.id} />}
       {job?.result?.kernel_times?.kernels.length ? <KernelTimes times={job.result.kernel_times} /> : null}
-      {job?.result && <Outputs id={job.id} outputs={job.result.outputs} />}
+      {job?.result && <Outputs id={job.id} outputs={job.result.outputs.slice(0, job.result.losses ? 1 : undefined)} />}
     </div>
   );
 }

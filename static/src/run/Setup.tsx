@@ -1,7 +1,8 @@
 import type { Model } from "../api/documents";
+import { CountField } from "../parts/CountField";
 import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
-import { prompt, runPlan, shouldShrink, shrinking } from "../state/running";
+import { prompt, runPlan, shouldShrink, shrinking, steps, takesSteps } from "../state/running";
 import { editRequest, plan, request } from "../state/store";
 
 const ENGINES = [
@@ -20,10 +21,14 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
   const model = plan.value?.model;
   const start = (isShrunken: boolean) => (event: Event) => {
     event.preventDefault();
-    runPlan({ isShrunken });
+    if ((event.currentTarget as Element).closest("form")?.reportValidity()) runPlan({ isShrunken });
   };
+  // Enter in the steps takes the first offer. In the prompt it needs the real model, whose tokenizer reads it.
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key === "Enter" && (event.target as Element).matches('[type="number"]')) start(shouldShrink.value)(event);
+  }
   return (
-    <form class="run-setup" onSubmit={start(false)}>
+    <form class="run-setup" onSubmit={start(false)} onKeyDown={onKeyDown}>
       {model && shouldShrink.value && !hasRun && <Offer model={model} />}
       {model?.takes_prompt && (
         <label class="field prompt">
@@ -37,6 +42,7 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
           />
         </label>
       )}
+      {takesSteps.value && <CountField before="Steps" after="on the same batch" value={steps.value} target={steps} />}
       <div class="actions">
         {shouldShrink.value && (
           <button type="button" class={hasRun ? "button" : "button primary"} onClick={start(true)}>

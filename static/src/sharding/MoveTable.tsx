@@ -41,6 +41,12 @@ function Cause({ move }: { move: Move }) {
   });
   return (
     <>
+      {(move.phase !== "forward" || move.repeats > 1) && (
+        <span class="phase-tag">
+          {move.phase}
+          {move.repeats > 1 && `, ${move.repeats} times`}
+        </span>
+      )}{" "}
       {move.before !== move.after && (
         <code class="change-of-placement">
           {move.before} → {move.after}
@@ -60,7 +66,7 @@ interface Props {
   onPick?: (move: Move) => void;
 }
 
-/** Collectives and transfers with their causes. A row's figures are per device, and summed over its layers. */
+/** Collectives and transfers with their causes. A row's figures are per device, and summed over its layers and repeats. */
 export function MoveTable({ moves, isForeign, ...rest }: Props) {
   return (
     <Table

@@ -4,13 +4,15 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import type { Parallel } from "../api/documents";
 import { count, formatSizes, withCommas } from "../format";
 import { Select } from "../parts/Select";
-import { batchSharers, DEGREES, type Degree } from "../plan/degrees";
+import { batchSharers, DEGREES, type Degree, hasReplicas, USUAL_CHUNKS } from "../plan/degrees";
 import type { Plan } from "../plan/plan";
+import { trains, workloadOf } from "../plan/workload";
 import { deviceCount, isPresetApplied, meshAxes } from "../state/editing";
 import { applyPreset, setDegrees, speltPreset } from "../state/mesh";
 import { editRequest, plan, planning, request } from "../state/store";
 
-const MEANINGS: Record<Degree, string> = {
+const MEANINGS: Record<Degree | "chunks", string> = {
+  chunks: "The runs of layers on each stage",
   pp: "Pipeline stages, which split the layers",
   dp: "Data parallel, which splits the batch",
   fsdp: "Fully sharded, which splits the batch and the weights",
@@ -23,12 +25,26 @@ const CONTEXTS = [
   ["all_to_all", "all-to-all"],
 ] as const;
 
+const ZERO_STAGES = [
+  ["0", "off"],
+  ["1", "1: optimizer"],
+  ["2", "2: gradients too"],
+] as const;
+
+const SCHEDULES = [
+  ["1f1b", "1F1B"],
+  ["gpipe", "GPipe"],
+  ["interleaved", "interleaved"],
+  ["zero_bubble", "zero bubble"],
+] as const;
+
 export function DegreesBar() {
   const [asked, planned] = [request.value, plan.value];
   if (!asked || !(planned?.model || asked.parallel || asked.program.config)) return null;
   const stated = asked.parallel ?? speltPreset()?.parallel ?? (deviceCount(meshAxes.value) === 1 ? {} : null);
   // An edit of the row starts from those axes of the user's own mesh that are named after degrees.
-  const degrees: Parallel = stated ?? Object.fromEntries(meshAxes.value.filter(([name]) => name in MEANINGS));
+  const degrees: Parallel =
+    stated ?? Object.fromEntries(meshAxes.value.filter(([name]) => DEGREES.some((it) => it === name)));
   const change = (changed: Parallel) => setDegrees({ ...degrees, ...changed });
   const { tp = 1, cp = 1 } = degrees;
   return (
@@ -61,16 +77,51 @@ export function DegreesBar() {
           onChange={(context) => change({ context: context === "all_to_all" ? context : "gather" })}
         />
       )}
+      {stated && trains(asked) && <TrainingOptions degrees={degrees} change={change} />}
       {planned && <Extent plan={planned} isOwnMesh={stated === null} />}
-      <SmallBatch sharers={batchSharers(stated ?? {})} />
+      <SmallBatch sharers={batchSharers(stated ?? {}) * workloadOf(asked).microbatches} />
       <span class="spacer" />
       <Presets />
     </section>
   );
 }
 
+function TrainingOptions({ degrees, change }: { degrees: Parallel; change: (changed: Parallel) => void }) {
+  const { pp = 1, zero = 0, schedule = "1f1b", chunks } = degrees;
+  return (
+    <>
+      {hasReplicas(degrees) && (
+        <Select
+          label="ZeRO"
+          options={ZERO_STAGES}
+          value={String(zero)}
+          onChange={(stage) => change({ zero: Number(stage) })}
+        />
+      )}
+      {pp > 1 && (
+        <Select
+          label="schedule"
+          options={SCHEDULES}
+          value={schedule}
+          onChange={(chosen) => change({ schedule: SCHEDULES.find(([name]) => name === chosen)?.[0] })}
+        />
+      )}
+      {pp > 1 && schedule === "interleaved" && (
+        <div class="degrees">
+          <DegreeField
+            name="chunks"
+            size={chunks ?? USUAL_CHUNKS}
+            isStated
+            onCommit={(size) => change({ chunks: size })}
+          />
+        </div>
+      )}
+    </>
+  );
+}
+
 interface FieldProps {
-  name: Degree;
+  name: Degree | "chunks";
   size: number;
   /** Otherwise the size is only what an edit would start from. */
   isStated: boolean;
@@ -124,15 +175,16 @@ function DegreeField({ name, size, isStated, onCommit }: FieldProps) {
 function Extent({ plan: { meshes, nodes, parallel }, isOwnMesh }: { plan: Plan; isOwnMesh: boolean }) {
   const devices = meshes.reduce((sum, mesh) => sum + mesh.devices.length, 0);
   const layers = parallel?.layers ?? [];
+  const part = layers.length > (parallel?.degrees.pp ?? 1) ? "chunk" : "stage";
   const [fewest, most] = [Math.min(...layers), Math.max(...layers)];
   return (
     <p class="extent" aria-live="polite" data-outdated={!planning.current.value}>
       <strong>{count(devices, "device")}</strong> on {count(nodes, "node")}
       {layers.length > 1 && (
-        <span class="muted" title={`Layers in each stage: ${layers.join(", ")}`}>
+        <span class="muted" title={`Layers in each ${part}: ${layers.join(", ")}`}>
           {" "}
           · {fewest < most && `${fewest} to `}
-          {count(most, "layer")} a stage
+          {count(most, "layer")} a {part}
         </span>
       )}
       {isOwnMesh && <span class="muted"> · your own mesh, {formatSizes(meshAxes.value)}</span>}
@@ -141,7 +193,8 @@ function Extent({ plan: { meshes, nodes, parallel }, isOwnMesh }: { plan: Plan; 
 }
 
 function SmallBatch({ sharers }: { sharers: number }) {
-  const batch = planning.current.value?.dims.batch;
+  // With more microbatches than sequences there is no plan, and the request itself has the size.
+  const batch = planning.problem.value ? new Map(request.value?.dims).get("batch") : planning.current.value?.dims.batch;
   if (batch === undefined || batch >= sharers) return null;
   const dims = [...new Map(request.value?.dims).set("batch", sharers)];
   return (

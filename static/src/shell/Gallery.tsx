@@ -1,7 +1,8 @@
 import type { Example, Pairs } from "../api/documents";
 import { formatSizes } from "../format";
-import { formatDegrees } from "../plan/degrees";
+import { degreeSizes, formatDegrees } from "../plan/degrees";
 import { HUE_COUNT } from "../plan/hues";
+import { trains } from "../plan/workload";
 import { examples, title } from "../state/store";
 
 const MAX_DRAWN = 8;
@@ -11,7 +12,8 @@ export function Gallery({ onChoose }: { onChoose: (example: Example) => void }) 
   const isScript = ({ request }: Example) => request.program.source !== undefined;
   const shelves = [
     { heading: "Lessons", shown: examples.value.filter(isScript) },
-    { heading: "Models, with no download", shown: examples.value.filter((example) => !isScript(example)) },
+    { heading: "Training", shown: examples.value.filter(({ request }) => trains(request)) },
+    { heading: "Models, with no download", shown: examples.value.filter((it) => !isScript(it) && !trains(it.request)) },
   ];
   return (
     <section class="gallery">
@@ -26,7 +28,7 @@ export function Gallery({ onChoose }: { onChoose: (example: Example) => void }) 
 }
 
 function Card({ example, onChoose }: { example: Example; onChoose: (example: Example) => void }) {
-  const mesh = example.request.mesh ?? [];
+  const mesh = example.request.mesh ?? degreeSizes(example.parallel ?? {});
   return (
     <button
       type="button"

@@ -8,11 +8,13 @@ import { FinderView } from "../finder/FinderView";
 import { GraphView } from "../graph/GraphView";
 import { Inspector } from "../inspector/Inspector";
 import { KernelsView } from "../kernels/KernelsView";
+import { PhaseSwitch } from "../parts/PhaseSwitch";
 import { TabList } from "../parts/TabList";
 import { PassesView } from "../passes/PassesView";
 import { ProgramPane } from "../program/ProgramPane";
 import { RunView } from "../run/RunView";
 import { ShardingView } from "../sharding/ShardingView";
+import { phase } from "../state/phase";
 import { opening, pane, plan, planning, tab } from "../state/store";
 import { TABS } from "../state/view";
 import { AxisMenu } from "./AxisMenu";
@@ -38,6 +40,8 @@ const VIEWS = {
   find: FinderView,
 };
 
+const PHASED_TABS = ["graph", "axes", "devices"];
+
 export function Page() {
   useEffect(() => {
     document.addEventListener("keydown", onPageKey);
@@ -56,6 +60,7 @@ export function Page() {
         <Splitter key={leftPane} pane={leftPane} direction={1} />
         <section class="pane view" aria-label="View">
           <TabList label="Views" class="view-tabs" tabs={TABS} current={tab} />
+          {PHASED_TABS.includes(tab.value) && <PhaseSwitch />}
           <div class="view-body" role="tabpanel" aria-label={tab.value}>
             <CurrentView key={opening.value} />
           </div>
@@ -79,5 +84,5 @@ function CurrentView() {
   if (!plan.value)
     return <p class="placeholder">{planning.problem.value ? "There is no plan to draw." : "Planning…"}</p>;
   const View = VIEWS[tab.value];
-  return <View key={tab.value} />;
+  return <View key={tab.value === "graph" || tab.value === "axes" ? `${tab.value} ${phase.value}` : tab.value} />;
 }

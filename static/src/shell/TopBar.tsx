@@ -14,6 +14,7 @@ import { OpenMenu } from "./OpenMenu";
 import { RunOptions } from "./RunOptions";
 import { ShareButton } from "./ShareButton";
 import { TokenMenu } from "./Token";
+import { WorkloadMenu } from "./WorkloadMenu";
 
 const THEMES: Pairs<string> = [
   ["system", "System"],
@@ -42,6 +43,7 @@ export function TopBar() {
         Axiscope
       </h1>
       <OpenMenu />
+      <WorkloadMenu />
       <MeshMenu />
       <DimensionsMenu />
       <Select

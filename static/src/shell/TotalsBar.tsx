@@ -19,6 +19,7 @@ import type { Plan } from "../plan/plan";
 import { verdictOf } from "../run/verdict";
 import { isRunStale, run } from "../state/running";
 import { pane, plan, planBeforeEdit, select, tab } from "../state/store";
+import { remedies } from "../state/workload";
 import { Total } from "./Total";
 
 export function TotalsBar() {
@@ -26,7 +27,8 @@ export function TotalsBar() {
     <footer class="totals">
       {plan.value && <Totals plan={plan.value} before={planBeforeEdit.value ?? plan.value} />}
       <span class="spacer" />
-      <Suggested amount={plan.value?.suggestions.length ?? 0} />
+      <Suggested amount={remedies.current.value?.remedies.length ?? 0} one="way to fit" many="ways to fit" />
+      <Suggested amount={plan.value?.suggestions.length ?? 0} one="suggested fix" many="suggested fixes" />
       <LastRun />
     </footer>
   );
@@ -184,14 +186,14 @@ function withoutUnpriced({ unpriced: [first, ...others] }: Plan): string {
 }
 
 /** The inspector lists suggestions only while nothing is selected, and an edit by pointing always selects. */
-function Suggested({ amount }: { amount: number }) {
+function Suggested({ amount, one, many }: { amount: number; one: string; many: string }) {
   function show() {
     select(null);
     pane.value = "inspector";
   }
   return amount ? (
     <button type="button" class="button suggested" onClick={show}>
-      {count(amount, "suggested fix", "suggested fixes")}
+      {count(amount, one, many)}
     </button>
   ) : null;
 }

@@ -2,15 +2,21 @@
 
 import { computed } from "@preact/signals";
 import type { Pairs, PlanRequest, Preset } from "../api/documents";
-import { plainDegrees, stageAxes } from "../plan/degrees";
+import { plainDegrees, stageAxes, trainingOptions } from "../plan/degrees";
 import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
-import { everyLayerPatterns, globMatches, twinsOf } from "../plan/patterns";
+import { everyLayerPatterns, globMatches, isTrainingRule, ruledBy, twinsOf } from "../plan/patterns";
 import { meshOf, type Plan } from "../plan/plan";
 import { placementEntries, type Tensor, withoutStripes } from "../plan/tensor";
 import { ownMesh, writtenPlacements } from "../plan/written";
 import { editRequest, plan, plannedRequest, request } from "./store";
 
 export const rules = computed(() => request.value?.shard ?? []);
+
+/** The rules without those for gradients and state, which a forward pass would refuse. */
+export const forwardRules = computed(() => {
+  const planned = plan.value;
+  return planned?.training ? rules.value.filter(([pattern]) => !isTrainingRule(planned, pattern)) : rules.value;
+});
 
 /** The request's mesh, or that of its degrees, or else the program's own. */
 export const meshAxes = computed((): Pairs<number> => {
@@ -41,7 +47,7 @@ export const isApplied = (layout: Layout) => layoutText(layout) === layoutText(r
 
 /** A link or a script may hold a preset as its mesh and rules. */
 export const isPresetApplied = ({ parallel, mesh, shard }: Preset) =>
-  isApplied({ parallel }) || isApplied({ mesh, shard });
+  isApplied({ parallel: { ...parallel, ...trainingOptions(request.value?.parallel) } }) || isApplied({ mesh, shard });
 
 /** Append rules. The last match wins, so an older rule with the same pattern would be dead: it goes. */
 export function addRules(added: Pairs<string>): void {
@@ -67,7 +73,10 @@ const entriesOf = (placement: string, { shape }: Tensor) =>
     entry.replace(/-\d+/, (axis) => String(shape.length + Number(axis))),
   );
 
-const lastMatch = (among: Pairs<string>, { name }: Tensor) => among.findLastIndex(([glob]) => globMatches(glob, name));
+const lastMatch = (among: Pairs<string>, { name, origin }: Tensor) =>
+  among.findLastIndex(
+    ([glob]) => globMatches(glob, name) && (!origin || !plan.value || ruledBy(plan.value, glob).has(name)),
+  );
 
 /** The index of the rule that binds the tensor, or -1. */
 export const ruleIndexOf = (tensor: Tensor) => lastMatch(rules.value, tensor);
@@ -81,10 +90,11 @@ export const degreeRuleOf = (tensor: Tensor) => degreeRules.value[lastMatch(degr
 export function annotationEntries(plan: Plan, tensor: Tensor): string[] | null {
   const degreeRule = degreeRuleOf(tensor);
   if (degreeRule) return entriesOf(degreeRule[1], tensor);
-  if (!tensor.annotated || plan.parallel) return null;
+  if (!tensor.annotated || plan.parallel || tensor.origin) return null;
   const [written, another] = scriptPlacements.value.filter(({ line }) => line === tensor.line);
   const wasRuled = lastMatch(plannedRequest.value?.shard ?? [], tensor) >= 0;
-  const isAlone = () => ![...plan.tensors.values()].some((it) => it !== tensor && it.line === tensor.line);
+  const isAlone = () =>
+    ![...plan.tensors.values()].some((it) => it !== tensor && !it.origin && it.line === tensor.line);
   if (written && !another && (!wasRuled || isAlone())) return plannedEntries(plan, tensor, written.text);
   // Only an entry that was left open can come out partial.
   return wasRuled ? null : plannedEntries(plan, tensor).map((entry) => (entry === "P" ? "?" : entry));

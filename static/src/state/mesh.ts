@@ -4,9 +4,9 @@ import { batch } from "@preact/signals";
 import type { Pairs, Parallel, PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { count } from "../format";
-import { plainDegrees, stageAxes, withoutDegrees } from "../plan/degrees";
+import { plainDegrees, stageAxes, trainingOptions, withoutDegrees } from "../plan/degrees";
 import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
-import { globMatches } from "../plan/patterns";
+import { ruledBy } from "../plan/patterns";
 import { placementEntries, type Tensor } from "../plan/tensor";
 import { ownMesh, rewritePlacements } from "../plan/written";
 import { annotationEntries, degreeRules, meshAxes, rules } from "./editing";
@@ -76,7 +76,11 @@ export async function applyPreset(name: string): Promise<void> {
   if (!preset) return;
   const replaced = rules.value.length - (speltPreset()?.shard.length ?? 0);
   batch(() => {
-    editRequest({ parallel: plainDegrees(preset.parallel), mesh: [], shard: [] });
+    editRequest({
+      parallel: plainDegrees({ ...preset.parallel, ...trainingOptions(request.value?.parallel) }),
+      mesh: [],
+      shard: [],
+    });
     if (replaced > 0) editRemark.value = `The preset replaced ${count(replaced, "rule")} of yours.`;
   });
 }
@@ -138,6 +142,8 @@ function isOnLaterMeshes(pattern: string): boolean {
 }
 
 function matchesOnly(pattern: string, holds: (tensor: Tensor) => boolean): boolean {
-  const matched = [...(plan.value?.tensors.values() ?? [])].filter(({ name }) => globMatches(pattern, name));
+  const matched = plan.value
+    ? [...ruledBy(plan.value, pattern)].flatMap((name) => plan.value?.tensors.get(name) ?? [])
+    : [];
   return matched.length > 0 && matched.every(holds);
 }

@@ -117,7 +117,9 @@ export const retryWithDimensions = ({ work: { view, request } }: RefusedModel, d
 
 /** A language model opens with its degrees. */
 export const requestOf = ({ request, parallel }: Example): PlanRequest =>
-  parallel ? { program: request.program, dims: request.dims, parallel: plainDegrees(parallel) } : request;
+  parallel
+    ? { program: request.program, dims: request.dims, workload: request.workload, parallel: plainDegrees(parallel) }
+    : request;
 
 export const openExample = (example: Example) =>
   open(`Opening ${example.title}…`, async () => ({ ...freshWork(example.title, requestOf(example)), isStock: true }));
@@ -146,7 +148,9 @@ function withExampleSpelt(request: PlanRequest): PlanRequest {
   const dims = [...new Map([...(example.dims ?? []), ...(request.dims ?? [])])];
   const given = Object.fromEntries(Object.entries(request).filter(([, value]) => value !== null));
   // The example's rules are for its own mesh.
-  return { ...(request.parallel ? {} : example), ...given, dims, program: example.program };
+  const { workload, parallel, ...layout } = example;
+  const inherited = request.parallel ? {} : request.mesh ? layout : { ...layout, parallel };
+  return { workload, ...inherited, ...given, dims, program: example.program };
 }
 
 export const isJson = (text: string) => text.trimStart().startsWith("{");

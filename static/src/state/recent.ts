@@ -3,6 +3,8 @@
 import { computed, signal } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import { count, formatSizes } from "../format";
+import { formatDegrees } from "../plan/degrees";
+import { trains } from "../plan/workload";
 import { database, type Entry, type Heading, type SavedWork } from "./database";
 import { entry, isHeldElsewhere, newEntry } from "./entry";
 import { allTabs, forget, recall, thisTab } from "./storage";
@@ -66,8 +68,11 @@ export async function findUnedited(title: string, request: PlanRequest): Promise
   }
 }
 
-function summaryOf({ mesh, shard }: PlanRequest): string {
-  return [formatSizes(mesh ?? []), shard?.length && count(shard.length, "rule")].filter(Boolean).join(" · ");
+function summaryOf({ workload, parallel, mesh, shard }: PlanRequest): string {
+  const layout = parallel ? formatDegrees(parallel) : formatSizes(mesh ?? []);
+  return [trains({ workload }) && "train", layout, shard?.length && count(shard.length, "rule")]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 export function keepWork(place: Entry, work: SavedWork): Promise<void> {

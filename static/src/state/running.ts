@@ -4,6 +4,7 @@ import { batch, computed } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import type { RunReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
+import { trains, workloadOf } from "../plan/workload";
 import { answering, isActive, jobsOfKind, startJob } from "./jobs";
 import { detail, pane, plan, request, settledPlan, tab } from "./store";
 import { isText } from "./view";
@@ -13,6 +14,11 @@ const MOST_RANDOM_PARAMETERS = 2e7;
 const MOST_STORED_PARAMETERS = 1e9;
 
 export const prompt = detail("run.prompt", "", isText);
+
+const USUAL_STEPS = 5;
+export const steps = detail("run.steps", USUAL_STEPS, (stored) => Number.isSafeInteger(stored) && Number(stored) >= 1);
+/** Without an optimizer, every step would be the same. */
+export const takesSteps = computed(() => trains(request.value) && workloadOf(request.value).optimizer !== "none");
 
 /** What a run had besides its request: its prompt, and the description of a shrunken model that stood in. */
 interface RunDetails {
@@ -42,8 +48,8 @@ export const shouldShrink = computed(() => {
 export function shrinking(): Partial<PlanRequest> {
   const shrunken = plan.value?.model?.shrunken;
   if (!shrunken) return {};
-  const { program, dims, parallel = request.value?.parallel } = shrunken;
-  return { program, dims: Object.entries(dims), parallel };
+  const { program, dims, parallel = request.value?.parallel, workload = request.value?.workload } = shrunken;
+  return { program, dims: Object.entries(dims), parallel, workload };
 }
 
 /** Show the Run view, and start a run unless the user has to choose its size first. */
@@ -66,7 +72,7 @@ export async function runPlan({ isShrunken }: { isShrunken: boolean }): Promise<
   await startJob<RunDetails>({
     kind: "run",
     request: isShrunken ? { ...started, ...shrinking() } : started,
-    fields: { prompt: text },
+    fields: { prompt: text, steps: takesSteps.value ? steps.value : undefined },
     subject: subject.value,
     context: { prompt: text, shrunken: isShrunken ? model?.shrunken.message : undefined },
   });

@@ -36,18 +36,14 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
         return figure([], {}, title=TITLE, summary="The program computes nothing.", rows=[])
     curves = sorted(profile["memory"], key=lambda curve: -max(curve["bytes"]))
     shown, fullest, weights = curves[: len(CURVE_COLOURS)], curves[0]["bytes"], curves[0]["weights"]
-    peak, capacity, reserve = max(fullest), plan["hardware"]["memory_bytes"], plan["hardware"]["reserve_bytes"]
+    peak = max(fullest)
     size, unit = unit_for(peak, 1024, BYTE_UNITS)
     picks, labels = [pick_steps(plan, step) for step in steps], [step_label(step) for step in steps]
     margin = max(0.3, len(steps) / 100)
     ends, width = [1 - margin, len(steps) + margin], 2 if len(steps) < 500 else 1
 
-    def backdrop(name: str, x: list[float], amounts: list[int], **look: object) -> graph_objects.Scatter:
-        y = [amount / size for amount in amounts]
-        return graph_objects.Scatter(x=x, y=y, name=escape(name), mode="lines", hoverinfo="skip", **look)
-
     floor = {"line": {"color": BLUE, "width": width, "shape": "hvh"}, "fill": "tozeroy", "fillcolor": f"{BLUE}55"}
-    traces = [backdrop("weights", list(range(1, len(steps) + 1)), weights, **floor)]
+    traces = [backdrop("weights", list(range(1, len(steps) + 1)), weights, size, **floor)]
     traces += [
         graph_objects.Scatter(
             x0=1,
@@ -70,26 +66,13 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
             ],
         )
         for curve, colour in zip(shown, CURVE_COLOURS, strict=False)
-        for devices in [_device_names(curve["devices"])]
+        for devices in [device_names(curve["devices"])]
     ]
-    if reserve:
-        band = {"line": {"width": 0}, "fill": "toself", "fillcolor": f"{GREY}77"}
-        corners = [capacity - reserve] * 2 + [capacity] * 2
-        traces.append(backdrop(f"runtime's reserve, {format_bytes(reserve)}", ends + ends[::-1], corners, **band))
-    dashed = {"color": VERMILLION, "dash": "dash", "width": 1.5}
-    traces.append(backdrop(f"capacity, {format_capacity(capacity)}", ends, [capacity] * 2, line=dashed))
+    traces += limit_traces(plan, ends, size)
 
     lowest = min(min(weights) or peak, *(min(curve["bytes"]) for curve in shown))
-    room = 0.12 * ((peak - lowest) or peak or 1)
-    ranges = {
-        "To capacity": [0, 1.08 * max(peak, capacity) / size],
-        "Close-up": [max(0, lowest - room) / size, (peak + room) / size],
-    }
-    scale = "To capacity" if peak >= capacity / 10 or not plan["totals"]["fits"] else "Close-up"
-    summary = (
-        f"This plan {'fits' if plan['totals']['fits'] else 'does not fit'}. {plan['sources']['fits']} "
-        f"That peak is at {labels[fullest.index(peak)]}."
-    )
+    ranges, scale = scales_of(plan, lowest, peak, size)
+    summary = verdict_of(plan, labels[fullest.index(peak)])
     if len(curves) > len(shown):
         summary += f" These are the {len(shown)} fullest of {len(curves)} different curves."
     highest = sorted(range(len(steps)), key=lambda index: -fullest[index])
@@ -103,7 +86,39 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows, ranges=ranges, scale=scale)
 
 
-def _device_names(devices: list[int]) -> str:
+def verdict_of(plan: Plan, peak_place: str) -> str:
+    fits = "fits" if plan["totals"]["fits"] else "does not fit"
+    return f"This plan {fits}. {plan['sources']['fits']} That peak is at {peak_place}."
+
+
+def backdrop(name: str, x: list[float], amounts: list[int], size: float, **look: object) -> graph_objects.Scatter:
+    y = [amount / size for amount in amounts]
+    return graph_objects.Scatter(x=x, y=y, name=escape(name), mode="lines", hoverinfo="skip", **look)
+
+
+def limit_traces(plan: Plan, ends: list[float], size: float) -> list[graph_objects.Scatter]:
+    """The device's capacity, and the part of it that the runtime keeps."""
+    capacity, reserve = plan["hardware"]["memory_bytes"], plan["hardware"]["reserve_bytes"]
+    dashed = {"color": VERMILLION, "dash": "dash", "width": 1.5}
+    line = backdrop(f"capacity, {format_capacity(capacity)}", ends, [capacity] * 2, size, line=dashed)
+    if not reserve:
+        return [line]
+    band = {"line": {"width": 0}, "fill": "toself", "fillcolor": f"{GREY}77"}
+    corners = [capacity - reserve] * 2 + [capacity] * 2
+    return [backdrop(f"runtime's reserve, {format_bytes(reserve)}", ends + ends[::-1], corners, size, **band), line]
+
+
+def scales_of(plan: Plan, lowest: int, peak: int, size: float) -> tuple[dict[str, list[float]], str]:
+    """The ranges that the user can choose between, and the first choice."""
+    capacity, room = plan["hardware"]["memory_bytes"], 0.12 * ((peak - lowest) or peak or 1)
+    ranges = {
+        "To capacity": [0, 1.08 * max(peak, capacity) / size],
+        "Close-up": [max(0, lowest - room) / size, (peak + room) / size],
+    }
+    return ranges, "To capacity" if peak >= capacity / 10 or not plan["totals"]["fits"] else "Close-up"
+
+
+def device_names(devices: list[int]) -> str:
     runs = [[device for _, device in run] for _, run in groupby(enumerate(devices), lambda pair: pair[1] - pair[0])]
     if len(runs) > 4:
         return f"{count(len(devices), 'device')} like device {devices[0]}"

@@ -35,7 +35,7 @@ SERIES = {
 MAX_NAMED_ROWS = 24
 
 
-class _Span(NamedTuple):
+class Span(NamedTuple):
     """A kernel, or the hidden or the exposed part of an exchange."""
 
     step: StepCost
@@ -50,14 +50,14 @@ class _Span(NamedTuple):
 
 def predicted_timeline_chart(plan: Plan, profile: Profile) -> Json:
     steps, end = profile["steps"], plan["totals"]["seconds"]
-    spans = [span for step in steps for span in _spans(step)]
+    spans = [span for step in steps for span in spans_of(step)]
     if not spans or not end:
         return figure([], {}, title=TITLE, summary="Nothing in this program takes a known time.", rows=[])
     size, unit = unit_for(end * 1e9, 1000, TIME_UNITS)
     scale = 1e9 / size
     row_of = {row: number for number, row in enumerate(sorted({span.row for span in spans}))}
     bars = merged_bars(spans, lambda span: (span.row, span.series), lambda span: span.start / end)
-    series: dict[str, list[list[_Span]]] = defaultdict(list)
+    series: dict[str, list[list[Span]]] = defaultdict(list)
     for bar in bars:
         series[bar[0].series].append(sorted(bar, key=lambda span: -span.seconds))
     traces = [
@@ -102,16 +102,16 @@ def predicted_timeline_chart(plan: Plan, profile: Profile) -> Json:
         pick_steps(plan, step) | {"label": step_label(step), "value": format_seconds(step["seconds"])}
         for step in sorted(steps, key=lambda step: -step["seconds"])[:100]
     ]
-    summary = _summary(plan, is_merged=len(bars) < len(spans))
+    summary = summary_of(plan, is_merged=len(bars) < len(spans))
     choice = {"ranges": ranges, "scale": "Whole step", "scaled": "xaxis"} if layer else {}
     return figure(traces, layout, title=TITLE, summary=summary, rows=rows, **choice)
 
 
-def _spans(step: StepCost) -> list[_Span]:
+def spans_of(step: StepCost) -> list[Span]:
     border = step["end"] - step["exposed_seconds"]
     parts = (
-        _Span(step, step["work"], step["start"], border - step["start"]),
-        _Span(step, "exposed", border, step["exposed_seconds"]),
+        Span(step, step["work"], step["start"], border - step["start"]),
+        Span(step, "exposed", border, step["exposed_seconds"]),
     )
     return [part for part in parts if part.seconds > 1e-6 * step["seconds"]]  # the rest is rounding
 
@@ -127,7 +127,7 @@ def _middle_layer(plan: Plan, steps: list[StepCost]) -> tuple[float, float] | No
     return (moments[middle], moments[middle + 1]) if len(moments) > 1 else None
 
 
-def _summary(plan: Plan, is_merged: bool) -> str:
+def summary_of(plan: Plan, is_merged: bool) -> str:
     totals = plan["totals"]
     seconds, exposed = totals["seconds"], totals["exposed_seconds"]
     sentences = [f"One step takes {'at least ' * bool(plan['unpriced'])}{format_seconds(seconds)}."]
@@ -145,7 +145,7 @@ def _summary(plan: Plan, is_merged: bool) -> str:
     return " ".join(sentences)
 
 
-def _describe(bar: list[_Span]) -> str:
+def _describe(bar: list[Span]) -> str:
     step = bar[0].step
     what = exchange_name(step) or (f"{len(step['ops'])} fused ops" if step["ops"][1:] else "")
     exposed = f", {format_seconds(step['exposed_seconds'])} exposed" if step["exposed_seconds"] else ""

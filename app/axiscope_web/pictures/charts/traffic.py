@@ -1,6 +1,7 @@
 """Bytes sent, by layer and by mesh axis."""
 
 from collections import defaultdict
+from itertools import cycle
 
 from plotly import graph_objects
 
@@ -21,6 +22,7 @@ TITLE = "Traffic by layer and mesh axis"
 MAX_BARS = 160  # past this, neighbours share a bar
 MAX_PIECES = 1000  # past this, a bar has one piece for each colour, not for each collective
 SIDEWAYS_BARS = 14
+PHASE_OPACITIES = {"forward": "", "backward": "aa", "update": "66"}  # a hue is a mesh axis
 
 
 def traffic_chart(plan: Plan) -> Json:
@@ -28,31 +30,35 @@ def traffic_chart(plan: Plan) -> Json:
     moves = sorted(plan["collectives"] + plan["transfers"], key=lambda move: position[move["op"]])
     if not moves:
         return figure([], {}, title=TITLE, summary="Nothing is sent between devices in this plan.", rows=[])
-    places = list(dict.fromkeys(_place(plan, move) for move in moves))
+    # The backward pass and the update go through the layers in reverse.
+    forward = {place: index for index, place in enumerate(dict.fromkeys(_place(plan, op) for op in plan["order"]))}
+    places = list(dict.fromkeys(_place(plan, move["op"]) for move in moves))
+    places = sorted(places, key=forward.__getitem__) if plan["training"] else places
     per_bar = -(-len(places) // MAX_BARS)
     bar_of = {place: index // per_bar for index, place in enumerate(places)}
     heights = [0] * (bar_of[places[-1]] + 1)
-    series: dict[str, dict[tuple[int, int], list[Move]]] = defaultdict(lambda: defaultdict(list))
+    series: dict[tuple[str, str], dict[tuple[int, int], list[Move]]] = defaultdict(lambda: defaultdict(list))
     for number, move in enumerate(moves):
-        bar = bar_of[_place(plan, move)]
+        bar = bar_of[_place(plan, move["op"])]
         heights[bar] += move["sent_bytes"]
-        series[_series(move)][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
+        series[_series(move), move["phase"]][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
 
     size, unit = unit_for(max(heights), 1024, BYTE_UNITS)
     sideways = len(heights) <= SIDEWAYS_BARS
     along, across = "yx" if sideways else "xy"
+    colours = dict(zip(dict.fromkeys(name for name, _ in series), cycle(OKABE_ITO), strict=False))
     traces = [
         graph_objects.Bar(
             {along: [bar for bar, _ in pieces], across: [_sent(piece) / size for piece in pieces.values()]},
-            name=escape(name),
+            name=escape(f"{name}, {phase}" if plan["training"] else name),
             orientation="h" if sideways else "v",
-            marker={"color": OKABE_ITO[index % len(OKABE_ITO)], "line": {"width": 1 if len(heights) <= 40 else 0}},
+            marker={"color": colours[name] + PHASE_OPACITIES[phase], "line": {"width": 1 if len(heights) <= 40 else 0}},
             opacity=0.99,  # Plotly rounds opaque bars to whole pixels, and thin ones then look uneven
             customdata=[_pick(_largest(piece)) for piece in pieces.values()],
             hoverinfo="text",
             hovertext=[_describe(piece) for piece in pieces.values()],
         )
-        for index, (name, pieces) in enumerate(series.items())
+        for (name, phase), pieces in series.items()
     ]
     names = places[::per_bar]
     every_name = {"tickvals": list(range(len(names))), "ticktext": [escape(shorten(name, 18)) for name in names]}
@@ -96,15 +102,17 @@ def _summary(plan: Plan, moves: list[Move]) -> str:
         for name, share in shares.items()
     )
     sentences = [f"The busiest device sends {amounts}."] if amounts else []
+    if (repeats := max(move["repeats"] for move in moves)) > 1:
+        sentences.append(f"Those of the forward and the backward pass have the bytes of all {repeats:,} microbatches.")
     sentences += ["Each bar is for a device of its own stage."] if len({move["mesh"] for move in sent}) > 1 else []
     sentences += [f"Transfers between targets copy {format_bytes(_sent(copies))}."] if copies else []
     return " ".join(sentences)
 
 
-def _place(plan: Plan, move: Move) -> str:
-    """The layer of the op that needs a move; outside layers its scope, and with no scope the op."""
-    op = plan["tensors"][move["op"]]
-    return ".".join(op["layer"] or op["scope"][:2]) or move["op"]
+def _place(plan: Plan, name: str) -> str:
+    """The layer of an op; outside layers its scope, and with no scope the op."""
+    op = plan["tensors"][name]
+    return ".".join(op["layer"] or op["scope"][:2]) or name
 
 
 def _sent(moves: list[Move]) -> int:

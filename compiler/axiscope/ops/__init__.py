@@ -1,6 +1,16 @@
 """Every op, defined once as a function from operand types to an index form. Names follow Relax."""
 
-from axiscope.ops import contractions, elementwise, indexing, normalization, reductions, views
+from axiscope.ops import contractions, elementwise, experts, indexing, normalization, reductions, views
 from axiscope.ops.registry import OPS, form_of
 
-__all__ = ["OPS", "contractions", "elementwise", "form_of", "indexing", "normalization", "reductions", "views"]
+__all__ = [
+    "OPS",
+    "contractions",
+    "elementwise",
+    "experts",
+    "form_of",
+    "indexing",
+    "normalization",
+    "reductions",
+    "views",
+]

@@ -10,7 +10,7 @@ from axiscope.documents.parallel import Parallel
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface import Model
 from axiscope.frontends.huggingface.architecture import Architecture
-from axiscope.frontends.huggingface.decoder import HEAD, modules_of
+from axiscope.frontends.huggingface.modules import HEAD, modules_of
 from axiscope.frontends.huggingface.presets import batch_rules, joined, scheme_rules
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.graph import Diagnostic, Program

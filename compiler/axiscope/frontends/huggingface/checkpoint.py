@@ -12,7 +12,7 @@ import numpy as np
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface.config import read_json
-from axiscope.frontends.huggingface.decoder import HEAD
+from axiscope.frontends.huggingface.modules import HEAD
 from axiscope.frontends.kinds import PICKLE_REFUSAL, START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Node
 from axiscope.ir.types import DTYPES, Array, TensorType

@@ -18,7 +18,8 @@ from axiscope.frontends.hub import FetchError
 from axiscope.frontends.huggingface.architecture import Architecture, assumed_sizes, read_architecture
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Checkpoint, Files, Folder
 from axiscope.frontends.huggingface.config import Config
-from axiscope.frontends.huggingface.decoder import Decoder, modules_of
+from axiscope.frontends.huggingface.decoder import Decoder
+from axiscope.frontends.huggingface.modules import modules_of
 from axiscope.frontends.huggingface.presets import list_presets
 from axiscope.frontends.huggingface.shrinking import shrink
 from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds

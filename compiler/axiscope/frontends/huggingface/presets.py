@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from axiscope.documents.plans import Preset
 from axiscope.frontends.huggingface.architecture import Architecture
-from axiscope.frontends.huggingface.decoder import HEAD, modules_of
+from axiscope.frontends.huggingface.modules import HEAD, modules_of
 
 DEFAULT_DEVICES = 8
 

@@ -84,6 +84,20 @@ def _gather_nd(data: Array, indices: Array, *, batch_dims: int) -> Array:
     return np.asarray(data[np.newaxis][np.zeros(leading, np.intp), *batch, *picked])
 
 
+def _top_k_mask(scores: Array, *, k: int) -> Array:
+    return np.asarray(np.argsort(np.argsort(-scores, kind="stable")) < k)
+
+
+def _dispatch(x: Array, routes: Array, *, chosen: int) -> Array:
+    by_expert = np.moveaxis(routes, -1, 0)[..., np.newaxis]
+    return np.where(by_expert, x, 0) if routes.dtype == bool else by_expert * x
+
+
+def _grouped_matmul(rows: Array, matrices: Array) -> Array:
+    flat = rows.reshape(len(rows), math.prod(rows.shape[1:-1]), rows.shape[-1])
+    return np.asarray(flat @ matrices).reshape(*rows.shape[:-1], matrices.shape[2])
+
+
 def _literal(value: float, dtype: str) -> Array:
     return np.array(float(value) if dtype in FLOATS else int(value)).astype(DTYPES[dtype])
 
@@ -130,6 +144,10 @@ _REFERENCES: dict[str, Callable[..., Array]] = {
     "take": lambda x, indices, *, axis: np.take(x, _positions(indices, x.shape[axis]), axis),
     "gather_elements": _gather_elements,
     "gather_nd": _gather_nd,
+    "top_k_mask": _top_k_mask,
+    "dispatch": _dispatch,
+    "grouped_matmul": _grouped_matmul,
+    "combine": lambda rows, weights: np.einsum("e...f,...e->...f", rows, weights),
     "full": lambda *, shape, fill_value, dtype: np.full(shape, _literal(fill_value, dtype)),
     "arange": _arange,
 }

@@ -1,0 +1,45 @@
+"""Where a step's tokens stand, and what they attend to."""
+
+from typing import NamedTuple
+
+from axiscope.frontends.huggingface import forms
+from axiscope.frontends.huggingface.modules import ModuleBuilder
+from axiscope.frontends.huggingface.rotary import Rotary
+from axiscope.ir.graph import Node
+
+
+class Sight(NamedTuple):
+    """How one layer's queries score its keys."""
+
+    scale: float
+    window: int | None = None  # how many positions a token sees, itself among them
+    chunk: int | None = None  # a token sees only its own block of so many positions
+    cap: float | None = None  # a score becomes `cap * tanh(score / cap)`
+
+
+class Context:
+    """The tokens start at position 0, and see only each other."""
+
+    def __init__(self, make: ModuleBuilder, seq: int) -> None:
+        self._make, self._seq = make, seq
+
+    def positions(self, name: str) -> Node:
+        return self._make.apply("arange", [], name, start=0, step=1, count=self._seq, dtype="int64")
+
+    def waves(self, rotary: Rotary) -> list[Node]:
+        """The cosines and sines of the tokens' angles, in the current module."""
+        make = self._make
+        frequencies = make.builder.constant(f"{make.prefix}inv_freq", rotary.frequencies)
+        return [
+            make.nest(
+                forms.rotary_table, [frequencies], wave, f"rotary_{wave}", self._seq, wave, rotary.amplitude, make.dtype
+            )
+            for wave in ("cos", "sin")
+        ]
+
+    def attend(self, query: Node, key: Node, value: Node, sight: Sight) -> Node:
+        make = self._make
+        scores = make.nest(forms.scores, [query, key], "scores", "attention_scores", sight.scale)
+        scores = make.nest(forms.masked, [scores], "masked_scores", "causal_mask", sight.window)
+        probabilities = make.apply("nn.softmax", [scores], "probabilities", axis=3)
+        return make.nest(forms.context, [probabilities, value], "context", "attention_context")

@@ -1,0 +1,115 @@
+"""The modules that decoders are made of, under transformers' names and with its layouts of weights."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from axiscope.frontends.huggingface.architecture import Architecture
+from axiscope.ir.builder import GraphBuilder
+from axiscope.ir.form import Form
+from axiscope.ir.graph import Node
+from axiscope.ir.types import Shape, TensorType
+
+HEAD = "lm_head.weight"
+
+
+class Modules(NamedTuple):
+    root: str
+    embedding: str
+    layers: str
+    attention: str
+    norms: tuple[str, str, str]  # before attention, before the MLP, and at the end
+    # For attention and then the MLP: the projections that read the residual stream, and the one that writes it.
+    widening: tuple[tuple[str, ...], tuple[str, ...]]
+    narrowing: tuple[str, str]
+    output_axis: int  # of a projection's weight
+
+
+_LLAMA = Modules(
+    root="model",
+    embedding="embed_tokens",
+    layers="layers",
+    attention="self_attn",
+    norms=("input_layernorm", "post_attention_layernorm", "norm"),
+    widening=(("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj")),
+    narrowing=("o_proj", "down_proj"),
+    output_axis=0,
+)
+_MODULES = {
+    "gpt2": Modules(
+        "transformer", "wte", "h", "attn", ("ln_1", "ln_2", "ln_f"), (("c_attn",), ("c_fc",)), ("c_proj",) * 2, 1
+    ),
+    "phi3": _LLAMA._replace(widening=(("qkv_proj",), ("gate_up_proj",))),
+}
+
+
+def modules_of(architecture: Architecture) -> Modules:
+    return _MODULES.get(architecture.family, _LLAMA)
+
+
+class ModuleBuilder:
+    """Adds nodes in the current module. For each of its `weights`, it records a mean and spread for random values."""
+
+    def __init__(self, architecture: Architecture, dtype: str) -> None:
+        self.model, self.modules, self.dtype = architecture, modules_of(architecture), dtype
+        self.builder, self.prefix = GraphBuilder(), ""
+        self.weights: dict[Node, tuple[float, float]] = {}
+        self.axis_names: dict[tuple[Node, int], str] = {}
+
+    def widen(self, projections: Sequence[str], x: Node, parts: dict[str, int]) -> list[Node]:
+        """Parts of these widths, from a projection each or as slices of a fused one."""
+        if len(projections) == len(parts):
+            return [self.linear(name, x, width) for name, width in zip(projections, parts.values(), strict=True)]
+        fused, start, slices = self.linear(projections[0], x, sum(parts.values())), 0, []
+        for part, width in parts.items():
+            ends = {"begin": (start,), "end": (start + width,)}
+            slices.append(self.apply("strided_slice", [fused], part, axes=(2,), strides=(1,), **ends))
+            start += width
+        return slices
+
+    def narrow(self, name: str, x: Node) -> Node:
+        # Random updates are small enough that all of them together match the embedding.
+        return self.linear(name, x, self.model.hidden, gain=(2 * self.model.layers) ** -0.5)
+
+    def linear(self, name: str, x: Node, width: int, gain: float = 1) -> Node:
+        """`matrix` is the weight as the matmul reads it, so that a rule can say how it is used as well as stored."""
+        depth, spread = x.type.shape[-1], gain * x.type.shape[-1] ** -0.5
+        with self.module(name):
+            if self.modules.output_axis == 1:
+                matrix = self.apply("annotate_sharding", [self.weight("weight", (depth, width), 0, spread)], "matrix")
+            else:
+                weight = self.weight("weight", (width, depth), 0, spread)
+                matrix = self.apply("permute_dims", [weight], "matrix", axes=(1, 0))
+            if name not in self.model.biased:
+                return self.apply("matmul", [x, matrix], "output")
+            product = self.apply("matmul", [x, matrix], "product")
+            return self.apply("add", [product, self.weight("bias", (width,), 0, 0.1 * gain)], "output")
+
+    def norm(self, name: str, x: Node) -> Node:
+        with self.module(name):
+            op, operands = "nn.rms_norm", [x, self.weight("weight", x.type.shape[-1:], 1, 0.1)]
+            if self.model.family == "gpt2":
+                op, operands = "nn.layer_norm", [*operands, self.weight("bias", x.type.shape[-1:], 0, 0.1)]
+            return self.apply(op, operands, "output", axes=(x.type.rank - 1,), epsilon=self.model.epsilon)
+
+    @contextmanager
+    def module(self, name: str) -> Iterator[None]:
+        outer = self.builder.scope, self.prefix
+        self.builder.scope, self.prefix = (*outer[0], name), f"{outer[1]}{name}."
+        yield
+        self.builder.scope, self.prefix = outer
+
+    def weight(self, name: str, shape: Shape, mean: float, spread: float) -> Node:
+        node = self.builder.parameter(self.prefix + name, TensorType(shape, self.dtype), "weight")
+        self.weights[node] = mean, spread
+        return node
+
+    def apply(self, op: str, operands: Sequence[Node], name: str, /, **attributes: Any) -> Node:
+        return self.builder.apply(op, operands, self.prefix + name, **attributes)
+
+    def nest(self, form: Callable[..., Form], operands: Sequence[Node], name: str, function: str, *more: Any) -> Node:
+        made = form(*(operand.type for operand in operands), *more)
+        return self.builder.loop_nest(made, operands, self.prefix + name, function)
+
+    def name_axes(self, node: Node, *names: str | None) -> None:
+        self.axis_names.update({(node, axis): name for axis, name in enumerate(names) if name})

@@ -16,6 +16,7 @@ from axiscope.ir.arithmetic import (
     cast,
     const,
     divide,
+    floor_divide,
     multiply,
     reduce,
     rewrite,
@@ -100,6 +101,13 @@ class Attention:
         bands = [Band(-self.row.extent, self.key.extent)]
         bands += filter(None, (band_of(room, self.row, self.key) for room in self.margins))
         return Band(max(band.low for band in bands), min(band.high for band in bands))
+
+    @cached_property
+    def chunk(self) -> int | None:
+        """The size of the blocks of positions, if a query sees no key before its own block."""
+        sizes = (-factor for room in self.margins for _, factor in terms_of(room)[0] if factor < -1)
+        starts = {size: subtract(self.key, multiply(floor_divide(self.row, size), size)) for size in sizes}
+        return next((size for size, room in starts.items() if room in self.margins), None)
 
 
 def margins_of(value: Expr, hidden: float) -> list[Expr]:

@@ -10,7 +10,7 @@ from axiscope.ir.conditions import FALSE, TRUE, both, margin, negation
 from axiscope.ir.expression import INDEX, Apply, Const, Expr, Reduce, Var, loads_in, reductions_in, walk
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.types import FLOATS, Array, working_dtype
-from axiscope.ops.attention import band_of
+from axiscope.ops.attention import band_of, margins_of
 
 
 def pattern_of(value: Array) -> Form | None:
@@ -94,6 +94,9 @@ def structured(score: Expr, row: Var, key: Var) -> Expr:
     visible = _assuming(score, known, False)
     if not reductions_in(visible) or not (is_exact or _leaves_a_key(visible, seen, row, key)):
         return score
+    if margins_of(visible, -math.inf):  # such as a chunk's start, which is no band
+        condition, visible, _ = visible.children
+        seen.append(condition)
     return select(both(*seen), cast(visible, score.dtype), const(-math.inf, score.dtype))
 
 

@@ -64,7 +64,14 @@ def _seen_pairs(form: Form, splits: Splits, mesh: DeviceMesh) -> Array:
         for loop, own in zip(loops, factors, strict=True)
     )
     corners = rows[:, None].astype(float), keys.astype(float)
-    within = _pairs_within(*corners, high) - _pairs_within(*corners, min(low - 1, high))
+
+    def banded(rows: Array, keys: Array) -> Array:
+        return np.asarray(_pairs_within(rows, keys, high) - _pairs_within(rows, keys, min(low - 1, high)))
+
+    within = banded(*corners)
+    if (size := parts.chunk) and high <= 0:
+        whole, side = np.minimum(*corners) // size, np.asarray(float(size))
+        within = whole * banded(side, side) + banded(*(np.minimum(end - whole * size, size) for end in corners))
     by_rows = totals_over(rows, np.diff(np.diff(within, axis=0), axis=1), mesh.shape, factors[0])
     both = totals_over(keys, np.moveaxis(by_rows, -1, 0), mesh.shape, factors[1])
     # No mesh axis splits both loops, so each has its extent on one side and 1 on the other.

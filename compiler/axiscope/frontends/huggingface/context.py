@@ -15,6 +15,7 @@ class Sight(NamedTuple):
     window: int | None = None  # how many positions a token sees, itself among them
     chunk: int | None = None  # a token sees only its own block of so many positions
     cap: float | None = None  # a score becomes `cap * tanh(score / cap)`
+    sinks: Node | None = None  # for each head, a score that joins the softmax and has no value
 
 
 class Context:
@@ -40,6 +41,10 @@ class Context:
     def attend(self, query: Node, key: Node, value: Node, sight: Sight) -> Node:
         make = self._make
         scores = make.nest(forms.scores, [query, key], "scores", "attention_scores", sight.scale)
-        scores = make.nest(forms.masked, [scores], "masked_scores", "causal_mask", sight.window)
+        if sight.cap:
+            scores = make.nest(forms.capped, [scores], "capped_scores", "soft_cap", sight.cap)
+        scores = make.nest(forms.masked, [scores], "masked_scores", "causal_mask", sight.window, sight.chunk)
+        if sight.sinks:
+            scores = make.nest(forms.with_sinks, [scores, sight.sinks], "scores_and_sinks", "attention_sinks")
         probabilities = make.apply("nn.softmax", [scores], "probabilities", axis=3)
         return make.nest(forms.context, [probabilities, value], "context", "attention_context")

@@ -12,6 +12,7 @@ from axiscope.ir.arithmetic import (
     call,
     cast,
     const,
+    divide,
     floor_divide,
     floor_mod,
     multiply,
@@ -19,6 +20,7 @@ from axiscope.ir.arithmetic import (
     select,
     subtract,
     variable,
+    within,
 )
 from axiscope.ir.expression import Expr, Load
 from axiscope.ir.form import Form, spatial_loops
@@ -38,22 +40,35 @@ def rotary_table(frequencies: TensorType, seq: int, function: str, amplitude: fl
 
 
 @lru_cache(maxsize=256)
-def rotated(x: TensorType, cos: TensorType, sin: TensorType) -> Form:
-    """Feature i and feature i + pairs turn together. Any features after those pass through."""
+def rotated(x: TensorType, cos: TensorType, sin: TensorType, is_interleaved: bool = False, first: int = 0) -> Form:
+    """Features turn in pairs from `first` on, and the rest pass through. A pair is i and i + pairs, or neighbours."""
     batch, position, head, feature = spatial_loops(x.shape)
-    pairs = cos.shape[1]
-    own, after, before = (_load(0, x, batch, position, head, add(feature, shift)) for shift in (0, pairs, -pairs))
-    partner = select(call("less", feature, pairs), call("negative", after), before)
-    cosine, sine = (_load(operand, cos, position, floor_mod(feature, pairs)) for operand in (1, 2))
-    turned = add(multiply(own, cosine), multiply(partner, sine))
-    return Form((x, cos, sin), x.shape, select(call("less", feature, 2 * pairs), turned, own))
+    pairs, place = cos.shape[1], subtract(feature, first)
+    if is_interleaved:
+        step, pair, leads = 1, floor_divide(place, 2), call("less", floor_mod(place, 2), 1)
+    else:
+        step, pair, leads = pairs, floor_mod(place, pairs), call("less", place, pairs)
+    own, after, before = (_load(0, x, batch, position, head, add(feature, shift)) for shift in (0, step, -step))
+    cosine, sine = (_load(operand, cos, position, pair) for operand in (1, 2))
+    turned = add(multiply(own, cosine), multiply(select(leads, call("negative", after), before), sine))
+    return Form((x, cos, sin), x.shape, select(within([place], (2 * pairs,)), turned, own))
+
+
+@lru_cache(maxsize=256)
+def with_shared(own: TensorType, shared: TensorType, width: int) -> Form:
+    """The first `width` features of each head, and then those of the one head that all share."""
+    shape = (*own.shape[:3], width + shared.shape[3])
+    batch, position, head, feature = spatial_loops(shape)
+    common = _load(1, shared, batch, position, const(0), subtract(feature, width))
+    mine = _load(0, own, batch, position, head, feature)
+    return Form((own, shared), shape, select(call("less", feature, width), mine, common))
 
 
 @lru_cache(maxsize=256)
 def scores(query: TensorType, key: TensorType, scale: float) -> Form:
     """`[batch, head, query position, key position]`, scaled before it is rounded so that float16 holds it."""
     batches, seq, heads, size = query.shape
-    shape = (batches, heads, seq, seq)
+    shape = (batches, heads, seq, key.shape[1])
     batch, head, row, column = spatial_loops(shape)
     feature, group = variable("k", size), floor_divide(head, heads // key.shape[2])
     product = multiply(_load(0, query, batch, row, head, feature), _load(1, key, batch, column, group, feature))
@@ -61,14 +76,31 @@ def scores(query: TensorType, key: TensorType, scale: float) -> Form:
 
 
 @lru_cache(maxsize=256)
-def masked(scores: TensorType, window: int | None) -> Form:
-    """A token sees itself and what came before, up to `window` positions in all."""
+def capped(x: TensorType, cap: float) -> Form:
+    squeezed = call("tanh", divide(_load(0, x, *spatial_loops(x.shape)), cap))
+    return Form((x,), x.shape, multiply(squeezed, cap))
+
+
+@lru_cache(maxsize=256)
+def masked(scores: TensorType, window: int | None, chunk: int | None) -> Form:
+    """A token sees itself and what came before, up to `window` positions in all, or back to its chunk's start."""
     loops = spatial_loops(scores.shape)
     distance = subtract(loops[2], loops[3])
     is_seen = call("less_equal", 0, distance)
     if window:
         is_seen = call("and", is_seen, call("less", distance, window))
+    if chunk:
+        is_seen = call("and", is_seen, call("less_equal", multiply(floor_divide(loops[2], chunk), chunk), loops[3]))
     return Form((scores,), scores.shape, select(is_seen, _load(0, scores, *loops), const(-math.inf, scores.dtype)))
+
+
+@lru_cache(maxsize=256)
+def with_sinks(scores: TensorType, sinks: TensorType) -> Form:
+    """One more column, which holds each head's sink."""
+    *outer, keys = scores.shape
+    loops = spatial_loops((*outer, keys + 1))
+    body = select(call("less", loops[3], keys), _load(0, scores, *loops), _load(1, sinks, loops[1]))
+    return Form((scores, sinks), (*outer, keys + 1), body)
 
 
 @lru_cache(maxsize=256)
@@ -76,7 +108,7 @@ def context(probabilities: TensorType, value: TensorType) -> Form:
     batches, heads, seq, _ = probabilities.shape
     shape = (batches, seq, heads, value.shape[3])
     batch, row, head, feature = spatial_loops(shape)
-    column, group = variable("k", seq), floor_divide(head, heads // value.shape[2])
+    column, group = variable("k", value.shape[1]), floor_divide(head, heads // value.shape[2])
     weight = _load(0, probabilities, batch, head, row, column)
     product = multiply(weight, _load(1, value, batch, column, group, feature))
     return Form((probabilities, value), shape, reduce("add", [column], product))

@@ -1,0 +1,64 @@
+"""DeepSeek's latent attention: every head's keys and values are projections of one short vector for each token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from axiscope.frontends.huggingface import forms
+from axiscope.frontends.huggingface.context import Context, Sight
+from axiscope.frontends.huggingface.modules import ModuleBuilder
+from axiscope.ir.graph import Node
+
+
+@dataclass(frozen=True)
+class Latent:
+    query_rank: int | None  # `q_lora_rank`. Without one, queries come from a single projection
+    rank: int  # `kv_lora_rank`
+    plain_size: int  # `qk_nope_head_dim`: the features of a query and a key that do not turn
+    rotary_size: int  # `qk_rope_head_dim`: those that do. All heads share that part of a key
+    value_size: int  # `v_head_dim`
+    is_interleaved: bool = True  # `rope_interleave`
+    epsilon: float = 1e-6  # of the two inner norms, which transformers does not give `rms_norm_eps`
+
+
+def latent_attention(
+    make: ModuleBuilder, context: Context, x: Node, sizes: Latent, waves: Sequence[Node], sight: Sight
+) -> Node:
+    """The whole module, up to and with `o_proj`. `waves` are those of `rotary_size` features."""
+    tokens, heads = x.type.shape[:2], make.model.heads
+    query = _queries(make, x, sizes)
+    query = make.nest(forms.rotated, [query, *waves], "query_rotated", "rotary", sizes.is_interleaved, sizes.plain_size)
+    both = make.linear("kv_a_proj_with_mqa", x, sizes.rank + sizes.rotary_size)
+    latent = _norm(make, "kv_a_layernorm", _features(make, both, "latent", 0, sizes.rank), sizes)
+    shared = _features(make, both, "shared_key", sizes.rank, sizes.rotary_size)
+    shared = make.apply("reshape", [shared], "shared_key_head", shape=(*tokens, 1, sizes.rotary_size))
+    shared = make.nest(forms.rotated, [shared, *waves], "key_rotated", "rotary", sizes.is_interleaved)
+
+    width = sizes.plain_size + sizes.value_size
+    expanded = make.linear("kv_b_proj", latent, heads * width)
+    expanded = make.apply("reshape", [expanded], "expanded_heads", shape=(*tokens, heads, width))
+    key = make.nest(forms.with_shared, [expanded, shared], "key_heads", "with_shared_key", sizes.plain_size)
+    value = _features(make, expanded, "value_heads", sizes.plain_size, sizes.value_size)
+    attended = context.attend(query, key, value, sight)
+    merged = make.apply("reshape", [attended], "merged_heads", shape=(*tokens, heads * sizes.value_size))
+    return make.narrow("o_proj", merged)
+
+
+def _queries(make: ModuleBuilder, x: Node, sizes: Latent) -> Node:
+    tokens, heads, size = x.type.shape[:2], make.model.heads, sizes.plain_size + sizes.rotary_size
+    if sizes.query_rank:
+        x = _norm(make, "q_a_layernorm", make.linear("q_a_proj", x, sizes.query_rank), sizes)
+    flat = make.linear("q_b_proj" if sizes.query_rank else "q_proj", x, heads * size)
+    query = make.apply("reshape", [flat], "query_heads", shape=(*tokens, heads, size))
+    make.name_axes(query, None, None, "heads", "head_dim")
+    return query
+
+
+def _norm(make: ModuleBuilder, name: str, x: Node, sizes: Latent) -> Node:
+    with make.module(name):
+        weight = make.weight("weight", x.type.shape[-1:], 1, 0.1)
+        return make.apply("nn.rms_norm", [x, weight], "output", axes=(x.type.rank - 1,), epsilon=sizes.epsilon)
+
+
+def _features(make: ModuleBuilder, x: Node, name: str, first: int, count: int) -> Node:
+    ends = {"begin": (first,), "end": (first + count,)}
+    return make.apply("strided_slice", [x], name, axes=(x.type.rank - 1,), strides=(1,), **ends)

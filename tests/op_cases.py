@@ -287,3 +287,13 @@ for start, step, count, dtype in [
     *[(-1, 0.3, 11, "float64"), (250, 1, 19, "bfloat16"), (2**60, 1, 3, "int64")],
 ]:
     case("arange", start=start, step=step, count=count, dtype=dtype)
+
+# Experts
+
+for dtype in ("float32", "bfloat16"):
+    case("top_k_mask", sample((3, 11), dtype), k=4)
+    case("dispatch", sample((2, 3, 19), dtype), sample((2, 3, 5), "bool"), chosen=2)
+    case("grouped_matmul", sample((3, 2, 5, 7), dtype), sample((3, 7, 19), dtype))
+    case("combine", sample((5, 2, 3, 19), dtype), sample((2, 3, 5), dtype))
+case("top_k_mask", values([[1, 2, 2, 2, 0], [0, 0, 0, 0, 0], [-INF, INF, -INF, -INF, 3]]), k=3)
+case("dispatch", sample((3, 7)), sample((3, 4)), chosen=4)

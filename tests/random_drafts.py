@@ -19,7 +19,7 @@ COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_e
 # These jump, so a last bit of difference in an operand can change the result altogether.
 DISCONTINUOUS = (
     *(*COMPARISONS, "floor", "ceil", "round", "sign", "floor_divide", "floor_mod", "mod"),
-    *("logical_not", "logical_and", "logical_or", "logical_xor"),
+    *("logical_not", "logical_and", "logical_or", "logical_xor", "top_k_mask"),
 )
 # These never round, so exact operands give an exact result.
 EXACT = (

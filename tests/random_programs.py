@@ -254,6 +254,18 @@ def loop_nest(draft, x):
     return draft.loop_nest(*random_form(draft, x))
 
 
+def experts(draft, x):
+    require(x.type.rank and x.type.dtype in FLOATS)
+    (*tokens, depth), count = x.type.shape, 1 + draft.size(5)
+    chosen = draft.random.randint(1, count - 1)
+    scores = draft.leaf((*tokens, count), x.type.dtype)
+    routes = draft.apply("top_k_mask", scores, k=chosen)
+    weights = draft.apply("multiply", scores, draft.apply("astype", routes, dtype=x.type.dtype))
+    rows = draft.apply("dispatch", x, weights if draft.chance(0.3) else routes, chosen=chosen)
+    rows = draft.apply("grouped_matmul", rows, draft.leaf((count, depth, draft.size()), x.type.dtype))
+    return draft.apply("combine", rows, weights)
+
+
 def _each(step, *ops):
     return [partial(step, op) for op in ops]
 
@@ -278,10 +290,13 @@ _WEIGHTS = [weight / len(steps) for weight, steps in _MENU for _ in steps]
 
 
 def random_program(seed):
-    """A graph of 3 to 12 ops with 1 to 3 outputs, and an array for each of its inputs and weights."""
+    """A graph of 3 to 12 ops with 1 to 3 outputs, and an array for each of its inputs and weights.
+
+    A seed below zero gives one with experts.
+    """
     for restart in range(1000):
         draft = Draft(f"{seed}/{restart}")
-        if _grow(draft, FEATURES[seed % len(FEATURES)]):
+        if _grow(draft, experts if seed < 0 else FEATURES[seed % len(FEATURES)]):
             outputs = draft.unread()
             if len(outputs) < MAX_OUTPUTS and draft.chance(0.25):  # an output that is also read
                 outputs.insert(0, draft.random.choice([node for node in draft.ops() if node not in outputs]))

@@ -19,7 +19,7 @@ from programs import plan, script
 from random_placements import FIRST_LEAN_SEED
 from training.gradients import assert_as_finite_differences, check_seed, derived, step_of
 
-FLAT = {"floor", "ceil", "round", "floor_divide"}
+FLAT = {"floor", "ceil", "round", "floor_divide", "top_k_mask"}
 
 
 def has_slope(case):
@@ -110,7 +110,7 @@ def test_the_corners_have_pytorchs_values(body, values, expected):
     np.testing.assert_allclose(gradient, expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("first", [*range(0, 150, 6), *range(FIRST_LEAN_SEED, FIRST_LEAN_SEED + 60, 6)])
+@pytest.mark.parametrize("first", [*range(-24, 150, 6), *range(FIRST_LEAN_SEED, FIRST_LEAN_SEED + 60, 6)])
 @pytest.mark.sampled(18)
 def test_random_graphs_under_random_placements(first):
     assert any([check_seed(seed) for seed in range(first, first + 6)])  # noqa: C419

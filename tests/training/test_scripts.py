@@ -146,3 +146,8 @@ def test_a_step_of_too_many_launches_is_refused_before_it_is_built():
     )
     with pytest.raises(AxiscopeError, match=r"can be run\. Use fewer devices, microbatches or layers"):
         planned.build()
+
+
+def test_a_gradient_that_no_input_changes_is_applied_in_every_step():
+    text = script("y = R.mean(R.matmul(x, w) + b)\nreturn y", x=(6, 5), w=(5, 3), b=(3,))
+    assert plan(text, 2, {"x": "S[0]"}, workload="train").check(steps=3).to_json()["matches"]

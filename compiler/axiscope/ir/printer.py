@@ -19,6 +19,7 @@ from axiscope.ir.types import FLOATS
 MAX_PRINTED_ELEMENTS = 64
 _RESERVED = ("R", "T", "I", "cls", "Module", "main", "float", "range", "metadata", "__debug__", *keyword.kwlist)
 _WINDOWED = ("nn.conv", "nn.max_pool", "nn.avg_pool")
+_NOT_IN_RELAX = ("nn.attention", "top_k_mask", "dispatch", "grouped_matmul", "combine")
 
 
 def print_program(program: Program, comments: Mapping[Node, str] | None = None) -> str:
@@ -141,7 +142,7 @@ def _commented(line: str, comment: str | None) -> str:
 
 def _has_spelling(node: Node) -> bool:
     """Whether Relax can say this use of an op. If not, it is printed as a loop nest."""
-    if node.op == "nn.attention":
+    if node.op in _NOT_IN_RELAX:
         return False
     if node.op == "arange":
         start, end, step = (_range(node)[name] for name in ("start", "end", "step"))

@@ -29,7 +29,7 @@ class FusedProgram:
         self.sharded, work = sharded, merged(sharded)
         self.from_weights: set[Step] = set()  # what depends on no input
         self.prepared: set[Step] = set()  # what is loaded or computed once, before the first run
-        changing = {step.node for step in sharded.replaced.values()}
+        changing = {step.node for pair in sharded.replaced.items() for step in pair}
         for item in work:
             step, operands = result_of(item), item.operands
             if step.node.op != "input" and self.from_weights.issuperset(operands):

@@ -72,7 +72,8 @@ class Explorer:
     def _on_console(self, message):
         # Chromium itself logs every reply that is not a success.
         is_refusal = message.text.startswith("Failed to load resource")
-        if message.type == "error" and not (is_refusal and self.refusals_expected):
+        is_of_reset = message.location["url"].endswith("/favicon.ico")  # for the bare picture that `reset` opens
+        if message.type == "error" and not (is_refusal and (self.refusals_expected or is_of_reset)):
             self.faults.append(f"{message.text} ({message.location['url']})")
 
     def _on_request(self, request):

@@ -1,5 +1,6 @@
 """Fitting a hardware profile in the page."""
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.accessibility import findings
@@ -7,6 +8,7 @@ from browser.explorer import PATIENCE_MS
 from calibration.synthetic import table_text
 
 
+@pytest.mark.long
 def test_tables_become_the_plan_s_hardware(mlp):
     def choose(text):
         file = {"name": "matmul.csv", "mimeType": "text/csv", "buffer": text.encode()}

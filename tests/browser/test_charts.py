@@ -91,6 +91,7 @@ def test_names_stay_text(new_explorer):
     expect(explorer.view.locator("a")).to_have_count(0)
 
 
+@pytest.mark.long
 def test_a_run_gives_a_timeline_and_its_trace_and_an_edit_withdraws_its_verdict(mlp):
     mlp.button("Run").click()
     expect(mlp.view.get_by_role("heading", name="Matches unsharded")).to_be_visible(timeout=PATIENCE_MS)

@@ -22,6 +22,7 @@ def type_degree(explorer, name, text, state="ready"):
     explorer.wait(state)
 
 
+@pytest.mark.long
 def test_degrees_are_typed_and_then_refined_by_rules_that_follow_them(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(MODEL | {"parallel": {"tp": 2}}, {"selection": {"tensor": SCORES}})

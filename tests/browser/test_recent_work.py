@@ -15,6 +15,7 @@ def append(explorer, text):
     explorer.wait()
 
 
+@pytest.mark.long
 def test_a_script_outlives_examples_reloads_links_and_a_second_tab(explorer, new_explorer):
     explorer.menu("Open")
     explorer.button("New script").click()

@@ -47,6 +47,7 @@ def test_a_script_is_trained_and_its_gradients_lead_to_their_tensors_and_take_ru
     assert mlp.request()["shard"] == [["w_up", "S[1]"], ["w_down.grad", "S[1]"]]
 
 
+@pytest.mark.long
 def test_remedies_are_those_of_the_request_on_screen_and_one_makes_it_fit(new_explorer):
     request = training_request({"dp": 4}) | {"program": {"config": TINY_LLAMA | {"num_hidden_layers": 1}}}
     request["dims"]["seq"] = 4

@@ -67,6 +67,7 @@ def test_a_plan_is_compared_with_the_last_edit_a_pinned_plan_and_a_link(mlp):
     expect(sent).to_have_text(["", "3 KiB", "2 KiB", "−33.3%"])
 
 
+@pytest.mark.long
 def test_a_preset_as_baseline_follows_the_sizes_and_the_hardware(new_explorer):
     explorer = new_explorer()
     view, request = explorer.view, {"program": {"config": TINY_LLAMA}, "mesh": {"tp": 2}, "dims": {"seq": 16}}

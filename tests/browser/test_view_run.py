@@ -1,5 +1,6 @@
 """The Run view."""
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.explorer import PATIENCE_MS
@@ -34,6 +35,7 @@ def test_a_mismatch_leads_to_the_first_tensor_that_differs(mlp):
     expect(mlp.inspector.locator(".subject")).to_have_text("act")
 
 
+@pytest.mark.long
 def test_a_model_without_weights_runs_shrunken_and_says_so(new_explorer):
     explorer = new_explorer()
     explorer.visit_link({"program": {"config": CONFIG}, "mesh": {"tp": 2}, "shard": {"*.up_proj.weight": "S[0]"}}, {})

@@ -18,6 +18,7 @@ def put(explorer, row, target):
     explorer.wait()
 
 
+@pytest.mark.long
 def test_a_click_puts_an_op_or_a_kind_on_a_target(mlp):
     mlp.show("Devices")
     attached = mlp.page.request.get(f"{mlp.server}/api/v1/devices").json()

@@ -36,7 +36,7 @@ def minilm():
     ],
     ids=["gpt2", "minilm", "llama_70b"],
 )
-@pytest.mark.sampled(3)
+@pytest.mark.long
 def test_every_kernel_assembles_without_spills(request_of, matmul):
     kernels = axiscope.plan(request_of() | {"devices": {"*": "cuda"}}).kernels()
     assert len(kernels) > 10 and {kernel["key"] for kernel in kernels} == {"cuda"}

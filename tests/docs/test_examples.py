@@ -24,6 +24,7 @@ from docs.reader import Reader, is_example
 from web.servers import Server
 
 MOST_MARKED = 0.4  # of all examples
+SLOW_PAGES = ("search.md", "training.md", "running.md", "tuning.md", "sharding.md", "serving.md")
 
 
 def is_followed(block):
@@ -74,7 +75,11 @@ def write_given_files(folder):
     np.savez(folder / "in.npz", x=np.ones((128, 512), "float32"))
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.long] * (page.name in SLOW_PAGES)) for page in filter(examples, PAGES)],
+    ids=lambda page: page.name,
+)
 def test_examples_run(page, follow):
     shell = "".join(block.code for block in examples(page) if block.language != "python")
     if missing := [name for name in ("curl", "jq") if f"{name} " in shell and not shutil.which(name)]:

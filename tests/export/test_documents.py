@@ -41,6 +41,7 @@ def test_a_script_reads_back_to_the_same_plan(name):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.sampled(4)
 def test_a_random_script_has_the_same_placements_and_only_what_tvm_reads(seed):
     original = random_plan(seed)[0]
     text, theirs = original.export("tvmscript"), placements(read_back(original))
@@ -63,7 +64,7 @@ def move_fields(move):
 
 
 @pytest.mark.parametrize("seed", range(30))
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(8)
 def test_the_notes_of_a_script_list_exactly_the_collectives_that_differ(seed):
     original = random_plan(seed)[0]
     moves = moves_of(original)

@@ -83,11 +83,13 @@ def test_a_plan_and_its_exports(golden, name):
     golden(f"plan-{name}", [*described(plan), *scripts, *exports])
 
 
+@pytest.mark.long
 def test_random_plans(golden):
     golden("plans-random", (f"{seed}: {digest(list(described(random_plan(seed)[0])))}" for seed in range(60)))
 
 
 @pytest.mark.parametrize(("name", "target"), KERNELS)
+@pytest.mark.sampled(3)
 def test_the_kernels(golden, monkeypatch, tmp_path, name, target):
     """As loops for one kind of CPU, whichever runs the test, and with no tuning record."""
     monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))

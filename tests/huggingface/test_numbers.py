@@ -53,6 +53,7 @@ def test_split_tokens_keep_their_positions_and_gather_only_kv_heads(tmp_path):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("bfloat16", 3e-2), ("float16", 4e-3)])
+@pytest.mark.sampled(2)
 def test_16_bit_models_stay_close(dtype, tolerance):
     assert_logits(plan_of(CHECKPOINTS / "llama", dtype=dtype), "llama-plain", tolerance)
 

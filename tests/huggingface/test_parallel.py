@@ -31,7 +31,7 @@ def small(config, **fields):
 
 @pytest.mark.parametrize("parallel", LAYOUTS, ids=str)
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.sampled(6)
+@pytest.mark.sampled(17)
 def test_any_layout_gives_the_logits_of_one_device(model, parallel):
     ids = {"input_ids": np.arange(26).reshape(2, 13)}
     with small(MODELS[model]).build() as whole, small(MODELS[model], parallel=parallel).build() as split:
@@ -61,6 +61,7 @@ def test_the_mesh_and_rules_that_it_shows_give_the_same_plan():
 @pytest.mark.parametrize(
     "preset", small(LLAMA, mesh={"d": 4}).to_json()["model"]["presets"], ids=lambda each: each["name"]
 )
+@pytest.mark.sampled(3)
 def test_a_preset_is_the_same_layout_as_its_degrees(preset):
     by_rules, by_degrees = (
         small(LLAMA, mesh=preset["mesh"], shard=preset["shard"]),

@@ -30,7 +30,7 @@ def under_each_preset(request):
     ],
     ids=str,
 )
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(5)
 def test_the_collectives_are_the_textbooks(family, dims):
     """Whether the weights or the activations are the larger. The embedding is left to the partitioner under fsdp."""
     config = {"model_type": family, "num_hidden_layers": 1} | ({"num_key_value_heads": 4} if family != "gpt2" else {})
@@ -74,6 +74,7 @@ def test_a_mix_keeps_each_group_of_tp_in_one_node(devices, hardware):
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
+@pytest.mark.sampled(2)
 def test_every_preset_shares_all_the_work(family):
     config = {"model_type": family, "num_hidden_layers": 1, "vocab_size": 4096}
     request = {"program": {"config": config}, "dims": {"batch": 16, "seq": 64}}

@@ -60,6 +60,7 @@ def test_an_onnx_models_peak_is_that_of_its_run():
     assert_as_predicted(axiscope.plan(BERT))
 
 
+@pytest.mark.long
 def test_nearly_every_random_programs_peak_is_that_of_its_run():
     """In the others, a device's share of a kernel turns out to read nothing of some operand."""
     plans = [random_plan(seed)[0] for seed in range(40)]

@@ -73,7 +73,7 @@ def every_plan(request):
 
 @pytest.mark.parametrize("hardware", [SLOW_LINKS, FAST_LINKS, NEAR_LINKS], ids=["slow", "fast", "near"])
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(7)
 def test_search_equals_brute_force_at_every_memory_limit(case, hardware):
     source, mesh = CASES[case]
     request = {"program": {"source": source}, "mesh": mesh, "hardware": hardware}

@@ -35,7 +35,7 @@ def assert_plans_as_found(request, point):
 
 
 @pytest.mark.parametrize(("batch", "limit"), [(1, 80e9), (8, 4e9)])
-@pytest.mark.sampled(2)
+@pytest.mark.long
 def test_llama_is_no_slower_than_any_preset_that_fits(batch, limit):
     request = {"program": {"example": "llama_8b"}, "dims": {"batch": batch, "seq": 2048}, "mesh": {"tp": 8}}
     report = find_plans(request, limit)
@@ -47,6 +47,7 @@ def test_llama_is_no_slower_than_any_preset_that_fits(batch, limit):
     assert_plans_as_found(request, point)
 
 
+@pytest.mark.long
 def test_a_search_refines_the_rules_of_parallel_without_repeating_them():
     request = {"program": {"config": TINY_LLAMA}, "dims": {"batch": 2, "seq": 8}, "parallel": {"pp": 2, "cp": 2}}
     found = axiscope.search(request)

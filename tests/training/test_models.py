@@ -50,7 +50,7 @@ def assert_as_pytorch(family, plan, share=2e-4):
 
 @pytest.mark.parametrize(("parallel", "settings"), LAYOUTS, ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.sampled(25)
+@pytest.mark.sampled(40)
 def test_gradients_and_losses_are_pytorchs(family, parallel, settings):
     assert_as_pytorch(family, planned(family, parallel, **settings))
 
@@ -61,7 +61,7 @@ def test_tied_weights_train_across_mpi_ranks():
 
 
 @pytest.mark.parametrize(("family", "dtype", "share"), [("llama", "bfloat16", 3e-2), ("mistral", "float16", 8e-3)])
-@pytest.mark.sampled(2)
+@pytest.mark.long
 def test_16_bits_come_near_float32(family, dtype, share):
     assert_as_pytorch(family, planned(family, {"dp": 2, "tp": 2, "zero": 1}, dtype, microbatches=2), share)
 
@@ -88,6 +88,7 @@ def test_interleaved_stages_run_on_the_shrunken_model():
     assert small.check(steps=2).to_json()["matches"]
 
 
+@pytest.mark.long
 def test_adapters_start_as_the_model_and_alone_learn():
     plan = planned("llama", {"tp": 2}, lora={"rank": 2, "targets": ["q_proj", "*.down_proj.weight"]})
     report = plan.check({"input_ids": RECORDED["llama:ids"]})

@@ -75,6 +75,7 @@ def test_a_rule_of_the_forward_pass_does_not_reach_the_new_tensors():
 
 
 @pytest.mark.parametrize("request_", [BERT, {"program": {"example": "pipeline"}}], ids=["onnx", "two meshes"])
+@pytest.mark.sampled(2)
 def test_other_programs_train(request_):
     report = axiscope.plan(request_ | {"workload": {"kind": "train", "learning_rate": 1e-4}}).check(steps=3).to_json()
     assert report["matches"], report["first_difference"]

@@ -133,6 +133,7 @@ def test_progress_is_reported_in_order(tmp_path):
     assert sorted(report["generated_inputs"]) == ["down", "up", "x"]
 
 
+@pytest.mark.long
 def test_a_search_gives_a_plan_that_fits_or_fails_with_its_report(client):
     request = {"program": {"source": MLP}}
     whole = client.post("/api/v1/plan", json=request).json["totals"]["peak_bytes"]
@@ -269,6 +270,7 @@ print([name for name in ("llvmlite", "wgpu", "pycuda", "mpi4py") if name in sys.
 """
 
 
+@pytest.mark.long
 def test_the_web_process_never_imports_llvm_or_a_driver(data_directory):
     result = subprocess.run([sys.executable, "-c", WEB_PROCESS], capture_output=True, text=True, timeout=60)
     assert result.stdout == "{200}\n[]\n", result.stderr

@@ -168,6 +168,7 @@ def test_a_killed_web_process_takes_its_worker_along_and_is_replaced(data_direct
         wait_for(lambda: server.call("GET", url)[1]["state"] == "done")
 
 
+@pytest.mark.long
 def test_an_mpi_job_runs_on_ranks_and_cancelling_one_leaves_none(data_directory):
     with Server(data_directory) as server:
         done = submit(server, MLP_REQUEST | {"engine": "mpi"})

@@ -86,6 +86,7 @@ def test_traffic_is_by_layer_and_mesh_axis(client):
 def test_thousands_of_collectives_share_bars_and_lose_no_bytes():
     names = [f"t{number}" for number in range(5000)]
     move = {"kind": "all_gather", "mesh_axes": ["tp"], "mesh": 0, "sent_bytes": 3, "seconds": 1e-6, "phase": "forward"}
+    move["repeats"] = 1
     plan = {"order": names, "tensors": {name: {"scope": [], "layer": []} for name in names}, "transfers": []}
     plan["meshes"] = [{"devices": [0, 1]}]
     moves = [move | {"tensor": name, "op": name} for name in names]

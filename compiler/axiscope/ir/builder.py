@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from axiscope.errors import AxiscopeError
+from axiscope.ir.fill import Fill
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph, Node, Span
 from axiscope.ir.names import Names
@@ -73,5 +74,9 @@ class GraphBuilder:
         if len(self.nodes) >= MAX_NODES:
             raise AxiscopeError(f"The program passes the limit of {MAX_NODES:,} tensors.")
         node = Node(self.claim(name), type, op, tuple(operands), attributes or {}, form, self.scope, self.span)
+        if op == "dispatch":
+            node.fill = Fill(type.shape[:-1], node.attributes["chosen"])
+        for operand in operands if op != "combine" else ():
+            node.fill = node.fill or (operand.fill and operand.fill.of(type.shape))
         self.nodes.append(node)
         return node

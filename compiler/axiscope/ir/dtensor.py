@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from axiscope.ir.cut import Cut, Ranges, intersect, length
+from axiscope.ir.fill import Fill
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import TensorType
 
@@ -29,6 +30,7 @@ class DTensor(NamedTuple):
     type: TensorType
     mesh: DeviceMesh
     layout: Layout
+    fill: Fill | None = None
 
     @property
     def placement(self) -> str:

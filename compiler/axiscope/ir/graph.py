@@ -9,6 +9,7 @@ from axiscope.documents.parallel import Schedule
 from axiscope.documents.plans import Model
 from axiscope.documents.runs import NextToken
 from axiscope.ir.expression import Var
+from axiscope.ir.fill import Fill
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
@@ -60,6 +61,7 @@ class Node:
     phase: Phase = "forward"
     origin: Origin | None = None  # None in the forward pass
     replaces: "Node | None" = None  # a weight or state, whose memory takes this value. State starts as zeros
+    fill: Fill | None = None  # between `dispatch` and `combine`
 
     @property
     def as_written(self) -> "Node":

@@ -8,6 +8,8 @@ from axiscope.ir.arithmetic import call, cast, const, multiply, reduce, select, 
 from axiscope.ir.form import spatial_loops
 from axiscope.ops.registry import Result, Tensor, define, expect, expect_floats
 
+MATMULS = ("matmul", "grouped_matmul")
+
 
 @define("top_k_mask")
 def top_k_mask(scores: Tensor, *, k: int) -> Result:

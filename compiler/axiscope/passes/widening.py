@@ -1,13 +1,17 @@
-"""Keeps in float32 the 16-bit values that only sharding makes a run store.
+"""What a run stores otherwise than its plan counts it.
+
+It keeps in float32 the 16-bit values that only sharding makes a run store.
 
 A kernel computes in float32, so an unsharded run never rounds what it fuses, nor the terms of a sum. An exchange puts
 such values in memory, where they could overflow although the unsharded run does not.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from axiscope.ir.dtensor import DTensor
 from axiscope.ir.graph import Node
-from axiscope.ir.types import TensorType, working_dtype
+from axiscope.ir.types import working_dtype
 from axiscope.passes.fusion import is_view
 from axiscope.passes.running_order import on_one_device, stored_steps
 from axiscope.sharding.legalize import ShardedProgram, Step
@@ -18,16 +22,33 @@ def widen(program: ShardedProgram) -> ShardedProgram:
         return program
     can_overflow = any(node.type.dtype == "float16" for node in program.placed)  # bfloat16 has float32's range
     fused = _fused_when_unsharded(program) if can_overflow else set()
+
+    def widened(step: Step, tensor: DTensor) -> DTensor:
+        is_wide = tensor.is_partial or step.part not in ("", "elements") or step.node in fused
+        return tensor._replace(type=tensor.type._replace(dtype=working_dtype(tensor.type.dtype))) if is_wide else tensor
+
+    return _with_tensors(program, widened)
+
+
+def with_every_row(program: ShardedProgram) -> ShardedProgram:
+    """A run keeps a row for every token in every expert, so that no routing can overflow one."""
+    if not any(node.fill for node in program.placed):
+        return program
+    return _with_tensors(program, lambda _, tensor: tensor._replace(fill=None))
+
+
+def _with_tensors(program: ShardedProgram, change: Callable[[Step, DTensor], DTensor]) -> ShardedProgram:
     new: dict[Step, Step] = {}
     for step in program.steps:
-        tensor, operands = step.tensor, tuple(new[operand] for operand in step.operands)
-        if tensor.is_partial or step.part not in ("", "elements") or step.node in fused:
-            tensor = tensor._replace(type=TensorType(tensor.type.shape, working_dtype(tensor.type.dtype)))
+        tensor, operands = change(step, step.tensor), tuple(new[operand] for operand in step.operands)
         choice = step.choice and step.choice._replace(result=tensor)
+        if choice and choice.filled:
+            needed = zip(choice.needed, operands, strict=True)
+            choice = choice._replace(needed=tuple(each._replace(fill=held.tensor.fill) for each, held in needed))
         exchange = step.exchange and step.exchange._replace(before=operands[0].tensor, after=tensor)
         new[step] = replace(step, tensor=tensor, operands=operands, choice=choice, exchange=exchange)
-    placed = {node: new[step] for node, step in program.placed.items()}
-    return ShardedProgram(tuple(new.values()), placed, tuple(new[step] for step in program.outputs), program.training)
+    placed, outputs = {node: new[step] for node, step in program.placed.items()}, map(new.__getitem__, program.outputs)
+    return replace(program, steps=tuple(new.values()), placed=placed, outputs=tuple(outputs))
 
 
 def _fused_when_unsharded(program: ShardedProgram) -> set[Node]:

@@ -22,7 +22,7 @@ from axiscope.prediction.timeline import Timeline
 from axiscope.prediction.work import as_forward, local_flops, operations_of, product_itemsize, whole_flops
 from axiscope.sharding.choices import Splits
 from axiscope.sharding.legalize import ShardedProgram
-from axiscope.sharding.volume import held_bytes
+from axiscope.sharding.volume import filled_share, held_bytes
 
 
 class Op(NamedTuple):
@@ -31,6 +31,7 @@ class Op(NamedTuple):
     mesh: DeviceMesh
     times: float  # how often a step does its arithmetic
     useful: float  # and how often the model needs it done
+    crowding: float = 1  # of experts: the busiest device's tokens, over the mean
 
 
 class Prediction:
@@ -89,12 +90,15 @@ class Prediction:
                 (node, choice), times = as_forward(step), times * node.attributes["passes"]
                 form, useful = node.form, times * USEFUL_SHARE
             if choice and form and operations_of(form):
-                found.setdefault(Op(form, choice.splits, step.tensor.mesh, times, useful), []).append(node)
+                mean = filled.fill.mean if (filled := choice.filled) and filled.fill else 1
+                counts = times * mean, useful * mean, filled_share(filled) / mean
+                found.setdefault(Op(form, choice.splits, step.tensor.mesh, *counts), []).append(node)
         return found
 
     @cached_property
     def flops(self) -> Array:
-        return self._total([(op.mesh, len(nodes) * op.times * local_flops(*op[:3])) for op, nodes in self.ops.items()])
+        counts = ((op, len(nodes) * op.times * op.crowding) for op, nodes in self.ops.items())
+        return self._total([(op.mesh, count * local_flops(*op[:3])) for op, count in counts])
 
     @cached_property
     def model_flops(self) -> int:

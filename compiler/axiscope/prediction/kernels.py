@@ -16,6 +16,7 @@ class Matmul(NamedTuple):
     k: int
     itemsize: int  # of the operands
     bytes: int  # all that the kernel reads and writes, with its fused tail
+    is_grouped: bool = False  # the batch is of experts, whose tokens are known only when it runs
 
     @property
     def flops(self) -> int:
@@ -48,6 +49,20 @@ class Stream(NamedTuple):
 
 
 Work = Matmul | Attention | Stream
+
+
+class Routing(NamedTuple):
+    """On one device."""
+
+    experts: int
+    touched: int  # those that get a token. No other's weights are read
+    rows: int  # the tokens that each of those gets
+
+
+def routing_of(experts: int, tokens: int, share: float) -> Routing:
+    """What is expected if each token chooses each expert with the chance `share`, whatever the others choose."""
+    touched = max(math.ceil(round(experts * (1 - (1 - share) ** tokens), 6)), 1)
+    return Routing(experts, touched, max(round(experts * tokens * share / touched), 1))
 
 
 def peak_flops(itemsize: int, hardware: Hardware) -> float:

@@ -13,6 +13,7 @@ from axiscope.ir.layers import family_of
 from axiscope.ir.liveness import Lifetime, lifetimes
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array
+from axiscope.ops.experts import MATMULS
 from axiscope.passes.fusion import Group, result_of
 from axiscope.passes.running_order import FusedProgram
 from axiscope.sharding.legalize import Step
@@ -168,7 +169,7 @@ def _scratch(program: FusedProgram) -> list[Step]:
     for item in program.items if program.sharded.training else ():
         root = result_of(item).node
         for step in item.steps if isinstance(item, Group) and root.is_weight_gradient else ():
-            if step.node.op == "matmul" and step.node.type.itemsize < root.type.itemsize:
+            if step.node.op in MATMULS and step.node.type.itemsize < root.type.itemsize:
                 found.setdefault((step.tensor.mesh, family_of(step.node.name)), step)
     return list(found.values())
 

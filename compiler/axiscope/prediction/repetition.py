@@ -26,7 +26,7 @@ def find_repetition(prediction: Prediction) -> Repetition:
     alike = {key: nodes for key, nodes in prediction.ops.items() if key[0].is_contraction}
     spared, total = np.zeros(len(prediction.devices.ids)), 0
     repeated: dict[tuple[str, int, bool], Counter[Node]] = defaultdict(Counter)
-    for (form, splits, mesh, times, _), nodes in alike.items():
+    for (form, splits, mesh, times, *_), nodes in alike.items():
         total += len(nodes) * (flops := round(times * whole_flops(form)))
         for position, split in enumerate(splits):
             if mesh.shape[position] > 1 and not (split and split.cut.is_partition) and form.result.size:

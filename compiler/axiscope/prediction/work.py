@@ -18,13 +18,13 @@ from axiscope.ops import attention as op
 from axiscope.ops.attention_gradient import ATTENTION_BACKWARD
 from axiscope.ops.scatter import scatter_of
 from axiscope.passes.fusion import Group, is_view
-from axiscope.prediction.kernels import Attention, Matmul, Stream, Work
+from axiscope.prediction.kernels import Attention, Matmul, Routing, Stream, Work, routing_of
 from axiscope.prediction.network import Traffic, traffic_seconds
 from axiscope.sharding.choices import Choice, Splits, choice_of
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.links import axes_of
 from axiscope.sharding.redistribute import Exchange
-from axiscope.sharding.volume import Factor, fullest, local_sizes, runs_of, totals_over
+from axiscope.sharding.volume import Factor, filled_share, fullest, local_sizes, runs_of, totals_over
 
 
 def _extents(loop: Var, splits: Splits, mesh: DeviceMesh) -> Array:
@@ -172,10 +172,13 @@ def kernel_work(group: Group) -> Work:
 def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: int) -> Work:
     # Backwards from the result, how many elements of each tensor are touched. A lookup or a slice reads only some.
     result, mesh = fullest(steps[-1][1].result), steps[-1][1].result.mesh
-    touched, sizes, through = {~(len(steps) - 1): math.prod(result[1])}, dict[int, int](), dict[int, int]()
+    touched, sizes, through = {~(len(steps) - 1): _elements(steps[-1][1].result)}, dict[int, int](), dict[int, int]()
     for place, (form, choice) in reversed(list(enumerate(steps))):
+        routing = _routing(choice)
         for position, (number, needed) in enumerate(zip(wiring[place], choice.needed, strict=True)):
-            held = math.prod(fullest(needed)[1])
+            held = _elements(needed)
+            if routing and not needed.fill and _has_experts(form, position, choice):
+                held = held * routing.touched // routing.experts
             loads = sum(load.operand == position for load in form.loads)
             read = held if form.reductions and loads else touched[~place] * loads
             sizes[number] = max(sizes.get(number, 0), held)
@@ -202,11 +205,56 @@ def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: in
             (total,) = form.reductions
             left, right = total.body.children
             loops = [loop for loop in form.loops if loop in total.variables]
+            if routing := _routing(choice):
+                if grouped := _grouped(form, choice, routing, itemsize, moved):
+                    return grouped
+                continue
             m, n = (math.prod(min(_sharers(other, loop), most(loop)) for loop in loops) for other in (right, left))
             # Where neither operand is used again, as in a depthwise convolution, there is no tile to fill.
             if max(m, n) > 1 and (min(m, n) > 1 or len(total.loops) == 1):
                 return Matmul(max(most(*loops) // max(m * n, 1), 1), m, n, most(*total.loops), itemsize, moved)
-    return Stream(int(sum(local_flops(form, choice.splits, mesh).max() for form, choice in steps)), moved)
+    flops = (local_flops(form, choice.splits, mesh).max() * filled_share(choice.filled) for form, choice in steps)
+    return Stream(int(sum(flops)), moved)
+
+
+def _elements(tensor: DTensor) -> int:
+    return math.ceil(math.prod(fullest(tensor)[1]) * filled_share(tensor))
+
+
+def _routing(choice: Choice) -> Routing | None:
+    if not ((filled := choice.filled) and filled.fill and filled.type.size):
+        return None
+    experts, *tokens = fullest(filled)[1][: len(filled.fill.rows)]
+    return routing_of(experts, math.prod(tokens), filled_share(filled))
+
+
+def _row_loops(form: Form, choice: Choice) -> list[frozenset[Var]]:
+    """Those along the experts, and then those along each axis of the tokens."""
+    for load in form.loads:
+        if fill := choice.needed[load.operand].fill:
+            return [index.variables for index in load.indices[: len(fill.rows)]]
+    return [frozenset([loop]) for loop in form.loops[: len(choice.result.fill.rows)]] if choice.result.fill else []
+
+
+def _has_experts(form: Form, operand: int, choice: Choice) -> bool:
+    """Whether an operand has a part for each expert, whatever the token, as a weight does."""
+    experts, *tokens = _row_loops(form, choice)
+    read = frozenset[Var]().union(*(load.variables for load in form.loads if load.operand == operand))
+    return bool(experts & read) and all(map(read.isdisjoint, tokens))
+
+
+def _grouped(form: Form, choice: Choice, routing: Routing, itemsize: int, moved: int) -> Matmul | None:
+    """None for a product that only weighs or sums rows, and so has no tile to fill."""
+    (total,), rows = form.reductions, frozenset[Var]().union(*_row_loops(form, choice))
+    features = sorted((total.variables | set(total.loops)) - rows, key=lambda loop: (loop in total.loops, loop.name))
+    if len(features) < 2:
+        return None
+    mesh, summed = choice.result.mesh, [loop for loop in features if loop in total.loops]
+    if summed:
+        n, k = (int(_iterations(loops, choice.splits, mesh).max()) for loops in ({*features} - {*summed}, summed))
+        return Matmul(routing.touched, routing.rows, n, k, itemsize, moved, is_grouped=True)
+    m, n = (int(_iterations(loops, choice.splits, mesh).max()) for loops in (features[:1], features[1:]))
+    return Matmul(routing.touched, m, n, routing.rows, itemsize, moved, is_grouped=True)  # a weight's gradient
 
 
 @lru_cache(maxsize=1 << 10)

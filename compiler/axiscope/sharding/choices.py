@@ -27,6 +27,11 @@ class Choice(NamedTuple):
     price: float = 0  # the bytes to send, with a shared operand's divided among its readers
     was_contested: bool = False
 
+    @property
+    def filled(self) -> DTensor | None:
+        """An operand or the result that has experts' rows. The op works only on those that hold tokens."""
+        return next((tensor for tensor in (*self.needed, self.result) if tensor.fill), None)
+
 
 def shard_of(tensor: DTensor, result: DTensor, position: int) -> Shard | None:
     entry = tensor.layout[position] if tensor.mesh == result.mesh else None
@@ -65,6 +70,7 @@ def choice_of(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, spli
                 needed_of(axes, operand, shard_of(tensor, result, position), split, mesh.shape[position])
                 for position, split in enumerate(splits)
             ),
+            tensor.fill,
         )
         for operand, tensor in enumerate(operands)
     )

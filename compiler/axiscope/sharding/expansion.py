@@ -97,7 +97,7 @@ def flattened_if_less(form: Form, held: DTensor, result: DTensor, sent_bytes: fl
 def flattened(form: Form, held: DTensor, result: DTensor) -> Expansion:
     """A reshape with one exchange that takes each element straight to its place, if there is such a way."""
     flattening = by_flattening(form)
-    if flattening is None or held.mesh != result.mesh or held.is_partial or result.is_partial:
+    if flattening is None or held.fill or held.mesh != result.mesh or held.is_partial or result.is_partial:
         return ()
     (there, back), first, kept = flattening
 

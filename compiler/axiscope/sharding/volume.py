@@ -138,8 +138,13 @@ def local_sizes(tensor: DTensor) -> list[Array]:
     return _counts(tensor, [(position, shard, "holds") for position, shard in tensor.shards])
 
 
+def filled_share(tensor: DTensor | None) -> float:
+    return tensor.fill.share(int(local_sizes(tensor)[0].max())) if tensor and tensor.fill else 1
+
+
 def held_bytes(tensor: DTensor) -> Array:
-    return _product(local_sizes(tensor), tensor.mesh.rank) * tensor.type.itemsize
+    whole = _product(local_sizes(tensor), tensor.mesh.rank) * tensor.type.itemsize
+    return np.ceil(whole * filled_share(tensor)).astype(np.int64) if tensor.fill else whole
 
 
 @lru_cache(maxsize=1 << 12)
@@ -166,4 +171,5 @@ def moved_bytes(before: DTensor, after: DTensor, moving: Sequence[int]) -> int:
         for how in ("holders", "holds")
     )
     copies = math.prod(before.mesh.shape[position] for position in moving if after.layout[position] is None)
-    return int((wanted * copies - kept).max()) * before.type.itemsize
+    share = max(filled_share(before), filled_share(after))  # a busy device receives more, and that takes as long
+    return math.ceil(int((wanted * copies - kept).max()) * before.type.itemsize * share)

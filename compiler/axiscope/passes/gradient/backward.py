@@ -16,6 +16,7 @@ from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, TensorType
 from axiscope.ops.attention import ATTENTION
 from axiscope.ops.attention_gradient import ATTENTION_BACKWARD, PASSES
+from axiscope.ops.experts import MATMULS
 from axiscope.ops.scatter import SCATTER, scatter_of
 from axiscope.passes.gradient.adjoints import Piece, Tape, adjoint_pieces, is_copy
 from axiscope.passes.gradient.attention import attention_pieces
@@ -56,7 +57,8 @@ class Appender:
 
     def op(self, name: str, op: str, form: Form, operands: Sequence[Node], origin: Origin, near: Node) -> Node:
         node = Node(self._names.claim(name), form.result, op, tuple(operands), {}, form, near.scope, near.span)
-        node.phase, node.origin = self.phase, origin
+        node.phase, node.origin, home = self.phase, origin, origin.like or origin.op
+        node.fill = home.fill.of(form.shape) if home and home.fill else None
         self.nodes.append(node)
         return node
 
@@ -165,7 +167,7 @@ class Backward:
 def _kind(node: Node, piece: Piece) -> str:
     if node.op == ATTENTION and piece.label in PASSES:
         return ATTENTION_BACKWARD
-    if piece.form.is_contraction and node.op == "matmul" and isinstance(piece.form.body, Reduce):
+    if piece.form.is_contraction and node.op in MATMULS and isinstance(piece.form.body, Reduce):
         return node.op
     return SCATTER if scatter_of(piece.form) else "gradient"
 

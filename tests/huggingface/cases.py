@@ -10,6 +10,7 @@ import numpy as np
 import axiscope
 from axiscope.api.loading import load_program
 from axiscope.api.request import ProgramSource
+from axiscope.frontends.huggingface import Reading
 from axiscope.system.storage import upload_path
 
 CHECKPOINTS = Path(__file__).with_name("checkpoints")
@@ -37,7 +38,7 @@ def uploaded(content):
 
 
 def program_of(dims=DIMS, dtype=None, **source):
-    return load_program(ProgramSource(**source), dims, dtype)
+    return load_program(ProgramSource(**source), dims, Reading(dtype))
 
 
 def plan_of(folder, **fields):

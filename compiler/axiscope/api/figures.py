@@ -11,7 +11,7 @@ from axiscope.ir.layers import family_of
 from axiscope.passes.fusion import Group, result_of
 from axiscope.passes.segments import Pass
 from axiscope.prediction.cost import Prediction
-from axiscope.prediction.memory import GRADIENTS, OPTIMIZER, WEIGHTS
+from axiscope.prediction.memory import CACHE, GRADIENTS, OPTIMIZER, WEIGHTS
 from axiscope.prediction.timeline import Event
 from axiscope.sharding.redistribute import Exchange
 
@@ -24,7 +24,7 @@ def kind_of(exchange: Exchange) -> str:
 
 def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -> documents.Totals:
     timeline = prediction.timeline
-    weights, gradients, optimizer, activations = prediction.memory.fullest_at.held.tolist()
+    weights, gradients, optimizer, cache, activations = prediction.memory.fullest_at.held.tolist()
     return {
         "sent_bytes": int(prediction.sent_bytes.max()),
         "weight_bytes": int(prediction.weight_bytes.max()),
@@ -33,7 +33,7 @@ def totals_of(prediction: Prediction, repeated_flops: int, tokens: int | None) -
             "weights": weights,
             "gradients": gradients,
             "optimizer": optimizer,
-            "cache": 0,
+            "cache": cache,
             "activations": activations,
         },
         "fits": prediction.peak_bytes <= prediction.room,
@@ -89,6 +89,7 @@ def profile_of(prediction: Prediction) -> documents.Profile:
             "weights": memory.held[own, number, WEIGHTS].tolist(),
             "gradients": memory.held[own, number, GRADIENTS].tolist(),
             "optimizer": memory.held[own, number, OPTIMIZER].tolist(),
+            "cache": memory.held[own, number, CACHE].tolist(),
             "others": others[:, number].tolist(),
         }
         for number, own in enumerate(moments.reshape(len(events), totals.shape[1]).T)

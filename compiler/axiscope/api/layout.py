@@ -8,6 +8,7 @@ from axiscope.api.loading import load_program
 from axiscope.api.request import Request, pairs
 from axiscope.documents.parallel import Parallel
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.huggingface import Reading
 from axiscope.ir.graph import Diagnostic, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.workloads.parallel import Expansion, expand, zero_rules
@@ -26,14 +27,14 @@ def lay_out(request: Request) -> Layout:
     workload, parallel = request.workload, request.parallel or Parallel.model_validate({})
 
     def load(sizes: Mapping[str, int]) -> Program:
-        return load_program(request.program, {**request.dims, **sizes}, request.dtype)
+        return load_program(request.program, {**request.dims, **sizes}, Reading(request.dtype, workload))
 
     program, sharers = load({}), parallel.dp * parallel.fsdp
     if program.model and sharers * workload.microbatches > 1 and "batch" not in request.dims:
         program = load({"batch": sharers * workload.microbatches})
     if request.program.shards is not None and not program.stored:
         raise AxiscopeError("`shards` goes with a program that has weights of its own, such as a checkpoint.")
-    if workload.kind == "forward":
+    if workload.kind != "train":
         return _on_meshes(program, request)
     if parallel.all_chunks > parallel.pp and workload.microbatches % parallel.pp:
         raise AxiscopeError(

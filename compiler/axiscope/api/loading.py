@@ -12,6 +12,7 @@ from axiscope.frontends import hub
 from axiscope.frontends.huggingface import (
     WEIGHT_FILES,
     Folder,
+    Reading,
     read_architecture,
     read_json,
     read_model,
@@ -25,6 +26,7 @@ from axiscope.passes.pipeline import run_passes
 from axiscope.system.storage import upload_path
 
 _Dims = Mapping[str, int]
+_AS_WRITTEN = Reading()
 
 
 class _Found(NamedTuple):
@@ -51,31 +53,31 @@ def needs_download(source: ProgramSource) -> bool:
     return False
 
 
-def load_program(source: ProgramSource, dims: _Dims, dtype: str | None = None) -> Program:
+def load_program(source: ProgramSource, dims: _Dims, reading: Reading = _AS_WRITTEN) -> Program:
     """A rule in a stored link may match any tensor that a front end has named, so the passes keep all of those."""
-    program = _read_source(source, dims, dtype)
+    program = _read_source(source, dims, reading)
     return recognise_attention(replace(program, graph=run_passes(program.graph, keep=set(program.graph.nodes))))
 
 
-def _read_source(source: ProgramSource, dims: _Dims, dtype: str | None) -> Program:
+def _read_source(source: ProgramSource, dims: _Dims, reading: Reading) -> Program:
     if source.config is not None:
-        return read_model(source.config, dims, dtype, None)
+        return read_model(source.config, dims, reading, None)
     if source.source is not None:
-        _refuse_dtype(dtype)
+        _refuse_settings(reading)
         return read_script(source.source, dims)
     if source.hub is not None:
-        return _read_repository(source.hub, _find_in_repository(source.hub, source), dims, dtype)
+        return _read_repository(source.hub, _find_in_repository(source.hub, source), dims, reading)
     if source.upload is not None:
         if not upload_path(source.upload).is_file():
             raise AxiscopeError("There is no upload with that id. Upload the file again.")
-        return _read_file(upload_path(source.upload), dims, dtype, is_upload=True)
+        return _read_file(upload_path(source.upload), dims, reading, is_upload=True)
     assert source.path is not None
     if "\0" in source.path:
         raise AxiscopeError("A path cannot contain a NUL character.")
     try:
         if (path := Path(source.path)).is_dir():
-            return _read_folder(path, dims, dtype)
-        return _read_file(path, dims, dtype, is_upload=False)
+            return _read_folder(path, dims, reading)
+        return _read_file(path, dims, reading, is_upload=False)
     except OSError as error:
         raise AxiscopeError(f"Cannot read {source.path}: {error.strerror}.") from None
 
@@ -115,8 +117,8 @@ def _has_only_onnx(snapshot: hub.Snapshot) -> bool:
     return snapshot.unanswered.isdisjoint(WEIGHT_FILES) or any(map(snapshot.is_cached, hub.ONNX_FILES))
 
 
-def _read_repository(repo: str, found: _Found, dims: _Dims, dtype: str | None) -> Program:
-    program = _read_snapshot(hub.Snapshot.beside(repo, found.path), found, dims, dtype)
+def _read_repository(repo: str, found: _Found, dims: _Dims, reading: Reading) -> Program:
+    program = _read_snapshot(hub.Snapshot.beside(repo, found.path), found, dims, reading)
     if found.refusal:
         message = f"This is the ONNX file of `{repo}`, which does not open as a language model. {found.refusal}"
         return replace(program, diagnostics=(*program.diagnostics, Diagnostic("note", "model", message)))
@@ -130,24 +132,24 @@ def _read_repository(repo: str, found: _Found, dims: _Dims, dtype: str | None) -
     return replace(program, diagnostics=(*program.diagnostics, Diagnostic("warning", "model", message)))
 
 
-def _read_snapshot(snapshot: hub.Snapshot, found: _Found, dims: _Dims, dtype: str | None) -> Program:
+def _read_snapshot(snapshot: hub.Snapshot, found: _Found, dims: _Dims, reading: Reading) -> Program:
     if found.config is not None:
-        return read_model(found.config, dims, dtype, snapshot)
+        return read_model(found.config, dims, reading, snapshot)
     from axiscope.frontends.onnx import read_onnx  # The onnx package is slow to import, and only ONNX files need it.
 
-    _refuse_dtype(dtype)
+    _refuse_settings(reading)
     return read_onnx(found.path, dims, snapshot.find_data)
 
 
-def _read_folder(path: Path, dims: _Dims, dtype: str | None) -> Program:
+def _read_folder(path: Path, dims: _Dims, reading: Reading) -> Program:
     if not (path / "config.json").is_file():
         raise AxiscopeError(f"Cannot read {path}: it is a directory, and a checkpoint's has a config.json.")
     config, folder = read_json(path / "config.json", str(path / "config.json")), Folder(path.resolve())
     refuse_quantized(folder.fetch)
-    return read_model(config, dims, dtype, folder)
+    return read_model(config, dims, reading, folder)
 
 
-def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> Program:
+def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Program:
     """An upload has no name, so the content decides."""
     with path.open("rb") as file:
         start = file.read(START_BYTES)
@@ -156,8 +158,8 @@ def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> P
     if kind == "json" or (kind, suffix) == ("other", ".json"):
         if path.name == hub.CONFIG_FILE:
             refuse_quantized(Folder(path.parent).fetch)
-        return read_model(read_json(path, "The config"), dims, dtype, None)
-    _refuse_dtype(dtype)
+        return read_model(read_json(path, "The config"), dims, reading, None)
+    _refuse_settings(reading)
     if kind != "other" or suffix == ".onnx":
         from axiscope.frontends.onnx import beside, read_onnx, read_onnx_archive
 
@@ -169,6 +171,11 @@ def _read_file(path: Path, dims: _Dims, dtype: str | None, is_upload: bool) -> P
         return read_script(text.read(MAX_CHARACTERS + 1), dims)
 
 
-def _refuse_dtype(dtype: str | None) -> None:
-    if dtype is not None:
+def _refuse_settings(reading: Reading) -> None:
+    if reading.workload.has_cache:
+        raise AxiscopeError(
+            f"`{reading.workload.kind}` is for a language model's config or checkpoint. A script or an ONNX model has "
+            "no cache that Axiscope knows of: plan it with the workload `forward`."
+        )
+    if reading.dtype is not None:
         raise AxiscopeError("`dtype` is for a config or a checkpoint. A script or an ONNX model states its own types.")

@@ -34,4 +34,6 @@ def model_of(program: Program, request: Request, meshes: Sequence[DeviceMesh], r
     if microbatches < workload.microbatches:
         shrunken["workload"] = workload.model_dump(exclude_defaults=True) | {"microbatches": microbatches}
         shrunken["message"] += f" A step has {microbatches} microbatches."
+    if program.decodes:
+        shrunken["dims"]["context"] = shrunken["dims"].pop("seq")
     return described

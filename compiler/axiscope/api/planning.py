@@ -159,10 +159,12 @@ class Plan:
 
     @cached_property
     def _forward(self) -> "Plan":
-        """The plan of the program as it was written, under the same rules: this one, unless it trains."""
-        if not self.program.training:
+        """The plan of the program as it was written, under the same rules: this one, unless it trains or serves."""
+        if self.request.workload.kind == "forward":
             return self
-        request = self.request.model_dump(exclude={"workload", "shard", "devices"}) | {"dims": self.program.dimensions}
+        dims = dict(self.program.dimensions)
+        dims |= {"seq": dims.pop("context")} if self.program.decodes else {}
+        request = self.request.model_dump(exclude={"workload", "shard", "devices"}) | {"dims": dims}
         names = [name for name, _ in lay_out(parse_request(request)).program.graph.named]
         rules = (rule for rule in pairs(self.request.shard) if any(glob_matches(rule[0], name) for name in names))
         return plan(request | {"shard": list(rules)})
@@ -183,7 +185,7 @@ class Plan:
         return graph
 
     def passes(self) -> list[plans.Snapshot]:
-        """The program after each pass, as a script. Of a training step, its forward pass."""
+        """The program after each pass, as a script. Of any other workload, its forward pass."""
         from axiscope.sharding.snapshots import snapshots
 
         if self._forward is not self:
@@ -200,8 +202,8 @@ class Plan:
     def export_file(self, format: str, preview: bool = False) -> Export:
         """`export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
         source = self if format == "markdown" else self._forward
-        has_targets, is_trained = bool(self.assignment.targets), source is not self
-        subject = Subject(source.program, source.meshes, source.partition, has_targets, source.to_json, is_trained)
+        has_targets, kind = bool(self.assignment.targets), "forward" if source is self else self.request.workload.kind
+        subject = Subject(source.program, source.meshes, source.partition, has_targets, source.to_json, kind)
         return write(subject, format, preview)
 
     def kernels(self) -> list[runs.Kernel]:
@@ -230,7 +232,15 @@ class Plan:
         """Build, run, and compare with the unsharded NumPy reference. Inputs that are not given are generated.
 
         In training it compares the loss and every gradient, and takes `steps` steps on one batch, by default 5.
+        In decoding it makes `steps` new tokens, by default 16. A prefill runs at the length of its `prompt`.
         """
+        if prompt is not None and self.program.model and self.request.workload.kind == "prefill":
+            length, dims = len(self.program.model.tokens(prompt)), self.program.dimensions
+            if length < dims["seq"]:
+                wishes = {node.name: target for node, target in self.assignment.wishes.items()}
+                shorter = self.request.model_dump() | {"dims": {**dims, "seq": length}}
+                exact = annotate_device_placement(shorter, lambda op: wishes.get(op.name))
+                return exact.check(inputs, progress, prompt, steps)
         return self.builder().check(inputs or {}, prompt, steps, progress)
 
     def write_shards(self, folder: str | Path, progress: Callable[[float, str], None] | None = None) -> list[Path]:

@@ -81,7 +81,7 @@ class _Search:
         hardware = parse_request(request).profile
         if parse_request(inline_example(request)).workload.kind != "forward":
             raise AxiscopeError(
-                "The search prices a forward pass. Search that, and train with the rules that it finds."
+                "The search prices a forward pass. Search that, and train or serve with the rules that it finds."
             )
         limit = hardware.memory_bytes - hardware.reserve_bytes if memory_limit is None else memory_limit
         _require("memory_limit", limit, Real, 1e30, "a positive number of bytes")

@@ -6,7 +6,7 @@ from axiscope.codegen.builder import Builder, Value, literal, sequence, vector_t
 from axiscope.ir.arithmetic import affine, bounds, cast, flatten, terms_of, within
 from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Var
 from axiscope.ir.types import TensorType
-from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, LoopNest, Register, Statement, Store, Tiles
+from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, If, LoopNest, Register, Statement, Store, Tiles
 
 ENTRY = "kernel"
 _TRUE = literal(1, "i1")
@@ -42,6 +42,9 @@ class Emitter:
                     start, stop = (self.value(cast(end, dtype)) for end in between)
                 with builder.loop(start, stop) as counter:
                     self.counters[variable] = counter
+                    self.block(body)
+            case If(condition, body):
+                with builder.when(self.value(condition)):
                     self.block(body)
             case Tiles(variable, index, body, last):
                 position = self.counters[variable] = self.value(index)

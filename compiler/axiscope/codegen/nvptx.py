@@ -120,9 +120,6 @@ class _NvptxEmitter(Emitter):
     def statement(self, statement: Statement) -> None:
         self.narrowed.clear()
         match statement:
-            case loop_ir.If(condition, body):
-                with self.builder.when(self.value(condition)):
-                    self.block(body)
             case loop_ir.For(body=body) if loop_ir.Barrier() in body:
                 # Or else LLVM moves the fragments that are read ahead, before the loop and at its end, to its start.
                 self.builder.line('call void asm sideeffect "", "~{memory}"()')

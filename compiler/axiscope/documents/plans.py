@@ -498,6 +498,7 @@ class MemoryCurve(Document):
     """The part of that which is weights."""
     gradients: list[int]
     optimizer: list[int]
+    cache: list[int]
     """The rest is activations."""
     others: list[int]
     """For each pass, what other microbatches add to `bytes` during its steps."""

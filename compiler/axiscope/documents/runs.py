@@ -153,6 +153,33 @@ class Losses(Document):
     """Of the first two steps."""
 
 
+class GeneratedToken(Document):
+    """One new token of the first sequence. The error is the largest in that step's logits of all the sequences."""
+
+    id: int
+    token: str | None
+    """Its text, if the run had a prompt."""
+    reference_id: int
+    """What the unsharded model would choose after the same tokens. It may differ where two logits nearly tie."""
+    reference_token: str | None
+    max_error: float | None
+    tolerance: float
+    matches: bool
+
+
+class Generation(Document):
+    """A prompt's greedy continuation, with this machine's times."""
+
+    prompt: str | None
+    prompt_tokens: int
+    text: str | None
+    """What the new tokens add to the prompt."""
+    tokens: list[GeneratedToken]
+    first_token_seconds: float
+    token_seconds: float | None
+    """The median of the later tokens."""
+
+
 class RunReport(Document):
     """A sharded run, compared with the unsharded reference."""
 
@@ -181,6 +208,8 @@ class RunReport(Document):
     """In training, the first step's loss and gradients."""
     losses: NotRequired[Losses]
     """Only training has these."""
+    generation: NotRequired[Generation]
+    """Only decoding has this."""
     next_tokens: list[NextToken] | None
     """The likeliest tokens after a prompt."""
     notes: list[str]

@@ -8,6 +8,7 @@ from axiscope.documents.parts import Strict
 
 MAX_MICROBATCHES = 4096
 DEFAULT_STEPS, MAX_STEPS = 5, 1000  # of a checked run
+DEFAULT_TOKENS = 16  # the steps of a checked run of `decode`
 Globs = Annotated[list[str], Field(min_length=1, max_length=1000)]
 
 
@@ -19,9 +20,13 @@ class Lora(Strict):
 
 
 class Workload(Strict):
-    """A kind of step, with its settings. All but `kind` are for `train`."""
+    """A kind of step, with its settings. `cache_dtype` is for `prefill` and `decode`, and the others for `train`."""
 
-    kind: Literal["forward", "train"] = Field("forward", description="`train` is forward, backward and update.")
+    kind: Literal["forward", "train", "prefill", "decode"] = Field(
+        "forward",
+        description="`train` is forward, backward and update. `prefill` puts a prompt in the cache, and `decode` takes "
+        "one token for each sequence against a full cache.",
+    )
     optimizer: Literal["adamw", "none"] = Field("adamw", description="With `none`, the gradients are outputs.")
     learning_rate: float = Field(1e-3, ge=0, le=1e3, strict=True)
     microbatches: Annotated[StrictInt, Field(ge=1, le=MAX_MICROBATCHES)] = Field(
@@ -33,6 +38,13 @@ class Workload(Strict):
     )
     trainable: Globs | None = Field(None, description="Globs of the weights that learn. By default all do.")
     lora: Lora | None = None
+    cache_dtype: Literal["float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"] | None = Field(
+        None, description="The type of the cached keys and values. By default it is the model's."
+    )
+
+    @property
+    def has_cache(self) -> bool:
+        return self.kind in ("prefill", "decode")
 
     @model_validator(mode="before")
     @classmethod
@@ -41,7 +53,10 @@ class Workload(Strict):
 
     @model_validator(mode="after")
     def _suits_kind(self) -> "Workload":
-        if self.kind != "train" and (settings := self.model_dump(exclude_defaults=True)):
+        if self.cache_dtype and not self.has_cache:
+            raise ValueError("`cache_dtype` goes with the kinds `prefill` and `decode`.")
+        settings = self.model_dump(exclude_defaults=True, exclude={"kind", "cache_dtype"})
+        if self.kind != "train" and settings:
             raise ValueError(f'`{next(iter(settings))}` goes with `"kind": "train"`.')
         if self.lora and self.trainable:
             raise ValueError("Give `trainable` or `lora`, and not both: with `lora`, only the adapters learn.")

@@ -8,10 +8,13 @@ from axiscope.ir.graph import Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.sharding.partition import Partition
 
-_FORWARD_ONLY = (
-    "This is the forward pass of the whole batch. Microbatches, recomputation, adapters, ZeRO and the pipeline's "
-    "schedule are not exported."
-)
+_WITHOUT_CACHE = "This is the forward pass over whole sequences, under the same rules. The cache is not exported."
+_LEFT_OUT = {
+    "train": "This is the forward pass of the whole batch. Microbatches, recomputation, adapters, ZeRO and the "
+    "pipeline's schedule are not exported.",
+    "prefill": _WITHOUT_CACHE,
+    "decode": _WITHOUT_CACHE,
+}
 
 
 class Subject(NamedTuple):
@@ -20,7 +23,7 @@ class Subject(NamedTuple):
     partition: Partition
     has_targets: bool  # whether any op runs elsewhere than on `llvm`
     document: Callable[[], Plan]  # `Plan.to_json`
-    is_trained: bool = False  # whether this is the forward pass of a plan that trains
+    stands_for: str = "forward"  # the workload of the plan whose forward pass this is
 
     @property
     def layout_note(self) -> str:
@@ -40,7 +43,7 @@ class Subject(NamedTuple):
         return [
             *([f"The plan was made for {sizes}."] if sizes else []),
             *(["Targets, such as `cuda` or `blas`, are not exported."] if self.has_targets else []),
-            *([_FORWARD_ONLY] if self.is_trained else []),
+            *([_LEFT_OUT[self.stands_for]] if self.stands_for in _LEFT_OUT else []),
         ]
 
 

@@ -28,7 +28,7 @@ class GraphBuilder:
         self._constant_bytes = 0
         self._constants: set[int] = set()
 
-    def parameter(self, name: str, type: TensorType, role: Literal["input", "weight"]) -> Node:
+    def parameter(self, name: str, type: TensorType, role: Literal["input", "weight", "state"]) -> Node:
         return self._append(name, type.checked(), role)
 
     def constant(self, name: str, value: Array) -> Node:

@@ -170,6 +170,19 @@ class LanguageModel(Protocol):
     def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
         """The inputs that hold a prompt, and the position of its last token."""
 
+    def tokens(self, prompt: str) -> list[int]: ...
+
+    def text_of(self, token: int) -> str: ...
+
+    def continuation(self, prompt: list[int], tokens: list[int]) -> str:
+        """The text that these tokens add to a prompt's."""
+
+    def check_length(self, length: int) -> None:
+        """Refuse a prompt of so many tokens, if the plan's longer sequences would change its answer."""
+
+    def without_cache(self, seq: int) -> Graph:
+        """The forward pass over so many tokens, with the same names of weights."""
+
     def next_tokens(self, logits: Array) -> list[NextToken]:
         """The likeliest tokens, from the logits of one position."""
 
@@ -212,6 +225,11 @@ class Program:
     def parameters(self) -> list[Node]:
         """The inputs, and the weights that do not come with the program."""
         return [node for node in self.graph.nodes if node.op in ("input", "weight") and node not in self.stored]
+
+    @property
+    def decodes(self) -> bool:
+        """Whether it is a language model's step against a cache."""
+        return self.model is not None and "context" in self.dimensions
 
     @property
     def batch_dimension(self) -> str | None:

@@ -20,6 +20,7 @@ from axiscope.ir.expression import Apply, Expr, Load, Reduce, walk
 from axiscope.ir.form import Form
 from axiscope.ir.types import Array, TensorType, working_dtype
 from axiscope.ops.attention import ATTENTION
+from axiscope.ops.cache import keeps_slots
 from axiscope.sharding.legalize import ShardedProgram, Step
 from axiscope.sharding.linearity import narrows
 from axiscope.sharding.local_view import local_form
@@ -161,7 +162,8 @@ class _Fuser:
             reading = _form(reader)
             homes.update(dict.fromkeys(self.homes[reader]))
             aligned = aligned and reader in self.aligned and not reading.reductions and _in_place(reader, step)
-            repeated = repeated or reader in self.repeated or bool(reading.reductions) or reading.size > form.size
+            spreads = reading.size > form.size and not (reader.node.replaces and keeps_slots(reading))
+            repeated = repeated or reader in self.repeated or bool(reading.reductions) or spreads
             feeds_attention = feeds_attention and (reader.node.op == ATTENTION or reader in self.attending)
             copies += self.copies[reader] * sum([reader.operands[load.operand] is step for load in reading.loads])
         groups, copies = list(homes), 1 if aligned else copies

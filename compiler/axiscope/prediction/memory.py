@@ -19,7 +19,7 @@ from axiscope.passes.running_order import FusedProgram
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.volume import distinct, fullest, held_bytes
 
-WEIGHTS, GRADIENTS, OPTIMIZER, ACTIVATIONS = KINDS = range(4)
+WEIGHTS, GRADIENTS, OPTIMIZER, CACHE, ACTIVATIONS = KINDS = range(5)
 
 
 class Devices:
@@ -99,6 +99,8 @@ class Memory:
             return ACTIVATIONS if step in self.scratch else GRADIENTS
         if step.node.op == "state" and step.node.phase == "update":
             return OPTIMIZER
+        if step.node.op == "state" and not step.node.origin:
+            return CACHE
         return WEIGHTS if step in self._weights else ACTIVATIONS
 
     def _classify(self, tensors: list[DTensor]) -> tuple[Array, Array]:

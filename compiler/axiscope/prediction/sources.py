@@ -142,6 +142,7 @@ def _peak(prediction: Prediction, totals: Totals) -> str:
     largest = memory.largest_activations(NAMED_ACTIVATIONS)
     named = listing([f"`{node.name}` ({format_bytes(size)})" for node, size in largest])
     kinds = {"weights": held["weights"], "gradients": held["gradients"], "optimizer state": held["optimizer"]}
+    kinds["cache"] = held["cache"]
     parts = [f"{format_bytes(size)} of {kind}" for kind, size in kinds.items() if size or kind == "weights"]
     parts.append(f"{format_bytes(held['activations'])} of activations")
     return (

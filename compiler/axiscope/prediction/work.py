@@ -16,6 +16,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops import attention as op
 from axiscope.ops.attention_gradient import ATTENTION_BACKWARD
+from axiscope.ops.cache import keeps_slots
 from axiscope.ops.scatter import scatter_of
 from axiscope.passes.fusion import Group, is_view
 from axiscope.prediction.kernels import Attention, Matmul, Routing, Stream, Work, routing_of
@@ -163,6 +164,9 @@ def kernel_work(group: Group) -> Work:
     for step in group.steps if group.root.node.origin else ():
         if step.node.op == ATTENTION_BACKWARD and isinstance(work := op_work(*as_forward(step)), Attention):
             return work._replace(backward_passes=step.node.attributes["passes"])
+    if group.root.node.replaces and group.root.form and keeps_slots(group.root.form):
+        new = fullest(group.root.operands[1].tensor)
+        return Stream(0, new[0] + math.prod(new[1]) * group.root.tensor.type.itemsize)
     steps = tuple([(step.form, step.choice) for step in group.steps])
     products = (step.node for step in group.steps if step.form and step.form.is_contraction)
     return work_of(steps, group.wiring, next(map(product_itemsize, products), 0))

@@ -56,7 +56,7 @@ def watching(sharded: ShardedProgram) -> ShardedProgram:
             sharded, outputs=(sharded.outputs[0], *map(sharded.placed.__getitem__, sharded.training.gradients.values()))
         )
     held = stored_steps(sharded)
-    left_out = {node for node in sharded.placed if node.op in ("input", "constant")}
+    left_out = {node for node in sharded.placed if node.op in ("input", "constant", "state") or node.replaces}
     if sharded.has_halves:
         views: set[Node] = set()
         for node in sharded.placed:
@@ -72,7 +72,7 @@ def watching(sharded: ShardedProgram) -> ShardedProgram:
     return replace(sharded, outputs=tuple(dict.fromkeys((*whole, *sharded.outputs))))
 
 
-class _Parameters(dict[Node, Array]):
+class Parameters(dict[Node, Array]):
     """Reads a stored weight only when the reference gets to it."""
 
     def __init__(self, program: Program, given: Mapping[Node, Array]) -> None:
@@ -142,7 +142,9 @@ class Check:
                 _output(*each, is_sound=verdict.matches or not verdict.is_by_steps)
                 for each in zip(verdict.outputs, results, verdict.errors, verdict.drifts, strict=True)
             ],
-            "next_tokens": model.next_tokens(results[0][0, last]) if model and is_asked else None,
+            "next_tokens": model.next_tokens(results[0][0, min(last, results[0].shape[1] - 1)])
+            if model and is_asked
+            else None,
             "notes": notes,
             "timeline": {"label": self._label(run, targets), "events": events},
         }
@@ -190,7 +192,7 @@ class Check:
         self, nodes: Sequence[Node], results: Sequence[Array], given: Mapping[Node, Array]
     ) -> list[Distance]:
         """From a reference that has computed everything by itself."""
-        reference = evaluate_graph(Graph(self._program.graph.nodes, tuple(nodes)), _Parameters(self._program, given))
+        reference = evaluate_graph(Graph(self._program.graph.nodes, tuple(nodes)), Parameters(self._program, given))
         return [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
 
     def _stored(self, arrays: Mapping[Node, Array], notes: list[str], failure: str) -> dict[Node, Array]:
@@ -217,7 +219,7 @@ class Check:
         def judge(node: Node, expected: Array) -> None:
             distances[node] = compare_rows(first_run.get(node, stored[node]), expected, self._relative)
 
-        follow(graph, _Parameters(self._program, arrays), stored, judge)
+        follow(graph, Parameters(self._program, arrays), stored, judge)
         return distances
 
     def _watched(self, arrays: Mapping[Node, Array], notes: list[str], progress: Progress) -> dict[Node, Distance]:

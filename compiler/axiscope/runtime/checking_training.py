@@ -11,6 +11,7 @@ from axiscope.ir.graph import Node, Program
 from axiscope.ir.types import Array, working_dtype
 from axiscope.ops.reference.steps import Steps
 from axiscope.runtime.checking import Check, Verdict, finite, timed
+from axiscope.runtime.checking_generation import GenerationCheck
 from axiscope.runtime.engine import Outcome, Progress, Run
 from axiscope.runtime.tolerances import Distance, compare
 from axiscope.sharding.legalize import ShardedProgram
@@ -23,12 +24,14 @@ Start = Callable[[bool, Progress], Run]
 
 
 def check_of(program: Program, sharded: ShardedProgram, start: Start, steps: int | None) -> Check:
-    """`steps` are all on the same batch."""
+    """In training, `steps` are all on the same batch. In decoding, each makes a token."""
     learns = program.training is not None and any(node.op == "adamw" for node in program.graph.nodes)
     if steps is not None and (type(steps) is not int or not 1 <= steps <= MAX_STEPS):
         raise AxiscopeError(f"`steps` is a whole number from 1 to {MAX_STEPS:,}.")
+    if program.decodes:
+        return GenerationCheck(program, sharded, start, steps)
     if (steps or 1) > 1 and not learns:
-        raise AxiscopeError("Several `steps` go with the workload `train` and an optimizer.")
+        raise AxiscopeError("Several `steps` go with the workload `train` and an optimizer, or with `decode`.")
     if program.training is None:
         return Check(program, sharded, start)
     return _TrainingCheck(program, sharded, start, steps or (DEFAULT_STEPS if learns else 1))

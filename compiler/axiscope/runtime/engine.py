@@ -21,6 +21,7 @@ from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, Load, Shards, writes
 from axiscope.runtime.executor import Executor, arrays_of
+from axiscope.runtime.generation import checked_prompts, generate
 from axiscope.runtime.inputs import bind_inputs
 from axiscope.runtime.loader import ShardFolder, ShardLoader
 from axiscope.runtime.processors import Processors
@@ -108,6 +109,11 @@ class Run(ABC):
 
     def __call__(self, inputs: Mapping[str, Any]) -> list[Array]:
         return self.execute(inputs, timed=False).outputs
+
+    def generate(self, input_ids: Any, n: int) -> Array:
+        """The `n` greedy new tokens after each prompt of `[batch, length]`, as `[batch, n]`. It needs `decode`."""
+        with self._lock:
+            return generate(self, checked_prompts(self._program, input_ids, n), n)
 
     def execute(self, inputs: Mapping[str, Any], timed: bool) -> Outcome:
         with self._lock:

@@ -53,8 +53,7 @@ class ShardedProgram:
     @cached_property
     def replaced(self) -> dict[Step, Step]:
         """The values that outlast a run, each with the weight or the state whose memory takes it."""
-        nodes = self.placed if self.training else ()
-        return {self.placed[node]: self.placed[node.replaces] for node in nodes if node.replaces}
+        return {self.placed[node]: self.placed[node.replaces] for node in self.placed if node.replaces}
 
     @cached_property
     def roots(self) -> tuple[Step, ...]:

@@ -93,7 +93,7 @@ class _Network:
     def _takes(self, reader: Node, node: Node) -> bool:
         """Whether the op can take this tensor's terms too, beside those of its earlier operands."""
         axes, tensors, position = self._structure.axes.get(reader), self._tensors, self.position
-        if axes is None or axes.passages or reader.spelling or reader in self._sums:
+        if axes is None or axes.passages or reader.spelling or reader.replaces or reader in self._sums:
             return False
         terms = [operand for operand in dict.fromkeys(reader.operands) if operand in self._onwards]
         groups = tuple(

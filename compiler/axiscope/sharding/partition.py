@@ -103,6 +103,11 @@ class Partitioner:
     def grain(self) -> Grain:
         return Grain(self.structure)
 
+    @cached_property
+    def _replacing(self) -> list[tuple[Node, Node]]:
+        """State is laid out as its new value is."""
+        return [(node, node.replaces) for node in self.program.graph.nodes if node.replaces]
+
     def partition(self, rules: Rules) -> Partition:
         """Activations lead, so that a split batch survives fully sharded weights.
 
@@ -212,12 +217,13 @@ class Partitioner:
         self, tensors: dict[Node, DTensor], demands: Mapping[Node, Demands], propagation: Propagation
     ) -> ShardedProgram:
         """A parameter that nobody asked to split is better given whole than gathered, so this changes `tensors`."""
+        tensors.update((old, tensors[new]) for new, old in self._replacing)
         program = legalize(self.structure, tensors, demands)
         gathered = [
             (step.node, position)
             for step, exchange in program.communication
             for position in exchange.mesh_axes
-            if step.node.role != "activation" and not propagation.is_bound(step.node, position)
+            if step.node.role not in ("activation", "state") and not propagation.is_bound(step.node, position)
         ]
         for node, position in gathered:
             tensors[node] = tensors[node].with_entry(position, None)

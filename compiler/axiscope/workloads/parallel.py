@@ -10,6 +10,7 @@ from axiscope.documents.parallel import Parallel
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface import Model
 from axiscope.frontends.huggingface.architecture import Architecture
+from axiscope.frontends.huggingface.cache import CACHE
 from axiscope.frontends.huggingface.modules import HEAD, modules_of
 from axiscope.frontends.huggingface.presets import batch_rules, joined, scheme_rules
 from axiscope.ir.cut import ceil_divide
@@ -54,7 +55,10 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
     shape, names = tuple(degrees.values()) or (1,), tuple(degrees) or ("device",)
     size = math.prod(shape)
     meshes = tuple(DeviceMesh.create(shape, names, range(at, at + size)) for at in range(0, parallel.devices, size))
-    columns = [_column(name, parallel, architecture, program.dimensions["seq"]) for name in degrees]
+    if program.decodes:
+        columns = [_decoding_column(name, architecture) for name in degrees]
+    else:
+        columns = [_column(name, parallel, architecture, program.dimensions["seq"]) for name in degrees]
     program = replace(program, diagnostics=(*program.diagnostics, *_warnings(parallel, program, hardware)))
     if parallel.pp == 1:
         return Expansion(program, meshes, _parsed(columns), [architecture.layers])
@@ -114,6 +118,13 @@ def _column(axis: str, parallel: Parallel, architecture: Architecture, seq: int)
         tokens = f"S[1]/{max(seq // shares, 1)}" if parallel.sequence and parallel.tp > 1 else "S[1]"
         scores = f"S[1]/{ceil_divide(architecture.heads, shares)}" if parallel.tp > 1 else "S[1]"
     return dict.fromkeys(batch_rules(architecture), tokens) | {"*.scores": scores}
+
+
+def _decoding_column(axis: str, architecture: Architecture) -> dict[str, str]:
+    """A step has one token of each sequence, so the only tokens to split are the cache's."""
+    if axis == "cp":
+        return {f"*_{CACHE}": "S[1]", "*.scores": "S[3]"}
+    return _column(axis, Parallel.model_validate({}), architecture, 1)
 
 
 def _times(model: Model, mesh: DeviceMesh, rules: Rules, hardware: Hardware) -> tuple[list[float], float, float]:

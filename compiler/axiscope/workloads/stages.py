@@ -50,15 +50,17 @@ def in_stages(program: Program, counts: Sequence[int], meshes: Sequence[DeviceMe
     nodes: list[Node] = []
     tied: dict[Node, Node] = {}
     own: dict[Node, Node] = {}  # each tensor as the current stage has it
-    from_inputs, stage = set(annotations), 0
+    # What follows from the position of decoding alone, such as the rotary tables, each stage works out again.
+    from_inputs, stage = set(graph.with_role("input")[:1]), 0
 
     def fetch(node: Node, reader: Node) -> Node:
         if node in own:
             return own[node]
-        if node in from_inputs:
+        if node in from_inputs or node.op == "input":
             scope, form = layer_of(reader.scope) or reader.scope, form_of("annotate_sharding", (node.type,), {})
+            name = ".".join((*scope, ENTRY if layer_of(scope) else node.name))
             copy = Node(
-                names.claim(".".join((*scope, ENTRY if layer_of(scope) else node.name))),
+                names.claim(name if node in from_inputs else f"{node.name}.stage{stage}"),
                 node.type,
                 "annotate_sharding",
                 (node,),

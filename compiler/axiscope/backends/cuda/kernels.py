@@ -6,6 +6,7 @@ from functools import lru_cache
 from axiscope.codegen.nvptx import dynamic_bytes, emit_gpu_module
 from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
 from axiscope.kernels.gpu_strategy import lowered
+from axiscope.kernels.in_place import over
 from axiscope.kernels.loop_ir import GpuNest
 from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.targets.backend import Kernel
@@ -47,7 +48,7 @@ class CudaKernel(Kernel):
 
     def overwriting(self, operand: int | None) -> "CudaKernel":
         is_same = operand == self.nest.overwritten
-        return self if is_same else _emitted(self.schedule, replace(self.nest, overwritten=operand))
+        return self if is_same else _emitted(self.schedule, over(self.nest, operand))
 
 
 def _reads(schedule: GpuSchedule, nest: GpuNest) -> frozenset[int]:

@@ -12,6 +12,7 @@ from axiscope.ir.arithmetic import within
 from axiscope.ir.conditions import TRUE
 from axiscope.ir.digests import form_digest
 from axiscope.ir.expression import loads_in
+from axiscope.kernels.in_place import over
 from axiscope.kernels.loop_ir import LoopNest
 from axiscope.kernels.loop_printer import nest_text
 from axiscope.kernels.lowering import lower
@@ -47,7 +48,7 @@ class LlvmKernel(Kernel):
     def nest(self) -> LoopNest:
         if isinstance(self.schedule, OnlineSchedule):
             return (ByRows if self.schedule.lanes else ByLanes).lower(self.schedule)
-        return replace(lower(self.schedule, self.cpu), overwritten=self.overwritten)
+        return over(lower(self.schedule, self.cpu), self.overwritten)
 
     @property
     def is_laid_out(self) -> bool:

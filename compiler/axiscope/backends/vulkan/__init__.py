@@ -3,7 +3,6 @@
 import importlib.util
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from axiscope.ir.form import Form
 from axiscope.kernels.gpu_schedule import Gpu, GpuSchedule
 from axiscope.kernels.gpu_spaces import gpu_space
 from axiscope.kernels.gpu_strategy import IMPLEMENTATIONS, lowered, naive
+from axiscope.kernels.in_place import over
 from axiscope.kernels.loop_printer import nest_text
 from axiscope.kernels.online.gpu_schedule import GpuOnlineSchedule
 from axiscope.kernels.replaying import replay_on_gpu
@@ -118,7 +118,7 @@ class VulkanBackend(Backend):
         """A result is read only where it is one binding of whole words."""
         assert isinstance(kernel, Shader)
         is_plain = kernel.storages[0].per_word == len(kernel.storages[0].windows) == 1
-        return emit_shader(kernel.schedule, replace(kernel.nest, overwritten=operand)) if is_plain else None
+        return emit_shader(kernel.schedule, over(kernel.nest, operand)) if is_plain else None
 
     def replay(self, workload: Workload, trace: Trace) -> Joined | None:
         return _fitting(lambda work, gpu: _verify_loops(replay_on_gpu(work.form, gpu, trace)), workload)

@@ -3,7 +3,7 @@
 from axiscope.frontends.huggingface.architecture import read_architecture
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Folder
 from axiscope.frontends.huggingface.config import read_json
-from axiscope.frontends.huggingface.model import Model, read_model
+from axiscope.frontends.huggingface.model import Model, Reading, read_model
 from axiscope.frontends.huggingface.presets import list_presets
 from axiscope.frontends.huggingface.quantization import refuse_quantized
 
@@ -11,6 +11,7 @@ __all__ = [
     "WEIGHT_FILES",
     "Folder",
     "Model",
+    "Reading",
     "list_presets",
     "read_architecture",
     "read_json",

@@ -2,7 +2,8 @@
 
 from axiscope.frontends.huggingface import forms
 from axiscope.frontends.huggingface.architecture import Architecture
-from axiscope.frontends.huggingface.context import Context, Sight
+from axiscope.frontends.huggingface.cache import Cache, context_of
+from axiscope.frontends.huggingface.context import Sight
 from axiscope.frontends.huggingface.modules import HEAD, ModuleBuilder
 from axiscope.ir.graph import Node
 from axiscope.ir.types import TensorType
@@ -11,12 +12,14 @@ from axiscope.ir.types import TensorType
 class Decoder:
     """Builds `graph`."""
 
-    def __init__(self, architecture: Architecture, batch: int, seq: int, dtype: str) -> None:
+    def __init__(
+        self, architecture: Architecture, batch: int, seq: int, dtype: str, cache: Cache | None = None
+    ) -> None:
         self._make = make = ModuleBuilder(architecture, dtype)
-        self._context = Context(make, seq)
         self.weights, self.axis_names = make.weights, make.axis_names
         ids = make.builder.parameter("input_ids", TensorType((batch, seq), "int64"), "input")
         make.name_axes(ids, "batch", "seq")
+        self._context = context_of(make, seq, cache)
         with make.module(make.modules.root):
             table, x = self._embed(make.modules.embedding, architecture.vocabulary, ids)
             make.name_axes(table, "vocab", "hidden")
@@ -28,7 +31,7 @@ class Decoder:
             for layer in range(architecture.layers):
                 with make.module(f"{make.modules.layers}.{layer}"):
                     x = self._layer(x, layer)
-            x = make.norm(make.modules.norms[2], x)
+            x = make.norm(make.modules.norms[2], self._context.last(x))
         with make.module("lm_head"):
             if architecture.is_tied:
                 table.aliases = (HEAD,)

@@ -33,14 +33,38 @@ def latent_attention(
     shared = make.apply("reshape", [shared], "shared_key_head", shape=(*tokens, 1, sizes.rotary_size))
     shared = make.nest(forms.rotated, [shared, *waves], "key_rotated", "rotary", sizes.is_interleaved)
 
-    width = sizes.plain_size + sizes.value_size
-    expanded = make.linear("kv_b_proj", latent, heads * width)
-    expanded = make.apply("reshape", [expanded], "expanded_heads", shape=(*tokens, heads, width))
-    key = make.nest(forms.with_shared, [expanded, shared], "key_heads", "with_shared_key", sizes.plain_size)
-    value = _features(make, expanded, "value_heads", sizes.plain_size, sizes.value_size)
-    attended = context.attend(query, key, value, sight)
+    if context.has_cache:
+        compressed = make.apply("reshape", [latent], "latent_head", shape=(*tokens, 1, sizes.rank))
+        compressed = make.nest(forms.with_shared, [compressed, shared], "compressed", "with_shared_key", sizes.rank)
+        (compressed,) = context.keep(sight, latent=compressed)
+    if context.reads_cache:
+        attended = _absorbed(make, context, query, compressed, sizes, sight)
+    else:
+        attended = context.weigh(query, *_expanded(make, latent, shared, sizes), sight)
     merged = make.apply("reshape", [attended], "merged_heads", shape=(*tokens, heads * sizes.value_size))
     return make.narrow("o_proj", merged)
+
+
+def _expanded(make: ModuleBuilder, latent: Node, shared: Node, sizes: Latent) -> tuple[Node, Node]:
+    """Every head's keys and values."""
+    shape = (*latent.type.shape[:2], make.model.heads, sizes.plain_size + sizes.value_size)
+    expanded = make.linear("kv_b_proj", latent, shape[2] * shape[3])
+    expanded = make.apply("reshape", [expanded], "expanded_heads", shape=shape)
+    key = make.nest(forms.with_shared, [expanded, shared], "key_heads", "with_shared_key", sizes.plain_size)
+    return key, _features(make, expanded, "value_heads", sizes.plain_size, sizes.value_size)
+
+
+def _absorbed(make: ModuleBuilder, context: Context, query: Node, cached: Node, sizes: Latent, sight: Sight) -> Node:
+    """`kv_b_proj` is applied to the query and to the result, so that all heads attend to the cache as it is."""
+    shape = (sizes.rank, make.model.heads, sizes.plain_size + sizes.value_size)
+    with make.module("kv_b_proj"):
+        matrices = make.apply("reshape", [make.matrix(sizes.rank, shape[1] * shape[2])], "matrix_heads", shape=shape)
+        of_keys = _features(make, matrices, "key_matrices", 0, sizes.plain_size)
+        of_values = _features(make, matrices, "value_matrices", sizes.plain_size, sizes.value_size)
+    absorbed = make.nest(forms.by_heads, [query, of_keys], "query_latent", "matmul_by_heads", True)
+    absorbed = make.nest(forms.with_rest, [absorbed, query], "query_absorbed", "with_rotary_part", sizes.plain_size)
+    attended = context.weigh(absorbed, cached, cached, sight, sizes.rank)
+    return make.nest(forms.by_heads, [attended, of_values], "value_heads", "matmul_by_heads", False)
 
 
 def _queries(make: ModuleBuilder, x: Node, sizes: Latent) -> Node:

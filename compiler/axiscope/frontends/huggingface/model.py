@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from axiscope.documents import plans
 from axiscope.documents.runs import NextToken
+from axiscope.documents.workloads import Workload
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
 from axiscope.frontends.hub import FetchError
 from axiscope.frontends.huggingface.architecture import Architecture, assumed_sizes, read_architecture
+from axiscope.frontends.huggingface.cache import Cache
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Checkpoint, Files, Folder
 from axiscope.frontends.huggingface.config import Config
 from axiscope.frontends.huggingface.decoder import Decoder
@@ -23,7 +25,7 @@ from axiscope.frontends.huggingface.modules import modules_of
 from axiscope.frontends.huggingface.presets import list_presets
 from axiscope.frontends.huggingface.shrinking import shrink
 from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
-from axiscope.ir.graph import Diagnostic, Node, Program
+from axiscope.ir.graph import Diagnostic, Graph, Node, Program
 from axiscope.ir.types import DTYPES, Array
 
 NEXT_TOKENS = 10
@@ -32,15 +34,25 @@ MAX_PROMPT_CHARACTERS = 1_000_000
 _TOKENIZER = "tokenizer.json"
 
 
-def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | None, files: Files | None) -> Program:
+class Reading(NamedTuple):
+    """What a request says about how to read a model."""
+
+    dtype: str | None = None
+    workload: Workload = Workload.model_validate({})
+    tokens: int = 1  # that a step of `decode` takes for each sequence
+
+
+def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Reading, files: Files | None) -> Program:
     """Nothing is read from `files` yet. Without them, the weights are seeded random numbers."""
     dimensions, values = Dimensions(dims), Config(config)
     batch = dimensions.size("batch", 1)
-    seq = dimensions.size("seq", min(DEFAULT_SIZE, read_architecture(config).positions or DEFAULT_SIZE))
+    kind = reading.workload.kind
+    length = "context" if kind == "decode" else "seq"
+    seq = dimensions.size(length, min(DEFAULT_SIZE, read_architecture(config).positions or DEFAULT_SIZE))
     diagnostics = dimensions.finish()
     architecture = read_architecture(config, seq)
     dtype_key = "dtype" if values.get("dtype") else "torch_dtype"
-    dtype = dtype or values.choice(dtype_key, ("float32", "float16", "bfloat16"), "float32")
+    dtype = reading.dtype or values.choice(dtype_key, ("float32", "float16", "bfloat16"), "float32")
     if assumed := assumed_sizes(config, architecture):
         sizes = ", ".join(f"`{key}` = {size}" for key, size in assumed.items())
         message = f"The config leaves out sizes, so transformers' defaults for {architecture.family} apply: {sizes}."
@@ -51,7 +63,9 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | 
         )
         diagnostics.append(Diagnostic("note", "model", message))
 
-    decoder = Decoder(architecture, batch, seq, dtype)
+    cache = Cache(kind, seq, reading.workload.cache_dtype or dtype) if kind in ("prefill", "decode") else None
+    tokens = reading.tokens if kind == "decode" else seq
+    decoder = Decoder(architecture, batch, tokens, dtype, cache)
     checkpoint = Checkpoint(files, decoder.weights, modules_of(architecture).root) if files else None
     return Program(
         decoder.graph,
@@ -63,7 +77,13 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], dtype: str | 
         axis_names=decoder.axis_names,
         diagnostics=tuple(diagnostics),
         model=Model(
-            config, architecture, dimensions.bound, dtype, sum(node.type.size for node in decoder.weights), checkpoint
+            config,
+            architecture,
+            {"batch": batch, "seq": seq},
+            dtype,
+            sum(node.type.size for node in decoder.weights),
+            checkpoint,
+            cache,
         ),
     )
 
@@ -86,7 +106,9 @@ class Model:
         dtype: str,
         parameters: int,
         checkpoint: Checkpoint | None,
+        cache: Cache | None,
     ) -> None:
+        self.cache = cache  # in decoding, `seq` in the `dims` is its length
         self._config, self.architecture, self._dims = dict(config), architecture, dims
         self._dtype, self._parameters, self._checkpoint = dtype, parameters, checkpoint
         self._files = checkpoint.files if checkpoint else None
@@ -100,7 +122,8 @@ class Model:
         """The model with one layer of each kind, to be priced, and the number of each of its own layers' kind."""
         windows = tuple(dict.fromkeys(self.architecture.windows))
         short = replace(self.architecture, windows=windows, scales=self.architecture.scales[: len(windows)])
-        decoder = Decoder(short, self._dims["batch"], self._dims["seq"], self._dtype)
+        tokens = 1 if self.cache and self.cache.kind == "decode" else self._dims["seq"]
+        decoder = Decoder(short, self._dims["batch"], tokens, self._dtype, self.cache)
         stored = {node: partial(_random_weight, node, *scale) for node, scale in decoder.weights.items()}
         return Program(decoder.graph, stored=stored), [windows.index(window) for window in self.architecture.windows]
 
@@ -133,31 +156,56 @@ class Model:
             f"{'layer' if self.architecture.layers == 1 else 'layers'} does not use: {modules}{more}."
         ]
 
-    def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
-        """Every row holds the prompt. No token sees the padding to its right."""
+    def tokens(self, prompt: str) -> list[int]:
         if len(prompt) > MAX_PROMPT_CHARACTERS:
             raise AxiscopeError(f"A prompt has at most {MAX_PROMPT_CHARACTERS:,} characters.")
         try:
             prompt.encode()
         except UnicodeEncodeError:
             raise AxiscopeError("The prompt is not valid Unicode text.") from None
-        tokenizer, seq = self._tokenizer, self._dims["seq"]
+        tokenizer = self._tokenizer
         with _tokenizing("cannot encode the prompt"):
             tokens = list(tokenizer.encode(prompt).ids)
         if not tokens:
             raise AxiscopeError("The prompt has no tokens.")
+        if max(tokens) >= self.architecture.vocabulary:
+            raise AxiscopeError(f"The tokenizer gives the id {max(tokens)}, which is past the config's `vocab_size`.")
+        return tokens
+
+    def encode(self, prompt: str) -> tuple[dict[str, Array], int]:
+        """Every row holds the prompt. No token sees the padding to its right."""
+        tokens, seq = self.tokens(prompt), self._dims["seq"]
         if len(tokens) > seq:
             most = self.architecture.positions or len(tokens)
             advice = f"Set `seq` to {len(tokens)} or more" if len(tokens) <= most else f"The model takes at most {most}"
             raise AxiscopeError(f"The prompt has {len(tokens)} tokens, and `seq` is {seq}. {advice}.")
-        if max(tokens) >= self.architecture.vocabulary:
-            raise AxiscopeError(f"The tokenizer gives the id {max(tokens)}, which is past the config's `vocab_size`.")
-        planned, own = self.architecture.rotary, read_architecture(self._config, len(tokens)).rotary
-        if planned and own and not np.array_equal(planned.frequencies, own.frequencies):
-            raise AxiscopeError(f"Under longrope, padding this far changes the answer. Set `seq` to {len(tokens)}.")
+        if self.cache and len(tokens) < seq:
+            raise AxiscopeError(f"In `prefill` only the last of {seq} tokens has logits. Set `seq` to {len(tokens)}.")
+        self.check_length(len(tokens))
         ids = np.zeros((self._dims["batch"], seq), np.int64)
         ids[:, : len(tokens)] = tokens
         return {"input_ids": ids}, len(tokens) - 1
+
+    def check_length(self, length: int) -> None:
+        planned, own = self.architecture.rotary, read_architecture(self._config, length).rotary
+        if not (planned and own) or np.array_equal(planned.frequencies, own.frequencies):
+            return
+        if not self.cache:
+            raise AxiscopeError(f"Under longrope, padding this far changes the answer. Set `seq` to {length}.")
+        raise AxiscopeError(
+            f"This model's rotary frequencies change once a sequence outgrows its original context, and a prompt of "
+            f"{length:,} tokens has others than a `context` of {self.cache.length:,}. Set `context` within the "
+            "original one."
+        )
+
+    def without_cache(self, seq: int) -> Graph:
+        return Decoder(self.architecture, self._dims["batch"], seq, self._dtype).graph
+
+    def continuation(self, prompt: list[int], tokens: list[int]) -> str:
+        before, whole = (
+            str(self._tokenizer.decode(ids, skip_special_tokens=False)) for ids in (prompt, prompt + tokens)
+        )
+        return whole[len(before) :] if whole.startswith(before) else "".join(map(self.text_of, tokens))
 
     def next_tokens(self, logits: Array) -> list[NextToken]:
         """Empty if the logits are not finite."""
@@ -166,11 +214,11 @@ class Model:
             return []
         odds = np.exp(logits - logits.max())
         return [
-            {"token": self._text(token), "id": token, "probability": float(odds[token] / odds.sum())}
+            {"token": self.text_of(token), "id": token, "probability": float(odds[token] / odds.sum())}
             for token in np.argsort(-logits, kind="stable")[:NEXT_TOKENS].tolist()
         ]
 
-    def _text(self, token: int) -> str:
+    def text_of(self, token: int) -> str:
         if self._tokenizer.id_to_token(token) is None:
             return ""  # a row that pads the vocabulary
         # SentencePiece drops the space before a first token, so the text is that of a second.

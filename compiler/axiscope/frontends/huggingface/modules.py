@@ -72,18 +72,19 @@ class ModuleBuilder:
         return self.linear(name, x, self.model.hidden, gain=(2 * self.model.layers) ** -0.5)
 
     def linear(self, name: str, x: Node, width: int, gain: float = 1) -> Node:
-        """`matrix` is the weight as the matmul reads it, so that a rule can say how it is used as well as stored."""
-        depth, spread = x.type.shape[-1], gain * x.type.shape[-1] ** -0.5
         with self.module(name):
-            if self.modules.output_axis == 1:
-                matrix = self.apply("annotate_sharding", [self.weight("weight", (depth, width), 0, spread)], "matrix")
-            else:
-                weight = self.weight("weight", (width, depth), 0, spread)
-                matrix = self.apply("permute_dims", [weight], "matrix", axes=(1, 0))
+            matrix = self.matrix(x.type.shape[-1], width, gain)
             if name not in self.model.biased:
                 return self.apply("matmul", [x, matrix], "output")
             product = self.apply("matmul", [x, matrix], "product")
             return self.apply("add", [product, self.weight("bias", (width,), 0, 0.1 * gain)], "output")
+
+    def matrix(self, depth: int, width: int, gain: float = 1) -> Node:
+        """The current module's weight as a matmul reads it, so that a rule can say how it is used as well as stored."""
+        spread = gain * depth**-0.5
+        if self.modules.output_axis == 1:
+            return self.apply("annotate_sharding", [self.weight("weight", (depth, width), 0, spread)], "matrix")
+        return self.apply("permute_dims", [self.weight("weight", (width, depth), 0, spread)], "matrix", axes=(1, 0))
 
     def norm(self, name: str, x: Node) -> Node:
         with self.module(name):

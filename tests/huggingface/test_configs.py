@@ -151,11 +151,11 @@ def test_a_refusal_names_the_key(family, changes):
 @pytest.mark.parametrize(
     ("rope", "message"),
     [
-        ({"type": "dynamic", "factor": 2}, r'`rope_scaling.type` is "dynamic"'),
+        ({"type": "axial", "factor": 2}, r'`rope_scaling.type` is "axial"'),
         ({"factor": 2}, "`rope_scaling.type` is missing"),
         ({"rope_type": "linear"}, "`rope_scaling.factor` is missing"),
         (LLAMA3 | {"high_freq_factor": 0.5}, "`rope_scaling.high_freq_factor` is 0.5"),
-        ({"rope_type": "yarn", "factor": 2, "mscale": 0.7}, "`rope_scaling.mscale` is"),
+        ({"rope_type": "yarn", "factor": 2, "mscale": -1, "mscale_all_dim": 1}, "`rope_scaling.mscale` is"),
         ({"rope_type": "longrope", "short_factor": [1]}, "must list 4 positive numbers"),
         ({"full_attention": {"rope_theta": 10}}, "`rope_scaling.full_attention` is"),
         ({"rope_type": "default", "mrope_section": [1, 3]}, "`rope_scaling.mrope_section` is"),

@@ -13,7 +13,7 @@ from axiscope.ir.fill import Fill
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.ir.types import Array, TensorType
+from axiscope.ir.types import FLOATS, Array, TensorType
 
 Role = Literal["input", "weight", "constant", "state", "activation"]
 Phase = Literal["forward", "backward", "update"]
@@ -62,6 +62,7 @@ class Node:
     origin: Origin | None = None  # None in the forward pass
     replaces: "Node | None" = None  # a weight or state, whose memory takes this value. State starts as zeros
     fill: Fill | None = None  # between `dispatch` and `combine`
+    is_buffer: bool = False  # a weight that never learns
 
     @property
     def as_written(self) -> "Node":
@@ -74,6 +75,10 @@ class Node:
             case "input" | "weight" | "constant" | "state" as role:
                 return role
         return "activation"
+
+    @property
+    def can_learn(self) -> bool:
+        return self.op == "weight" and self.type.dtype in FLOATS and not self.is_buffer
 
     @property
     def is_weight_gradient(self) -> bool:

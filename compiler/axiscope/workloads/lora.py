@@ -12,7 +12,7 @@ from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.ir.graph import Graph, Node, Program
 from axiscope.ir.layers import family_of
 from axiscope.ir.names import Names
-from axiscope.ir.types import DTYPES, FLOATS, Array, TensorType
+from axiscope.ir.types import DTYPES, Array, TensorType
 from axiscope.ops import form_of
 from axiscope.sharding.annotations import glob_matches
 
@@ -21,7 +21,7 @@ _VIEWS = ("permute_dims", "annotate_sharding")
 
 def weights_matching(graph: Graph, patterns: list[str], field: str) -> list[Node]:
     """A pattern is a glob, or the end of the name of a module."""
-    weights, found = [node for node in graph.with_role("weight") if node.type.dtype in FLOATS], set[Node]()
+    weights, found = [node for node in graph.with_role("weight") if node.can_learn], set[Node]()
     for pattern in patterns:
         globs = (pattern, f"{pattern}.weight", f"*.{pattern}.weight")
         own = [w for w in weights if any(glob_matches(glob, name) for glob in globs for name in (w.name, *w.aliases))]

@@ -11,7 +11,7 @@ from axiscope.ir.arithmetic import add, multiply
 from axiscope.ir.expression import Expr
 from axiscope.ir.graph import Graph, Node, Origin, Program, Training
 from axiscope.ir.mesh import DeviceMesh
-from axiscope.ir.types import FLOATS, TensorType, working_dtype
+from axiscope.ir.types import TensorType, working_dtype
 from axiscope.passes.gradient.backward import Appender, Backward, elementwise, total
 from axiscope.sharding.annotations import assign_meshes, resolve_annotations
 from axiscope.workloads.adamw import AdamW
@@ -40,7 +40,7 @@ def microbatch_of(
     elif workload.trainable:
         learning = weights_matching(program.graph, workload.trainable, "trainable")
     else:
-        learning = [node for node in program.graph.with_role("weight") if node.type.dtype in FLOATS]
+        learning = [node for node in program.graph.with_role("weight") if node.can_learn]
     return Microbatch(with_loss(program), learning, axes, whole.dimensions)
 
 

@@ -1,11 +1,11 @@
 """Reads Hugging Face language models: a config, and the safetensors and the tokenizer that may come with it."""
 
-from axiscope.frontends.huggingface.architecture import read_architecture
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Folder
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.huggingface.model import Model, Reading, read_model
 from axiscope.frontends.huggingface.presets import list_presets
 from axiscope.frontends.huggingface.quantization import refuse_quantized
+from axiscope.frontends.huggingface.reading import read_architecture
 
 __all__ = [
     "WEIGHT_FILES",

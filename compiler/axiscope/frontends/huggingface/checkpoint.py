@@ -11,11 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.huggingface.architecture import Architecture
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.huggingface.modules import HEAD
+from axiscope.frontends.huggingface.sources import Source, is_spare, short_name, sources_of
 from axiscope.frontends.kinds import PICKLE_REFUSAL, START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Node
-from axiscope.ir.types import DTYPES, Array, TensorType
+from axiscope.ir.types import DTYPES, Array, Shape, TensorType
 
 WEIGHT_FILES = _SINGLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json", "model.pt", "consolidated.00.pth")
@@ -23,8 +25,6 @@ _DTYPES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 _MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 _METADATA = "__metadata__"  # the one entry of a header that is no tensor
 _COMPARED_ROWS = 1024
-# Older checkpoints also hold these buffers, which follow from the config.
-_BUFFERS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
 
 
 class Files(Protocol):
@@ -68,18 +68,17 @@ class _Place(NamedTuple):
 
 
 class Checkpoint:
-    """The files may name `weights` with or without `root`, the module that holds everything but the head."""
-
-    def __init__(self, files: Files, weights: Collection[Node], root: str) -> None:
-        self.files, self._weights, self._prefix = files, weights, f"{root}."
-        self._places: dict[str, _Place] = {}
+    def __init__(self, files: Files, weights: Collection[Node], architecture: Architecture) -> None:
+        self.files, self._weights, self._architecture = files, weights, architecture
+        self._places: dict[str, tuple[Source, list[_Place]]] = {}
         self.unused: list[str] = []  # after `fetch`: the modules, such as later layers, that no weight came from
 
     def read(self, name: str) -> Array:
-        """A new memory map, in the file's own float type."""
+        """In the file's own type. It is a new memory map, unless the weight has to be put together."""
         self.fetch(lambda share, stage: None)
+        source, places = self._places[name]
         with _reading(f"`{name}`"):
-            return self._places[name].mapped()
+            return source.join([place.mapped() for place in places])
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
         if self._places:
@@ -90,7 +89,7 @@ class Checkpoint:
                 for name, entry in _read_header(file, path).items():
                     # Only the index says which copy counts, where an older one was left in another file.
                     if listed is None or listed.get(name) == file:
-                        entries[name.removeprefix(self._prefix)] = entry
+                        entries[short_name(name)] = entry
             self._places = self._locate(entries)
 
     def _downloads(self, progress: Callable[[float, str], None]) -> Iterator[tuple[str, Path, dict[str, str] | None]]:
@@ -119,24 +118,25 @@ class Checkpoint:
                 raise AxiscopeError(f"The checkpoint lacks `{file}`, which holds `{first_tensors[file][:200]}`.")
             yield file, path, listed
 
-    def _locate(self, entries: dict[str, _Entry]) -> dict[str, _Place]:
+    def _locate(self, entries: dict[str, _Entry]) -> dict[str, tuple[Source, list[_Place]]]:
         places = {}
         for node in self._weights:
             # A tied embedding may be stored under either name, or under both.
-            names = [name.removeprefix(self._prefix) for name in (node.name, *node.aliases)]
-            copies = [_place(node, entries.pop(name)) for name in names if name in entries]
-            if not copies:
+            ways = list(sources_of(node, self._architecture, lambda name: _shape_of(entries.get(name))))
+            sources = [source for source in ways if source.names[0] in entries]
+            if not sources:
                 hint = " If the head is the embedding, set `tie_word_embeddings` to true." if node.name == HEAD else ""
                 raise AxiscopeError(f"The checkpoint has no tensor `{node.name}`.{hint}")
-            if len(copies) > 1 and not _are_equal(*copies):
+            copies = [_places(node, source, entries) for source in sources[: 1 + len(node.aliases)]]
+            if len(copies) > 1 and not _are_equal(copies[0][0], copies[1][0]):
                 raise AxiscopeError(
                     f"The config ties `{HEAD}` to `{node.name}`, and the checkpoint holds different values for them. "
                     "Set `tie_word_embeddings` to false."
                 )
-            places[node.name] = copies[0]
+            places[node.name] = sources[0], copies[0]
         # Other heads and later layers may be left over. Within a module that is used, nothing may.
-        used = {_outer_module(node.name.removeprefix(self._prefix)) for node in self._weights} | {_outer_module(HEAD)}
-        left = [name for name in entries if name != _METADATA and not f".{name}".endswith(_BUFFERS)]
+        used = {_outer_module(short_name(node.name)) for node in self._weights} | {_outer_module(HEAD)}
+        left = [name for name in entries if name != _METADATA and not is_spare(name, self._architecture)]
         for name in left:
             if _outer_module(name) in used:
                 raise AxiscopeError(f"The checkpoint has a tensor `{name[:200]}`, for which the config has no place.")
@@ -176,8 +176,20 @@ def _read_header(file: str, path: Path) -> dict[str, _Entry]:
     return {name: _Entry(file, path, 8 + length, fields) for name, fields in header.items()}
 
 
-def _place(node: Node, entry: _Entry) -> _Place:
-    subject = f"`{node.name}` in `{entry.file}`"
+def _shape_of(entry: _Entry | None) -> Any:
+    return entry.fields.get("shape") if entry and isinstance(entry.fields, dict) else None
+
+
+def _places(node: Node, source: Source, entries: dict[str, _Entry]) -> list[_Place]:
+    """Takes them out of `entries`."""
+    if missing := next((name for name in source.names if name not in entries), None):
+        raise AxiscopeError(f"The checkpoint has no tensor `{missing}`, which is a part of `{node.name}`.")
+    is_whole = len(source.names) == 1
+    return [_place(node.name if is_whole else name, source.shape, entries.pop(name)) for name in source.names]
+
+
+def _place(name: str, wanted: Shape, entry: _Entry) -> _Place:
+    subject = f"`{name}` in `{entry.file}`"
     match entry.fields:
         case {"dtype": str(code), "shape": list(shape), "data_offsets": [int(start), int(stop)]} if start >= 0:
             pass
@@ -185,9 +197,9 @@ def _place(node: Node, entry: _Entry) -> _Place:
             raise AxiscopeError(f"{subject} has a damaged description.")
     if code not in _DTYPES:
         raise AxiscopeError(f"{subject} is stored as {code[:20]}. Axiscope reads {', '.join(_DTYPES.values())}.")
-    if tuple(shape) != node.type.shape:
-        raise AxiscopeError(f"{subject} has the shape {shape[:8]}, and the config needs {list(node.type.shape)}.")
-    type = TensorType(node.type.shape, _DTYPES[code])
+    if tuple(shape) != wanted:
+        raise AxiscopeError(f"{subject} has the shape {shape[:8]}, and the config needs {list(wanted)}.")
+    type = TensorType(wanted, _DTYPES[code])
     if stop - start != type.bytes or entry.data_start + stop > entry.path.stat().st_size:
         raise AxiscopeError(f"{subject} is truncated or damaged. Download or save the file again.")
     return _Place(entry.path, entry.data_start + start, type)

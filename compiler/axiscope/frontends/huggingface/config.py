@@ -29,10 +29,16 @@ def read_json(path: Path, name: str) -> dict[str, Any]:
 
 
 class Config:
-    """A value that is left out takes `default`, or is refused if there is none. So does null, except in a flag."""
+    """A value that is left out takes `default`, or is refused if there is none. So does null, except in a flag.
 
-    def __init__(self, values: Mapping[str, Any], prefix: str = "") -> None:
-        self.values, self._prefix = values, prefix
+    `names` has the file's own name for a key, where that differs.
+    """
+
+    def __init__(self, values: Mapping[str, Any], prefix: str = "", names: Mapping[str, str] | None = None) -> None:
+        self.values, self.prefix, self._names = values, prefix, names or {}
+
+    def name(self, key: str) -> str:
+        return self._names.get(key, key)
 
     def get(self, key: str, default: Any = None) -> Any:
         value = self.values.get(key)
@@ -40,7 +46,7 @@ class Config:
 
     def refusal(self, key: str, problem: str) -> AxiscopeError:
         shown = json.dumps(self.values[key], default=repr)[:80] if key in self.values else "missing"
-        return AxiscopeError(f"The config's `{self._prefix}{key}` is {shown}. {problem}.")
+        return AxiscopeError(f"The config's `{self.prefix}{self.name(key)}` is {shown}. {problem}.")
 
     def size(self, key: str, default: int | None = None, least: int = 1, most: int = MAX_SIZE) -> int:
         value = self.get(key, default)
@@ -71,6 +77,12 @@ class Config:
         if not isinstance(value, Mapping):
             raise self.refusal(key, "It must be a JSON object")
         return dict(value)
+
+    def numbers(self, key: str) -> list[int]:
+        value = self.get(key, [])
+        if not isinstance(value, list) or not all(isinstance(each, int) for each in value):
+            raise self.refusal(key, "It must be a list of whole numbers")
+        return value
 
 
 def is_positive(value: Any) -> bool:

@@ -1,30 +1,61 @@
-"""A layer's routed experts. Their weights are stacked, as transformers holds them."""
+"""A layer's experts. The weights of the routed ones are stacked, as transformers holds them."""
 
+from axiscope.frontends.huggingface import layer_forms
+from axiscope.frontends.huggingface.architecture import Experts
 from axiscope.frontends.huggingface.modules import ModuleBuilder
+from axiscope.frontends.huggingface.routers import Routing, route
 from axiscope.ir.graph import Node
 
 
-def routed(make: ModuleBuilder, x: Node, routes: Node, weights: Node, chosen: int, width: int) -> Node:
-    """`routes` and `weights` are `[batch, seq, expert]`: who gets each token, and how much each result counts.
+def mixture(make: ModuleBuilder, x: Node, experts: Experts) -> Node:
+    """The router, the routed experts and the shared one, in the place of an MLP."""
+    result = routed(make, x, route(make, x, experts), experts)
+    if not experts.shared_width:
+        return result
+    with make.module(make.modules.shared_expert):
+        shared = make.mlp(x, experts.shared_width)
+    if gate := make.modules.shared_expert_gate:
+        opening = make.apply("sigmoid", [make.linear(gate, x, 1)], "shared_opening")
+        shared = make.apply("multiply", [shared, opening], "shared_gated")
+    return make.apply("add", [result, shared], "output")
 
-    `received` and `returned` are copies, so that rules can say where the tokens are before and after each journey.
-    """
+
+def routed(make: ModuleBuilder, x: Node, routing: Routing, experts: Experts) -> Node:
+    """`received` and `returned` are copies, so that rules can say where tokens are before and after each journey."""
+    before, after = routing
+    if make.model.traits.weighs_expert_inputs:
+        before, after = after, make.apply("astype", [before], "route_counts", dtype=make.dtype)
     with make.module("experts"):
-        rows = make.apply("dispatch", [x, routes], "dispatched", chosen=chosen)
+        rows = make.apply("dispatch", [x, before], "dispatched", chosen=experts.chosen)
         make.name_axes(rows, "experts")
-        fused = _project(make, "gate_up_proj", make.apply("annotate_sharding", [rows], "received"), 2 * width)
-        gate, up = (
-            make.apply("strided_slice", [fused], name, axes=(3,), strides=(1,), begin=(start,), end=(start + width,))
-            for name, start in (("gate", 0), ("up", width))
-        )
-        make.name_axes(gate, None, None, None, "expert_ffn")
-        wide = make.apply("multiply", [make.apply(make.model.activation, [gate], "active"), up], "gated")
-        rows = make.apply("annotate_sharding", [_project(make, "down_proj", wide, x.type.shape[-1])], "returned")
-        return make.apply("combine", [rows, weights], "output")
+        fused = _project(make, "gate_up_proj", make.apply("annotate_sharding", [rows], "received"), 2 * experts.width)
+        gain = (2 * make.model.layers) ** -0.5
+        rows = _project(make, "down_proj", _gated(make, fused, experts), x.type.shape[-1], gain)
+        return make.apply("combine", [make.apply("annotate_sharding", [rows], "returned"), after], "output")
 
 
-def _project(make: ModuleBuilder, name: str, rows: Node, width: int) -> Node:
+def _gated(make: ModuleBuilder, fused: Node, experts: Experts) -> Node:
+    width = experts.width
+    # With a clamp, gate and up take turns.
+    spans = ((0, 2 * width, 2), (1, 2 * width, 2)) if experts.clamp else ((0, width), (width, 2 * width))
+    gate, up = make.features(fused, "gate", *spans[0]), make.features(fused, "up", *spans[1])
+    make.name_axes(gate, None, None, None, "expert_ffn")
+    if experts.clamp:
+        return make.nest(layer_forms.clamped_gate, [gate, up], "gated", "clamped_gate", *experts.clamp)
+    return make.apply("multiply", [make.apply(make.model.activation, [gate], "active"), up], "gated")
+
+
+def _project(make: ModuleBuilder, name: str, rows: Node, width: int, gain: float = 1) -> Node:
     count, *_, depth = rows.type.shape
-    weight = make.weight(name, (count, width, depth), 0, depth**-0.5)
-    matrices = make.apply("permute_dims", [weight], f"{name}.matrices", axes=(0, 2, 1))
-    return make.apply("grouped_matmul", [rows, matrices], f"{name}.output")
+    spread = gain * depth**-0.5
+    if make.modules.expert_output_axis == 2:
+        weight = make.weight(name, (count, depth, width), 0, spread)
+        matrices = make.apply("annotate_sharding", [weight], f"{name}.matrices")
+    else:
+        weight = make.weight(name, (count, width, depth), 0, spread)
+        matrices = make.apply("permute_dims", [weight], f"{name}.matrices", axes=(0, 2, 1))
+    if not make.model.traits.has_biased_experts:
+        return make.apply("grouped_matmul", [rows, matrices], f"{name}.output")
+    product = make.apply("grouped_matmul", [rows, matrices], f"{name}.product")
+    bias = make.weight(f"{name}_bias", (count, width), 0, 0.1 * gain)
+    return make.nest(layer_forms.with_expert_bias, [product, bias], f"{name}.output", "expert_bias")

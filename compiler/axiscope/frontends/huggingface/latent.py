@@ -1,23 +1,12 @@
 """DeepSeek's latent attention: every head's keys and values are projections of one short vector for each token."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from axiscope.frontends.huggingface import forms
+from axiscope.frontends.huggingface.architecture import Latent
 from axiscope.frontends.huggingface.context import Context, Sight
 from axiscope.frontends.huggingface.modules import ModuleBuilder
 from axiscope.ir.graph import Node
-
-
-@dataclass(frozen=True)
-class Latent:
-    query_rank: int | None  # `q_lora_rank`. Without one, queries come from a single projection
-    rank: int  # `kv_lora_rank`
-    plain_size: int  # `qk_nope_head_dim`: the features of a query and a key that do not turn
-    rotary_size: int  # `qk_rope_head_dim`: those that do. All heads share that part of a key
-    value_size: int  # `v_head_dim`
-    is_interleaved: bool = True  # `rope_interleave`
-    epsilon: float = 1e-6  # of the two inner norms, which transformers does not give `rms_norm_eps`
 
 
 def latent_attention(

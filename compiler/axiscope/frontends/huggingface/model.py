@@ -16,14 +16,15 @@ from axiscope.documents.workloads import Workload
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
 from axiscope.frontends.hub import FetchError
-from axiscope.frontends.huggingface.architecture import Architecture, assumed_sizes, read_architecture
+from axiscope.frontends.huggingface.architecture import Architecture
 from axiscope.frontends.huggingface.cache import Cache
 from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Checkpoint, Files, Folder
 from axiscope.frontends.huggingface.config import Config
 from axiscope.frontends.huggingface.decoder import Decoder
-from axiscope.frontends.huggingface.modules import modules_of
 from axiscope.frontends.huggingface.presets import list_presets
+from axiscope.frontends.huggingface.reading import assumed_sizes, read_architecture
 from axiscope.frontends.huggingface.shrinking import shrink
+from axiscope.frontends.huggingface.wrappers import TextModel, text_model
 from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Diagnostic, Graph, Node, Program
 from axiscope.ir.types import DTYPES, Array
@@ -44,29 +45,24 @@ class Reading(NamedTuple):
 
 def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Reading, files: Files | None) -> Program:
     """Nothing is read from `files` yet. Without them, the weights are seeded random numbers."""
-    dimensions, values = Dimensions(dims), Config(config)
+    dimensions = Dimensions(dims)
     batch = dimensions.size("batch", 1)
     kind = reading.workload.kind
     length = "context" if kind == "decode" else "seq"
     seq = dimensions.size(length, min(DEFAULT_SIZE, read_architecture(config).positions or DEFAULT_SIZE))
     diagnostics = dimensions.finish()
     architecture = read_architecture(config, seq)
+    text = text_model(config)
+    values = Config(text.values)
     dtype_key = "dtype" if values.get("dtype") else "torch_dtype"
     dtype = reading.dtype or values.choice(dtype_key, ("float32", "float16", "bfloat16"), "float32")
-    if assumed := assumed_sizes(config, architecture):
-        sizes = ", ".join(f"`{key}` = {size}" for key, size in assumed.items())
-        message = f"The config leaves out sizes, so transformers' defaults for {architecture.family} apply: {sizes}."
-        diagnostics.append(Diagnostic("warning", "model", message))
-    if values.get("auto_map"):
-        message = (
-            "The config's `auto_map` names the repository's own code, which is never run. This is transformers' model."
-        )
-        diagnostics.append(Diagnostic("note", "model", message))
+    diagnostics += _about(text, architecture)
 
     cache = Cache(kind, seq, reading.workload.cache_dtype or dtype) if kind in ("prefill", "decode") else None
     tokens = reading.tokens if kind == "decode" else seq
     decoder = Decoder(architecture, batch, tokens, dtype, cache)
-    checkpoint = Checkpoint(files, decoder.weights, modules_of(architecture).root) if files else None
+    checkpoint = Checkpoint(files, decoder.weights, architecture) if files else None
+    parameters = sum(node.type.size for node in decoder.weights if not node.is_buffer)
     return Program(
         decoder.graph,
         stored={
@@ -76,16 +72,24 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Read
         dimensions=dimensions.bound,
         axis_names=decoder.axis_names,
         diagnostics=tuple(diagnostics),
-        model=Model(
-            config,
-            architecture,
-            {"batch": batch, "seq": seq},
-            dtype,
-            sum(node.type.size for node in decoder.weights),
-            checkpoint,
-            cache,
-        ),
+        model=Model(text.values, architecture, {"batch": batch, "seq": seq}, dtype, parameters, checkpoint, cache),
     )
+
+
+def _about(text: TextModel, architecture: Architecture) -> Iterator[Diagnostic]:
+    """What the model has that its config does not say, and the other way round."""
+    if assumed := assumed_sizes(text.values, architecture):
+        sizes = ", ".join(f"`{text.prefix}{key}` = {size}" for key, size in assumed.items())
+        message = f"The config leaves out sizes, so transformers' defaults for {architecture.family} apply: {sizes}."
+        yield Diagnostic("warning", "model", message)
+    if text.left_out:
+        subject = "This is the text model alone. It" if text.prefix else "This model"
+        yield Diagnostic("note", "model", f"{subject} leaves out {' and '.join(text.left_out)}.")
+    if text.values.get("auto_map"):
+        message = (
+            "The config's `auto_map` names the repository's own code, which is never run. This is transformers' model."
+        )
+        yield Diagnostic("note", "model", message)
 
 
 def _random_weight(node: Node, mean: float, spread: float) -> Array:
@@ -120,12 +124,13 @@ class Model:
 
     def sample(self) -> tuple[Program, list[int]]:
         """The model with one layer of each kind, to be priced, and the number of each of its own layers' kind."""
-        windows = tuple(dict.fromkeys(self.architecture.windows))
-        short = replace(self.architecture, windows=windows, scales=self.architecture.scales[: len(windows)])
+        kinds = self.architecture.kinds
+        firsts = sorted(set(kinds))
+        short = replace(self.architecture, stack=tuple(self.architecture.stack[first] for first in firsts))
         tokens = 1 if self.cache and self.cache.kind == "decode" else self._dims["seq"]
         decoder = Decoder(short, self._dims["batch"], tokens, self._dtype, self.cache)
         stored = {node: partial(_random_weight, node, *scale) for node, scale in decoder.weights.items()}
-        return Program(decoder.graph, stored=stored), [windows.index(window) for window in self.architecture.windows]
+        return Program(decoder.graph, stored=stored), list(map(firsts.index, kinds))
 
     def describe(
         self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1, layers: int | None = None
@@ -187,11 +192,11 @@ class Model:
         return {"input_ids": ids}, len(tokens) - 1
 
     def check_length(self, length: int) -> None:
-        planned, own = self.architecture.rotary, read_architecture(self._config, length).rotary
-        if not (planned and own) or np.array_equal(planned.frequencies, own.frequencies):
+        planned, own = self.architecture.rotaries, read_architecture(self._config, length).rotaries
+        if all(np.array_equal(planned[kind].frequencies, own[kind].frequencies) for kind in planned):
             return
         if not self.cache:
-            raise AxiscopeError(f"Under longrope, padding this far changes the answer. Set `seq` to {length}.")
+            raise AxiscopeError(f"Under this rotary kind, padding this far changes the answer. Set `seq` to {length}.")
         raise AxiscopeError(
             f"This model's rotary frequencies change once a sequence outgrows its original context, and a prompt of "
             f"{length:,} tokens has others than a `context` of {self.cache.length:,}. Set `context` within the "

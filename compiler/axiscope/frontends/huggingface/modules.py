@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
+from axiscope.frontends.huggingface import layer_forms
 from axiscope.frontends.huggingface.architecture import Architecture
+from axiscope.frontends.huggingface.families import Modules
 from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node
@@ -13,38 +15,8 @@ from axiscope.ir.types import Shape, TensorType
 HEAD = "lm_head.weight"
 
 
-class Modules(NamedTuple):
-    root: str
-    embedding: str
-    layers: str
-    attention: str
-    norms: tuple[str, str, str]  # before attention, before the MLP, and at the end
-    # For attention and then the MLP: the projections that read the residual stream, and the one that writes it.
-    widening: tuple[tuple[str, ...], tuple[str, ...]]
-    narrowing: tuple[str, str]
-    output_axis: int  # of a projection's weight
-
-
-_LLAMA = Modules(
-    root="model",
-    embedding="embed_tokens",
-    layers="layers",
-    attention="self_attn",
-    norms=("input_layernorm", "post_attention_layernorm", "norm"),
-    widening=(("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj")),
-    narrowing=("o_proj", "down_proj"),
-    output_axis=0,
-)
-_MODULES = {
-    "gpt2": Modules(
-        "transformer", "wte", "h", "attn", ("ln_1", "ln_2", "ln_f"), (("c_attn",), ("c_fc",)), ("c_proj",) * 2, 1
-    ),
-    "phi3": _LLAMA._replace(widening=(("qkv_proj",), ("gate_up_proj",))),
-}
-
-
 def modules_of(architecture: Architecture) -> Modules:
-    return _MODULES.get(architecture.family, _LLAMA)
+    return architecture.traits.modules
 
 
 class ModuleBuilder:
@@ -62,8 +34,7 @@ class ModuleBuilder:
             return [self.linear(name, x, width) for name, width in zip(projections, parts.values(), strict=True)]
         fused, start, slices = self.linear(projections[0], x, sum(parts.values())), 0, []
         for part, width in parts.items():
-            ends = {"begin": (start,), "end": (start + width,)}
-            slices.append(self.apply("strided_slice", [fused], part, axes=(2,), strides=(1,), **ends))
+            slices.append(self.features(fused, part, start, start + width))
             start += width
         return slices
 
@@ -85,13 +56,37 @@ class ModuleBuilder:
         if self.modules.output_axis == 1:
             return self.apply("annotate_sharding", [self.weight("weight", (depth, width), 0, spread)], "matrix")
         return self.apply("permute_dims", [self.weight("weight", (width, depth), 0, spread)], "matrix", axes=(1, 0))
+    def mlp(self, x: Node, width: int) -> Node:
+        parts = ("up",) if self.model.family == "gpt2" else ("gate", "up")
+        first, *gated = self.widen(self.modules.widening[1], x, dict.fromkeys(parts, width))
+        self.name_axes(first, None, None, "ffn")
+        wide = self.apply(self.model.activation, [first], "activated")
+        if gated:
+            wide = self.apply("multiply", [wide, *gated], "gated")
+        return self.narrow(self.modules.narrowing[1], wide)
 
     def norm(self, name: str, x: Node) -> Node:
+        """Without a name, there is none."""
+        if not name:
+            return x
+        offset, epsilon = self.model.traits.norm_offset, self.model.epsilon
         with self.module(name):
-            op, operands = "nn.rms_norm", [x, self.weight("weight", x.type.shape[-1:], 1, 0.1)]
+            op, operands = "nn.rms_norm", [x, self.weight("weight", x.type.shape[-1:], 1 - offset, 0.1)]
+            if offset:
+                return self.nest(layer_forms.offset_norm, operands, "output", "rms_norm", offset, epsilon)
             if self.model.family == "gpt2":
                 op, operands = "nn.layer_norm", [*operands, self.weight("bias", x.type.shape[-1:], 0, 0.1)]
-            return self.apply(op, operands, "output", axes=(x.type.rank - 1,), epsilon=self.model.epsilon)
+            return self.apply(op, operands, "output", axes=(x.type.rank - 1,), epsilon=epsilon)
+
+    def plain_norm(self, x: Node, name: str) -> Node:
+        return self.nest(layer_forms.plain_norm, [x], name, "rms_norm", self.model.epsilon)
+
+    def scale(self, x: Node, name: str, factor: float) -> Node:
+        return x if factor == 1 else self.nest(layer_forms.scaled, [x], name, "scale", factor)
+
+    def features(self, x: Node, name: str, start: int, stop: int, step: int = 1) -> Node:
+        ends = {"begin": (start,), "end": (stop,)}
+        return self.apply("strided_slice", [x], name, axes=(x.type.rank - 1,), strides=(step,), **ends)
 
     @contextmanager
     def module(self, name: str) -> Iterator[None]:
@@ -103,6 +98,12 @@ class ModuleBuilder:
     def weight(self, name: str, shape: Shape, mean: float, spread: float) -> Node:
         node = self.builder.parameter(self.prefix + name, TensorType(shape, self.dtype), "weight")
         self.weights[node] = mean, spread
+        return node
+
+    def buffer(self, name: str, type: TensorType, mean: float, spread: float) -> Node:
+        """A weight that never learns, and is not counted as a parameter."""
+        node = self.builder.parameter(self.prefix + name, type, "weight")
+        node.is_buffer, self.weights[node] = True, (mean, spread)
         return node
 
     def apply(self, op: str, operands: Sequence[Node], name: str, /, **attributes: Any) -> Node:

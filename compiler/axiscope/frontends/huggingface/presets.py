@@ -93,21 +93,36 @@ def scheme_rules(architecture: Architecture, scheme: str) -> dict[str, str]:
         return {"input_ids": "S[0]"}
     modules = modules_of(architecture)
     outputs, inputs = f"S[{modules.output_axis}]", f"S[{1 - modules.output_axis}]"
-    widening = [f"*.{name}.weight" for names in modules.widening for name in names]
-    narrowing = [f"*.{name}.weight" for name in modules.narrowing]
+    widening, narrowing = ([f"*.{name}.weight" for name in names] for names in _projections(architecture))
+    by_outputs, by_inputs = f"S[{modules.expert_output_axis}]", f"S[{3 - modules.expert_output_axis}]"
+    stacked = ("*.experts.gate_up_proj", "*.experts.down_proj") if architecture.experts else ()
     tables = [f"*.{modules.embedding}.weight", *([] if architecture.is_tied else [HEAD])]
     if scheme == "fully_sharded":
         # These are the axes that tensor parallelism leaves whole, so that the two mix.
         weights = dict.fromkeys(widening, inputs) | dict.fromkeys(narrowing, outputs) | dict.fromkeys(tables, "S[1]")
-        return batch_rules(architecture) | weights | {"*.matrix": "R"}
+        experts = dict(zip((*stacked, "*.matrices"), (by_inputs, by_outputs, "R"), strict=True)) if stacked else {}
+        return batch_rules(architecture) | weights | {"*.matrix": "R"} | experts
     weights = dict.fromkeys(widening, outputs) | dict.fromkeys(narrowing, inputs) | dict.fromkeys(tables, "S[0]")
+    weights |= dict(zip(stacked, (by_outputs, by_inputs), strict=False))
     if scheme == "tensor":
         return weights
     # Left alone, long sequences would keep their split through the blocks, since the weights are cheaper to gather.
-    whole = ["input_ids", *(f"*.{name}.output" for name in modules.norms)]
-    return (
-        weights
-        | {"*.residual": "S[1]"}
-        | dict.fromkeys(whole, "R")
-        | dict.fromkeys(["*.merged_heads", "*.activated"], "S[2]")
-    )
+    whole = ["input_ids", *(f"*.{name}.output" for name in modules.norms if name)]
+    inside = ["*.merged_heads", *(["*.activated"] if _has_mlp(architecture) else [])]
+    return weights | {"*.residual": "S[1]"} | dict.fromkeys(whole, "R") | dict.fromkeys(inside, "S[2]")
+
+
+def _has_mlp(architecture: Architecture) -> bool:
+    """A dense one, or a shared expert."""
+    experts = architecture.experts
+    return not experts or bool(experts.shared_width) or any(layer.ffn for layer in architecture.stack)
+
+
+def _projections(architecture: Architecture) -> tuple[list[str], list[str]]:
+    """Those that the model has, of the ones that are split by their outputs and by their inputs."""
+    modules, latent, blocks = modules_of(architecture), architecture.latent, 1 + _has_mlp(architecture)
+    absent = {"q_proj" if latent.query_rank else "q_b_proj"} if latent else set()
+    if all(layer.keys_are_values or layer.borrows_keys for layer in architecture.stack):
+        absent.add("v_proj")
+    widening = [name for names in modules.widening[:blocks] for name in names if name not in absent]
+    return widening, list(modules.narrowing[:blocks])

@@ -15,7 +15,9 @@ from axiscope.ir.types import TensorType
 class Decoder:
     """Builds `graph`."""
 
-    def __init__(self, architecture: Architecture, batch: int, seq: int, dtype: str, cache: Cache | None = None) -> None:
+    def __init__(
+        self, architecture: Architecture, batch: int, seq: int, dtype: str, cache: Cache | None = None
+    ) -> None:
         self._make = make = ModuleBuilder(architecture, dtype)
         self._lent: dict[str, tuple[Node, Node]] = {}  # the last keys and values of each kind of layer
         self.weights, self.axis_names = make.weights, make.axis_names

@@ -36,13 +36,14 @@ def routed(make: ModuleBuilder, x: Node, routing: Routing, experts: Experts) -> 
 
 def _gated(make: ModuleBuilder, fused: Node, experts: Experts) -> Node:
     width = experts.width
-    # With a clamp, gate and up take turns.
-    spans = ((0, 2 * width, 2), (1, 2 * width, 2)) if experts.clamp else ((0, width), (width, 2 * width))
-    gate, up = make.features(fused, "gate", *spans[0]), make.features(fused, "up", *spans[1])
-    make.name_axes(gate, None, None, None, "expert_ffn")
     if experts.clamp:
-        return make.nest(layer_forms.clamped_gate, [gate, up], "gated", "clamped_gate", *experts.clamp)
-    return make.apply("multiply", [make.apply(make.model.activation, [gate], "active"), up], "gated")
+        pairs = make.apply("reshape", [fused], "pairs", shape=(*fused.type.shape[:-1], width, 2))
+        gated = make.nest(layer_forms.clamped_gate, [pairs], "gated", "clamped_gate", *experts.clamp)
+    else:
+        gate, up = make.features(fused, "gate", 0, width), make.features(fused, "up", width, width)
+        gated = make.apply("multiply", [make.apply(make.model.activation, [gate], "active"), up], "gated")
+    make.name_axes(gated, None, None, None, "expert_ffn")
+    return gated
 
 
 def _project(make: ModuleBuilder, name: str, rows: Node, width: int, gain: float = 1) -> Node:

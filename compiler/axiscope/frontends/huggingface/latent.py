@@ -17,8 +17,8 @@ def latent_attention(
     query = _queries(make, x, sizes)
     query = make.nest(forms.rotated, [query, *waves], "query_rotated", "rotary", sizes.is_interleaved, sizes.plain_size)
     both = make.linear("kv_a_proj_with_mqa", x, sizes.rank + sizes.rotary_size)
-    latent = _norm(make, "kv_a_layernorm", _features(make, both, "latent", 0, sizes.rank), sizes)
-    shared = _features(make, both, "shared_key", sizes.rank, sizes.rotary_size)
+    latent = _norm(make, "kv_a_layernorm", make.features(both, "latent", 0, sizes.rank), sizes)
+    shared = make.features(both, "shared_key", sizes.rank, sizes.rotary_size)
     shared = make.apply("reshape", [shared], "shared_key_head", shape=(*tokens, 1, sizes.rotary_size))
     shared = make.nest(forms.rotated, [shared, *waves], "key_rotated", "rotary", sizes.is_interleaved)
 
@@ -40,7 +40,7 @@ def _expanded(make: ModuleBuilder, latent: Node, shared: Node, sizes: Latent) ->
     expanded = make.linear("kv_b_proj", latent, shape[2] * shape[3])
     expanded = make.apply("reshape", [expanded], "expanded_heads", shape=shape)
     key = make.nest(forms.with_shared, [expanded, shared], "key_heads", "with_shared_key", sizes.plain_size)
-    return key, _features(make, expanded, "value_heads", sizes.plain_size, sizes.value_size)
+    return key, make.features(expanded, "value_heads", sizes.plain_size, sizes.value_size)
 
 
 def _absorbed(make: ModuleBuilder, context: Context, query: Node, cached: Node, sizes: Latent, sight: Sight) -> Node:
@@ -48,8 +48,8 @@ def _absorbed(make: ModuleBuilder, context: Context, query: Node, cached: Node, 
     shape = (sizes.rank, make.model.heads, sizes.plain_size + sizes.value_size)
     with make.module("kv_b_proj"):
         matrices = make.apply("reshape", [make.matrix(sizes.rank, shape[1] * shape[2])], "matrix_heads", shape=shape)
-        of_keys = _features(make, matrices, "key_matrices", 0, sizes.plain_size)
-        of_values = _features(make, matrices, "value_matrices", sizes.plain_size, sizes.value_size)
+        of_keys = make.features(matrices, "key_matrices", 0, sizes.plain_size)
+        of_values = make.features(matrices, "value_matrices", sizes.plain_size, sizes.value_size)
     absorbed = make.nest(forms.by_heads, [query, of_keys], "query_latent", "matmul_by_heads", True)
     absorbed = make.nest(forms.with_rest, [absorbed, query], "query_absorbed", "with_rotary_part", sizes.plain_size)
     attended = context.weigh(absorbed, cached, cached, sight, sizes.rank)
@@ -70,8 +70,3 @@ def _norm(make: ModuleBuilder, name: str, x: Node, sizes: Latent) -> Node:
     with make.module(name):
         weight = make.weight("weight", x.type.shape[-1:], 1, 0.1)
         return make.apply("nn.rms_norm", [x, weight], "output", axes=(x.type.rank - 1,), epsilon=sizes.epsilon)
-
-
-def _features(make: ModuleBuilder, x: Node, name: str, first: int, count: int) -> Node:
-    ends = {"begin": (first,), "end": (first + count,)}
-    return make.apply("strided_slice", [x], name, axes=(x.type.rank - 1,), strides=(1,), **ends)

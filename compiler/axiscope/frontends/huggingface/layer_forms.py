@@ -106,10 +106,11 @@ def with_expert_bias(rows: Tensor, bias: Tensor) -> Result:
 
 
 @nest
-def clamped_gate(gate: Tensor, up: Tensor, limit: float, slope: float) -> Result:
-    opening = call("minimum", _own(gate), limit)
-    linear = call("maximum", call("minimum", _own(up), limit), -limit)
-    return gate.shape, multiply(add(linear, 1), multiply(opening, _sigmoid(multiply(opening, slope))))
+def clamped_gate(pairs: Tensor, limit: float, slope: float) -> Result:
+    """Of each pair, the first is the gate."""
+    shape = pairs.shape[:-1]
+    gate, up = (call("minimum", pairs(*spatial_loops(shape), const(which)), limit) for which in (0, 1))
+    return shape, multiply(add(call("maximum", up, -limit), 1), multiply(gate, _sigmoid(multiply(gate, slope))))
 
 
 @nest

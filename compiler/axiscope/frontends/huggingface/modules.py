@@ -34,7 +34,7 @@ class ModuleBuilder:
             return [self.linear(name, x, width) for name, width in zip(projections, parts.values(), strict=True)]
         fused, start, slices = self.linear(projections[0], x, sum(parts.values())), 0, []
         for part, width in parts.items():
-            slices.append(self.features(fused, part, start, start + width))
+            slices.append(self.features(fused, part, start, width))
             start += width
         return slices
 
@@ -56,6 +56,7 @@ class ModuleBuilder:
         if self.modules.output_axis == 1:
             return self.apply("annotate_sharding", [self.weight("weight", (depth, width), 0, spread)], "matrix")
         return self.apply("permute_dims", [self.weight("weight", (width, depth), 0, spread)], "matrix", axes=(1, 0))
+
     def mlp(self, x: Node, width: int) -> Node:
         parts = ("up",) if self.model.family == "gpt2" else ("gate", "up")
         first, *gated = self.widen(self.modules.widening[1], x, dict.fromkeys(parts, width))
@@ -84,9 +85,9 @@ class ModuleBuilder:
     def scale(self, x: Node, name: str, factor: float) -> Node:
         return x if factor == 1 else self.nest(layer_forms.scaled, [x], name, "scale", factor)
 
-    def features(self, x: Node, name: str, start: int, stop: int, step: int = 1) -> Node:
-        ends = {"begin": (start,), "end": (stop,)}
-        return self.apply("strided_slice", [x], name, axes=(x.type.rank - 1,), strides=(step,), **ends)
+    def features(self, x: Node, name: str, first: int, count: int) -> Node:
+        ends = {"begin": (first,), "end": (first + count,)}
+        return self.apply("strided_slice", [x], name, axes=(x.type.rank - 1,), strides=(1,), **ends)
 
     @contextmanager
     def module(self, name: str) -> Iterator[None]:

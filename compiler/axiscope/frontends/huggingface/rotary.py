@@ -46,7 +46,7 @@ def read_rotary(config: Config, family: Family, layer_kind: str, head_size: int,
     if share > 1 or (share < 1 and not is_whole and _SHARE not in family.defaults):
         raise rope.refusal(_SHARE, f"It is at most 1, and transformers' {config.get('model_type')} takes no less")
     width = head_size if is_whole else int(head_size * share)
-    if width % 2 or not width:
+    if not width or (width % 2 and (share == 1 or kind != "default")):
         culprit = rope.refusal if share < 1 else config.refusal
         raise culprit(_SHARE if share < 1 else "head_dim", f"Rotary cannot pair {width} features")
 

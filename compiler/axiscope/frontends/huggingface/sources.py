@@ -31,7 +31,8 @@ def short_name(name: str) -> str:
     """Without the modules that hold the whole model, and in today's words."""
     for old, new in _RENAMED.items():
         name = name.replace(old, new)
-    return _ROOTS.sub("", name)
+    # transformers saves the layers of Kimi K2.5 under the word for those of its vision model.
+    return re.sub(r"^blocks\.", "layers.", _ROOTS.sub("", name))
 
 
 def sources_of(node: Node, architecture: Architecture, shape_of: Callable[[str], Any]) -> Iterator[Source]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from axiscope import AxiscopeError, plan
 from axiscope.api.request import pairs, parse_request
-from axiscope.examples import inline_example, list_examples
+from axiscope.examples import inline_example, list_examples, with_workload
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.prediction.hardware import PROFILES
@@ -35,8 +35,9 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
         given = _without(given, "mesh") | {"parallel": parse_degrees(options.parallel)}
     hardware = None if options.hardware is None else open_hardware(options.hardware)
     fields: dict[str, Any] = {"hardware": hardware, "dtype": options.dtype, "engine": options.engine}
-    fields["workload"] = None if options.workload is None else parse_workload(options.workload)
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
+    if options.workload is not None:
+        request = with_workload(request, parse_workload(options.workload))
     old_axes = [name for name, _ in pairs(request.get("mesh"))]
     if options.mesh is not None:
         # A preset names the axes itself, so it needs only the number of devices.

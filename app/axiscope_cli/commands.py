@@ -16,6 +16,7 @@ from axiscope_cli.exporting import export
 from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.running import run, write_shards
 from axiscope_cli.searching import search
+from axiscope_cli.serving import serving
 from axiscope_cli.terminal import open_console, print_json
 from axiscope_cli.tuning import tune
 
@@ -69,7 +70,7 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # placements and users' arguments are full of square brackets
 )
-for command in (serve, plan, search, export, run, tune, calibrate, draw, devices):
+for command in (serve, plan, serving, search, export, run, tune, calibrate, draw, devices):
     commands.command()(command)
 commands.command("shard")(write_shards)
 

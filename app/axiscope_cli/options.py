@@ -28,7 +28,7 @@ class RequestOptions:
 
     program: Annotated[str, typer.Argument(help="A request, script, ONNX file, checkpoint, hub id or example.")]
     workload: Annotated[
-        str | None, _option("KIND,NAME=VALUE,...", "What a step does: train,microbatches=4,recompute=full.")
+        str | None, _option("KIND,NAME=VALUE,...", "forward, train, prefill or decode: train,microbatches=4.")
     ] = None
     mesh: Annotated[str | None, _option("NAME=N,...", "Mesh axes, outermost first: dp=2,tp=4.")] = None
     parallel: Annotated[

@@ -36,6 +36,7 @@ def parse_workload(text: str) -> dict[str, Any]:
     """`train,microbatches=4,lora=16,targets=q_proj+v_proj`."""
     kind, *items = text.split(",")
     kinds = _kinds(Workload) | {"trainable": list, "lora": int, "targets": list}
+    kinds["cache_dtype"] = get_args(kinds["cache_dtype"])[0]
     found = _parse("--workload", [kind if "=" in kind else f"kind={kind}", *items], kinds)
     if ("lora" in found) != ("targets" in found):
         raise AxiscopeError("--workload takes `lora` and `targets` together, as in lora=16,targets=q_proj+v_proj.")

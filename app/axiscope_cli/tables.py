@@ -10,7 +10,7 @@ from rich.text import Text
 
 from axiscope.documents.parallel import Parallel
 from axiscope.documents.plans import Diagnostic, Expansion, Move, Plan, Profile, Remedies, Snapshot, Tensor
-from axiscope.documents.runs import Devices, KernelTimes, Output, RunReport
+from axiscope.documents.runs import Devices, Generation, KernelTimes, Output, RunReport
 from axiscope.documents.workloads import Workload
 from axiscope.ir.layers import family_of
 from axiscope.system.wording import (
@@ -34,6 +34,10 @@ def print_request(console: Console, plan: Plan) -> None:
         settings = Workload(**plan["workload"]).model_dump(exclude_defaults=True, exclude={"kind"})
         words = "".join(f", {name}={value}" for name, value in settings.items())
         console.print(plain(f"One training step of {training['parameters']:,} parameters{words}", "bold"))
+    if (workload := Workload(**plan["workload"])).has_cache:
+        sizes = ", ".join(f"{name}={size}" for name, size in plan["dims"].items())
+        cache = f", with a cache in {workload.cache_dtype}" * bool(workload.cache_dtype)
+        console.print(f"One step of {workload.kind}: {sizes}{cache}", style="bold")
     if parallel := plan["parallel"]:
         _print_degrees(console, plan, parallel)
     for mesh in [] if parallel else plan["meshes"]:
@@ -125,6 +129,8 @@ def print_report(console: Console, report: RunReport) -> None:
         print_table(
             console, ("Next token", "Probability"), [(repr(t["token"]), f"{t['probability']:.1%}") for t in tokens]
         )
+    if generation := report.get("generation"):
+        _print_generation(console, generation)
     if (times := report.get("kernel_times")) and times["kernels"]:
         _print_kernel_times(console, times)
     where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])
@@ -145,6 +151,21 @@ def print_report(console: Console, report: RunReport) -> None:
                 f"The first tensor that differs is `{first['tensor']}`{line}, by {_format_error(first['max_error'])}."
             )
         )
+
+
+def _print_generation(console: Console, generation: Generation) -> None:
+    tokens, later = generation["tokens"], generation["token_seconds"]
+    if generation["text"] is None:
+        console.print(f"The first sequence's new ids: {', '.join(str(token['id']) for token in tokens)}.")
+    else:
+        console.print(plain(f"{generation['prompt']!r} continues with ") + plain(repr(generation["text"]), "bold"))
+    others = sum(token["id"] != token["reference_id"] for token in tokens)
+    console.print(
+        f"In {count(len(tokens), 'step')}, the unsharded model chooses "
+        f"{'another token ' + count(others, 'time') if others else 'the same tokens'}. "
+        f"The first token took {format_seconds(generation['first_token_seconds'])}"
+        + (f", and each later one {format_seconds(later)}." if later else ".")
+    )
 
 
 def _worst_of_each_family(outputs: list[Output]) -> list[Output]:

@@ -22,7 +22,8 @@ from axiscope.api.request import Request, parse_hardware, parse_request
 from axiscope.documents import calibrations, plans, runs, searches
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.parts import Json as Json
-from axiscope.documents.workloads import DEFAULT_STEPS, MAX_STEPS
+from axiscope.documents.serving import Serving
+from axiscope.documents.workloads import DEFAULT_STEPS, DEFAULT_TOKENS, MAX_STEPS
 from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.targets.space import Trace as Steps
 from axiscope.targets.space import read_trace
@@ -94,7 +95,11 @@ class JobBody(Body):
     inputs: str | None = Field(default=None, description="Id of an uploaded .npz; inputs that it lacks are generated")
     prompt: str | None = Field(default=None, description="Text for a language model that has a tokenizer")
     steps: int | None = Field(
-        default=None, strict=True, ge=1, le=MAX_STEPS, description=f"For a run that trains: {DEFAULT_STEPS} by default"
+        default=None,
+        strict=True,
+        ge=1,
+        le=MAX_STEPS,
+        description=f"The steps of `train` (by default {DEFAULT_STEPS}), or the tokens of `decode` ({DEFAULT_TOKENS})",
     )
     kernel: str | None = Field(default=None, description="For kind `time`: the name of one of the request's kernels")
     schedule: Schedule | None = Field(default=None, description="For kind `time`: a trace of your own, as text or JSON")
@@ -170,6 +175,10 @@ class PlanReply(RootModel[plans.Plan]):
 
 
 class RemediesReply(RootModel[plans.Remedies]):
+    pass
+
+
+class ServingReply(RootModel[Serving]):
     pass
 
 

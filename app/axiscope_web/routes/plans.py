@@ -52,6 +52,14 @@ def remedies(body: documents.PlanBody) -> Response:
     return ask_planner(answers.remedies, body.root)
 
 
+@api.post("/serving")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.ServingReply)
+def serving(body: documents.PlanBody) -> Response:
+    """Predict the times of tokens, the throughput and the largest batch. Each batch is planned, which takes seconds."""
+    return ask_planner(answers.serving, body.root)
+
+
 @api.post("/compare")
 @api.input(documents.CompareBody, arg_name="body")
 @api.output(documents.ComparisonReply)
@@ -90,6 +98,14 @@ def chart_traffic(body: documents.PlanBody) -> Response:
 def chart_roofline(body: documents.PlanBody) -> Response:
     """Chart each kernel's predicted speed under the hardware's roofline."""
     return ask_planner(answers.roofline_chart, body.root)
+
+
+@api.post("/charts/serving")
+@api.input(documents.PlanBody, arg_name="body")
+@api.output(documents.Figure)
+def chart_serving(body: documents.PlanBody) -> Response:
+    """Chart each device's throughput against each user's speed, over the batch size."""
+    return ask_planner(answers.serving_chart, body.root)
 
 
 @api.post("/drawings/graph")

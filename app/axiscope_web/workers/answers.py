@@ -18,6 +18,7 @@ from axiscope.api.loading import needs_download
 from axiscope.api.request import parse_hardware, parse_request
 from axiscope.documents.parts import Json
 from axiscope.documents.plans import Plan
+from axiscope.documents.serving import Serving
 from axiscope.frontends.hub import FetchError
 from axiscope_web.pictures import charts, drawings
 from axiscope_web.storage.links import pin_commit
@@ -35,6 +36,10 @@ class Planned:
     @cached_property
     def document(self) -> Plan:
         return self.plan.to_json()
+
+    @cached_property
+    def serving(self) -> Serving:
+        return self.plan.serving()
 
 
 _plans: Recent[Planned] = Recent(KEPT_PLANS)
@@ -123,6 +128,10 @@ def remedies(planned: Planned) -> bytes:
     return to_json(planned.plan.remedies())
 
 
+def serving(planned: Planned) -> bytes:
+    return to_json(planned.serving)
+
+
 def comparison(before: Planned, after: Planned) -> bytes:
     return to_json(compare_plans(before.document, after.document))
 
@@ -144,6 +153,10 @@ def traffic_chart(planned: Planned) -> bytes:
 
 def roofline_chart(planned: Planned) -> bytes:
     return to_json(charts.roofline_chart(planned.document, planned.plan.profile()))
+
+
+def serving_chart(planned: Planned) -> bytes:
+    return to_json(charts.serving_chart(planned.serving))
 
 
 def drawing(planned: Planned, *, view: drawings.View, tensor: str | None, opened: list[list[str]] | None) -> bytes:

@@ -12,8 +12,11 @@ from axiscope.api.figures import profile_of
 from axiscope.api.layout import lay_out
 from axiscope.api.remedies import find_remedies
 from axiscope.api.request import Request, pairs, parse_request
+from axiscope.api.serving import serving_of
 from axiscope.documents import plans, runs
 from axiscope.documents.searches import TuningReport
+from axiscope.documents.serving import Serving
+from axiscope.documents.workloads import dims_for
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
 from axiscope.export import Export, Subject, write
@@ -157,17 +160,27 @@ class Plan:
         """For a training step that does not fit: the changes with which it does, on the same devices."""
         return find_remedies(self, plan)
 
+    @paused_collector()
+    def serving(self) -> Serving:
+        """For `prefill` or `decode`: the times of tokens, the throughput of each batch, and the largest that fits."""
+        return serving_of(self)
+
     @cached_property
     def _forward(self) -> "Plan":
         """The plan of the program as it was written, under the same rules: this one, unless it trains or serves."""
-        if self.request.workload.kind == "forward":
-            return self
         dims = dict(self.program.dimensions)
-        dims |= {"seq": dims.pop("context")} if self.program.decodes else {}
-        request = self.request.model_dump(exclude={"workload", "shard", "devices"}) | {"dims": dims}
+        return self if self.request.workload.kind == "forward" else self.under("forward", dims_for("forward", dims))
+
+    def under(self, kind: str, dims: Mapping[str, int]) -> "Plan":
+        """The same layout for another kind of step, without the targets and the rules that match nothing there."""
+        if (kind, dims) == (self.request.workload.kind, self.program.dimensions):
+            return self
+        workload = {"kind": kind, "cache_dtype": None if kind == "forward" else self.request.workload.cache_dtype}
+        request = self.request.model_dump(exclude={"shard", "devices"}) | {"dims": dims, "workload": workload}
+        if not (rules := pairs(self.request.shard)):
+            return plan(request)
         names = [name for name, _ in lay_out(parse_request(request)).program.graph.named]
-        rules = (rule for rule in pairs(self.request.shard) if any(glob_matches(rule[0], name) for name in names))
-        return plan(request | {"shard": list(rules)})
+        return plan(request | {"shard": [rule for rule in rules if any(glob_matches(rule[0], name) for name in names)]})
 
     def shards(self, name: str) -> list[list[list[tuple[int, int]]]]:
         """`[device][axis]` gives the `(start, stop)` ranges that the device holds, in local order."""

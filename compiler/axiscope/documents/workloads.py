@@ -1,5 +1,6 @@
 """What one step does with a program."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictInt, model_validator
@@ -10,6 +11,12 @@ MAX_MICROBATCHES = 4096
 DEFAULT_STEPS, MAX_STEPS = 5, 1000  # of a checked run
 DEFAULT_TOKENS = 16  # the steps of a checked run of `decode`
 Globs = Annotated[list[str], Field(min_length=1, max_length=1000)]
+
+
+def dims_for(kind: str, dims: Mapping[str, int]) -> dict[str, int]:
+    """A language model's sizes for a kind of step: its `seq` is the `context` of `decode`."""
+    old, new = ("seq", "context") if kind == "decode" else ("context", "seq")
+    return {new if name == old else name: size for name, size in dims.items()}
 
 
 class Lora(Strict):

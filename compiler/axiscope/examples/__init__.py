@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 from axiscope.documents.plans import Example
+from axiscope.documents.workloads import dims_for
 from axiscope.errors import AxiscopeError
 from axiscope.examples.models import LESSONS, MODELS, model_request, preset_of
 
@@ -103,6 +104,15 @@ def example_request(name: str) -> dict[str, Any]:
     raise AxiscopeError(f"There is no example `{name}`. There are {names}.")
 
 
+def with_workload(request: Mapping[str, Any], workload: str | Mapping[str, Any]) -> dict[str, Any]:
+    """A valid request with another workload. The length of its sequences keeps its size, under that one's name."""
+    kinds = [each if isinstance(each, str) else each.get("kind") for each in (request.get("workload", {}), workload)]
+    is_renamed = "decode" in kinds and request.get("dims")
+    return {**request, "workload": workload} | (
+        {"dims": dims_for(str(kinds[1]), request["dims"])} if is_renamed else {}
+    )
+
+
 def inline_example(request: Mapping[str, Any]) -> dict[str, Any]:
     """A valid request with any example spelt out. Its mesh, rules and sizes hold wherever the request gives none."""
     name = request["program"].get("example")
@@ -110,6 +120,8 @@ def inline_example(request: Mapping[str, Any]) -> dict[str, Any]:
         return dict(request)
     example = example_request(name)
     given = {field: value for field, value in request.items() if field != "program" and value is not None}
+    if "workload" in given:
+        example = with_workload(example, given["workload"])
     if "parallel" in given:  # the example's rules are for its own mesh
         example = {field: value for field, value in example.items() if field not in ("mesh", "shard")}
     if "mesh" in given:

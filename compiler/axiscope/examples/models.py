@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from axiscope.documents.plans import Preset
+from axiscope.documents.workloads import dims_for
 from axiscope.frontends.huggingface import list_presets, read_architecture
 
 _SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
@@ -99,7 +100,7 @@ def model_request(model: Model) -> dict[str, Any]:
 
 
 class Lesson(NamedTuple):
-    """A training step of one of the models."""
+    """A step of training or of serving, of one of the models."""
 
     name: str
     title: str
@@ -107,12 +108,14 @@ class Lesson(NamedTuple):
     batch: int
     workload: dict[str, Any]
     parallel: dict[str, Any]
+    model: str = "llama_8b"
+    length: int = 4096
 
     def request(self) -> dict[str, Any]:
-        config = next(model.config for model in MODELS if model.name == "llama_8b")
+        config = next(model.config for model in MODELS if model.name == self.model)
         return {
             "program": {"config": dict(config)},
-            "dims": {"batch": self.batch, "seq": 4096},
+            "dims": dims_for(self.workload.get("kind", "train"), {"batch": self.batch, "seq": self.length}),
             "workload": {"kind": "train", **self.workload},
             "parallel": dict(self.parallel),
         }
@@ -145,5 +148,16 @@ LESSONS = (
         4,
         {"microbatches": 4},
         {"pp": 4},
+    ),
+    Lesson(
+        "kv_cache",
+        "Serving: how many sequences fit",
+        "Llama 3 70B caches 320 KiB for each token, and each step reads all of it. Under Charts, see what a larger "
+        "batch gains and costs. Then set the cache to FP8, or `tp` to 16, where two devices copy each KV head.",
+        32,
+        {"kind": "decode"},
+        {"tp": 8},
+        "llama_70b",
+        8192,
     ),
 )

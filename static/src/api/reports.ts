@@ -21,6 +21,8 @@ export type CalibrationReport = Schemas["CalibrationReport"];
 export type FittedProfile = Schemas["FittedProfile"];
 export type ExportPreview = Schemas["ExportPreview"];
 export type Remedies = Schemas["Remedies"];
+export type Serving = Schemas["Serving"];
+export type Generation = Schemas["Generation"];
 export type Comparison = Schemas["Comparison"];
 
 export type JobKind = Schemas["Job"]["kind"];

@@ -2,7 +2,7 @@
 
 import { send } from "./client";
 import type { Example, Explanation, Pass, PlanDocument, PlanRequest } from "./documents";
-import type { Attached, Comparison, ExportPreview, Job, JobKind, Kernel, Remedies } from "./reports";
+import type { Attached, Comparison, ExportPreview, Job, JobKind, Kernel, Remedies, Serving } from "./reports";
 import { parseWithRequests, toWire } from "./wire";
 
 const postText = (path: string, body: string, signal?: AbortSignal) =>
@@ -29,6 +29,7 @@ export const api = {
   compare: (before: PlanRequest, after: PlanRequest, signal: AbortSignal) =>
     post<Comparison>("/compare", { before: toWire(before), after: toWire(after) }, signal),
   remedies: (request: PlanRequest, signal: AbortSignal) => post<Remedies>("/remedies", toWire(request), signal),
+  serving: (request: PlanRequest, signal: AbortSignal) => post<Serving>("/serving", toWire(request), signal),
   planChart: <Figure>(request: PlanRequest, kind: string, signal: AbortSignal) =>
     post<Figure>(`/charts/${kind}`, toWire(request), signal),
 

@@ -26,6 +26,7 @@ const PLAN_SOURCES = {
   memory: planSource("memory"),
   traffic: planSource("traffic"),
   roofline: planSource("roofline"),
+  serving: planSource("serving"),
 };
 
 /** Its key is a job's id, and then after a space whatever tells one version of its figure from the next. */

@@ -1,8 +1,11 @@
+import { serves } from "../plan/workload";
+import { plannedRequest } from "../state/store";
 import { PlanChart } from "./Chart";
 
 export function ChartsView() {
   return (
     <div class="charts-view">
+      {serves(plannedRequest.value) && <PlanChart kind="serving" />}
       <PlanChart kind="timeline" />
       <PlanChart kind="memory" />
       <PlanChart kind="traffic" />

@@ -2,18 +2,20 @@
 
 import { loadedIndex, loadFound } from "../finder/state";
 import { selectedKernel, selectionOfKernel } from "../kernels/state";
+import { serveBatch } from "../state/serving";
 import { plan, select, selectedNames, selectedTensor, selection } from "../state/store";
 import type { Selection } from "../state/view";
 import type { Point } from "./plotly";
 
-/** What a click does. A plan that a search found is loaded, and anything else is selected. */
+/** What a click does. A plan that a search found or a batch is loaded, and anything else is selected. */
 export function choose(point: Point): void {
   if ("point" in point) loadFound(point.point);
+  else if ("batch" in point) serveBatch(point.batch);
   else select(selectionOf(point));
 }
 
 /** Null if the plan has been edited since, and no longer has the tensor. */
-function selectionOf(point: Exclude<Point, { point: number }>): Selection | null {
+function selectionOf(point: Exclude<Point, { point: number } | { batch: number }>): Selection | null {
   if ("kernel" in point) return selectionOfKernel(point.kernel);
   const { tensor, kind, op } = point;
   if (!plan.value?.tensors.has(tensor)) return null;
@@ -24,6 +26,7 @@ function selectionOf(point: Exclude<Point, { point: number }>): Selection | null
 
 export function isPicked(point: Point): boolean {
   if ("point" in point) return point.point === loadedIndex.value;
+  if ("batch" in point) return false;
   if ("kernel" in point) return point.kernel === selectedKernel.value?.name;
   const [picked, names] = [selection.value, selectedNames.value];
   const isLit = (name: string) => names.has(name) || name === selectedTensor.value?.inside;

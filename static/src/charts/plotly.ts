@@ -8,8 +8,8 @@ export interface Pick {
   tensors?: string[];
 }
 
-/** A point of a tuning chart stands for a kernel instead, and one of a search for the plan of that index. */
-export type Point = Pick | { kernel: string } | { point: number };
+/** A point of a tuning chart stands for a kernel instead, one of a search for a plan, and one of serving for a batch. */
+export type Point = Pick | { kernel: string } | { point: number } | { batch: number };
 
 export interface Trace {
   customdata?: Point[];
@@ -22,7 +22,7 @@ export interface Trace {
 export interface Meta {
   title: string;
   summary: string;
-  rows: (Pick & { label: string; value: string })[];
+  rows: (Point & { label: string; value: string })[];
   /** Set where the rows say something that the chart does not. */
   rows_title?: string;
   /** Ranges of the y axis, or of `scaled`, that the user can choose between, and the one that the figure has. */

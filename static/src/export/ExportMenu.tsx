@@ -3,7 +3,7 @@ import { Problem } from "../api/client";
 import type { PlanRequest } from "../api/documents";
 import { CLIPBOARD_CLOSED, copyText, saveFile } from "../parts/handover";
 import { Popover } from "../parts/Popover";
-import { trains } from "../plan/workload";
+import { serves, trains } from "../plan/workload";
 import { planning, request, tab, title } from "../state/store";
 import { FORMATS, shownFormat } from "./formats";
 import { hasPicture, pictureOfView, toPng, toSvg } from "./pictures";
@@ -56,8 +56,11 @@ function ExportPanel({ request, close }: { request: PlanRequest; close: () => vo
   return (
     <div class="small-panel export-panel">
       <h2>The plan, to take home</h2>
-      {trains(request) && (
-        <p class="hint">The report covers the training step. The others are of the forward pass alone.</p>
+      {(trains(request) || serves(request)) && (
+        <p class="hint">
+          The report covers the {trains(request) ? "training step" : "step with its cache"}. The others are of the
+          forward pass alone.
+        </p>
       )}
       <div class="export-formats">
         {FORMATS.map(({ id, name, gives }) => (

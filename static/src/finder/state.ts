@@ -6,6 +6,7 @@ import type { FoundPlan, SearchReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
 import { parseBytes } from "../format";
 import { withoutDegrees, withoutTraining } from "../plan/degrees";
+import { decodes, dimsFor } from "../plan/workload";
 import { deviceCount, forwardRules, isApplied, type Layout, meshAxes } from "../state/editing";
 import { answering, isActive, jobsOfKind, startJob } from "../state/jobs";
 import { detail, editRequest, pane, request, tab } from "../state/store";
@@ -61,6 +62,9 @@ const asked = computed(
       ...request.value,
       workload: undefined,
       ...(isAnyMesh.value && withoutDegrees(request.value)),
+      ...(decodes(request.value) && {
+        dims: dimsFor({}, isAnyMesh.value ? { ...request.value, ...withoutDegrees(request.value) } : request.value),
+      }),
       shard: keptRules.value,
     },
 );
@@ -113,5 +117,6 @@ export function startSearch(): void {
 /** Put a plan that was found on screen, as one edit. */
 export function loadFound(index: number): void {
   const found = layouts.value[index];
-  if (found && !isApplied(found)) editRequest({ parallel: undefined, dims: asked.value?.dims, ...found });
+  if (found && !isApplied(found))
+    editRequest({ parallel: undefined, dims: dimsFor(request.value ?? {}, asked.value ?? {}), ...found });
 }

@@ -9,6 +9,7 @@ import { addRules } from "../state/editing";
 import { planning } from "../state/store";
 import { MoveList } from "./MoveList";
 import { Remedies } from "./Remedies";
+import { Serving } from "./Serving";
 
 /** What the inspector shows while nothing is selected. */
 export function PlanSummary({ plan }: { plan: Plan }) {
@@ -30,6 +31,7 @@ export function PlanSummary({ plan }: { plan: Plan }) {
         </p>
       </section>
       <Remedies />
+      <Serving />
       {plan.suggestions.length > 0 && (
         <section>
           <h3>Suggestions</h3>

@@ -67,7 +67,7 @@ export function PassesView() {
         ))}
       </nav>
       <div class="report-bar">
-        {plan.value?.training && <strong>The forward pass alone</strong>}
+        {plan.value && plan.value.workload.kind !== "forward" && <strong>The forward pass alone</strong>}
         <Segmented
           label="Show"
           options={MODES.map((option) => ({ ...option, isDisabled: !before && option.value !== "script" }))}

@@ -39,6 +39,13 @@ export function isTrainingRule(plan: Plan, pattern: string): boolean {
   return first !== undefined && plan.tensors.get(first)?.origin !== undefined;
 }
 
+/** Whether a rule matches nothing but caches and their new values. */
+export function isCacheRule(plan: Plan, pattern: string): boolean {
+  const isCache = (tensor?: Tensor) => tensor?.role === "state" || tensor?.sources[0]?.role === "state";
+  const names = [...ruledBy(plan, pattern)];
+  return names.length > 0 && names.every((name) => isCache(plan.tensors.get(name)));
+}
+
 /** The same tensor in every layer, itself included. */
 export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
   if (tensor.family === tensor.name) return [tensor];

@@ -1,5 +1,5 @@
 import { Sentence } from "../parts/Sentence";
-import { trains } from "../plan/workload";
+import { serves, trains } from "../plan/workload";
 import { isApplied, isPresetApplied } from "../state/editing";
 import { requestOf } from "../state/opening";
 import { shownPlan } from "../state/phase";
@@ -16,11 +16,9 @@ export function ProgramPane() {
   const model = plan.value?.model;
   const isAsOpened = example && [example.request, requestOf(example)].some(isApplied);
   const forward = model && !isAsOpened ? model.presets.find(isPresetApplied) : example;
-  // A lesson counts the collectives of one workload. One on training asks for changes, and stays through them.
-  const teachesTraining = example !== undefined && trains(example.request);
-  const lesson = (
-    trains(request.value) ? (teachesTraining ? example : undefined) : teachesTraining ? undefined : forward
-  )?.lesson;
+  // A lesson counts the collectives of one workload. One on training or serving asks for changes, and stays through them.
+  const suits = [trains, serves].every((does) => does(request.value) === does(example?.request ?? null));
+  const lesson = suits ? (trains(request.value) || serves(request.value) ? example : forward)?.lesson : undefined;
   const { done, undone } = edits.value;
   return (
     <section class="pane program" aria-label="Program">

@@ -22,7 +22,7 @@ export function Findings({ report }: { report: RunReport }) {
     [report.processes === 1 ? "process" : "processes", report.processes],
     [report.kernels === 1 ? "kernel" : "kernels", report.kernels],
     ["to compile", formatSeconds(report.compile_seconds)],
-    ["to run", formatSeconds(report.run_seconds)],
+    [report.generation ? "for one step" : "to run", formatSeconds(report.run_seconds)],
   ] as const;
   return (
     <>

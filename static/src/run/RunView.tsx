@@ -2,9 +2,10 @@ import type { RunJob } from "../api/reports";
 import { JobChart } from "../charts/Chart";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
-import { trains } from "../plan/workload";
+import { decodes, trains } from "../plan/workload";
 import { isRunning, isRunStale, run, runDetails } from "../state/running";
 import { request } from "../state/store";
+import { Continuation } from "./Continuation";
 import { Gradients } from "./Gradients";
 import { KernelTimes } from "./KernelTimes";
 import { Findings, NextTokens, Outputs, Timeline } from "./Report";
@@ -27,12 +28,18 @@ export function RunView() {
         ) : (
           <p class="muted">
             A run compiles the kernels, executes every device of the mesh on the server, and compares{" "}
-            {trains(request.value) ? "the loss and every gradient" : "the outputs"} with those of the unsharded program.
+            {trains(request.value)
+              ? "the loss and every gradient"
+              : decodes(request.value)
+                ? "the logits of each new token"
+                : "the outputs"}{" "}
+            with those of the unsharded program.
           </p>
         )}
         {job && isRunning.value ? <Progress job={job} /> : <Setup hasRun={Boolean(job)} />}
         <OtherJobs besides={[job]} />
       </section>
+      {job?.result?.generation && <Continuation generation={job.result.generation} />}
       {job?.result?.next_tokens && <NextTokens tokens={job.result.next_tokens} />}
       {job?.result?.losses && (
         <>

@@ -2,7 +2,8 @@ import type { Model } from "../api/documents";
 import { CountField } from "../parts/CountField";
 import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
-import { prompt, runPlan, shouldShrink, shrinking, steps, takesSteps } from "../state/running";
+import { decodes } from "../plan/workload";
+import { prompt, runPlan, shouldShrink, shrinking, steps, takesSteps, tokens } from "../state/running";
 import { editRequest, plan, request } from "../state/store";
 
 const ENGINES = [
@@ -43,6 +44,20 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
         </label>
       )}
       {takesSteps.value && <CountField before="Steps" after="on the same batch" value={steps.value} target={steps} />}
+      {decodes(request.value) && (
+        <label class="field">
+          <span class="muted">New tokens</span>
+          <input
+            type="number"
+            min={1}
+            placeholder="up to 16"
+            defaultValue={tokens.value ?? ""}
+            onInput={({ currentTarget }) => {
+              if (currentTarget.validity.valid) tokens.value = currentTarget.valueAsNumber || null;
+            }}
+          />
+        </label>
+      )}
       <div class="actions">
         {shouldShrink.value && (
           <button type="button" class={hasRun ? "button" : "button primary"} onClick={start(true)}>

@@ -6,17 +6,18 @@ import { count, formatSizes, withCommas } from "../format";
 import { Select } from "../parts/Select";
 import { batchSharers, DEGREES, type Degree, hasReplicas, USUAL_CHUNKS } from "../plan/degrees";
 import type { Plan } from "../plan/plan";
-import { trains, workloadOf } from "../plan/workload";
+import { decodes, serves, trains, workloadOf } from "../plan/workload";
 import { deviceCount, isPresetApplied, meshAxes } from "../state/editing";
 import { applyPreset, setDegrees, speltPreset } from "../state/mesh";
 import { editRequest, plan, planning, request } from "../state/store";
+import { CacheType } from "./WorkloadMenu";
 
 const MEANINGS: Record<Degree | "chunks", string> = {
   chunks: "The runs of layers on each stage",
   pp: "Pipeline stages, which split the layers",
   dp: "Data parallel, which splits the batch",
   fsdp: "Fully sharded, which splits the batch and the weights",
-  cp: "Context parallel, which splits the tokens",
+  cp: "Context parallel, which splits the tokens, or in decoding the cache",
   tp: "Tensor parallel, which splits the heads, the MLP and the vocabulary",
 };
 
@@ -63,13 +64,13 @@ export function DegreesBar() {
       <label class="degree-option" title="With tp, also split the tokens between blocks">
         <input
           type="checkbox"
-          disabled={tp === 1}
-          checked={tp > 1 && Boolean(degrees.sequence)}
+          disabled={tp === 1 || decodes(asked)}
+          checked={tp > 1 && !decodes(asked) && Boolean(degrees.sequence)}
           onChange={(event) => change({ sequence: event.currentTarget.checked })}
         />
         sequence
       </label>
-      {cp > 1 && (
+      {cp > 1 && !decodes(asked) && (
         <Select
           label="context"
           options={CONTEXTS}
@@ -78,6 +79,7 @@ export function DegreesBar() {
         />
       )}
       {stated && trains(asked) && <TrainingOptions degrees={degrees} change={change} />}
+      {serves(asked) && <CacheType />}
       {planned && <Extent plan={planned} isOwnMesh={stated === null} />}
       <SmallBatch sharers={batchSharers(stated ?? {}) * workloadOf(asked).microbatches} />
       <span class="spacer" />

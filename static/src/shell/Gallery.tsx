@@ -2,7 +2,7 @@ import type { Example, Pairs } from "../api/documents";
 import { formatSizes } from "../format";
 import { degreeSizes, formatDegrees } from "../plan/degrees";
 import { HUE_COUNT } from "../plan/hues";
-import { trains } from "../plan/workload";
+import { serves, trains } from "../plan/workload";
 import { examples, title } from "../state/store";
 
 const MAX_DRAWN = 8;
@@ -13,7 +13,11 @@ export function Gallery({ onChoose }: { onChoose: (example: Example) => void }) 
   const shelves = [
     { heading: "Lessons", shown: examples.value.filter(isScript) },
     { heading: "Training", shown: examples.value.filter(({ request }) => trains(request)) },
-    { heading: "Models, with no download", shown: examples.value.filter((it) => !isScript(it) && !trains(it.request)) },
+    { heading: "Serving", shown: examples.value.filter(({ request }) => serves(request)) },
+    {
+      heading: "Models, with no download",
+      shown: examples.value.filter((it) => !isScript(it) && !it.request.workload),
+    },
   ];
   return (
     <section class="gallery">

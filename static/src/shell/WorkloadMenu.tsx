@@ -1,16 +1,28 @@
-/** The switch between the forward pass and training, with the settings of training. */
+/** The switch between workloads, with their settings. */
 
 import { useState } from "preact/hooks";
 import type { Workload } from "../api/documents";
 import { Popover } from "../parts/Popover";
 import { Segmented } from "../parts/Segmented";
-import { trains, workloadOf } from "../plan/workload";
+import { Select } from "../parts/Select";
+import { serves, trains, workloadOf } from "../plan/workload";
 import { plan, request } from "../state/store";
 import { changeWorkload, switchWorkload } from "../state/workload";
 
 const KINDS = [
   { value: "forward", label: "Forward", title: "One forward pass" },
   { value: "train", label: "Train", title: "One training step: forward, backward and update" },
+  { value: "prefill", label: "Prefill", title: "A prompt, which fills the cache" },
+  { value: "decode", label: "Decode", title: "One token for each sequence, against a full cache" },
+] as const;
+
+const CACHE_TYPES = [
+  ["", "as the model"],
+  ["float8_e4m3fn", "FP8 (e4m3)"],
+  ["float8_e5m2", "FP8 (e5m2)"],
+  ["bfloat16", "bfloat16"],
+  ["float16", "float16"],
+  ["float32", "float32"],
 ] as const;
 
 const RECOMPUTATIONS = [
@@ -33,16 +45,30 @@ const LEARNERS = [
 const USUAL_RANK = 16;
 
 export function WorkloadMenu() {
-  const isTraining = trains(request.value);
+  const [isTraining, isServing] = [trains(request.value), serves(request.value)];
+  const kinds = plan.value?.model || isServing ? KINDS : KINDS.slice(0, 2);
+  const { kind = "forward" } = workloadOf(request.value);
   return (
     <div class="workload">
-      <Segmented label="Workload" options={KINDS} value={isTraining ? "train" : "forward"} onChoose={switchWorkload} />
+      <Segmented label="Workload" options={kinds} value={kind} onChoose={switchWorkload} />
       {isTraining && (
         <Popover label="Settings">
           {(close) => <Settings key={JSON.stringify(request.value?.workload)} close={close} />}
         </Popover>
       )}
     </div>
+  );
+}
+
+/** It stands beside the degrees, since it too decides how much each device holds. */
+export function CacheType() {
+  return (
+    <Select
+      label="cache"
+      options={CACHE_TYPES}
+      value={workloadOf(request.value).cache_dtype ?? ""}
+      onChange={(chosen) => changeWorkload({ cache_dtype: CACHE_TYPES.find(([name]) => name === chosen)?.[0] || null })}
+    />
   );
 }
 

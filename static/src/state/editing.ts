@@ -4,18 +4,20 @@ import { computed } from "@preact/signals";
 import type { Pairs, PlanRequest, Preset } from "../api/documents";
 import { plainDegrees, stageAxes, trainingOptions } from "../plan/degrees";
 import { followAxes, originsOf, sizesOf } from "../plan/meshAxes";
-import { everyLayerPatterns, globMatches, isTrainingRule, ruledBy, twinsOf } from "../plan/patterns";
+import { everyLayerPatterns, globMatches, isCacheRule, isTrainingRule, ruledBy, twinsOf } from "../plan/patterns";
 import { meshOf, type Plan } from "../plan/plan";
 import { placementEntries, type Tensor, withoutStripes } from "../plan/tensor";
+import { serves } from "../plan/workload";
 import { ownMesh, writtenPlacements } from "../plan/written";
 import { editRequest, plan, plannedRequest, request } from "./store";
 
 export const rules = computed(() => request.value?.shard ?? []);
 
-/** The rules without those for gradients and state, which a forward pass would refuse. */
+/** The rules without those for gradients, state and caches, which a forward pass would refuse. */
 export const forwardRules = computed(() => {
   const planned = plan.value;
-  return planned?.training ? rules.value.filter(([pattern]) => !isTrainingRule(planned, pattern)) : rules.value;
+  const isOwn = planned?.training ? isTrainingRule : serves(planned ?? null) ? isCacheRule : null;
+  return planned && isOwn ? rules.value.filter(([pattern]) => !isOwn(planned, pattern)) : rules.value;
 });
 
 /** The request's mesh, or that of its degrees, or else the program's own. */

@@ -6,6 +6,7 @@ import type { Example, Pairs, PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { plainDegrees } from "../plan/degrees";
 import { indexPlan, type Plan } from "../plan/plan";
+import { dimsFor } from "../plan/workload";
 import type { Entry } from "./database";
 import { newEntry, takeUp } from "./entry";
 import { findUnedited, readWork } from "./recent";
@@ -145,7 +146,9 @@ export const openRecent = (id: string) =>
 function withExampleSpelt(request: PlanRequest): PlanRequest {
   const example = store.examples.value.find(({ name }) => name === request.program.example)?.request;
   if (!example) return request;
-  const dims = [...new Map([...(example.dims ?? []), ...(request.dims ?? [])])];
+  const dims = [
+    ...new Map([...(dimsFor(request.workload ? request : example, example) ?? []), ...(request.dims ?? [])]),
+  ];
   const given = Object.fromEntries(Object.entries(request).filter(([, value]) => value !== null));
   // The example's rules are for its own mesh.
   const { workload, parallel, ...layout } = example;

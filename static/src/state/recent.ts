@@ -4,7 +4,7 @@ import { computed, signal } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import { count, formatSizes } from "../format";
 import { formatDegrees } from "../plan/degrees";
-import { trains } from "../plan/workload";
+import { plainWorkload } from "../plan/workload";
 import { database, type Entry, type Heading, type SavedWork } from "./database";
 import { entry, isHeldElsewhere, newEntry } from "./entry";
 import { allTabs, forget, recall, thisTab } from "./storage";
@@ -70,7 +70,7 @@ export async function findUnedited(title: string, request: PlanRequest): Promise
 
 function summaryOf({ workload, parallel, mesh, shard }: PlanRequest): string {
   const layout = parallel ? formatDegrees(parallel) : formatSizes(mesh ?? []);
-  return [trains({ workload }) && "train", layout, shard?.length && count(shard.length, "rule")]
+  return [plainWorkload(workload)?.kind, layout, shard?.length && count(shard.length, "rule")]
     .filter(Boolean)
     .join(" · ");
 }

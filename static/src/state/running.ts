@@ -4,7 +4,7 @@ import { batch, computed } from "@preact/signals";
 import type { PlanRequest } from "../api/documents";
 import type { RunReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
-import { trains, workloadOf } from "../plan/workload";
+import { decodes, trains, workloadOf } from "../plan/workload";
 import { answering, isActive, jobsOfKind, startJob } from "./jobs";
 import { detail, pane, plan, request, settledPlan, tab } from "./store";
 import { isText } from "./view";
@@ -17,6 +17,12 @@ export const prompt = detail("run.prompt", "", isText);
 
 const USUAL_STEPS = 5;
 export const steps = detail("run.steps", USUAL_STEPS, (stored) => Number.isSafeInteger(stored) && Number(stored) >= 1);
+/** New tokens of decoding. Without a number, the server makes a few that fit. */
+export const tokens = detail<number | null>(
+  "run.tokens",
+  null,
+  (stored) => Number.isSafeInteger(stored) && Number(stored) >= 1,
+);
 /** Without an optimizer, every step would be the same. */
 export const takesSteps = computed(() => trains(request.value) && workloadOf(request.value).optimizer !== "none");
 
@@ -72,7 +78,7 @@ export async function runPlan({ isShrunken }: { isShrunken: boolean }): Promise<
   await startJob<RunDetails>({
     kind: "run",
     request: isShrunken ? { ...started, ...shrinking() } : started,
-    fields: { prompt: text, steps: takesSteps.value ? steps.value : undefined },
+    fields: { prompt: text, steps: takesSteps.value ? steps.value : (decodes(started) && tokens.value) || undefined },
     subject: subject.value,
     context: { prompt: text, shrunken: isShrunken ? model?.shrunken.message : undefined },
   });

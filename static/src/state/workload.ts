@@ -1,12 +1,12 @@
-/** Switching between the forward pass and training, and the changes that make a training step fit. */
+/** Switching between workloads, and the changes that make a training step fit. */
 
 import { batch, computed } from "@preact/signals";
 import { pause } from "../api/client";
-import type { Pairs, Parallel, Remedy, Workload } from "../api/documents";
+import type { Pairs, Parallel, PlanRequest, Remedy, Workload } from "../api/documents";
 import { api } from "../api/routes";
 import { count } from "../format";
 import { plainDegrees, trainingOptions, withoutTraining } from "../plan/degrees";
-import { plainWorkload, trains, workloadOf } from "../plan/workload";
+import { dimsFor, plainWorkload, serves, trains, workloadOf } from "../plan/workload";
 import { forwardRules, meshAxes, rules } from "./editing";
 import { resource } from "./resource";
 import { detail, editRemark, editRequest, planning, request, settledPlan } from "./store";
@@ -15,7 +15,7 @@ import { fieldsOf, isText } from "./view";
 /** Remedies keep a planner busy for seconds, so they are not asked of a layout that is only passed through. */
 const REMEDIES_PAUSE_MS = 600;
 
-/** What a forward request cannot hold: the settings, ZeRO and the schedule, and the rules for gradients and state with their mesh. */
+/** What a forward request cannot hold: the settings, ZeRO and the schedule, and the rules for gradients, state or caches with their mesh. */
 interface SetAside {
   workload?: Workload;
   options?: Parallel;
@@ -24,36 +24,49 @@ interface SetAside {
 }
 
 const isRule = (stored: unknown) => Array.isArray(stored) && stored.length === 2 && stored.every(isText);
-const setAside = detail<SetAside>("workload.setAside", { shard: [] }, (stored) => {
-  const { shard } = fieldsOf(stored);
-  return Array.isArray(shard) && shard.every(isRule);
-});
+const shelf = (name: string) =>
+  detail<SetAside>(name, { shard: [] }, (stored) => {
+    const { shard } = fieldsOf(stored);
+    return Array.isArray(shard) && shard.every(isRule);
+  });
+const TRAINING = { aside: shelf("workload.setAside"), subject: "gradients or state", verb: "train" };
+const SERVING = { aside: shelf("workload.servingAside"), subject: "the cache", verb: "serve" };
+const shelfOf = (asked: Pick<PlanRequest, "workload">) => (trains(asked) ? TRAINING : serves(asked) ? SERVING : null);
 
 export async function switchWorkload(kind: Workload["kind"]): Promise<void> {
   const present = request.value;
-  if (!present || trains(present) === (kind === "train")) return;
-  if (kind === "train") {
-    const { workload, options, shard, mesh } = setAside.value;
-    const returning = JSON.stringify(mesh) === JSON.stringify(meshAxes.value) ? shard : [];
-    const own = rules.value.filter(([pattern]) => !returning.some(([other]) => other === pattern));
-    const parallel = present.parallel && plainDegrees({ ...options, ...present.parallel });
-    return editRequest({ workload: plainWorkload({ ...workload, kind }), parallel, shard: [...own, ...returning] });
-  }
-  // Only a plan tells which rules are for training.
-  if (rules.value.length > 0) await settledPlan();
+  if (!present || (workloadOf(present).kind ?? "forward") === kind) return;
+  const [left, entered] = [shelfOf(present), shelfOf({ workload: kind })];
+  const dims = dimsFor({ workload: kind }, present);
+  if (left === entered) return editRequest({ workload: plainWorkload({ ...workloadOf(present), kind }), dims });
+  // Only a plan tells which rules are for the workload that is left.
+  if (left && rules.value.length > 0) await settledPlan();
   if (request.value !== present) return;
-  const kept = forwardRules.value;
-  const shard = rules.value.filter((rule) => !kept.includes(rule));
+  const kept = left ? forwardRules.value : rules.value;
+  const dropped = rules.value.filter((rule) => !kept.includes(rule));
+  const { workload, options, shard = [], mesh } = entered?.aside.value ?? {};
+  const returning = JSON.stringify(mesh) === JSON.stringify(meshAxes.value) ? shard : [];
+  const own = kept.filter(([pattern]) => !returning.some(([other]) => other === pattern));
   batch(() => {
-    setAside.value = {
-      workload: plainWorkload(present.workload),
-      options: trainingOptions(present.parallel),
-      shard,
-      mesh: meshAxes.value,
-    };
-    editRequest({ workload: undefined, parallel: withoutTraining(present.parallel), shard: kept });
-    if (shard.length > 0) {
-      editRemark.value = `Set aside ${count(shard.length, "rule")} for gradients or state, until you train on this mesh again.`;
+    if (left) {
+      left.aside.value = {
+        workload: plainWorkload(present.workload),
+        options: trainingOptions(present.parallel),
+        shard: dropped,
+        mesh: meshAxes.value,
+      };
+    }
+    editRequest({
+      workload: plainWorkload({ ...workload, kind }),
+      dims,
+      parallel:
+        entered === TRAINING
+          ? present.parallel && plainDegrees({ ...options, ...present.parallel })
+          : withoutTraining(present.parallel),
+      shard: [...own, ...returning],
+    });
+    if (left && dropped.length > 0) {
+      editRemark.value = `Set aside ${count(dropped.length, "rule")} for ${left.subject}, until you ${left.verb} on this mesh again.`;
     }
   });
 }

@@ -6,6 +6,7 @@ from axiscope_web.pictures.charts.memory import memory_chart
 from axiscope_web.pictures.charts.pipeline import pipeline_chart
 from axiscope_web.pictures.charts.predicted_timeline import predicted_timeline_chart
 from axiscope_web.pictures.charts.roofline import roofline_chart
+from axiscope_web.pictures.charts.serving import serving_chart
 from axiscope_web.pictures.charts.step_memory import step_memory_chart
 from axiscope_web.pictures.charts.timeline import timeline_chart
 from axiscope_web.pictures.charts.traffic import traffic_chart
@@ -19,6 +20,7 @@ __all__ = [
     "predicted_timeline_chart",
     "roofline_chart",
     "search",
+    "serving_chart",
     "step_memory_chart",
     "timeline_chart",
     "traffic_chart",

@@ -1,6 +1,7 @@
 """Memory per device over the program, by kind, against the hardware's capacity."""
 
 from itertools import groupby
+from operator import add
 
 from plotly import graph_objects
 
@@ -25,12 +26,12 @@ from axiscope_web.pictures.charts.figures import (
 )
 
 TITLE = "Memory per device"
-CURVE_COLOURS = (ORANGE, GREEN, PURPLE, SKY)
+CURVE_COLOURS = (ORANGE, GREEN, PURPLE, GREY)
 NAMED_STEPS = 16
 
 
 def memory_chart(plan: Plan, profile: Profile) -> Json:
-    """The fullest device is a stack of weights and activations. Others that differ from it have a line each."""
+    """The fullest device is a stack of weights, any cache and activations. Others that differ have a line each."""
     steps = profile["steps"]
     if not steps:
         return figure([], {}, title=TITLE, summary="The program computes nothing.", rows=[])
@@ -44,6 +45,9 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
 
     floor = {"line": {"color": BLUE, "width": width, "shape": "hvh"}, "fill": "tozeroy", "fillcolor": f"{BLUE}55"}
     traces = [backdrop("weights", list(range(1, len(steps) + 1)), weights, size, **floor)]
+    if any(cache := curves[0]["cache"]):
+        band = {"line": {"color": SKY, "width": width, "shape": "hvh"}, "fill": "tonexty", "fillcolor": f"{SKY}55"}
+        traces.append(backdrop("cache", list(range(1, len(steps) + 1)), [*map(add, weights, cache)], size, **band))
     traces += [
         graph_objects.Scatter(
             x0=1,
@@ -60,9 +64,12 @@ def memory_chart(plan: Plan, profile: Profile) -> Json:
                     step["tensor"],
                     exchange_name(step),
                     f"{format_bytes(amount)} on {devices}",
-                    f"{format_bytes(held)} weights, {format_bytes(amount - held)} activations",
+                    f"{format_bytes(held)} weights, {format_bytes(amount - held - cached)} activations",
+                    f"{format_bytes(cached)} cache" if cached else "",
                 )
-                for step, amount, held in zip(steps, curve["bytes"], curve["weights"], strict=True)
+                for step, amount, held, cached in zip(
+                    steps, curve["bytes"], curve["weights"], curve["cache"], strict=True
+                )
             ],
         )
         for curve, colour in zip(shown, CURVE_COLOURS, strict=False)

@@ -43,7 +43,7 @@ for number, seed in enumerate(seeds):
     build = plan.builder(threads=1).build()
     with Engine(build, MpiCommunicator(build.sharded)) as engine:
         if MPI.COMM_WORLD.rank:
-            engine.follow(timed=False)
+            engine.follow()
         else:
             inputs = {node.name: array for node, array in arrays.items() if node.role != "constant"}
             np.savez(Path(folder, seed), *engine(inputs))

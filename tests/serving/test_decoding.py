@@ -7,7 +7,7 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
-from axiscope.runtime import checking_generation
+from axiscope.runtime.engine import Run
 from cuda.conftest import stand_in  # noqa: F401
 from huggingface.cases import CHECKPOINTS, EXPECTED, LOGITS, config_of, copy_of, plan_of
 from huggingface.test_prompts import LONGROPE, TOKENIZER
@@ -113,8 +113,8 @@ def test_a_check_continues_a_prompt_and_finds_a_wrong_cache(tmp_path, monkeypatc
     assert [(each["id"], each["reference_id"]) for each in shown["generation"]["tokens"]] == [(n, n) for n in tokens]
     assert sum(stage.startswith("Token ") for stage in stages) == 5
 
-    greedy = checking_generation.greedy
-    monkeypatch.setattr(checking_generation, "greedy", lambda run, prompts: greedy(run, prompts[:, ::-1]))
+    greedy = Run.greedy
+    monkeypatch.setattr(Run, "greedy", lambda run, prompts: greedy(run, prompts[:, ::-1]))
     assert not planned.check(prompt="a cat", steps=2).to_json()["matches"]
 
 
@@ -134,3 +134,22 @@ def test_narrow_types_pass_their_check(kind, dtype, cached):
     workload = {"kind": kind, "cache_dtype": cached}
     planned = plan_of(CHECKPOINTS / "llama", workload=workload, dtype=dtype, parallel={"tp": 2, "cp": 2}, **fields)
     assert planned.check().to_json()["matches"]
+
+
+@pytest.mark.parametrize(("case", "layout"), [("qwen2-plain", {}), *LAYOUTS[:-3], ("mistral-plain", LAYOUTS[-1][1])])
+@pytest.mark.sampled(99)
+def test_a_prompt_is_read_several_tokens_at_a_time_with_one_copy_of_the_weights(case, layout, tmp_path, stand_in):  # noqa: F811
+    stand_in()
+    windows = {"sliding_window": 37} if "sliding_window" in EXPECTED["cases"][case] else {}
+    folder = copy_of(case.split("-")[0], tmp_path, **EXPECTED["cases"][case] | windows | {"n_positions": 64})
+    source = {"config": json.loads((folder / "config.json").read_text())}
+    planned = plan_of(folder, program=source, workload="decode", dims={"batch": 2, "context": 60}, **layout)
+    for length in (7, 52) if layout else (20,):
+        prompts = np.random.default_rng(length).integers(0, IDS.max(), (2, length))
+        assert planned.check({"input_ids": prompts}, steps=6).to_json()["matches"]
+    both, alone = planned.builder().build().executable(), planned.builder().executable()
+    assert both.filling or "mesh" in layout
+    packed = [
+        sum(each.call.result.type.bytes for each in one.launches if each.call.result.is_stored) for one in (both, alone)
+    ]
+    assert packed[0] <= 1.05 * packed[1]

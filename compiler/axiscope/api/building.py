@@ -1,7 +1,7 @@
 """Builds a plan with the engine, the loader and the strategies that its request names."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +31,13 @@ MAX_LISTED_LAUNCHES = 1 << 20
 
 class Builder:
     def __init__(
-        self, program: Program, sharded: ShardedProgram, request: Request, wishes: Wishes, threads: int | None
+        self,
+        program: Program,
+        sharded: ShardedProgram,
+        request: Request,
+        wishes: Wishes,
+        threads: int | None,
+        filler: Callable[[], ShardedProgram | None],
     ) -> None:
         layout = (
             sorted(request.parallel.model_dump(exclude_defaults=True).items())
@@ -41,10 +47,13 @@ class Builder:
         self._question, shards = question_digest([layout, pairs(request.shard)]), request.program.shards
         folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
         self._build = Build(program, widen(with_every_row(sharded)), request.loader, folder, threads)
-        self._request, self._wishes = request, wishes
+        self._request, self._wishes, self._filler = request, wishes, filler
 
     def build(self, watch: bool = False) -> Build:
-        return replace(self._build, sharded=watching(self._build.sharded)) if watch else self._build
+        if watch:
+            return replace(self._build, sharded=watching(self._build.sharded))
+        filler = self._filler()
+        return replace(self._build, filler=widen(with_every_row(filler))) if filler else self._build
 
     @contextmanager
     def strategies(self) -> Iterator[None]:

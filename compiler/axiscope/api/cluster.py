@@ -17,7 +17,7 @@ from axiscope.ir.graph import Node
 from axiscope.ir.types import Array
 from axiscope.runtime.checking import Report
 from axiscope.runtime.checking_training import check_of
-from axiscope.runtime.engine import Engine, Outcome, Progress, silent
+from axiscope.runtime.engine import Action, Engine, Outcome, Progress, silent
 from axiscope.runtime.mpi.communicator import MpiCommunicator
 from axiscope.runtime.mpi.ranks import outline
 
@@ -34,9 +34,9 @@ def _command(command: Any = None) -> Any:
 
 
 class _Leader(Engine):
-    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
-        _command(("follow", timed))
-        return super()._execute(inputs, timed)
+    def _execute(self, inputs: Mapping[Node, Array], action: Action) -> Outcome:
+        _command(("follow", action))
+        return super()._execute(inputs, action)
 
 
 def abort(error: BaseException) -> NoReturn:
@@ -58,7 +58,7 @@ def check(planned: Plan, inputs: Mapping[str, Array], prompt: str | None, steps:
             _command(("build", watch))
         build, kind = builder.build(watch), Engine if WORLD.rank else _Leader
         with builder.strategies():
-            return kind(build, MpiCommunicator(build.sharded), progress)
+            return kind(build, MpiCommunicator(build.sharded, build.filler), progress)
 
     if WORLD.rank == 0:
         report = check_of(whole.program, whole.sharded, start, steps).run(inputs, prompt, "mpi", silent)

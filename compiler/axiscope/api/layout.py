@@ -23,11 +23,12 @@ class Layout(NamedTuple):
     expansion: Expansion | None = None  # of the request's `parallel`
 
 
-def lay_out(request: Request) -> Layout:
+def lay_out(request: Request, tokens: int = 1) -> Layout:
+    """A step of decoding takes so many `tokens` of each sequence."""
     workload, parallel = request.workload, request.parallel or Parallel.model_validate({})
 
     def load(sizes: Mapping[str, int]) -> Program:
-        return load_program(request.program, {**request.dims, **sizes}, Reading(request.dtype, workload))
+        return load_program(request.program, {**request.dims, **sizes}, Reading(request.dtype, workload, tokens=tokens))
 
     program, sharers = load({}), parallel.dp * parallel.fsdp
     if program.model and sharers * workload.microbatches > 1 and "batch" not in request.dims:

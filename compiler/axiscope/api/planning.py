@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from axiscope.api.describing import Describer
 from axiscope.api.figures import profile_of
+from axiscope.api.filling import filler_of
 from axiscope.api.layout import lay_out
 from axiscope.api.remedies import find_remedies
 from axiscope.api.request import Request, pairs, parse_request
@@ -263,7 +264,9 @@ class Plan:
     def builder(self, threads: int | None = None) -> "Builder":
         from axiscope.api.building import Builder
 
-        return Builder(self.program, self.sharded, self.request, self.assignment.wishes, threads)
+        return Builder(
+            self.program, self.sharded, self.request, self.assignment.wishes, threads, lambda: filler_of(self)
+        )
 
     def node(self, name: str) -> Node:
         graph = self.program.graph

@@ -40,7 +40,7 @@ def _build(file: int, recipe: Any, expected: str, choices: Any, threads: int | N
     build = planned.builder(threads).build(watch)
     if outline(build) != expected:
         raise AxiscopeError("The program has changed since it was planned. Plan it again.")
-    rank = _Rank(build, MpiCommunicator(build.sharded), progress, choices)
+    rank = _Rank(build, MpiCommunicator(build.sharded, build.filler), progress, choices)
     rank.outputs = shared_outputs(build.sharded, file)
     return rank
 
@@ -58,10 +58,13 @@ def main(file: int, socket: int) -> None:
                     refuse_job_of_one(is_ours=True)
                     engine = _build(file, recipe, expected, choices, threads, progress)
                     parent.answer(engine.threads)
-                case "lead", inputs, timed:
-                    parent.answer(engine.execute(inputs, timed).events)
-                case "follow", timed:
-                    engine.follow(timed)
+                case "lead", inputs, "fill":
+                    engine.fill(inputs)
+                    parent.answer([])
+                case "lead", inputs, action:
+                    parent.answer(engine.execute(inputs, timed=action == "time").events)
+                case "follow", action:
+                    engine.follow(action)
                     parent.answer(None)
                 case _:
                     engine.close()

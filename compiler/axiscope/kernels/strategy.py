@@ -187,6 +187,9 @@ def default_tiling(workload: Workload, cpu: Cpu, product: Product, must_pack: bo
     lanes, height = cpu.lanes(reduction.dtype), row.extent if row else 1
     accumulators = cpu.vector_registers * 3 // 4
     rows, vectors = _tile_shape(height, ceil_divide(column.extent, lanes), accumulators, _most_rows(form, row))
+    if workload.panel:
+        vectors = ceil_divide(workload.panel, lanes)
+        rows = ceil_divide(height, ceil_divide(height, max(min(accumulators // vectors, _most_rows(form, row)), 1)))
     tiles, panels = ceil_divide(height, rows), ceil_divide(column.extent, vectors * lanes)
     if row is None and must_pack:  # it waits for memory, which serves a few streams faster than one
         rows, vectors, panels = 2, 2, ceil_divide(column.extent, 4 * lanes)

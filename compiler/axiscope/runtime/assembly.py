@@ -13,7 +13,7 @@ from axiscope.ir.form import Form
 from axiscope.ir.graph import Node, Program
 from axiscope.kernels.accesses import reads_only_its_own
 from axiscope.ops import form_of
-from axiscope.passes.fusion import Group, Item, fused_form, result_of
+from axiscope.passes.fusion import Group, Item, fused_form, is_view, result_of
 from axiscope.passes.running_order import FusedProgram
 from axiscope.runtime.executable import HELPER, Communicate, Executable, Launch, Load, Shards, Site
 from axiscope.sharding.legalize import Step
@@ -26,6 +26,7 @@ from axiscope.targets.target import Target
 
 # The implementation of the kernel that makes a tensor on a device. Any that is missing is left to its strategy.
 Choices = Mapping[tuple[str, int], str]
+FILLING = " (prompt)"  # ends the names of a filler's launches
 
 
 @lru_cache(maxsize=1 << 10)
@@ -36,7 +37,7 @@ def schedules(backend: Backend, workload: Workload) -> dict[str, Any]:
 
 def implementations(target: Target, workload: Workload) -> dict[str, Any]:
     """The schedules that suit a workload, best first. That is the tuner's, if it has found one."""
-    built_in, trace = schedules(target.backend, workload), find_record(target, workload)
+    built_in, trace = schedules(target.backend, workload), None if workload.panel else find_record(target, workload)
     tuned = _replayed(target.backend, workload, trace) if trace else None
     return {TUNED: tuned, **built_in} if tuned else built_in
 
@@ -103,14 +104,25 @@ def launches(
 
 
 def make_executable(
-    program: Program, fused: FusedProgram, devices: Collection[int] | None = None, choices: Choices | None = None
+    program: Program,
+    fused: FusedProgram,
+    devices: Collection[int] | None = None,
+    choices: Choices | None = None,
+    filler: FusedProgram | None = None,
 ) -> Executable:
-    """Every process gets every load and exchange, in the same order, even if it has no part in them."""
+    """Every process gets every load and exchange, in the same order, even if it has no part in them.
+
+    A `filler` is another step, whose weights and state have the same names and lie the same way.
+    """
     for node in program.graph.nodes:
         if node.op == "call_packed":
             problem = f"`{node.name}` calls `{node.attributes['function']}`, which Axiscope can plan but not run."
             raise AxiscopeError(problem, *(node.span or ()))
-    return _Assembler(program, set(fused.sharded.devices if devices is None else devices), choices or {}).run(fused)
+    assembler = _Assembler(program, set(fused.sharded.devices if devices is None else devices), choices or {})
+    executable = assembler.run(fused)
+    if filler:
+        assembler.add_filler(filler)
+    return executable
 
 
 class _Assembler:
@@ -121,17 +133,37 @@ class _Assembler:
         self._shards: MutableMapping[Step, Shards] = self._lasting
         self._microbatch = 0
         self._loaded: dict[Node, Shards] = {}
-        self._prepared: dict[tuple[Kernel, tuple[Buffer | None, ...]], Buffer] = {}
+        self._prepared: dict[object, Buffer] = {}
+        self._panels: dict[Buffer, int] = {}  # the width in which each weight is packed
+        self._stored: Collection[Node] = program.stored
+        self._suffix = ""  # of the names of the filler's launches
         self._implementations = cache(implementations)
         self._kept_plain: set[Step] = set()
         self._replaced: Mapping[Step, Step] = {}
 
     def run(self, fused: FusedProgram) -> Executable:
-        lookups = (item for item in fused.items if isinstance(item, Group) and item.op == "take")
-        self._kept_plain = {operand for group in lookups for operand in group.operands}
         self._replaced = fused.sharded.replaced
         for new, old in self._replaced.items():
             self._keep(old, new)
+        self._add_passes(fused)
+        self._executable.outputs = [(step, self._on_host(step)) for step in fused.sharded.outputs]
+        return self._executable
+
+    def add_filler(self, fused: FusedProgram) -> None:
+        executable, placed = self._executable, fused.sharded.placed
+        loaded = {node.name: shards for node, shards in self._loaded.items() if node.op in ("weight", "state")}
+        self._loaded = {node: loaded[node.name] for node in placed if node.name in loaded}
+        self._stored, self._suffix = {node for node in placed if node.op == "weight"}, FILLING
+        for old in fused.sharded.replaced.values():
+            self._lasting[old] = loaded[old.node.name]
+        given, executable.given, first = executable.given, executable.given_to_fill, len(executable.instructions)
+        self._add_passes(fused)
+        executable.given, executable.filling = given, len(executable.instructions) - first
+
+    def _add_passes(self, fused: FusedProgram) -> None:
+        lookups = (item for item in fused.items if isinstance(item, Group) and item.op == "take")
+        self._kept_plain = {operand for group in lookups for operand in group.operands}
+        self._replaced = fused.sharded.replaced
         own: dict[int, dict[Step, Shards]] = defaultdict(dict)
         for segment, self._microbatch in fused.passes:
             self._shards = ChainMap(own[self._microbatch], self._lasting)
@@ -140,8 +172,6 @@ class _Assembler:
                     shards = self._make(item, fused)
                     shards = self._commit(step, shards) if step in self._replaced else shards
                     (self._lasting if step in fused.prepared else self._shards)[step] = shards
-        self._executable.outputs = [(step, self._on_host(step)) for step in fused.sharded.outputs]
-        return self._executable
 
     def _make(self, item: Item, fused: FusedProgram) -> Shards:
         if not isinstance(item, Group):
@@ -195,7 +225,7 @@ class _Assembler:
         )
 
     def _is_stored(self, step: Step) -> bool:
-        return step.exchange is None and (step.node.op == "constant" or step.node in self._program.stored)
+        return step.exchange is None and (step.node.op == "constant" or step.node in self._stored)
 
     def _fetch(self, step: Step) -> Shards:
         """A weight is loaded just before its first reader, so that few are held unpacked at a time."""
@@ -230,7 +260,7 @@ class _Assembler:
         return shards
 
     def _launcher(self, group: Group, is_prepared: bool) -> Callable[[int, tuple[int, ...]], Buffer]:
-        target, executable, name = Target(group.root.target), self._executable, group.root.node.name
+        target, executable, name = Target(group.root.target), self._executable, group.root.node.name + self._suffix
 
         def launch(position: int, coordinates: tuple[int, ...]) -> Buffer:
             form, sources = fused_form(group, coordinates)
@@ -245,7 +275,8 @@ class _Assembler:
             ]
             stored = frozenset(number for number, operand in enumerate(operands) if operand.is_stored)
             shared = frozenset(n for n in stored if isinstance(sources[n], Step) and sources[n] in self._kept_plain)
-            workload = Workload(form, stored, shared)
+            panels = (self._panels.get(operands[number], 0) for number in stored if self._suffix)
+            workload = Workload(form, stored, shared, max(panels, default=0))
             offered = self._implementations(target, workload)
             if not offered:
                 raise AxiscopeError(f"{target} has no implementation for `{name}`. Put it on another target.")
@@ -266,8 +297,15 @@ class _Assembler:
         for launch in launched:
             kernel, result, read = launch.call
             read = tuple(same.get(operand, operand) for operand in read)
-            can_share = result.is_stored and result not in self._executable.homes
-            same[result] = self._prepared.setdefault((kernel, read), result) if can_share else result
+            if result.is_stored and is_view(kernel.form):
+                # Two kernels' copies of a weight may differ in the operands that neither of them reads.
+                key: object = kernel.form.result, kernel.form.body, tuple(pair for pair in enumerate(read) if pair[1])
+                if launch is not launched[-1]:
+                    self._panels.update(dict.fromkeys(filter(None, read), result.type.shape[-1]))
+            else:
+                key = kernel, read
+            home = self._executable.homes.get(result)
+            same[result] = self._prepared.setdefault((key, home), result) if result.is_stored else result
             if same[result] is result:
                 self._executable.add(launch._replace(call=Call(kernel, result, read)))
         return same[result]

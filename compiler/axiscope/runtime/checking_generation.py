@@ -14,7 +14,7 @@ from axiscope.ir.types import DTYPES, Array, working_dtype
 from axiscope.ops.reference import evaluate_graph
 from axiscope.runtime.checking import Check, Parameters, Report, Verdict, finite
 from axiscope.runtime.engine import Outcome, Progress, Run
-from axiscope.runtime.generation import checked_prompts, greedy, step_inputs
+from axiscope.runtime.generation import checked_prompts, step_inputs
 from axiscope.runtime.rounding import unrounded
 from axiscope.runtime.tolerances import Distance, compare
 from axiscope.sharding.legalize import ShardedProgram
@@ -75,7 +75,7 @@ class GenerationCheck(Check):
 
     def _execute(self, run: Run, arrays: Mapping[Node, Array], progress: Progress) -> tuple[Outcome, float]:
         """The logits of all the new tokens, and the events of the last step, which it takes once more to time them."""
-        steps = greedy(run, self._prompts)
+        steps = run.greedy(self._prompts)
         for number in range(1, self._count + 1):
             start = time.perf_counter()
             tokens, logits = next(steps)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from axiscope.runtime.assembly import Choices, make_executable
 from axiscope.runtime.communicator import Communicator
 from axiscope.runtime.executable import Executable, Load, Shards, writes
 from axiscope.runtime.executor import Executor, arrays_of
-from axiscope.runtime.generation import checked_prompts, generate
+from axiscope.runtime.generation import checked_prompts, filler_of, generate, greedy
 from axiscope.runtime.inputs import bind_inputs
 from axiscope.runtime.loader import ShardFolder, ShardLoader
 from axiscope.runtime.processors import Processors
@@ -33,6 +33,7 @@ from axiscope.targets.backend import Buffer
 
 MAX_THREADS = 1024
 Progress = Callable[[float, str], None]
+Action = Literal["run", "time", "fill"]  # what worker 0 and its followers do next
 
 
 def stretched(progress: Progress, start: float, stop: float) -> Progress:
@@ -53,10 +54,16 @@ class Build:
     loader: Loader = "load_sharded_params"
     shard_folder: ShardFolder | None = None
     threads: int | None = None
+    filler: ShardedProgram | None = None  # in decoding, a step that takes several tokens of a prompt
 
     @cached_property
     def fused(self) -> FusedProgram:
         return FusedProgram(self.sharded, self.program.stored)
+
+    def executable(self, devices: Sequence[int] | None = None, choices: Choices | None = None) -> Executable:
+        weights = {node for node in self.filler.placed if node.op == "weight"} if self.filler else set()
+        filler = FusedProgram(self.filler, weights) if self.filler else None
+        return make_executable(self.program, self.fused, devices, choices, filler)
 
     def verify(self, devices: Sequence[int]) -> None:
         """Refuse before anything is downloaded or allocated, if this machine cannot hold these devices."""
@@ -65,6 +72,8 @@ class Build:
         verify_sharded(self.sharded)  # a fault in the partitioner must be an error, never a wrong number
         every = Devices(self.sharded.devices)
         needed = int(Memory(self.fused, every).peaks[np.isin(every.ids, devices)].sum())
+        if self.filler:
+            verify_sharded(self.filler)
         if needed > HOST_MEMORY:
             smaller = (
                 "Run the shrunken model instead." if self.program.model else "Make the dimensions or the mesh smaller."
@@ -104,6 +113,7 @@ class Run(ABC):
         self._seeds: dict[Node, bytes | None] = dict.fromkeys(
             step.node for step in executable.state if _is_given(program, step.node)
         )
+        self._to_fill = {step.node.name: step.node for step, _ in executable.given_to_fill}
         self._lock, self._is_closed = threading.RLock(), False
         self.kernel_count = len({(each.site.target.kind, each.call.kernel.source) for each in executable.launches})
 
@@ -113,7 +123,20 @@ class Run(ABC):
     def generate(self, input_ids: Any, n: int) -> Array:
         """The `n` greedy new tokens after each prompt of `[batch, length]`, as `[batch, n]`. It needs `decode`."""
         with self._lock:
-            return generate(self, checked_prompts(self._program, input_ids, n), n)
+            prompts = checked_prompts(self._program, input_ids, n)
+            return generate(self.greedy(prompts), len(prompts), n)
+
+    def greedy(self, prompts: Array) -> Iterator[tuple[Array, Array]]:
+        """Each step's tokens and logits, after prompts that have been checked."""
+        ids = self._to_fill.get("input_ids")
+        return greedy(self, prompts, filler_of(self._program, ids.type.shape[1], self.fill) if ids else None)
+
+    def fill(self, inputs: Mapping[str, Array]) -> None:
+        """Put several tokens of each prompt in the cache."""
+        with self._lock:
+            if self._is_closed:
+                raise AxiscopeError("This run is closed.")
+            self._execute({self._to_fill[name]: array for name, array in inputs.items()}, "fill")
 
     def execute(self, inputs: Mapping[str, Any], timed: bool) -> Outcome:
         with self._lock:
@@ -127,7 +150,7 @@ class Run(ABC):
                     f"`{changed[0].name}` learns, and stays on the devices from the first step on. Leave it out, or "
                     "build the plan again to start from other weights."
                 )
-            outcome = self._execute(bound, timed)
+            outcome = self._execute(bound, "time" if timed else "run")
             self._seeds |= digests
             return outcome
 
@@ -139,7 +162,7 @@ class Run(ABC):
                 self._release()
 
     @abstractmethod
-    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome: ...
+    def _execute(self, inputs: Mapping[Node, Array], action: Action) -> Outcome: ...
 
     @abstractmethod
     def _release(self) -> None: ...
@@ -199,7 +222,7 @@ class Engine(Run):
         self, build: Build, communicator: Communicator, progress: Progress = silent, choices: Choices | None = None
     ) -> None:
         build.verify(communicator.devices)
-        self._executable = make_executable(build.program, build.fused, communicator.devices, choices)
+        self._executable = build.executable(communicator.devices, choices)
         super().__init__(build.program, self._executable)
         self.threads = build.threads or max(1, min(available_cores(), communicator.core_share))
         self.processes = communicator.collect(os.getpid())
@@ -240,17 +263,21 @@ class Engine(Run):
         size = node.type.shape[axis := training.batch_axes[node]]
         return whole.take(range(microbatch * size, (microbatch + 1) * size), axis)
 
-    def follow(self, timed: bool) -> None:
+    def follow(self, action: Action = "run") -> None:
         """Take part in a run that worker 0 was given the inputs of."""
-        self._execute({}, timed)
+        self._execute({}, action)
 
-    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
+    def _execute(self, inputs: Mapping[Node, Array], action: Action) -> Outcome:
         executable, communicator = self._executable, self._communicator
         events: list[Event] = []
-        for (step, microbatch), shards in executable.given.items():
+        timed, given = action == "time", executable.given_to_fill if action == "fill" else executable.given
+        for (step, microbatch), shards in given.items():
             part = self._part(step.node, microbatch, inputs.get(step.node))
             for position, array in communicator.from_worker0(step.tensor, part).items():
                 shards[position].memory = array
+        if action == "fill":
+            self._executor.fill()
+            return Outcome([], [])
         for step, shards in executable.state.items() if not self._has_stepped else ():
             if step.node in self._seeds:
                 self._set(shards, communicator.from_worker0(step.tensor, inputs.get(step.node)))

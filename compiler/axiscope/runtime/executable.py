@@ -72,6 +72,9 @@ class Executable:
     homes: dict[Buffer, Site] = field(default_factory=dict)  # any other buffer is on the host
     preparation: list[Instruction] = field(default_factory=list)  # run once, to make the stored buffers
     instructions: list[Instruction] = field(default_factory=list)
+    # The last of the `instructions` may be a step of their own, which puts several tokens of a prompt in the cache.
+    filling: int = 0  # how many
+    given_to_fill: dict[tuple[Step, int | None], Shards] = field(default_factory=dict)
     aliases: list[Buffer] = field(default_factory=list)
     _copies: dict[Buffer, dict[Site | None, Buffer]] = field(default_factory=dict)
 

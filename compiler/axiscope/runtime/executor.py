@@ -42,6 +42,7 @@ class Executor:
     def __init__(self, executable: Executable, processors: Processors, communicator: Communicator) -> None:
         self._executable, self._processors, self._communicator = executable, processors, communicator
         self._stages: list[_Stage | Instruction] = []
+        self._filling: list[_Stage | Instruction] = []
         self._fresh: list[Buffer] = []
 
     def compile(self, progress: Callable[[float], None]) -> None:
@@ -76,7 +77,9 @@ class Executor:
                     buffer.memory = None
             progress(done / len(executable.preparation))
         self._lay_out(outputs)
-        self._stages = list(self._staged(executable.instructions))
+        border = len(executable.instructions) - executable.filling
+        self._stages = list(self._staged(executable.instructions[:border]))
+        self._filling = list(self._staged(executable.instructions[border:]))
 
     def _fill(self, shards: Shards, arrays: dict[int, Array]) -> None:
         """What lasts is copied, so that a file's mapping is let go and a later change to it cannot reach a run."""
@@ -149,6 +152,10 @@ class Executor:
             start = time.perf_counter()
             seconds = self._perform(stage, timed=True)
             events += self._events(stage, start - origin, seconds or [time.perf_counter() - start])
+
+    def fill(self) -> None:
+        for stage in self._filling:
+            self._perform(stage, timed=False)
 
     def _perform(self, stage: _Stage | Instruction, timed: bool) -> Sequence[float] | None:
         if isinstance(stage, _Stage):  # quicker than a pattern, which counts in a run of 50 µs

@@ -1,7 +1,7 @@
 """Greedy generation on a built step of decoding."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,27 @@ def checked_prompts(program: Program, input_ids: Any, count: Any) -> Array:
     return prompts.astype(np.int64)
 
 
-def greedy(step: Callable[[Mapping[str, Any]], list[Array]], prompts: Array) -> Iterator[tuple[Array, Array]]:
+class Filler(NamedTuple):
+    fill: Callable[[Mapping[str, Array]], None]
+    tokens: int  # that it takes at once
+    end: int  # it cannot pass this position, where the shortest cache comes round
+
+
+def filler_of(program: Program, tokens: int, fill: Callable[[Mapping[str, Array]], None]) -> Filler:
+    return Filler(fill, tokens, min(node.type.shape[1] for node in program.graph.with_role("state")))
+
+
+def greedy(
+    step: Callable[[Mapping[str, Any]], list[Array]], prompts: Array, filler: Filler | None
+) -> Iterator[tuple[Array, Array]]:
     """Each sequence's next token and its logits, for as long as the caller asks and the context has room."""
-    position = prompts.shape[1] - 1
-    for earlier in range(position):
+    position, filled = prompts.shape[1] - 1, 0
+    while filler and filled + 1 < position and filled + filler.tokens <= filler.end:
+        some = prompts[:, filled : filled + filler.tokens]
+        # No token sees the padding's slots before a step has written them again.
+        filler.fill(step_inputs(np.pad(some, ((0, 0), (0, filler.tokens - some.shape[1]))), filled))
+        filled += filler.tokens
+    for earlier in range(filled, position):
         step(step_inputs(prompts[:, earlier], earlier))
     tokens = prompts[:, position]
     while True:
@@ -56,10 +73,10 @@ def step_inputs(tokens: Array, position: int) -> dict[str, Array]:
     return {"input_ids": np.ascontiguousarray(tokens.reshape(len(tokens), -1)), "position": np.array(position)}
 
 
-def generate(step: Callable[[Mapping[str, Any]], list[Array]], prompts: Array, count: int) -> Array:
-    made = np.empty((len(prompts), count), np.int64)
-    for number, (tokens, logits) in zip(range(count), greedy(step, prompts), strict=False):
-        if not np.isfinite(logits[np.arange(len(tokens)), tokens]).all():  # NaN counts as the largest
+def generate(steps: Iterator[tuple[Array, Array]], batch: int, count: int) -> Array:
+    made = np.empty((batch, count), np.int64)
+    for number, (tokens, logits) in zip(range(count), steps, strict=False):
+        if not np.isfinite(logits[np.arange(batch), tokens]).all():  # NaN counts as the largest
             raise AxiscopeError(f"The logits of new token {number + 1} are not finite. Try a wider `dtype`.")
         made[:, number] = tokens
     return made

@@ -17,6 +17,7 @@ class Workload(NamedTuple):
     form: Form
     stored: frozenset[int] = frozenset()  # operands that are the same in every run, and so free to rearrange
     shared: frozenset[int] = frozenset()  # stored operands that stay in memory as they are, for another kernel
+    panel: int = 0  # the width in which another kernel has packed its weight. With the same, they share that copy
 
 
 @dataclass(frozen=True, eq=False)

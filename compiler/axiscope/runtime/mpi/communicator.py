@@ -44,7 +44,7 @@ def _place_on_machine() -> tuple[int, int]:
 
 
 class MpiCommunicator(Communicator):
-    def __init__(self, sharded: ShardedProgram) -> None:
+    def __init__(self, sharded: ShardedProgram, filler: ShardedProgram | None = None) -> None:
         self._world, count = MPI.COMM_WORLD, len(sharded.devices)
         if self._world.size != count:
             advice = f"Start it with -n {count}."
@@ -55,7 +55,7 @@ class MpiCommunicator(Communicator):
         self._worker_on_machine, neighbours = _place_on_machine()
         self.core_share = min(self.core_share, (os.cpu_count() or 1) // neighbours)
         self._groups: dict[object, tuple[MPI.Comm, list[int]]] = {}
-        for _, exchange in sharded.communication:
+        for _, exchange in (*sharded.communication, *(filler.communication if filler else ())):
             if exchange.mesh_axes and (exchange.before.mesh, exchange.mesh_axes) not in self._groups:
                 self._groups[exchange.before.mesh, exchange.mesh_axes] = self._split(exchange)
 

@@ -17,9 +17,8 @@ from axiscope.documents.runs import Event
 from axiscope.errors import AxiscopeError
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Array
-from axiscope.runtime.assembly import make_executable
 from axiscope.runtime.communicator import Communicator
-from axiscope.runtime.engine import Build, Outcome, Progress, Run, silent, stretched
+from axiscope.runtime.engine import Action, Build, Outcome, Progress, Run, silent, stretched
 from axiscope.runtime.executable import Executable
 from axiscope.runtime.executor import Executor
 from axiscope.runtime.memory import padded_bytes, view
@@ -110,7 +109,7 @@ class MpiRun(Run):
             raise AxiscopeError(f"At most {MAX_RANKS} ranks start on one machine, and this plan needs {len(devices)}.")
         build.verify(devices)
         require_mpi()
-        executable = make_executable(build.program, build.fused)
+        executable = build.executable()
         super().__init__(build.program, executable)
         _compile_once(executable, stretched(progress, 0, 0.3))
         build.fetch(stretched(progress, 0.3, 0.6))  # here, within this process's limits, and by no rank
@@ -125,14 +124,14 @@ class MpiRun(Run):
         command = ("build", recipe, outline(build), choices, build.threads)
         self.threads = job.ask(command, command, stretched(progress, 0.6, 1))
 
-    def _execute(self, inputs: Mapping[Node, Array], timed: bool) -> Outcome:
+    def _execute(self, inputs: Mapping[Node, Array], action: Action) -> Outcome:
         arrays = {node.name: array for node, array in inputs.items()}
         try:
-            events: list[Event] = self._job.ask(("lead", arrays, timed), ("follow", timed))
+            events: list[Event] = self._job.ask(("lead", arrays, action), ("follow", action))
         except BaseException:
             self.close()
             raise
-        return Outcome([output.copy() for output in self._outputs], events)
+        return Outcome([output.copy() for output in self._outputs if action != "fill"], events)
 
     def _release(self) -> None:
         self._outputs = []

@@ -32,7 +32,7 @@ class RequestOptions:
     ] = None
     mesh: Annotated[str | None, _option("NAME=N,...", "Mesh axes, outermost first: dp=2,tp=4.")] = None
     parallel: Annotated[
-        str | None, _option("DEGREE=N,...", "A language model's pp, dp, fsdp, cp and tp: tp=8,dp=4,sequence,zero=1.")
+        str | None, _option("DEGREE=N,...", "A language model's degrees: tp=8,dp=4,ep=8,sequence,zero=1.")
     ] = None
     shard: Annotated[
         list[str] | None,

@@ -19,6 +19,7 @@ from axiscope.system.wording import (
     format_seconds,
     listing,
 )
+from axiscope_cli.experts import print_expert_loads, print_experts
 from axiscope_cli.figures import print_figures
 from axiscope_cli.terminal import plain, print_table
 
@@ -73,6 +74,8 @@ def _print_degrees(console: Console, plan: Plan, parallel: Expansion) -> None:
 def print_plan(console: Console, plan: Plan, profile: Profile) -> None:
     print_request(console, plan)
     _print_tensors(console, plan)
+    if experts := plan.get("experts"):
+        print_experts(console, experts)
     _print_exchanges(console, plan["collectives"] + plan["transfers"])
     print_figures(console, plan, profile)
     print_diagnostics(console, plan["diagnostics"])
@@ -131,6 +134,8 @@ def print_report(console: Console, report: RunReport) -> None:
         )
     if generation := report.get("generation"):
         _print_generation(console, generation)
+    if loads := report.get("expert_loads"):
+        print_expert_loads(console, loads)
     if (times := report.get("kernel_times")) and times["kernels"]:
         _print_kernel_times(console, times)
     where = "this CPU" if report["targets"] == ["llvm"] else " and ".join(report["targets"])

@@ -1,5 +1,6 @@
 """A fit recovers the profile that made its tables, however the tables were saved."""
 
+import itertools
 import json
 import re
 import time
@@ -151,3 +152,22 @@ def test_busy_cores_are_reported(monkeypatch):
     monkeypatch.setattr(probes, "MOST_LINKS", 2)
     monkeypatch.setattr(measuring, "waiting_seconds", time.perf_counter)
     assert "busy for 6 of 6 timings" in axiscope.calibrate(target="llvm")["notes"][-1]
+
+
+def test_a_table_of_experts_is_fitted_to_the_layer_that_a_plan_has():
+    """Its rows are timed from plans on a known profile, so this also shows that the two count the same kernels."""
+    truth = {"base": "h100", "expert_speed": 0.3, "expert_seconds": 4e-5}
+    lines = ["tokens,hidden,width,chosen,experts,tp,ep,routing,seconds", "8,512,512,2,8,1,2,power_law,1"]
+    for tokens, degree in itertools.product((1, 8, 64, 512, 4096, 32768), (1, 2)):
+        sizes = {"hidden_size": 2048, "intermediate_size": 1024, "num_local_experts": 16, "num_hidden_layers": 1}
+        request = {"program": {"config": sizes | {"model_type": "mixtral"}}, "dims": {"batch": tokens, "seq": 1}}
+        plan = axiscope.plan(
+            request | {"dtype": "bfloat16", "hardware": truth, "parallel": {"tp": degree, "ep": degree}}
+        )
+        events = (event for event in plan.prediction.timeline.events if event.work)
+        seconds = sum(event.seconds for event in events if ".experts." in event.item.root.node.name)
+        lines.append(f"{tokens},2048,1024,2,16,1,{degree},balanced,{seconds}")
+    report = axiscope.calibrate({"layers.csv": "\n".join(lines)}, base="h100")
+    hardware = report["profiles"][0]["hardware"]
+    assert (hardware["expert_speed"], hardware["expert_seconds"]) == pytest.approx((0.3, 4e-5), rel=0.1)
+    assert "left out 1 row whose `routing`" in " ".join(report["notes"])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from axiscope.api.experts import experts_of
 from axiscope.api.figures import device_costs, kind_of, totals_of, training_of
 from axiscope.api.models import model_of
 from axiscope.api.request import pairs
@@ -149,7 +150,7 @@ class Describer:
         notes += self._assignment.diagnostics
         notes += [Diagnostic("warning", "unpriced", lower_bound(unpriced))] if unpriced else []
         notes += (Diagnostic("note", "devices", message) for message in idle)
-        return {
+        described: documents.Plan = {
             "inputs": [node.name for node in graph.with_role("input")],
             "weights": [node.name for node in graph.with_role("weight")],
             "outputs": [node.name for node in graph.outputs],
@@ -213,6 +214,8 @@ class Describer:
                 for message, rules, saved, sooner in self._suggestions
             ],
         }
+        described.update({"experts": experts} if (experts := experts_of(self._partition)) else {})
+        return described
 
     def _tensor(self, node: Node) -> documents.Tensor:
         placement, split_on, local_bytes, local_shape, is_uneven = _look(self._partition.tensors[node])
@@ -237,7 +240,7 @@ class Describer:
             "groups": self._groups_of(node),
             "split_on": list(map(list, split_on)),
             "local_shape": list(local_shape),
-            "bytes": node.type.bytes,
+            "bytes": round(node.type.bytes * node.fill.mean) if node.fill else node.type.bytes,
             "local_bytes": local_bytes,
             "uneven": is_uneven,
             "annotated": node in self._partition.annotations,

@@ -68,6 +68,15 @@ STAGES = (
         },
     ),
     Stage(
+        ("experts",),
+        {
+            "expert_speed": _SPEED,
+            "expert_float8_speed": _SPEED,
+            "expert_memory_speed": _SPEED,
+            "expert_seconds": _DELAY,
+        },
+    ),
+    Stage(
         ("collectives",),
         {
             "link_efficiency": _SHARE,

@@ -3,17 +3,24 @@
 from typing import NamedTuple
 
 from axiscope.documents.hardware import Hardware, TableName
-from axiscope.prediction.kernels import Attention, Matmul, Work, kernel_seconds
+from axiscope.prediction.kernels import Attention, Matmul, Stream, Work, kernel_seconds, routing_of
 from axiscope.prediction.network import Traffic, traffic_seconds
+
+
+class Layer(NamedTuple):
+    """Kernels that were timed together."""
+
+    kernels: tuple[Work, ...]
 
 
 class Measurement(NamedTuple):
     table: TableName
-    work: Work | Traffic
+    work: Work | Layer | Traffic
     seconds: float
 
     def predicted(self, hardware: Hardware) -> float:
-        work = self.work
+        if isinstance(work := self.work, Layer):
+            return sum(kernel_seconds(kernel, hardware) for kernel in work.kernels)
         return traffic_seconds(work, hardware) if isinstance(work, Traffic) else kernel_seconds(work, hardware)
 
 
@@ -30,6 +37,25 @@ def attention_prefill(itemsize: int, batch: int, heads: int, kv_heads: int, head
 def attention_decode(itemsize: int, batch: int, heads: int, kv_heads: int, head_size: int, context: int) -> Attention:
     moved = 2 * itemsize * batch * (heads + kv_heads * context) * head_size
     return Attention(batch * heads, batch * kv_heads, 1, context, head_size, head_size, context, itemsize, moved)
+
+
+def experts(itemsize: int, tokens: int, hidden: int, width: int, chosen: int, count: int, tp: int, ep: int) -> Layer:
+    """From dispatch to combine on one device, as a plan has them. Only the weights may have 8 bits."""
+    if chosen > count:
+        raise ValueError("`chosen` is more than `experts`")
+    width, wide = -(-width // tp), max(itemsize, 2)
+    _, touched, each = routing_of(-(-count // ep), tokens, chosen / count)
+    rows = touched * each
+
+    def product(n: int, k: int) -> Matmul:
+        return Matmul(touched, each, n, k, itemsize, itemsize * touched * n * k + wide * rows * (n + k), True)
+
+    dispatch = Stream(0, wide * hidden * (rows + min(tokens, rows)))
+    gate, combine = (
+        Stream(5 * rows * width, 3 * wide * rows * width),
+        Stream(2 * rows * hidden, wide * hidden * (rows + tokens)),
+    )
+    return Layer((dispatch, product(2 * width, hidden), gate, product(hidden, width), combine))
 
 
 def collective(itemsize: int, kind: str, devices: int, elements: int, devices_per_node: int) -> Traffic:

@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 from axiscope.calibration import measurements
-from axiscope.calibration.measurements import Measurement
+from axiscope.calibration.measurements import Layer, Measurement
 from axiscope.documents.hardware import TableName
 from axiscope.errors import AxiscopeError
 from axiscope.prediction.kernels import Stream, Work
@@ -26,6 +26,7 @@ COLUMNS: dict[TableName, tuple[str, ...]] = {
     "elementwise": ("flops", "bytes"),
     "attention_prefill": ("batch", "heads", "kv_heads", "head_size", "seq"),
     "attention_decode": ("batch", "heads", "kv_heads", "head_size", "context"),
+    "experts": ("tokens", "hidden", "width", "chosen", "experts", "tp", "ep"),
     "collectives": ("kind", "devices", "elements"),
 }
 KINDS = {kind.replace("_", ""): kind for kind in ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")}
@@ -136,6 +137,7 @@ def _read_rows(name: str, header: _Header, tables: Tables, devices_per_node: int
         if header.columns.count(column) > 1:
             raise AxiscopeError(f"{name} has two columns called `{column}`.")
     left_out: dict[str, int] = defaultdict(int)
+    itemsizes = ITEMSIZES | (dict.fromkeys(("fp8", "fp8_block"), 1) if header.table == "experts" else {})
     for line, cells in header.rows():
         if list(map(_column, cells)) == header.columns:  # where two files were joined
             continue
@@ -145,7 +147,9 @@ def _read_rows(name: str, header: _Header, tables: Tables, devices_per_node: int
                 raise ValueError("it has more cells than the header. Write numbers with a point and no commas")
             if row["seconds"].lower() in ("", "-", "nan", "na", "n/a", "#n/a", "null"):
                 left_out["with no time"] += 1
-            elif (itemsize := ITEMSIZES.get(row.get("dtype", "").lower())) is None:
+            elif row.get("routing", "").lower() not in ("", "balanced") and row.get("ep", "1") != "1":
+                left_out["whose `routing` is not balanced between devices"] += 1
+            elif (itemsize := itemsizes.get(row.get("dtype", "").lower())) is None:
                 left_out["whose `dtype` is not bfloat16, float16 or float32"] += 1
             else:
                 work = _work(header.table, row, itemsize, devices_per_node)
@@ -162,7 +166,7 @@ def _hardware(row: Mapping[str, str]) -> str:
     return " ".join(row.get("hardware", UNNAMED).lower().split())
 
 
-def _work(table: TableName, row: Mapping[str, str], itemsize: int, devices_per_node: int) -> Work | Traffic:
+def _work(table: TableName, row: Mapping[str, str], itemsize: int, devices_per_node: int) -> Work | Layer | Traffic:
     least = {"flops": 0, "devices": 2}
     sizes = [_size(column, row[column], least.get(column, 1)) for column in COLUMNS[table] if column != "kind"]
     match table:
@@ -174,6 +178,8 @@ def _work(table: TableName, row: Mapping[str, str], itemsize: int, devices_per_n
             return measurements.attention_prefill(itemsize, *sizes)
         case "attention_decode":
             return measurements.attention_decode(itemsize, *sizes)
+        case "experts":
+            return measurements.experts(itemsize, *sizes)
     if (kind := KINDS.get(re.sub(r"[\s_-]", "", row["kind"].lower()))) is None:
         raise ValueError(f"`kind` is {shorten(row['kind'], 40)!r}, and must be one of {', '.join(KINDS.values())}")
     devices, elements = sizes

@@ -13,7 +13,7 @@ Delay = Annotated[float, Field(ge=0, le=1e3)]
 Share = Annotated[float, Field(ge=1e-6, le=1)]
 Factor = Annotated[float, Field(ge=1e-6, le=1e3)]
 Count = Annotated[int, Field(ge=1, le=2**31)]
-TableName = Literal["matmul", "elementwise", "attention_prefill", "attention_decode", "collectives"]
+TableName = Literal["matmul", "elementwise", "attention_prefill", "attention_decode", "experts", "collectives"]
 
 _OF_COLLECTIVES = {
     "link_bandwidth",
@@ -26,6 +26,7 @@ _OF_COLLECTIVES = {
     "ramp_bytes",
     "all_to_all_seconds",
 }
+_OF_EXPERTS = {"expert_speed", "expert_float8_speed", "expert_memory_speed", "expert_seconds"}
 _OF_NO_TABLE = {
     "name",
     "base",
@@ -108,6 +109,11 @@ class Hardware(BaseModel):
     decode_head_seconds: Delay = Field(0, description="A processor's time to begin and end one sequence's key head.")
     split_keys_seconds: Delay = Field(0, description="The time to share a long context among idle processors.")
 
+    expert_speed: Factor = Field(1, description="The rate of the products of experts, relative to a matmul's.")
+    expert_float8_speed: Factor = Field(1, description="The same for experts of 8 bits or fewer.")
+    expert_memory_speed: Factor = Field(1, description="Their rate of bytes, relative to other kernels'.")
+    expert_seconds: Delay = Field(0, description="What sorting tokens into tiles adds to each product of experts.")
+
     link_efficiency: Share = Field(1, description="The share of `link_bandwidth` that large groups reach.")
     pair_speed: Share = Field(1, description="The rate of two devices, relative to a large group's.")
     all_reduce_speed: Factor = Field(1, description="The relative rate of an all-reduce of more than two devices.")
@@ -144,6 +150,7 @@ def figures_digest(table: TableName, figures: Mapping[str, Any]) -> str:
         for name, value in figures.items()
         if name not in _OF_NO_TABLE
         and (name in _OF_COLLECTIVES) == (table == "collectives")
+        and (name not in _OF_EXPERTS or table == "experts")
         and value != Hardware.model_fields[name].default
     }
     return hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:12]

@@ -19,7 +19,14 @@ class Parallel(Strict):
     fsdp: Degree = Field(1, description="Splits the batch and the weights, which are gathered for each layer.")
     cp: Degree = Field(1, description="Splits the tokens.")
     tp: Degree = Field(1, description="Splits the heads, the MLP's width and the vocabulary.")
-    ep: Degree = Field(1, description="Splits the experts. No model that Axiscope opens has any, so it must be 1.")
+    ep: Degree = Field(1, description="Splits the experts. It takes its devices from `tp`, then `cp`, `fsdp` and `dp`.")
+    imbalance: float = Field(
+        1,
+        ge=1,
+        le=1e6,
+        strict=True,
+        description="With `ep`: the tokens that the busiest device's experts get, over the mean.",
+    )
     sequence: StrictBool = Field(False, description="With `tp`: also splits the tokens between blocks.")
     context: Literal["gather", "all_to_all"] = Field(
         "gather", description="With `cp`: keys and values travel, or else tokens are exchanged for heads."
@@ -33,9 +40,11 @@ class Parallel(Strict):
     )
 
     @model_validator(mode="after")
-    def _chunks_are_interleaved(self) -> "Parallel":
+    def _options_have_an_effect(self) -> "Parallel":
         if (self.chunks or 1) > 1 and self.schedule != "interleaved":
             raise ValueError('`chunks` goes with `"schedule": "interleaved"`.')
+        if self.imbalance > 1 and self.ep == 1:
+            raise ValueError("`imbalance` goes with `ep`: without it, every device has every expert.")
         return self
 
     @property

@@ -181,6 +181,26 @@ class Expansion(Document):
     """How many layers each pipeline stage has. Where stages are interleaved, each chunk."""
 
 
+class ExpertGroup(Document):
+    """Devices that hold the same experts, whole or in parts."""
+
+    experts: list[Range]
+    devices: list[int]
+    mesh: int
+    tensor: str
+    """The first of those experts' weights."""
+    local_bytes: int
+    """What the fullest of these devices holds of its experts, in all its layers."""
+
+
+class Experts(Document):
+    count: int
+    """In each layer."""
+    chosen: int
+    """For each token."""
+    groups: list[ExpertGroup]
+
+
 class Shrunken(Document):
     """A small model that shards as the real one does. Its fields, but for `message`, replace the request's."""
 
@@ -371,6 +391,8 @@ class Plan(Document):
     workload: Settings
     training: Training | None
     parallel: Expansion | None
+    experts: NotRequired[Experts]
+    """Only a model with experts has this."""
     nodes: int
     """How many of the hardware's nodes the devices fill."""
     rules: list[MatchedRule]

@@ -180,6 +180,17 @@ class Generation(Document):
     """The median of the later tokens."""
 
 
+class ExpertLoad(Document):
+    """How one layer's router shared out the run's tokens."""
+
+    tensor: str
+    """The layer's dispatched tokens."""
+    tokens: list[int]
+    """How many each expert got."""
+    imbalance: float
+    """What the busiest device's experts got, over the mean of the devices. `parallel.imbalance` takes this figure."""
+
+
 class RunReport(Document):
     """A sharded run, compared with the unsharded reference."""
 
@@ -210,6 +221,8 @@ class RunReport(Document):
     """Only training has these."""
     generation: NotRequired[Generation]
     """Only decoding has this."""
+    expert_loads: NotRequired[list[ExpertLoad]]
+    """Only a model with experts has these."""
     next_tokens: list[NextToken] | None
     """The likeliest tokens after a prompt."""
     notes: list[str]

@@ -18,6 +18,7 @@ _TABLES = {
     "elementwise": "elementwise ops",
     "attention_prefill": "attention over a prompt",
     "attention_decode": "attention for one token",
+    "experts": "layers of experts",
     "collectives": "collectives within a node",
 }
 
@@ -168,10 +169,12 @@ def trust_of(prediction: Prediction) -> Trust:
             "estimates. `axiscope calibrate` fits and checks a profile."
         )
         return {"checked": False, "message": message}
-    errors = [f"{each.median_error:.0%} for {_TABLES[each.table]}" for each in hardware.checked]
+    has_experts = any(isinstance(event.work, Matmul) and event.work.is_grouped for event in events)
+    checked = [each for each in hardware.checked if each.table != "experts" or has_experts] or hardware.checked
+    errors = [f"{each.median_error:.0%} for {_TABLES[each.table]}" for each in checked]
     sentences = [
         f"Against measurements on `{hardware.name}`, the median error is {listing(errors)}.",
-        f"Nine in ten are within {max(each.p90_error for each in hardware.checked):.0%}.",
+        f"Nine in ten are within {max(each.p90_error for each in checked):.0%}.",
     ]
     if prediction.sharded.training and hardware.sustained_speed < 1:
         sentences.append(
@@ -185,6 +188,7 @@ def trust_of(prediction: Prediction) -> Trust:
         "times across nodes": any(event.lane == "network" for event in events),
         "collectives": "collectives" not in tables and any(event.lane == "links" for event in events),
         "matmuls": "matmul" not in tables and any(isinstance(work, Matmul) for work in products),
+        "experts": "experts" not in tables and has_experts,
         "attention": not any("attention" in table for table in tables)
         and any(isinstance(work, Attention) for work in products),
     }

@@ -17,6 +17,7 @@ from axiscope.ops.reference import evaluate_graph
 from axiscope.passes.fusion import is_view
 from axiscope.passes.running_order import stored_steps
 from axiscope.runtime.engine import Outcome, Progress, Run, silent, stretched
+from axiscope.runtime.expert_loads import ExpertLoads
 from axiscope.runtime.inputs import bind_inputs, generate_input, index_limits
 from axiscope.runtime.rounding import follow
 from axiscope.runtime.timeline import chrome_trace
@@ -105,6 +106,7 @@ class Check:
     def __init__(self, program: Program, sharded: ShardedProgram, start: Callable[[bool, Progress], Run]) -> None:
         self._program, self._sharded, self._start = program, sharded, start
         self._relative = tolerance_of(program.graph)
+        self._loads = ExpertLoads(sharded)
 
     def run(self, given: Mapping[str, Array], prompt: str | None, engine: str, progress: Progress) -> Report:
         graph, model = self._program.graph, self._program.model
@@ -149,6 +151,7 @@ class Check:
             "timeline": {"label": self._label(run, targets), "events": events},
         }
         summary.update({"losses": verdict.losses} if verdict.losses else {})
+        summary.update({"expert_loads": loads} if (loads := self._loads.described()) else {})
         return Report({node.name: result for node, result in zip(verdict.outputs, results, strict=True)}, summary)
 
     def _generated(self, node: Node, limits: Mapping[Node, int]) -> Array:
@@ -164,7 +167,7 @@ class Check:
         self, results: Sequence[Array], arrays: Mapping[Node, Array], notes: list[str], progress: Progress
     ) -> Verdict:
         outputs = self._program.graph.outputs
-        drifts = self._distances(outputs, results, arrays)
+        drifts = self._distances(outputs, results, arrays, self._loads.count)
         steps = self._steps(results, arrays, notes, progress) if self._sharded.has_halves else None
         matches = all(each.matches for each in (steps.values() if steps else drifts))
         errors = [steps[node] for node in outputs] if steps and matches else drifts
@@ -189,10 +192,15 @@ class Check:
         return {name: np.tile(ids, (count, 1)) for name, ids in encoded.items()}, last
 
     def _distances(
-        self, nodes: Sequence[Node], results: Sequence[Array], given: Mapping[Node, Array]
+        self,
+        nodes: Sequence[Node],
+        results: Sequence[Array],
+        given: Mapping[Node, Array],
+        watch: Callable[[Node, Array], Array] | None = None,
     ) -> list[Distance]:
         """From a reference that has computed everything by itself."""
-        reference = evaluate_graph(Graph(self._program.graph.nodes, tuple(nodes)), Parameters(self._program, given))
+        graph = Graph(self._program.graph.nodes, tuple(nodes))
+        reference = evaluate_graph(graph, Parameters(self._program, given), watch)
         return [compare(got, expected, self._relative) for got, expected in zip(results, reference, strict=True)]
 
     def _stored(self, arrays: Mapping[Node, Array], notes: list[str], failure: str) -> dict[Node, Array]:

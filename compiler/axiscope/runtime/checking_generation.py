@@ -129,6 +129,7 @@ class GenerationCheck(Check):
         cached = {source: node.type.dtype for node in writes for source in _in(graph, node.operands[1])}
 
         def as_cached(node: Node, value: Array) -> Array:
+            self._loads.count(node, value)
             return value.astype(DTYPES[cached[node]]).astype(value.dtype) if node in cached else value
 
         yield evaluate_graph(graph, arrays, as_cached)[0]

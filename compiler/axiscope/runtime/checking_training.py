@@ -58,7 +58,7 @@ class _TrainingCheck(Check):
         assert self._program.training is not None
         outputs = loss, *gradients = [self._program.graph.outputs[0], *self._program.training.gradients.values()]
         reference = Steps(self._program, arrays)
-        expected = reference.gradients()
+        expected = reference.gradients(self._loads.count)
         shaken = reference.gradients(_shaking()) if self._sharded.has_halves else expected
         floor = LEAST_SHARE * max(_magnitude(expected[node]) for node in gradients)
         distances: dict[Node, Distance] = {}

@@ -91,6 +91,14 @@ def _takes_terms(form: Form) -> bool:
     return is_small and not form.is_contraction and is_linear(form, set(range(len(form.operands))))
 
 
+def _takes_rows_in_terms(reader: Node, rows: Node) -> bool:
+    """Experts have several rows for a token, so a sum over them is finished once they have been added up."""
+    places = {at for at, operand in enumerate(reader.operands) if operand.fill}
+    if not reader.form or any(reader.operands[at] is not rows for at in places):
+        return False
+    return reader.form.flops <= 2 * rows.type.size and is_linear(reader.form, places)
+
+
 def _complete(tensor: DTensor) -> DTensor:
     return tensor._replace(layout=tuple(entry if isinstance(entry, Shard) else None for entry in tensor.layout))
 
@@ -150,6 +158,8 @@ class _Mirror:
 
     def _may_stay_partial(self, node: Node) -> bool:
         match self._graph.consumers[node]:
+            case [reader] if node.fill and _takes_rows_in_terms(reader, node):
+                return True
             case [Node(form=Form() as form, origin=origin) as reader] if origin and _takes_terms(form):
                 home = origin.op or origin.like
                 is_here = home and self.stages[home] == self.stages[node] and reader.op != "annotate_sharding"
@@ -226,8 +236,12 @@ class _BackwardLegalizer(Legalizer):
     def _held(self, operand: Node, reader: Node) -> list[Step]:
         if operand.origin:
             return self._copies[operand]
+        placed = self.placed[operand]
+        if operand.fill and placed.tensor.is_partial and _takes_rows_in_terms(reader, operand):
+            terms = {at: None for at, entry in enumerate(placed.tensor.layout) if entry == SUM}
+            if terms.items() <= dict(self._demands.get(reader, ())).items():
+                return [placed]
         if (operand, reader.phase) not in self._saved:
-            placed = self.placed[operand]
             others = (step for step in self._made[operand] if step is not placed and not step.tensor.is_partial)
             kept = [step for step in (placed, *others) if not _is_gathered(step)] or [placed]
             if kept[0].tensor.is_partial and operand is not self._loss:

@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from axiscope.ir.dtensor import DTensor, Partial, Shard
+from axiscope.ir.dtensor import DTensor, Layout, Partial, Shard
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node
 from axiscope.sharding.choices import Choice
@@ -56,8 +56,12 @@ def _linear_operands(form: Form, groups: tuple[frozenset[int], ...]) -> frozense
 
 
 @lru_cache(maxsize=1 << 12)
-def _finishing_bytes(tensor: DTensor, position: int) -> int:
-    return sent_bytes(physical(tensor).with_entry(position, SUM), physical(tensor))
+def _finishing_bytes(tensor: DTensor, position: int, computed: Layout) -> int:
+    """Where a collective finishes sums on other mesh axes anyway, only what this one adds to it."""
+    tensor = terms = physical(tensor)
+    for other, entry in enumerate(computed):
+        terms = terms.with_entry(other, SUM) if entry == SUM and other != position else terms
+    return max(sent_bytes(terms.with_entry(position, SUM), tensor) - sent_bytes(terms, tensor), 0)
 
 
 class _Network:
@@ -104,8 +108,8 @@ class _Network:
         mesh = tensors[reader].mesh
         if any(tensors[operand].mesh != mesh for operand in reader.operands):
             return False
-        # Each device would do all of the op, on all of its other operands.
-        if axes.form.is_contraction and self._choices[reader].splits[position]:
+        # Each device would do all of the op, on all of its other operands. A weighted sum costs no more than an add.
+        if axes.form.is_contraction and axes.form.flops > 2 * node.type.size and self._choices[reader].splits[position]:
             return False
         others = (operand for operand in reader.operands if operand is not node and operand not in self._sums)
         return not any(isinstance(tensors[other].layout[position], Shard) for other in others if other not in terms)
@@ -114,7 +118,8 @@ class _Network:
         """By augmenting paths. A tensor is an edge from its `False` side to its `True` side, as wide as its bytes."""
         room: _Room = defaultdict(dict)
         for node in self._reached:
-            edges = [((node, False), (node, True), _finishing_bytes(self._tensors[node], self.position))]
+            computed = self._choices[node].result.layout
+            edges = [((node, False), (node, True), _finishing_bytes(self._tensors[node], self.position, computed))]
             for start, end, width in edges + [
                 ((node, True), (reader, False), math.inf) for reader in self._onwards.get(node, ())
             ]:

@@ -13,7 +13,7 @@ from axiscope.sharding.linearity import is_linear
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.redistribute import REDUCING, Exchange
 from axiscope.sharding.structure import TensorAxis
-from axiscope.system.wording import byte_size, listing
+from axiscope.system.wording import byte_size, count, listing
 
 REDUCTIONS = {
     "add": "sum",
@@ -113,6 +113,9 @@ class Reasons:
                 f"`{op.name}` slides a window over `{node.name}`, which is split on {names} by {causes}. "
                 "Each device fetches only the border that its windows reach into."
             )
+        if journey := _journey(node, exchange):
+            causes = listing(self._cause(op, position) for position in exchange.mesh_axes)
+            return f"{journey} on {names}. `{op.name}` lies that way because of {causes}."
         if op in self._partition.moved and op is not node:
             return (
                 f"`{node.name}` goes from {exchange.before.placement} to {exchange.after.placement} on {names} for "
@@ -334,3 +337,16 @@ class Reasons:
             pair = f"`{last.label.op.name}` sums that axis against {_named(last.target)}"
             sentences.append(f"{pair}, so both are split alike.")
         return sentences
+
+
+def _journey(node: Node, exchange: Exchange) -> str | None:
+    """What an all-to-all of experts' rows is for."""
+    if not node.fill or exchange.kind != "all_to_all":
+        return None
+    before, after = (
+        {shard.axis for position, shard in side.shards if position in exchange.mesh_axes}
+        for side in (exchange.before, exchange.after)
+    )
+    if after == {0}:
+        return f"Each token goes to the devices that hold its {count(node.fill.chosen, 'expert')}"
+    return "The experts' results go back to the devices that hold their tokens" if before == {0} else None

@@ -9,8 +9,8 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.cut import Cut, ceil_divide
-from axiscope.ir.dtensor import DTensor, Shard
+from axiscope.ir.cut import Cut, Ranges, ceil_divide
+from axiscope.ir.dtensor import DTensor, Shard, held_ranges
 from axiscope.ir.types import Array, Shape
 
 MAX_RUNS = 2**24  # of indices along one axis that have the same holders
@@ -136,6 +136,17 @@ def _product(counts: Sequence[Array], mesh_rank: int) -> Array:
 def local_sizes(tensor: DTensor) -> list[Array]:
     """For each tensor axis, its size on each device, as an array that broadcasts to the mesh's shape."""
     return _counts(tensor, [(position, shard, "holds") for position, shard in tensor.shards])
+
+
+def holdings(tensor: DTensor, axis: int) -> list[tuple[Ranges, list[int]]]:
+    """Each distinct share of one axis, with the devices that hold it."""
+    cuts = {position: shard.cut for position, shard in tensor.shards if shard.axis == axis}
+    devices = np.moveaxis(np.reshape(tensor.mesh.devices, tensor.mesh.shape), list(cuts), range(len(cuts)))
+    found: dict[Ranges, list[int]] = {}
+    for coordinates in np.ndindex(devices.shape[: len(cuts)]):
+        ranges = held_ranges(tensor.type.shape[axis], zip(cuts.values(), coordinates, strict=True))
+        found.setdefault(ranges, []).extend(devices[coordinates].ravel().tolist())
+    return [(ranges, sorted(holders)) for ranges, holders in found.items()]
 
 
 def filled_share(tensor: DTensor | None) -> float:

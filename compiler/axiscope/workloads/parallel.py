@@ -23,9 +23,9 @@ from axiscope.passes.fusion import result_of
 from axiscope.prediction.cost import Prediction
 from axiscope.sharding.annotations import Rules
 from axiscope.sharding.partition import Partitioner
+from axiscope.workloads.experts import INSIDE, mesh_axes, on_axes, set_imbalance
 from axiscope.workloads.stages import ENTRY, balanced, in_stages
 
-MESH_AXES = ("dp", "fsdp", "cp", "tp")
 STRIPES = 64  # for each device under `cp`. Its share of causal attention is then within 2% of the mean
 MOST_TO_RUN = 16  # devices in a stage of a shrunken model
 
@@ -44,21 +44,23 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
             "`parallel` is for a language model's config or checkpoint. Split this program with `mesh` and `shard`."
         )
     architecture = model.architecture
-    if parallel.ep > 1:
+    if parallel.ep > 1 and not architecture.experts:
         raise AxiscopeError("`ep` splits experts, and this model has none.")
     if parallel.all_chunks > architecture.layers:
         chunks = f" with {parallel.all_chunks // parallel.pp:,} `chunks` each" * (parallel.all_chunks > parallel.pp)
         raise AxiscopeError(
             f"`pp` is {parallel.pp:,}{chunks}, and the model has only {architecture.layers} layers to share out."
         )
-    degrees = {name: size for name in MESH_AXES if (size := getattr(parallel, name)) > 1}
-    shape, names = tuple(degrees.values()) or (1,), tuple(degrees) or ("device",)
+    axes = mesh_axes(parallel)
+    shape, names = tuple(axis.size for axis in axes) or (1,), tuple(axis.name for axis in axes) or ("device",)
     size = math.prod(shape)
     meshes = tuple(DeviceMesh.create(shape, names, range(at, at + size)) for at in range(0, parallel.devices, size))
     if program.decodes:
-        columns = [_decoding_column(name, architecture) for name in degrees]
+        columns = [_decoding_column(axis.degree, architecture) for axis in axes]
     else:
-        columns = [_column(name, parallel, architecture, program.dimensions["seq"]) for name in degrees]
+        columns = [_column(axis.degree, parallel, architecture, program.dimensions["seq"]) for axis in axes]
+    columns = on_axes(columns, axes, program, architecture)
+    set_imbalance(program, parallel.imbalance)
     program = replace(program, diagnostics=(*program.diagnostics, *_warnings(parallel, program, hardware)))
     if parallel.pp == 1:
         return Expansion(program, meshes, _parsed(columns), [architecture.layers])
@@ -72,8 +74,8 @@ def expand(program: Program, parallel: Parallel, hardware: Hardware) -> Expansio
 
 def zero_rules(program: Program, parallel: Parallel) -> Rules:
     """ZeRO splits each gradient over the devices that hold copies of its weight, and the optimizer's state follows."""
-    axes = [name for name in MESH_AXES if getattr(parallel, name) > 1]
-    sharers = [name for name in axes if name in ("dp", "cp")]
+    axes = mesh_axes(parallel)
+    sharers = [axis for axis in axes if axis.degree in ("dp", "cp")]
     endings = (".grad", ".grad_stage", ".grad_sum")[: parallel.zero + 1] if parallel.zero and sharers else ()
     shapes = {
         family_of(node.name): node.type.shape
@@ -82,11 +84,14 @@ def zero_rules(program: Program, parallel: Parallel) -> Rules:
     }
     rules = []
     for pattern, shape in shapes.items():
+        first = int(INSIDE in pattern)  # the experts' own axis is left to `ep`
+        own = [axis for axis in axes if not (first and axis.splits_experts)]
         # Stripes fit inside whatever blocks the other mesh axes cut.
-        axis, parts, entries = shape.index(max(shape)), parallel.fsdp * parallel.tp, dict.fromkeys(axes, "?")
-        for name in sharers:
-            stripes = f"/{ceil_divide(shape[axis], parts * getattr(parallel, name))}" * (parts > 1)
-            entries[name], parts = f"S[{axis}]{stripes}", parts * getattr(parallel, name)
+        along, entries = shape.index(max(shape[first:]), first), dict.fromkeys(axes, "?")
+        parts = math.prod(axis.size for axis in own if axis not in sharers)
+        for axis in filter(own.__contains__, sharers):
+            stripes = f"/{ceil_divide(shape[along], parts * axis.size)}" * (parts > 1)
+            entries[axis], parts = f"S[{along}]{stripes}", parts * axis.size
         rules.append((pattern, Placement.parse(",".join(entries.values()))))
     return rules
 
@@ -95,7 +100,9 @@ def runnable(parallel: Parallel) -> Parallel:
     """Degrees that one machine can run. They have the same stages and mesh axes, so every rule still applies."""
     if parallel.devices <= MOST_TO_RUN * parallel.pp:
         return parallel
-    return parallel.model_copy(update={name: min(getattr(parallel, name), 2) for name in MESH_AXES})
+    axes = mesh_axes(parallel)
+    degrees = {axis.degree: 2 ** sum(other.degree == axis.degree for other in axes) for axis in axes}
+    return parallel.model_copy(update=degrees | {"ep": 2 ** sum(axis.splits_experts for axis in axes)})
 
 
 def _parsed(columns: list[dict[str, str]]) -> Rules:

@@ -55,3 +55,4 @@ export type Holdings = Schemas["Holdings"];
 export type Shard = Schemas["Shard"];
 export type Range = Shard["ranges"][number][number];
 export type Pass = Schemas["Snapshot"];
+export type ExpertGroup = Schemas["ExpertGroup"];

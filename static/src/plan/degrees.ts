@@ -13,10 +13,32 @@ export const USUAL_CHUNKS = 2;
 export const degreeSizes = (parallel: Parallel): Pairs<number> =>
   DEGREES.map((name) => [name, parallel[name] ?? 1] as const).filter(([, size]) => size > 1);
 
-/** The axes of each stage's mesh. */
+const commonFactor = (a: number, b: number): number => (b ? commonFactor(b, a % b) : a);
+
+/** The axes of each stage's mesh. A degree that gives `ep` only some of its devices becomes two, as on the server. */
 export function stageAxes(parallel: Parallel): Pairs<number> {
-  const axes = degreeSizes(parallel).filter(([name]) => name !== "pp");
-  return axes.length ? axes : [["device", 1]];
+  let wanted = parallel.ep ?? 1;
+  const axes = degreeSizes({ ...parallel, pp: 1 })
+    .toReversed()
+    .flatMap(([name, size]): Pairs<number> => {
+      const taken = commonFactor(size, wanted);
+      wanted /= taken;
+      if (taken === 1 || taken === size) return [[name, size]];
+      const parts: Pairs<number> = [
+        [`${name}_ep`, taken],
+        [name, size / taken],
+      ];
+      return name === "tp" ? parts.toReversed() : parts;
+    });
+  return axes.length ? axes.toReversed() : [["device", 1]];
+}
+
+/** The layout after a change. `ep` adds no devices, so a larger one raises `dp`, and fewer devices lower it. */
+export function changedDegrees(parallel: Parallel, change: Parallel): Parallel {
+  const changed = { ...parallel, ...change };
+  const { ep = 1, dp = 1, fsdp = 1, cp = 1, tp = 1 } = changed;
+  const fitting = commonFactor(ep, dp * fsdp * cp * tp);
+  return { ...changed, ...(change.ep ? { dp: (dp * ep) / fitting } : { ep: fitting }) };
 }
 
 export const batchSharers = ({ dp = 1, fsdp = 1 }: Parallel) => dp * fsdp;
@@ -32,9 +54,22 @@ export const withoutTraining = (parallel: Parallel | undefined) => plainDegrees(
 
 /** Only what has an effect, in one order, so that equal layouts are equal requests. Nothing is left of one device. */
 export function plainDegrees(parallel: Parallel): Parallel | undefined {
-  const { pp = 1, tp = 1, cp = 1, sequence, context, zero = 0, schedule = "1f1b", chunks } = parallel;
+  const {
+    pp = 1,
+    tp = 1,
+    cp = 1,
+    ep = 1,
+    imbalance = 1,
+    sequence,
+    context,
+    zero = 0,
+    schedule = "1f1b",
+    chunks,
+  } = parallel;
   const sizes = degreeSizes(parallel);
   const options = {
+    ...(ep > 1 && { ep }),
+    ...(ep > 1 && imbalance > 1 && { imbalance }),
     ...(tp > 1 && sequence && { sequence }),
     ...(cp > 1 && context === "all_to_all" && { context }),
     ...(hasReplicas(parallel) && zero > 0 && { zero }),
@@ -46,8 +81,8 @@ export function plainDegrees(parallel: Parallel): Parallel | undefined {
 
 /** As the command line takes them. */
 export function formatDegrees(parallel: Parallel): string {
-  const { sequence, context, zero, schedule, chunks } = plainDegrees(parallel) ?? {};
-  const options = Object.entries({ context, zero, schedule, chunks }).map(
+  const { ep, imbalance, sequence, context, zero, schedule, chunks } = plainDegrees(parallel) ?? {};
+  const options = Object.entries({ ep, imbalance, context, zero, schedule, chunks }).map(
     ([name, value]) => value && `${name}=${value}`,
   );
   const parts = [formatSizes(degreeSizes(parallel)), sequence && "sequence", ...options];

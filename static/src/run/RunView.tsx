@@ -6,6 +6,7 @@ import { decodes, trains } from "../plan/workload";
 import { isRunning, isRunStale, run, runDetails } from "../state/running";
 import { request } from "../state/store";
 import { Continuation } from "./Continuation";
+import { ExpertLoads } from "./ExpertLoads";
 import { Gradients } from "./Gradients";
 import { KernelTimes } from "./KernelTimes";
 import { Findings, NextTokens, Outputs, Timeline } from "./Report";
@@ -49,6 +50,7 @@ export function RunView() {
           <Gradients gradients={job.result.outputs.slice(1)} />
         </>
       )}
+      {job?.result?.expert_loads && <ExpertLoads loads={job.result.expert_loads} />}
       {job?.result && <Timeline id={job.id} />}
       {job?.result?.kernel_times?.kernels.length ? <KernelTimes times={job.result.kernel_times} /> : null}
       {job?.result && <Outputs id={job.id} outputs={job.result.outputs.slice(0, job.result.losses ? 1 : undefined)} />}

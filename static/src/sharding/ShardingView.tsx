@@ -4,12 +4,13 @@ import { sortOrder } from "../parts/Table";
 import { useSize } from "../parts/useSize";
 import type { Plan } from "../plan/plan";
 import { detail, plan } from "../state/store";
+import { ExpertTable } from "./ExpertTable";
 import { MoveTable } from "./MoveTable";
 import { Stage } from "./Stage";
 import { step } from "./subject";
 import { LoadTable, splitTensors, TensorTable } from "./tensorTables";
 
-const TABLES = ["collectives", "tensors", "loads"];
+const TABLES = ["collectives", "tensors", "loads", "experts"];
 
 const shardingTable = detail("sharding.table", "collectives", (stored) => TABLES.some((name) => name === stored));
 const moveOrder = sortOrder("sharding.collectiveOrder");
@@ -26,11 +27,13 @@ export function ShardingView() {
 }
 
 function Tables({ plan }: { plan: Plan }) {
-  const table = shardingTable.value;
+  const { experts } = plan;
+  const table = shardingTable.value === "experts" && !experts ? "collectives" : shardingTable.value;
   const titles = [
     [plan.transfers.length ? "Exchanges" : "Collectives", plan.moves.length],
     ["Split tensors", splitTensors(plan).length],
     ["Loads", plan.loads.length],
+    ...(experts ? [["Experts", experts.count]] : []),
   ];
   return (
     <section class="sharding-tables" aria-label="Tables">
@@ -51,9 +54,11 @@ function Tables({ plan }: { plan: Plan }) {
           }}
         />
         {table === "collectives" && <span class="hint extra">Sent by the busiest device of each, over all layers</span>}
+        {table === "experts" && <span class="hint extra">Each token meets {experts?.chosen} in a layer</span>}
       </div>
       <div class="table-scroller" key={table}>
         {table === "tensors" && <TensorTable plan={plan} />}
+        {table === "experts" && experts && <ExpertTable experts={experts} />}
         {table === "loads" && <LoadTable plan={plan} />}
         {table === "collectives" && plan.moves.length === 0 && (
           <p class="placeholder">No collectives: no device waits for another.</p>

@@ -4,7 +4,7 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import type { Parallel } from "../api/documents";
 import { count, formatSizes, withCommas } from "../format";
 import { Select } from "../parts/Select";
-import { batchSharers, DEGREES, type Degree, hasReplicas, USUAL_CHUNKS } from "../plan/degrees";
+import { batchSharers, changedDegrees, DEGREES, type Degree, hasReplicas, USUAL_CHUNKS } from "../plan/degrees";
 import type { Plan } from "../plan/plan";
 import { decodes, serves, trains, workloadOf } from "../plan/workload";
 import { deviceCount, isPresetApplied, meshAxes } from "../state/editing";
@@ -12,14 +12,17 @@ import { applyPreset, setDegrees, speltPreset } from "../state/mesh";
 import { editRequest, plan, planning, request } from "../state/store";
 import { CacheType } from "./WorkloadMenu";
 
-const MEANINGS: Record<Degree | "chunks", string> = {
+const MEANINGS: Record<FieldProps["name"], string> = {
   chunks: "The runs of layers on each stage",
   pp: "Pipeline stages, which split the layers",
   dp: "Data parallel, which splits the batch",
   fsdp: "Fully sharded, which splits the batch and the weights",
   cp: "Context parallel, which splits the tokens, or in decoding the cache",
   tp: "Tensor parallel, which splits the heads, the MLP and the vocabulary",
+  ep: "Expert parallel, which splits the experts over devices of tp, cp, fsdp and dp",
 };
+
+const IMBALANCES = [1, 1.1, 1.25, 1.5, 2, 3];
 
 const CONTEXTS = [
   ["gather", "gather keys"],
@@ -46,12 +49,13 @@ export function DegreesBar() {
   // An edit of the row starts from those axes of the user's own mesh that are named after degrees.
   const degrees: Parallel =
     stated ?? Object.fromEntries(meshAxes.value.filter(([name]) => DEGREES.some((it) => it === name)));
-  const change = (changed: Parallel) => setDegrees({ ...degrees, ...changed });
-  const { tp = 1, cp = 1 } = degrees;
+  const change = (changed: Parallel) => setDegrees(changedDegrees(degrees, changed));
+  const { tp = 1, cp = 1, ep = 1, imbalance = 1 } = degrees;
+  const names = planned?.experts || ep > 1 ? [...DEGREES, "ep" as const] : DEGREES;
   return (
     <section class="degrees-bar" aria-label="Parallelism">
       <div class="degrees">
-        {DEGREES.map((name) => (
+        {names.map((name) => (
           <DegreeField
             key={name}
             name={name}
@@ -76,6 +80,16 @@ export function DegreesBar() {
           options={CONTEXTS}
           value={degrees.context ?? "gather"}
           onChange={(context) => change({ context: context === "all_to_all" ? context : "gather" })}
+        />
+      )}
+      {ep > 1 && (
+        <Select
+          label="routing"
+          options={[...new Set([...IMBALANCES, imbalance])]
+            .sort((a, b) => a - b)
+            .map((each) => [String(each), each === 1 ? "even" : `busiest gets ${each}×`] as const)}
+          value={String(imbalance)}
+          onChange={(chosen) => change({ imbalance: Number(chosen) })}
         />
       )}
       {stated && trains(asked) && <TrainingOptions degrees={degrees} change={change} />}
@@ -123,7 +137,7 @@ function TrainingOptions({ degrees, change }: { degrees: Parallel; change: (chan
 }
 
 interface FieldProps {
-  name: Degree | "chunks";
+  name: Degree | "ep" | "chunks";
   size: number;
   /** Otherwise the size is only what an edit would start from. */
   isStated: boolean;

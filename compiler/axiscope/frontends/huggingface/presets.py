@@ -108,8 +108,12 @@ def scheme_rules(architecture: Architecture, scheme: str) -> dict[str, str]:
         return weights
     # Left alone, long sequences would keep their split through the blocks, since the weights are cheaper to gather.
     whole = ["input_ids", *(f"*.{name}.output" for name in modules.norms if name)]
-    inside = ["*.merged_heads", *(["*.activated"] if _has_mlp(architecture) else [])]
-    return weights | {"*.residual": "S[1]"} | dict.fromkeys(whole, "R") | dict.fromkeys(inside, "S[2]")
+    if (latent := architecture.latent) and latent.query_rank:  # the tokens are gathered where they are narrowest
+        whole[1:2] = "*.q_a_layernorm.output", "*.kv_a_layernorm.output", "*.key_rotated"
+    whole += ["*.routes", "*.route_weights", "*.experts.dispatched", "*.experts.received"] if stacked else []
+    inside = dict.fromkeys(["*.merged_heads", *(["*.activated"] if _has_mlp(architecture) else [])], "S[2]")
+    inside |= {"*.experts.gated": "S[3]"} if stacked else {}
+    return weights | {"*.residual": "S[1]"} | dict.fromkeys(whole, "R") | inside
 
 
 def _has_mlp(architecture: Architecture) -> bool:

@@ -121,8 +121,17 @@ class Backward:
             if terms[0].origin and terms[0].origin.like is node and node not in self._graph.outputs:
                 self._appender.rename(terms[0], f"{node.name}.grad")
             return terms[0]
+        # The terms of one module lie alike, so if they are added first, one collective finishes them all.
+        modules: dict[tuple[str, ...], list[Node]] = defaultdict(list)
+        for term in terms:
+            modules[term.scope[:-1]].append(term)
+        if any(term.origin and term.origin.op and term.origin.op.fill for term in terms) and len(modules) > 1:
+            terms = [self._sum(node, own, "grad_term") if own[1:] else own[0] for own in modules.values()]
+        return self._sum(node, terms, "grad")
+
+    def _sum(self, node: Node, terms: list[Node], ending: str) -> Node:
         form = elementwise(tuple(term.type for term in terms), total, node.type.dtype)
-        return self._appender.op(f"{node.name}.grad", "add", form, terms, Origin("gradient", node), node)
+        return self._appender.op(f"{node.name}.{ending}", "add", form, terms, Origin("gradient", node), node)
 
     def _differentiate(self, node: Node) -> None:
         if node.form is None:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from axiscope.ir.types import DTYPES, FLOATS, TensorType, integer_range
+from axiscope.ir.types import DTYPES, PROGRAM_DTYPES, TensorType, integer_range
 
+FLOATS = ("float16", "bfloat16", "float32", "float64")
 INF, NAN = np.inf, np.nan
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5, "float64": 1e-12}
 
@@ -122,7 +123,7 @@ for name in ("and", "or", "xor"):
 for op in ("maximum", "minimum"):
     all_pairs(op, values([False, True], "bool"))
 
-for dtype in DTYPES:
+for dtype in PROGRAM_DTYPES:
     case(
         "astype", values([0, 0.9, -0.9, 1.5, -1.5, 127.5, 200, -200, 2049, 7e4, 3e9, 1e30, INF, -INF, NAN]), dtype=dtype
     )

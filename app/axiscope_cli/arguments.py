@@ -34,7 +34,12 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
             raise AxiscopeError("--parallel makes its own mesh and rules, so it goes without --mesh and --preset.")
         given = _without(given, "mesh") | {"parallel": parse_degrees(options.parallel)}
     hardware = None if options.hardware is None else open_hardware(options.hardware)
-    fields: dict[str, Any] = {"hardware": hardware, "dtype": options.dtype, "engine": options.engine}
+    fields: dict[str, Any] = {
+        "hardware": hardware,
+        "dtype": options.dtype,
+        "quantization": options.quantization,
+        "engine": options.engine,
+    }
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
     if options.workload is not None:
         request = with_workload(request, parse_workload(options.workload))

@@ -46,6 +46,9 @@ class RequestOptions:
         None
     )
     dtype: Annotated[str | None, _option("TYPE", "A checkpoint's float type, if not its own.")] = None
+    quantization: Annotated[
+        str | None, _option("FORMAT", "Plan a model's weights as fp8, fp8_block, mxfp4, nvfp4, int4 or none.")
+    ] = None
     device: Annotated[list[str] | None, _option("PATTERN=TARGET", "Like op:matmul=cuda. Repeat it.")] = None
     engine: Annotated[str | None, _option("NAME", "local, or mpi for a process each.")] = None
 

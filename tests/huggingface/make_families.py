@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 FOLDER = Path(__file__).with_name("families")
@@ -56,6 +57,10 @@ MODELS = {
     "minimax_m2": SIZES | FEW | {"rotary_dim": 4},
     "gpt_oss": SIZES | FEW | {"sliding_window": 4, "swiglu_limit": 0.8},
     "llama4_text": LLAMA4,
+    "qwen3_fp8": SIZES | QWEN | {"model_type": "qwen3_moe", "moe_intermediate_size": 8, "mlp_only_layers": [1]},
+    "oss_mxfp4": SIZES
+    | FEW
+    | {"model_type": "gpt_oss", "hidden_size": 64, "intermediate_size": 32, "num_hidden_layers": 1},
     "qwen3_vl": wrapped("qwen3_vl", SIZES | SECTIONS, QWEN_TOWER, tie_word_embeddings=True),
     "qwen3_vl_moe": wrapped("qwen3_vl_moe", SIZES | QWEN | SECTIONS, QWEN_TOWER),
     "llama4": wrapped("llama4", LLAMA4 | {"use_qk_norm": False, "num_experts_per_tok": 1}, LLAMA4_TOWER),
@@ -111,6 +116,10 @@ CHANGES = {
         "listed": {"no_rope_layers": [0, 1], "moe_layers": [1], "interleave_moe_layer_step": 1},
     },
 }
+QUANTIZED = {
+    "qwen3_fp8": {"quant_method": "fp8", "weight_block_size": [4, 2], "modules_to_not_convert": ["lm_head", "o_proj"]},
+    "oss_mxfp4": {"quant_method": "mxfp4", "modules_to_not_convert": ["model.layers.*.self_attn", "lm_head"]},
+}
 GRADIENT_SAMPLES = 8
 
 
@@ -139,6 +148,22 @@ def save_model(name, config):
     (FOLDER / name / "config.json").write_text(json.dumps(config) + "\n")
 
 
+def quantize(name, config):
+    """Random codes and scales take the place of some weights. The scales are powers of two, so nothing is rounded."""
+    tensors = load_file(file := FOLDER / name / "model.safetensors")
+    for key, weight in list(tensors.items()):
+        if name == "qwen3_fp8" and key.endswith("_proj.weight") and "o_proj" not in key:
+            tensors[key] = (weight.float() * 32).to(torch.float8_e4m3fn)
+            tensors[f"{key}_scale_inv"] = 2.0 ** torch.randint(-7, -3, (weight.shape[0] // 4, weight.shape[1] // 2))
+        elif name == "oss_mxfp4" and key.endswith(("gate_up_proj", "down_proj")):
+            count, inputs, outputs = tensors.pop(key).shape
+            tensors[f"{key}_blocks"] = torch.randint(256, (count, outputs, inputs // 32, 16), dtype=torch.uint8)
+            tensors[f"{key}_scales"] = torch.randint(121, 125, (count, outputs, inputs // 32), dtype=torch.uint8)
+    save_file(tensors, file, {"format": "pt"})
+    config["quantization_config"] = QUANTIZED[name] | {"dequantize": True}
+    (FOLDER / name / "config.json").write_text(json.dumps(config) + "\n")
+
+
 def load(name, config):
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(FOLDER / name, folder, dirs_exist_ok=True)
@@ -151,7 +176,7 @@ def load(name, config):
             output_loading_info=True,
         )
     assert not report["missing_keys"], report
-    return model.eval()
+    return model.float().eval()
 
 
 def gradients(model, ids):
@@ -174,6 +199,8 @@ if __name__ == "__main__":
     for name, sizes in MODELS.items():
         torch.manual_seed(0)
         save_model(name, config := complete({"model_type": name} | sizes))
+        if name in QUANTIZED:
+            quantize(name, config)
         for case, changes in ({"plain": {}} | CHANGES.get(name, {})).items():
             cases[f"{name}-{case}"] = changes
             arrays[f"{name}-{case}"] = load(name, config | changes)(ids).logits.detach().numpy()

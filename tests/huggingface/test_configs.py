@@ -114,7 +114,7 @@ def test_a_copy_of_the_usual_class_is_noted():
     ("family", "changes"),
     [
         *(("llama", {"model_type": kind}) for kind in ("bert", None, ["llama"])),
-        ("llama", {"quantization_config": {"quant_method": "gptq"}}),
+        ("llama", {"quantization_config": "gptq"}),
         ("llama", {"architectures": ["LlamaForSequenceClassification"]}),
         ("llama", {"auto_map": {"AutoModelForCausalLM": "mine.MyLlama"}}),
         ("llama", {"is_causal": False}),
@@ -218,24 +218,6 @@ def test_the_layers_and_a_window_that_is_used_are_named_too():
     config = {key: size for key, size in config_of("mistral").items() if key != "num_hidden_layers"}
     (message,) = model_warnings(config, seq=8192)
     assert message.endswith("apply: `num_hidden_layers` = 32, `sliding_window` = 4096.")
-
-
-@pytest.mark.parametrize(
-    ("file", "content", "method"),
-    [
-        ("hf_quant_config.json", {"producer": {"name": "modelopt"}, "quantization": {"quant_algo": "FP8"}}, "FP8"),
-        ("hf_quant_config.json", {"quant_method": "modelopt", "quant_algo": "NVFP4"}, "NVFP4"),
-        ("quantize_config.json", {"bits": 4}, "GPTQ"),
-        ("quant_config.json", {"w_bit": 4}, "AWQ"),
-    ],
-)
-def test_a_file_beside_the_config_may_say_that_it_is_quantised(file, content, method, tmp_path):
-    folder = copy_of("llama", tmp_path)
-    (folder / file).write_text(json.dumps(content))
-    programs = [{"path": str(folder)}, {"path": str(folder / "config.json")}]
-    for program in [*programs, uploaded(json.dumps(content).encode())] if file.startswith("hf_") else programs:
-        with pytest.raises(AxiscopeError, match=f"`{file}` says that the weights are quantised as {method}"):
-            planned(program)
 
 
 def test_a_quantised_kv_cache_changes_no_plan(tmp_path):

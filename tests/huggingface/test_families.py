@@ -52,6 +52,7 @@ def test_the_cases_tell_their_features_apart():
 LAYOUTS = [{"tp": 2}, {"tp": 3}, {"fsdp": 2, "tp": 2, "sequence": True}, {"pp": 2, "cp": 2}]
 
 
+@pytest.mark.filterwarnings("ignore:The checkpoint has weights")
 @pytest.mark.parametrize("parallel", LAYOUTS, ids=str)
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.sampled(25)

@@ -274,11 +274,10 @@ def test_offline_a_plan_says_what_the_cache_cannot_know(is_mirror, hub, monkeypa
     assert ["`hf_quant_config.json`" in message for message in messages] == [True] * is_mirror
 
 
-def test_a_quantised_repository_is_refused_and_its_file_counts_as_a_download(hub):
+def test_a_quantised_repository_opens_and_its_file_counts_as_a_download(hub):
     hub.push("org/model", files_of("llama") | {"hf_quant_config.json": b'{"quantization": {"quant_algo": "FP8"}}'})
     commit = hub.revisions["org/model", "main"][0]
     huggingface_hub.hf_hub_download("org/model", "config.json")
     assert needs_download(ProgramSource(hub="org/model", revision=commit))
     assert hub.downloads == ["config.json"]
-    with pytest.raises(AxiscopeError, match=r"`hf_quant_config.json` says .* quantised as FP8"):
-        plan("org/model")
+    assert plan("org/model").to_json()["model"]["quantization"][0]["format"] == "FP8 by tensor"

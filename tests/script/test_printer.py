@@ -16,7 +16,7 @@ from axiscope.ir.graph import Annotation, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
 from axiscope.ir.printer import MAX_PRINTED_ELEMENTS, print_program
-from axiscope.ir.types import DTYPES, TensorType
+from axiscope.ir.types import DTYPES, PROGRAM_DTYPES, TensorType
 from axiscope.ops import form_of
 from axiscope.ops.reference import evaluate_form, evaluate_graph
 from op_cases import CASES, assert_matches
@@ -119,7 +119,7 @@ def test_meshes_annotations_and_opaque_calls_read_back():
     assert [node.name for node in again.graph.outputs] == ["y", "x"]
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", PROGRAM_DTYPES)
 def test_constants_keep_every_bit(dtype):
     bits = np.random.default_rng(0).integers(0, 2 if dtype == "bool" else 256, 60 * DTYPES[dtype].itemsize, "uint8")
     value = bits.view(DTYPES[dtype]).reshape(6, 10).copy()

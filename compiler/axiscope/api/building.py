@@ -12,7 +12,7 @@ from axiscope.frontends.huggingface import Model
 from axiscope.ir.graph import Program
 from axiscope.ir.types import Array
 from axiscope.passes.fusion import Group
-from axiscope.passes.widening import widen, with_every_row
+from axiscope.passes.widening import widen, with_plain_storage
 from axiscope.prediction.comparing import kernel_times
 from axiscope.prediction.timeline import Timeline
 from axiscope.runtime.assembly import make_executable
@@ -46,7 +46,7 @@ class Builder:
         )
         self._question, shards = question_digest([layout, pairs(request.shard)]), request.program.shards
         folder = None if shards is None else ShardFolder(Path(shards), request.program.hub is None, self._question)
-        self._build = Build(program, widen(with_every_row(sharded)), request.loader, folder, threads)
+        self._build = Build(program, widen(with_plain_storage(sharded)), request.loader, folder, threads)
         self._request, self._wishes, self._filler = request, wishes, filler
 
     def build(self, watch: bool = False) -> Build:

@@ -25,6 +25,7 @@ from axiscope.sharding.loads import weight_load
 from axiscope.sharding.partition import Partition
 from axiscope.sharding.reasons import REDUCTIONS, Reasons, lower_bound
 from axiscope.sharding.redistribute import Exchange
+from axiscope.sharding.scale_blocks import cut_scale_blocks
 from axiscope.sharding.step_reasons import StepReasons, forward_axis
 from axiscope.sharding.structure import TensorAxis
 from axiscope.sharding.suggestions import Suggestion, suggest
@@ -147,7 +148,7 @@ class Describer:
             f"The `devices` rule `{rule['pattern']}` matches nothing." for rule in device_rules if not rule["matches"]
         )
         notes = [*self._program.diagnostics, *self._reasons.conflicts(), *repetition.diagnostics]
-        notes += self._assignment.diagnostics
+        notes += [*self._assignment.diagnostics, *cut_scale_blocks(self._partition.tensors)]
         notes += [Diagnostic("warning", "unpriced", lower_bound(unpriced))] if unpriced else []
         notes += (Diagnostic("note", "devices", message) for message in idle)
         described: documents.Plan = {
@@ -240,11 +241,13 @@ class Describer:
             "groups": self._groups_of(node),
             "split_on": list(map(list, split_on)),
             "local_shape": list(local_shape),
-            "bytes": round(node.type.bytes * node.fill.mean) if node.fill else node.type.bytes,
+            "bytes": round(node.bytes * node.fill.mean) if node.fill else node.bytes,
             "local_bytes": local_bytes,
             "uneven": is_uneven,
             "annotated": node in self._partition.annotations,
         }
+        if node.packing:
+            described["dtype"], described["scale_block"] = node.packing.element, list(node.packing.block)
         if node.origin:
             kind, like, op, _ = node.origin
             described["origin"] = {

@@ -28,7 +28,8 @@ def lay_out(request: Request, tokens: int = 1) -> Layout:
     workload, parallel = request.workload, request.parallel or Parallel.model_validate({})
 
     def load(sizes: Mapping[str, int]) -> Program:
-        return load_program(request.program, {**request.dims, **sizes}, Reading(request.dtype, workload, tokens=tokens))
+        reading = Reading(request.dtype, workload, request.quantization, tokens)
+        return load_program(request.program, {**request.dims, **sizes}, reading)
 
     program, sharers = load({}), parallel.dp * parallel.fsdp
     if program.model and sharers * workload.microbatches > 1 and "batch" not in request.dims:

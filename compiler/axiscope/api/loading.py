@@ -16,7 +16,7 @@ from axiscope.frontends.huggingface import (
     read_architecture,
     read_json,
     read_model,
-    refuse_quantized,
+    with_files_beside,
 )
 from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
 from axiscope.frontends.script import MAX_CHARACTERS, read_script
@@ -93,7 +93,9 @@ def _find_in_repository(repo: str, source: ProgramSource, download: bool = True)
         config = read_json(path, f"The config.json of `{repo}`")
         read_architecture(config)
         snapshot = hub.Snapshot.beside(repo, path)
-        refuse_quantized(lambda file: snapshot.fetch(file, download=download) if snapshot.has(file) else None)
+        config = with_files_beside(
+            config, lambda file: snapshot.fetch(file, download=download) if snapshot.has(file) else None
+        )
     except hub.FetchError:
         raise
     except AxiscopeError as refusal:
@@ -145,8 +147,7 @@ def _read_folder(path: Path, dims: _Dims, reading: Reading) -> Program:
     if not (path / "config.json").is_file():
         raise AxiscopeError(f"Cannot read {path}: it is a directory, and a checkpoint's has a config.json.")
     config, folder = read_json(path / "config.json", str(path / "config.json")), Folder(path.resolve())
-    refuse_quantized(folder.fetch)
-    return read_model(config, dims, reading, folder)
+    return read_model(with_files_beside(config, folder.fetch), dims, reading, folder)
 
 
 def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Program:
@@ -156,9 +157,10 @@ def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Pr
     refuse_other_kinds(start, "The file", "json", "onnx", "zip")
     kind, suffix = kind_of(start), path.suffix.lower()
     if kind == "json" or (kind, suffix) == ("other", ".json"):
+        config = read_json(path, "The config")
         if path.name == hub.CONFIG_FILE:
-            refuse_quantized(Folder(path.parent).fetch)
-        return read_model(read_json(path, "The config"), dims, reading, None)
+            config = with_files_beside(config, Folder(path.parent).fetch)
+        return read_model(config, dims, reading, None)
     _refuse_settings(reading)
     if kind != "other" or suffix == ".onnx":
         from axiscope.frontends.onnx import beside, read_onnx, read_onnx_archive
@@ -177,5 +179,8 @@ def _refuse_settings(reading: Reading) -> None:
             f"`{reading.workload.kind}` is for a language model's config or checkpoint. A script or an ONNX model has "
             "no cache that Axiscope knows of: plan it with the workload `forward`."
         )
-    if reading.dtype is not None:
-        raise AxiscopeError("`dtype` is for a config or a checkpoint. A script or an ONNX model states its own types.")
+    for field in ("dtype", "quantization"):
+        if getattr(reading, field) is not None:
+            raise AxiscopeError(
+                f"`{field}` is for a config or a checkpoint. A script or an ONNX model states its own types."
+            )

@@ -70,6 +70,9 @@ class Request(Strict):
     engine: Literal["local", "mpi"] = Field("local", description="All devices in one process, or one process each.")
     loader: Loader = Field("load_sharded_params", description="Each worker reads its slices, or worker 0 reads all.")
     dtype: Literal["float32", "float16", "bfloat16"] | None = Field(None, description="For a config or checkpoint.")
+    quantization: Literal["fp8", "fp8_block", "mxfp4", "nvfp4", "int4", "none"] | None = Field(
+        None, description="The format to plan a model's projections and experts in. By default, the model's own."
+    )
     devices: Pairs | None = Field(None, description="`*`, `op:KIND` or a glob, to a target. The last match wins.")
     strategies: dict[str, dict[str, str]] | None = Field(None, description="Op kind, to target key, to implementation.")
 

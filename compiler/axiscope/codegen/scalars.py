@@ -5,8 +5,9 @@ because both arms of a `select` are computed. Only `multiply_add` is fused: anyw
 the two sides of `x*s - max(x*s)` differently, and they must cancel.
 """
 
+from axiscope.codegen import float8
 from axiscope.codegen.builder import Builder, Value, literal
-from axiscope.ir.types import DTYPES, FLOATS
+from axiscope.ir.types import DTYPES, FLOAT8S, FLOATS
 
 _FLOAT_INSTRUCTIONS = {
     "add": "fadd",
@@ -45,7 +46,9 @@ def register_type(dtype: str) -> str:
 
 
 def memory_type(dtype: str) -> str:
-    return {"bool": "i8", "float16": "half", "bfloat16": "i16"}.get(dtype) or register_type(dtype)
+    if dtype in ("bool", *FLOAT8S):
+        return "i8"
+    return {"float16": "half", "bfloat16": "i16"}.get(dtype) or register_type(dtype)
 
 
 def _sign(dtype: str) -> str:
@@ -60,6 +63,8 @@ def from_memory(builder: Builder, value: Value, dtype: str) -> Value:
             return builder.convert("fpext", value, "float")
         case "bfloat16":
             return builder.convert("bitcast", builder.binary("shl", builder.convert("zext", value, "i32"), 16), "float")
+        case "float8_e4m3fn" | "float8_e5m2":
+            return float8.widened(builder, value, dtype)
     return value
 
 
@@ -76,6 +81,8 @@ def to_memory(builder: Builder, value: Value, dtype: str) -> Value:
             rounded = builder.binary("lshr", builder.binary("add", builder.binary("add", bits, 0x7FFF), is_odd), 16)
             is_nan = builder.binary("fcmp uno", value, value)
             return builder.select(is_nan, literal(0x7FC0, "i16"), builder.convert("trunc", rounded, "i16"))
+        case "float8_e4m3fn" | "float8_e5m2":
+            return float8.rounded(builder, value, dtype)
     return value
 
 

@@ -35,6 +35,7 @@ _OF_NO_TABLE = {
     "host_bandwidth",
     "attention_backward_speed",
     "sustained_speed",
+    "float4_speed",
     "devices_per_node",
     "network_bandwidth",
     "network_efficiency",
@@ -70,6 +71,7 @@ class Hardware(BaseModel):
     flops: Rate = Field(description="Peak floating-point operations a second, for 16-bit matmuls.")
     float32_speed: Factor = Field(1, description="The peak for float32 and outside matmuls, as a multiple of `flops`.")
     float8_speed: Factor = Field(1, description="The peak for 8-bit matmuls, as a multiple of `flops`.")
+    float4_speed: Factor = Field(1, description="The same for 4-bit floats. At 1, they are widened for each product.")
     processors: Count = Field(1, description="The multiprocessors or cores that share a kernel's tiles.")
     tile_size: Count = Field(1, description="The rows of a matmul's tile. Attention's tiles have twice as many.")
     memory_bytes: Rate

@@ -34,6 +34,8 @@ class Tensor(Document):
 
     shape: list[int]
     dtype: str
+    scale_block: NotRequired[list[int]]
+    """Of a quantised weight: for each axis, how many elements share a scale. At 0, all do."""
     role: Literal["input", "weight", "constant", "state", "activation"]
     """State stays on the devices: the buffers of gradients, and what the optimizer keeps."""
     phase: Phase
@@ -213,12 +215,20 @@ class Shrunken(Document):
     message: str
 
 
+class QuantizedPart(Document):
+    format: str
+    parameters: int
+
+
 class Model(Document):
     """What a Hugging Face model has beyond its graph."""
 
     type: str
     layers: int
     parameters: int
+    """As transformers counts them: a tied weight once, and no scales or buffers."""
+    quantization: list[QuantizedPart]
+    """The formats that the plan counts, the commonest first."""
     has_weights: bool
     """False for a bare config, whose weights are seeded random numbers."""
     takes_prompt: bool

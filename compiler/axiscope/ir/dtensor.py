@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from axiscope.ir.cut import Cut, Ranges, intersect, length
 from axiscope.ir.fill import Fill
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.packing import Packing
 from axiscope.ir.types import TensorType
 
 
@@ -31,12 +32,18 @@ class DTensor(NamedTuple):
     mesh: DeviceMesh
     layout: Layout
     fill: Fill | None = None
+    packing: Packing | None = None
 
     @property
     def placement(self) -> str:
         return ", ".join(
             f"S[{entry.axis}]" if isinstance(entry, Shard) else "R" if entry is None else "P" for entry in self.layout
         )
+
+    @property
+    def itemsize(self) -> float:
+        """The mean bytes of an element, with its share of any scales."""
+        return int(self.packing.bytes(self.type.shape)) / self.type.size if self.packing else self.type.itemsize
 
     @property
     def is_partial(self) -> bool:

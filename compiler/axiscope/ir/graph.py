@@ -12,6 +12,7 @@ from axiscope.ir.expression import Var
 from axiscope.ir.fill import Fill
 from axiscope.ir.form import Form
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.packing import Packing
 from axiscope.ir.placement import Placement
 from axiscope.ir.types import FLOATS, Array, TensorType
 
@@ -62,6 +63,7 @@ class Node:
     origin: Origin | None = None  # None in the forward pass
     replaces: "Node | None" = None  # a weight or state, whose memory takes this value. State starts as zeros
     fill: Fill | None = None  # between `dispatch` and `combine`
+    packing: Packing | None = None  # of a quantised weight, and of the view of it that a product reads
     is_buffer: bool = False  # a weight that never learns
 
     @property
@@ -75,6 +77,10 @@ class Node:
             case "input" | "weight" | "constant" | "state" as role:
                 return role
         return "activation"
+
+    @property
+    def bytes(self) -> int:
+        return int(self.packing.bytes(self.type.shape)) if self.packing else self.type.bytes
 
     @property
     def can_learn(self) -> bool:

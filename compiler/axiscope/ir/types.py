@@ -12,18 +12,21 @@ from axiscope.errors import AxiscopeError, did_you_mean
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+FLOAT8S = ("float8_e4m3fn", "float8_e5m2")  # only a cache has these
+FLOATS = (*FLOAT8S, "float16", "bfloat16", "float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name) for name in ("bool", *INTEGERS, *FLOATS)
+    name: np.dtype(getattr(ml_dtypes, name) if name in ("bfloat16", *FLOAT8S) else name)
+    for name in ("bool", *INTEGERS, *FLOATS)
 }
+PROGRAM_DTYPES = tuple(name for name in DTYPES if name not in FLOAT8S)  # those that a script or a file may have
 MAX_ELEMENTS = 2**48
 MAX_RANK = 16
 
 
 def working_dtype(dtype: str) -> str:
     """The type in which arithmetic on this one is done."""
-    return "float32" if dtype in ("float16", "bfloat16") else dtype
+    return "float32" if dtype in ("float16", "bfloat16", *FLOAT8S) else dtype
 
 
 def integer_range(dtype: str) -> tuple[int, int]:

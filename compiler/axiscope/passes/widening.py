@@ -30,11 +30,11 @@ def widen(program: ShardedProgram) -> ShardedProgram:
     return _with_tensors(program, widened)
 
 
-def with_every_row(program: ShardedProgram) -> ShardedProgram:
-    """A run keeps a row for every token in every expert, so that no routing can overflow one."""
-    if not any(node.fill for node in program.placed):
+def with_plain_storage(program: ShardedProgram) -> ShardedProgram:
+    """A run widens quantised weights, and keeps a row for every token in every expert so that none can overflow."""
+    if not any(node.fill or node.packing for node in program.placed):
         return program
-    return _with_tensors(program, lambda _, tensor: tensor._replace(fill=None))
+    return _with_tensors(program, lambda _, tensor: tensor._replace(fill=None, packing=None))
 
 
 def _with_tensors(program: ShardedProgram, change: Callable[[Step, DTensor], DTensor]) -> ShardedProgram:
@@ -42,9 +42,10 @@ def _with_tensors(program: ShardedProgram, change: Callable[[Step, DTensor], DTe
     for step in program.steps:
         tensor, operands = change(step, step.tensor), tuple(new[operand] for operand in step.operands)
         choice = step.choice and step.choice._replace(result=tensor)
-        if choice and choice.filled:
-            needed = zip(choice.needed, operands, strict=True)
-            choice = choice._replace(needed=tuple(each._replace(fill=held.tensor.fill) for each, held in needed))
+        if choice and any(each.fill or each.packing for each in choice.needed):
+            pairs = zip(choice.needed, (operand.tensor for operand in operands), strict=True)
+            needed = (each._replace(fill=held.fill, packing=held.packing) for each, held in pairs)
+            choice = choice._replace(needed=tuple(needed))
         exchange = step.exchange and step.exchange._replace(before=operands[0].tensor, after=tensor)
         new[step] = replace(step, tensor=tensor, operands=operands, choice=choice, exchange=exchange)
     placed, outputs = {node: new[step] for node, step in program.placed.items()}, map(new.__getitem__, program.outputs)

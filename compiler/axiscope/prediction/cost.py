@@ -108,7 +108,7 @@ class Prediction:
     @cached_property
     def peak_rate(self) -> float:
         """A device's FLOPs a second, if it did each of the program's products at the peak for its element type."""
-        by_itemsize: dict[int, float] = defaultdict(float)
+        by_itemsize: dict[float, float] = defaultdict(float)
         for op, nodes in self.ops.items():
             for node in nodes if op.form.is_contraction else ():
                 by_itemsize[product_itemsize(node)] += op.times * whole_flops(op.form)

@@ -14,7 +14,7 @@ class Matmul(NamedTuple):
     m: int
     n: int
     k: int
-    itemsize: int  # of the operands
+    itemsize: float  # of the operands
     bytes: int  # all that the kernel reads and writes, with its fused tail
     is_grouped: bool = False  # the batch is of experts, whose tokens are known only when it runs
 
@@ -31,7 +31,7 @@ class Attention(NamedTuple):
     depth: int
     value_depth: int
     pairs: int  # of a query and a key in one head, that no mask hides
-    itemsize: int
+    itemsize: float
     bytes: int
     backward_passes: float | None = None  # for a part of its gradient: the forward passes that it amounts to
 
@@ -65,11 +65,11 @@ def routing_of(experts: int, tokens: int, share: float) -> Routing:
     return Routing(experts, touched, max(round(experts * tokens * share / touched), 1))
 
 
-def peak_flops(itemsize: int, hardware: Hardware) -> float:
+def peak_flops(itemsize: float, hardware: Hardware) -> float:
     """For a product of operands with so many bytes an element."""
     if itemsize > 2:
         return hardware.flops * hardware.float32_speed * 4 / itemsize
-    return hardware.flops * (hardware.float8_speed if itemsize < 2 else 1)
+    return hardware.flops * (1 if itemsize == 2 else hardware.float8_speed if itemsize == 1 else hardware.float4_speed)
 
 
 def kernel_seconds(work: Work, hardware: Hardware) -> float:

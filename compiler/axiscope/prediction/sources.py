@@ -127,7 +127,7 @@ def _sent(prediction: Prediction) -> str:
 
 
 def _weights(prediction: Prediction, totals: Totals) -> str:
-    whole = sum(node.type.bytes for node in prediction.sharded.placed if node.op == "weight")
+    whole = sum(node.bytes for node in prediction.sharded.placed if node.op == "weight")
     if not whole:
         return "The program has no weights."
     share = format_share(totals["weight_bytes"] / whole)

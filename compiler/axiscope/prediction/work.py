@@ -13,6 +13,7 @@ from axiscope.ir.expression import INDEX, Apply, Const, Expr, Var, loads_in, wal
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.packing import BITS
 from axiscope.ir.types import Array, TensorType
 from axiscope.ops import attention as op
 from axiscope.ops.attention_gradient import ATTENTION_BACKWARD
@@ -135,8 +136,10 @@ def _narrowest_itemsize(source: Node) -> int:
     return max(min(sizes), min(sizes[0], 2))
 
 
-def product_itemsize(node: Node) -> int:
+def product_itemsize(node: Node) -> float:
     """Of its wider operand, before any widening: a tensor core takes operands as they are stored."""
+    if (packing := node.operands[-1].packing) and packing.product_bits < 16:
+        return max(packing.product_bits, BITS[packing.element]) / 8
     return max(_narrowest_itemsize(node.operands[number]) for number in _multiplied(node.form))
 
 
@@ -173,10 +176,10 @@ def kernel_work(group: Group) -> Work:
 
 
 @lru_cache(maxsize=1 << 12)
-def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: int) -> Work:
+def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: float) -> Work:
     # Backwards from the result, how many elements of each tensor are touched. A lookup or a slice reads only some.
     result, mesh = fullest(steps[-1][1].result), steps[-1][1].result.mesh
-    touched, sizes, through = {~(len(steps) - 1): _elements(steps[-1][1].result)}, dict[int, int](), dict[int, int]()
+    touched, sizes, through = {~(len(steps) - 1): _elements(steps[-1][1].result)}, dict[int, int](), dict[int, float]()
     for place, (form, choice) in reversed(list(enumerate(steps))):
         routing = _routing(choice)
         for position, (number, needed) in enumerate(zip(wiring[place], choice.needed, strict=True)):
@@ -187,8 +190,8 @@ def work_of(steps: tuple[tuple[Form, Choice], ...], wiring: Wiring, itemsize: in
             read = held if form.reductions and loads else touched[~place] * loads
             sizes[number] = max(sizes.get(number, 0), held)
             touched[number] = min(touched.get(number, 0) + read, sizes[number])
-            through[number] = needed.type.itemsize
-    moved = result[0] + sum(count * through[number] for number, count in touched.items() if number >= 0)
+            through[number] = needed.itemsize
+    moved = result[0] + round(sum(count * through[number] for number, count in touched.items() if number >= 0))
 
     def source_elements(number: int) -> int:
         """The fewest on the way from memory, since a repeat of grouped heads is never stored."""
@@ -247,7 +250,7 @@ def _has_experts(form: Form, operand: int, choice: Choice) -> bool:
     return bool(experts & read) and all(map(read.isdisjoint, tokens))
 
 
-def _grouped(form: Form, choice: Choice, routing: Routing, itemsize: int, moved: int) -> Matmul | None:
+def _grouped(form: Form, choice: Choice, routing: Routing, itemsize: float, moved: int) -> Matmul | None:
     """None for a product that only weighs or sums rows, and so has no tile to fill."""
     (total,), rows = form.reductions, frozenset[Var]().union(*_row_loops(form, choice))
     features = sorted((total.variables | set(total.loops)) - rows, key=lambda loop: (loop in total.loops, loop.name))

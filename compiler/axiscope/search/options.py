@@ -58,14 +58,16 @@ class Options:
             placement = Placement(entries, asked.placement.stripes if asked else ())
             shards = zip(entries, self._grain.shards(node, placement, mesh.shape), strict=True)
             layout = tuple(SUM if entry == "?" else shard for entry, shard in shards)
-            found[physical(DTensor(node.type, mesh, layout, node.fill))] = placement
+            found[physical(DTensor(node.type, mesh, layout, node.fill, node.packing))] = placement
         return found
 
     def ways(self, node: Node, is_thorough: bool) -> dict[Way, Computation]:
         """A reshape has a straight way for each two placements, which are too many unless the program is small."""
         mesh, axes = self._given.tensors[node].mesh, self._structure.axes.get(node)
         nothing = (None,) * mesh.rank
-        result, *operands = (DTensor(each.type, mesh, nothing, each.fill) for each in (node, *node.operands))
+        result, *operands = (
+            DTensor(each.type, mesh, nothing, each.fill, each.packing) for each in (node, *node.operands)
+        )
         if axes is None:
             return {self._seen[0][node]: Computation(Choice(nothing, tuple(operands), result))}
         each_axis = [self._on_axis(node, axes, position) for position in range(mesh.rank)]

@@ -138,7 +138,7 @@ class _Mirror:
                 Shard(loops.index(split.loop), split.cut) if split and split.loop in loops else None
                 for split in map(splits.get, range(mesh.rank))
             )
-            tensor = DTensor(node.type, mesh, tuple(shards), node.fill)
+            tensor = DTensor(node.type, mesh, tuple(shards), node.fill, node.packing)
         tensor = self.tensors[node] = self._as_asked(node, tensor)
         read = [operand for operand in node.operands if operand.op != "state"]
         passed = _NOWHERE.union(*[self._terms[operand] for operand in read])

@@ -71,6 +71,7 @@ def choice_of(axes: OpAxes, operands: tuple[DTensor, ...], result: DTensor, spli
                 for position, split in enumerate(splits)
             ),
             tensor.fill,
+            tensor.packing,
         )
         for operand, tensor in enumerate(operands)
     )

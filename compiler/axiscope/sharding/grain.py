@@ -1,4 +1,4 @@
-"""Chooses the cut of an axis from what its whole axis group needs: whole heads, and a piece of each fused part.
+"""Chooses the cut of an axis from what its axis group needs: whole heads and scale blocks, and a piece of each part.
 
 Needs flow between classes of axes until nothing changes. For a fused QKV weight of 3 × 4 heads × 16:
 
@@ -122,6 +122,10 @@ class Grain:
         stretches: dict[TensorAxis, list[tuple[int, int, int | None]]] = {}
         minor = []
         for node, axes in structure.axes.items():
+            for axis, width in enumerate(node.packing.block if node.packing else ()):
+                if width > 1 and (node, axis) in classes:  # whole blocks of scales
+                    own = classes[node, axis]
+                    self._flows.append(Flow(own, own, partial(_ragged, node.type.shape[axis], width)))
             for operand, axis, index in _fixed_indices(axes) + _known_lookup(node):
                 stretches.setdefault((node.operands[operand], axis), []).append((index, index + 1, None))
             for link, result_axis in axes.joins:

@@ -26,7 +26,7 @@ def weight_load(program: Program, step: Step, loader: Loader, first_device: int)
         return WeightLoad((loader,), fullest(tensor)[0], 0)
     sent = _sent_to_others(tensor, first_device)
     spread = "scatter_from_worker0" if tensor.shards else "broadcast_from_worker0"
-    return WeightLoad((loader, spread), tensor.type.bytes, sent) if is_stored else WeightLoad((spread,), 0, sent)
+    return WeightLoad((loader, spread), step.node.bytes, sent) if is_stored else WeightLoad((spread,), 0, sent)
 
 
 @lru_cache(maxsize=1 << 10)

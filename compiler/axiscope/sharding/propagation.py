@@ -71,7 +71,8 @@ class Propagation:
 
     def tensor(self, node: Node) -> DTensor:
         mesh = self._meshes[node]
-        return DTensor(node.type, mesh, tuple([settled.get(node) for settled in self._settled[: mesh.rank]]), node.fill)
+        layout = tuple([settled.get(node) for settled in self._settled[: mesh.rank]])
+        return DTensor(node.type, mesh, layout, node.fill, node.packing)
 
     def origin(self, node: Node, position: int) -> Node | None:
         """The annotated tensor that decided what a mesh axis does to `node`."""

@@ -154,6 +154,8 @@ def filled_share(tensor: DTensor | None) -> float:
 
 
 def held_bytes(tensor: DTensor) -> Array:
+    if tensor.packing:
+        return tensor.packing.bytes(local_sizes(tensor))
     whole = _product(local_sizes(tensor), tensor.mesh.rank) * tensor.type.itemsize
     return np.ceil(whole * filled_share(tensor)).astype(np.int64) if tensor.fill else whole
 
@@ -183,4 +185,4 @@ def moved_bytes(before: DTensor, after: DTensor, moving: Sequence[int]) -> int:
     )
     copies = math.prod(before.mesh.shape[position] for position in moving if after.layout[position] is None)
     share = max(filled_share(before), filled_share(after))  # a busy device receives more, and that takes as long
-    return math.ceil(int((wanted * copies - kept).max()) * before.type.itemsize * share)
+    return math.ceil(int((wanted * copies - kept).max()) * before.itemsize * share)

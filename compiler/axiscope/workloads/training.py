@@ -9,7 +9,7 @@ from axiscope.documents.workloads import Workload
 from axiscope.errors import AxiscopeError
 from axiscope.ir.arithmetic import add, multiply
 from axiscope.ir.expression import Expr
-from axiscope.ir.graph import Graph, Node, Origin, Program, Training
+from axiscope.ir.graph import Diagnostic, Graph, Node, Origin, Program, Training
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.types import TensorType, working_dtype
 from axiscope.passes.gradient.backward import Appender, Backward, elementwise, total
@@ -41,7 +41,21 @@ def microbatch_of(
         learning = weights_matching(program.graph, workload.trainable, "trainable")
     else:
         learning = [node for node in program.graph.with_role("weight") if node.can_learn]
-    return Microbatch(with_loss(program), learning, axes, whole.dimensions)
+    return Microbatch(with_loss(_unpacked(program, learning)), learning, axes, whole.dimensions)
+
+
+def _unpacked(program: Program, learning: Sequence[Node]) -> Program:
+    """Only a frozen weight can stay quantised. Nodes change in place, so that whatever names them still finds them."""
+    if not (packed := [weight for weight in learning if weight.packing]):
+        return program
+    for weight in packed:
+        for node in (weight, *program.graph.consumers[weight]):
+            node.packing = None
+    message = (
+        f"Quantised weights that learn are planned in {packed[0].type.dtype}, since updates are too small for their "
+        "format. With `lora`, they stay quantised."
+    )
+    return replace(program, diagnostics=(*program.diagnostics, Diagnostic("note", "quantization", message)))
 
 
 def _divided(

@@ -28,6 +28,7 @@ export type PlanRequest = With<
     devices?: Pairs<string>;
     workload?: Workload | Workload["kind"];
     dtype?: string;
+    quantization?: string;
     engine?: string;
     loader?: string;
   }

@@ -61,12 +61,14 @@ export function BaselinePicker({ request }: { request: PlanRequest }) {
   );
 }
 
-function settingsOf({ workload, dims, shard, devices, strategies, hardware, dtype }: PlanRequest): string[] {
+function settingsOf(request: PlanRequest): string[] {
+  const { workload, dims, shard, devices, strategies, hardware, dtype, quantization } = request;
   return [
     ...workloadWords({ workload }),
     ...(shard ?? []).map(([pattern, placement]) => `${pattern}  ${placement}`),
     ...(devices ?? []).map(([pattern, target]) => `${pattern} on ${target}`),
     ...(dims ?? []).map((size) => formatSizes([size])),
+    ...(quantization ? [quantization === "none" ? "not quantised" : quantization] : []),
     ...[hardware, dtype, strategies].flatMap((it) => (it ? [typeof it === "string" ? it : JSON.stringify(it)] : [])),
   ];
 }

@@ -75,7 +75,12 @@ export const baseline = computed((): Baseline | null => {
 });
 
 /** The conditions that a plan is made under, as opposed to the plan. */
-const conditionsOf = ({ dims, hardware, dtype }: PlanRequest) => ({ dims, hardware, dtype });
+const conditionsOf = ({ dims, hardware, dtype, quantization }: PlanRequest) => ({
+  dims,
+  hardware,
+  dtype,
+  quantization,
+});
 
 /** Whether a baseline that was chosen and then stood still is of other sizes, floats or hardware than the plan. */
 export const hasOtherConditions = computed(() => {

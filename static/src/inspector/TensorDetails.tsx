@@ -22,6 +22,8 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
   const loads = plan.loads.filter((load) => load.tensor === tensor.name);
   const facts = [
     `${tensor.dtype} ${formatShape(tensor.shape)}`,
+    tensor.scale_block &&
+      `a scale for each ${formatShape(tensor.scale_block.map((width, axis) => width || (tensor.shape[axis] ?? 1)))}`,
     tensor.op,
     plan.training && tensor.phase,
     tensor.device,

@@ -9,9 +9,10 @@ from importlib.resources import files
 
 import numpy as np
 
+from axiscope.errors import AxiscopeError
 from axiscope.ir.arithmetic import bounds
 from axiscope.ir.expression import INDEX, Expr
-from axiscope.ir.types import DTYPES, FLOATS, integer_range
+from axiscope.ir.types import DTYPES, FLOAT8S, FLOATS, integer_range
 
 _PARAGRAPHS = files(__package__).joinpath("functions.wgsl").read_text("utf-8").split("\n\n")[1:]
 _LIBRARY = {re.findall(r"fn (\w+)", paragraph)[0]: paragraph.strip() for paragraph in _PARAGRAPHS}
@@ -45,6 +46,8 @@ def library(code: str) -> list[str]:
 
 
 def register_type(dtype: str) -> str:
+    if dtype in FLOAT8S:
+        raise AxiscopeError(f"Vulkan kernels have no {dtype}. Put the op on another target, or use a wider type.")
     if dtype in FLOATS:
         return "f32"
     return "bool" if dtype == "bool" else f"{dtype[0]}{max(32, 8 * DTYPES[dtype].itemsize)}"

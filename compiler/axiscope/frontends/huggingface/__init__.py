@@ -4,7 +4,7 @@ from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Folder
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.huggingface.model import Model, Reading, read_model
 from axiscope.frontends.huggingface.presets import list_presets
-from axiscope.frontends.huggingface.quantization import refuse_quantized
+from axiscope.frontends.huggingface.quantization import with_files_beside
 from axiscope.frontends.huggingface.reading import read_architecture
 
 __all__ = [
@@ -16,5 +16,5 @@ __all__ = [
     "read_architecture",
     "read_json",
     "read_model",
-    "refuse_quantized",
+    "with_files_beside",
 ]

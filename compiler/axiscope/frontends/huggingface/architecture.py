@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from axiscope.frontends.huggingface.families import FAMILIES, Family
+from axiscope.frontends.huggingface.quantization import Quantization
 from axiscope.frontends.huggingface.rotary import Rotary
 
 MAX_LAYERS = 1024
@@ -76,6 +77,7 @@ class Architecture:
     temperature: tuple[float, float] | None = None  # without rotary, queries grow by this much after so many positions
     layer_input_size: int = 0  # of the embedding that each layer has for itself
     layer_input_rows: int = 0
+    quantization: Quantization | None = None
 
     @property
     def traits(self) -> Family:

@@ -78,6 +78,15 @@ class Config:
             raise self.refusal(key, "It must be a JSON object")
         return dict(value)
 
+    def inner(self, key: str) -> "Config":
+        return Config(self.section(key), f"{self.prefix}{key}.")
+
+    def names(self, key: str) -> list[str]:
+        value = self.get(key, [])
+        if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+            raise self.refusal(key, "It must be a list of names")
+        return value
+
     def numbers(self, key: str) -> list[int]:
         value = self.get(key, [])
         if not isinstance(value, list) or not all(isinstance(each, int) for each in value):

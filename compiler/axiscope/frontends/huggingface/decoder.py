@@ -73,7 +73,7 @@ class Decoder:
         else:
             table = make.weight("weight", table.type.shape, 0, model.hidden**-0.5)
             make.name_axes(table, "vocab", "hidden")
-        operands = [x, make.apply("permute_dims", [table], "matrix", axes=(1, 0))]
+        operands = [x, make.as_read(table, "matrix", is_turned=False, stays_wide=model.is_tied)]
         if model.logit_factor == 1 and not model.logit_cap:
             return make.builder.apply("matmul", operands, "logits")
         product = make.apply("matmul", operands, "product")

@@ -15,7 +15,7 @@ def mixture(make: ModuleBuilder, x: Node, experts: Experts) -> Node:
     with make.module(make.modules.shared_expert):
         shared = make.mlp(x, experts.shared_width)
     if gate := make.modules.shared_expert_gate:
-        opening = make.apply("sigmoid", [make.linear(gate, x, 1)], "shared_opening")
+        opening = make.apply("sigmoid", [make.linear(gate, x, 1, stays_wide=True)], "shared_opening")
         shared = make.apply("multiply", [shared, opening], "shared_gated")
     return make.apply("add", [result, shared], "output")
 
@@ -48,13 +48,9 @@ def _gated(make: ModuleBuilder, fused: Node, experts: Experts) -> Node:
 
 def _project(make: ModuleBuilder, name: str, rows: Node, width: int, gain: float = 1) -> Node:
     count, *_, depth = rows.type.shape
-    spread = gain * depth**-0.5
-    if make.modules.expert_output_axis == 2:
-        weight = make.weight(name, (count, depth, width), 0, spread)
-        matrices = make.apply("annotate_sharding", [weight], f"{name}.matrices")
-    else:
-        weight = make.weight(name, (count, width, depth), 0, spread)
-        matrices = make.apply("permute_dims", [weight], f"{name}.matrices", axes=(0, 2, 1))
+    is_turned = make.modules.expert_output_axis == 2
+    weight = make.weight(name, (count, depth, width) if is_turned else (count, width, depth), 0, gain * depth**-0.5)
+    matrices = make.as_read(weight, f"{name}.matrices", is_turned)
     if not make.model.traits.has_biased_experts:
         return make.apply("grouped_matmul", [rows, matrices], f"{name}.output")
     product = make.apply("grouped_matmul", [rows, matrices], f"{name}.product")

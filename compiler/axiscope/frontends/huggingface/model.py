@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -22,11 +23,13 @@ from axiscope.frontends.huggingface.checkpoint import WEIGHT_FILES, Checkpoint, 
 from axiscope.frontends.huggingface.config import Config
 from axiscope.frontends.huggingface.decoder import Decoder
 from axiscope.frontends.huggingface.presets import list_presets
+from axiscope.frontends.huggingface.quantization import read_quantization, requested, title_of
 from axiscope.frontends.huggingface.reading import assumed_sizes, read_architecture
 from axiscope.frontends.huggingface.shrinking import shrink
 from axiscope.frontends.huggingface.wrappers import TextModel, text_model
 from axiscope.frontends.kinds import START_BYTES, refuse_other_kinds
 from axiscope.ir.graph import Diagnostic, Graph, Node, Program
+from axiscope.ir.packing import Packing
 from axiscope.ir.types import DTYPES, Array
 
 NEXT_TOKENS = 10
@@ -40,6 +43,7 @@ class Reading(NamedTuple):
 
     dtype: str | None = None
     workload: Workload = Workload.model_validate({})
+    quantization: str | None = None
     tokens: int = 1  # that a step of `decode` takes for each sequence
 
 
@@ -55,14 +59,18 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Read
     text = text_model(config)
     values = Config(text.values)
     dtype_key = "dtype" if values.get("dtype") else "torch_dtype"
-    dtype = reading.dtype or values.choice(dtype_key, ("float32", "float16", "bfloat16"), "float32")
+    usual_dtype = "bfloat16" if values.get("quantization_config") else "float32"
+    dtype = reading.dtype or values.choice(dtype_key, ("float32", "float16", "bfloat16"), usual_dtype)
+    quantization = requested(reading.quantization) if reading.quantization else read_quantization(text.values)
+    if quantization and kind == "train":
+        quantization = quantization.without_narrow_products()
+    architecture = replace(architecture, quantization=quantization)
     diagnostics += _about(text, architecture)
 
     cache = Cache(kind, seq, reading.workload.cache_dtype or dtype) if kind in ("prefill", "decode") else None
     tokens = reading.tokens if kind == "decode" else seq
     decoder = Decoder(architecture, batch, tokens, dtype, cache)
-    checkpoint = Checkpoint(files, decoder.weights, architecture) if files else None
-    parameters = sum(node.type.size for node in decoder.weights if not node.is_buffer)
+    checkpoint = Checkpoint(files, decoder.weights, architecture, text.values) if files else None
     return Program(
         decoder.graph,
         stored={
@@ -72,7 +80,7 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Read
         dimensions=dimensions.bound,
         axis_names=decoder.axis_names,
         diagnostics=tuple(diagnostics),
-        model=Model(text.values, architecture, {"batch": batch, "seq": seq}, dtype, parameters, checkpoint, cache),
+        model=Model(text.values, architecture, {"batch": batch, "seq": seq}, dtype, decoder.weights, checkpoint, cache),
     )
 
 
@@ -108,13 +116,13 @@ class Model:
         architecture: Architecture,
         dims: Mapping[str, int],
         dtype: str,
-        parameters: int,
+        weights: Collection[Node],
         checkpoint: Checkpoint | None,
         cache: Cache | None,
     ) -> None:
         self.cache = cache  # in decoding, `seq` in the `dims` is its length
         self._config, self.architecture, self._dims = dict(config), architecture, dims
-        self._dtype, self._parameters, self._checkpoint = dtype, parameters, checkpoint
+        self._dtype, self._weights, self._checkpoint = dtype, weights, checkpoint
         self._files = checkpoint.files if checkpoint else None
 
     @cached_property
@@ -138,12 +146,23 @@ class Model:
         return {
             "type": self.architecture.family,
             "layers": self.architecture.layers,
-            "parameters": self._parameters,
+            "parameters": sum(node.type.size for node in self._weights if not node.is_buffer),
+            "quantization": self._formats(),
             "has_weights": self.has_weights,
             "takes_prompt": self._takes_prompt,
             "presets": list_presets(self.architecture, devices, self._dims["batch"], devices_per_node),
             "shrunken": shrink(self._config, self.architecture, self._dims, devices // stages, microbatches, layers),
         }
+
+    def _formats(self) -> list[plans.QuantizedPart]:
+        sizes = Counter[Packing]()
+        for node in self._weights:
+            if packing := node.packing:
+                # A title goes by the outputs and the inputs, whichever way round the weight has them.
+                modules = self.architecture.traits.modules
+                is_turned = modules.expert_output_axis == 2 if node.type.rank == 3 else modules.output_axis == 1
+                sizes[packing.permuted((-1, -2) if is_turned else (-2, -1))] += node.type.size
+        return [{"format": title_of(packing), "parameters": size} for packing, size in sizes.most_common()]
 
     def fetch(self, progress: Callable[[float, str], None]) -> None:
         if self._checkpoint:

@@ -42,20 +42,37 @@ class ModuleBuilder:
         # Random updates are small enough that all of them together match the embedding.
         return self.linear(name, x, self.model.hidden, gain=(2 * self.model.layers) ** -0.5)
 
-    def linear(self, name: str, x: Node, width: int, gain: float = 1) -> Node:
+    def linear(self, name: str, x: Node, width: int, gain: float = 1, stays_wide: bool = False) -> Node:
         with self.module(name):
-            matrix = self.matrix(x.type.shape[-1], width, gain)
+            matrix = self.matrix(x.type.shape[-1], width, gain, stays_wide)
             if name not in self.model.biased:
                 return self.apply("matmul", [x, matrix], "output")
             product = self.apply("matmul", [x, matrix], "product")
             return self.apply("add", [product, self.weight("bias", (width,), 0, 0.1 * gain)], "output")
 
-    def matrix(self, depth: int, width: int, gain: float = 1) -> Node:
-        """The current module's weight as a matmul reads it, so that a rule can say how it is used as well as stored."""
-        spread = gain * depth**-0.5
-        if self.modules.output_axis == 1:
-            return self.apply("annotate_sharding", [self.weight("weight", (depth, width), 0, spread)], "matrix")
-        return self.apply("permute_dims", [self.weight("weight", (width, depth), 0, spread)], "matrix", axes=(1, 0))
+    def matrix(self, depth: int, width: int, gain: float = 1, stays_wide: bool = False) -> Node:
+        """Of the current module. Whatever the model's format, a router's weight `stays_wide`."""
+        is_turned = self.modules.output_axis == 1
+        weight = self.weight("weight", (depth, width) if is_turned else (width, depth), 0, gain * depth**-0.5)
+        return self.as_read(weight, "matrix", is_turned, stays_wide)
+
+    def as_read(self, weight: Node, name: str, is_turned: bool, stays_wide: bool = False) -> Node:
+        """A weight as a matmul reads it, so that a rule can say how it is used as well as stored.
+
+        It `is_turned` if its inputs already come before its outputs.
+        """
+        stacked = tuple(range(weight.type.rank - 2))
+        swap = (*stacked, len(stacked) + 1, len(stacked))
+        if is_turned:
+            matrix = self.apply("annotate_sharding", [weight], name)
+        else:
+            matrix = self.apply("permute_dims", [weight], name, axes=swap)
+        quantization = None if stays_wide else self.model.quantization
+        if quantization and (packing := quantization.packing_of(weight.name)):
+            packing = packing._replace(block=(1,) * len(stacked) + packing.block)
+            matrix.packing = packing.permuted(swap)
+            weight.packing = matrix.packing if is_turned else packing
+        return matrix
 
     def mlp(self, x: Node, width: int) -> Node:
         parts = ("up",) if self.model.family == "gpt2" else ("gate", "up")

@@ -10,7 +10,7 @@ from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface.architecture import MAX_HEAD_SIZE, MAX_LAYERS, Architecture, Experts, Latent, Layer
 from axiscope.frontends.huggingface.config import Config
 from axiscope.frontends.huggingface.families import FAMILIES, OPTIONS, Family
-from axiscope.frontends.huggingface.quantization import refuse_modelopt
+from axiscope.frontends.huggingface.quantization import refuse_file_beside
 from axiscope.frontends.huggingface.rotary import read_rotary
 from axiscope.frontends.huggingface.stack import read_stack
 from axiscope.frontends.huggingface.wrappers import text_model
@@ -23,7 +23,7 @@ _ACTIVATIONS = {
 }
 # Refused unless they are null, false or empty, or the family reads them.
 _NOT_IMPLEMENTED = (
-    *("quantization", "compression_config", "per_layer_config", "pruned_heads", "quantization_config"),
+    *("quantization", "compression_config", "per_layer_config", "pruned_heads"),
     *("add_cross_attention", "is_encoder_decoder", "attention_chunk_size", "mlp_bias"),
     *("num_local_experts", "num_experts", "attn_logit_softcapping", "final_logit_softcapping"),
     *("rope_interleaved", "use_mrope", "dual_chunk_attention_config"),
@@ -35,7 +35,7 @@ _LATENT_SIZES = ("q_lora_rank", "kv_lora_rank", "qk_nope_head_dim", "qk_rope_hea
 def read_architecture(values: Mapping[str, Any], seq: int = 1) -> Architecture:
     """The decoder of a config, for sequences of `seq` tokens."""
     if "model_type" not in values:
-        refuse_modelopt(values)  # that file was opened in place of the config
+        refuse_file_beside(values)  # that file was opened in place of the config
     text = text_model(values)
     name = text.values["model_type"]
     _refuse_other_models(Config(text.values, text.prefix), name)

@@ -17,7 +17,7 @@ class Routing(NamedTuple):
 
 
 def route(make: ModuleBuilder, x: Node, experts: Experts) -> Routing:
-    return _choose(make, make.linear(make.modules.router, x, experts.count), experts)
+    return _choose(make, make.linear(make.modules.router, x, experts.count, stays_wide=True), experts)
 
 
 def route_normed(make: ModuleBuilder, x: Node, experts: Experts) -> Routing:
@@ -27,7 +27,7 @@ def route_normed(make: ModuleBuilder, x: Node, experts: Experts) -> Routing:
         normal = make.apply(
             "multiply", [make.plain_norm(x, "normed"), make.weight("scale", (hidden,), 1, 0.1)], "weighted"
         )
-        logits = make.linear("proj", make.scale(normal, "scaled", hidden**-0.5), experts.count)
+        logits = make.linear("proj", make.scale(normal, "scaled", hidden**-0.5), experts.count, stays_wide=True)
         routes, weights = _choose(make, logits, experts)
         factors = make.weight("per_expert_scale", (experts.count,), 1, 0.1)
         return Routing(routes, make.apply("multiply", [weights, factors], "scaled_weights"))

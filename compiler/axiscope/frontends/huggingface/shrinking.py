@@ -100,7 +100,13 @@ def _attention_sizes(model: Architecture, head_size: int, layers: int) -> dict[s
 
 def _with_sizes(config: Mapping[str, Any], model: Architecture, sizes: dict[str, int], layers: int) -> dict[str, Any]:
     names = {key: model.traits.names.get(key, (key,)) for key in sizes}
-    dropped = {*ROTARY_KEYS, "pad_token_id", "per_layer_config", *(name for own in names.values() for name in own[1:])}
+    dropped = {
+        *ROTARY_KEYS,
+        "pad_token_id",
+        "per_layer_config",
+        "quantization_config",
+        *(name for own in names.values() for name in own[1:]),
+    }
     small = {key: value for key, value in config.items() if key not in dropped and _is_json(value)}
     small |= {key: small[key][:layers] for key in ["layer_types"] if small.get(key)}
     return small | {names[key][0]: size for key, size in sizes.items()}

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from axiscope.frontends.huggingface.architecture import Architecture
+from axiscope.frontends.huggingface.names import short_name
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Array, Shape
 
-_ROOTS = re.compile(r"^((model|transformer|language_model)\.)+")
-_RENAMED = {".block_sparse_moe.": ".mlp.", ".w1.": ".gate_proj.", ".w2.": ".down_proj.", ".w3.": ".up_proj."}
 _STACKED = re.compile(r"(.*\.experts)\.(gate_up_proj|down_proj)")
 # Older checkpoints also hold these buffers, which follow from the config.
 _BUFFERS = (".attn.bias", ".attn.masked_bias", ".rotary_emb.inv_freq")
+# Activations and the cache are not quantised in a run.
+_OTHER_SCALES = re.compile(r"[._](input|output|activation|q|k|v|kv|prob)_(scale(_ub)?|zero_point)$")
 _OWN_KEYS = re.compile(r"layers\.(\d{1,4})\.self_attn\.[kv]_(proj|norm)\.")
 
 
@@ -25,14 +26,6 @@ class Source(NamedTuple):
     names: list[str]
     shape: Shape
     join: Callable[[list[Array]], Array] = lambda parts: parts[0]
-
-
-def short_name(name: str) -> str:
-    """Without the modules that hold the whole model, and in today's words."""
-    for old, new in _RENAMED.items():
-        name = name.replace(old, new)
-    # transformers saves the layers of Kimi K2.5 under the word for those of its vision model.
-    return re.sub(r"^blocks\.", "layers.", _ROOTS.sub("", name))
 
 
 def sources_of(node: Node, architecture: Architecture, shape_of: Callable[[str], Any]) -> Iterator[Source]:
@@ -59,7 +52,7 @@ def _stacked(shape: Shape, is_turned: bool, parts: list[Array]) -> Array:
 
 
 def is_spare(name: str, architecture: Architecture) -> bool:
-    """Whether transformers passes over this tensor too."""
-    if (own := _OWN_KEYS.match(name)) and int(own[1]) < architecture.layers:
-        return architecture.stack[int(own[1])].borrows_keys
-    return f".{name}".endswith(_BUFFERS)
+    """Whether a checkpoint may hold this tensor, although the model does not read it."""
+    own = _OWN_KEYS.match(name)
+    is_borrowed = own is not None and int(own[1]) < architecture.layers and architecture.stack[int(own[1])].borrows_keys
+    return is_borrowed or f".{name}".endswith(_BUFFERS) or bool(_OTHER_SCALES.search(name))

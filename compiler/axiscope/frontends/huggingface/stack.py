@@ -93,7 +93,7 @@ def _exceptions(config: Config, kinds: list[str]) -> dict[int, Config]:
             own["num_key_value_heads"], names["num_key_value_heads"] = heads, "num_global_key_value_heads"
         of_full = Config({**config.values, **own}, config.prefix, names)
         return {number: of_full for number, kind in enumerate(kinds) if kind == FULL}
-    listed, found = Config(config.section("per_layer_config"), f"{config.prefix}per_layer_config."), {}
+    listed, found = config.inner("per_layer_config"), {}
     for key in listed.values:
         own, number = listed.section(key), str(key)
         if not (number.isascii() and number.isdigit() and len(number) < 9 and int(number) < len(kinds)):

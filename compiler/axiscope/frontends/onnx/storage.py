@@ -12,9 +12,9 @@ import onnx
 from onnx import TensorProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.ir.types import DTYPES, Array, TensorType
+from axiscope.ir.types import DTYPES, PROGRAM_DTYPES, Array, TensorType
 
-_DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(dtype)): name for name, dtype in DTYPES.items()}
+_DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(DTYPES[name])): name for name in PROGRAM_DTYPES}
 # A map keeps its file open, so all the tensors in use share one.
 _MAPS: WeakValueDictionary[tuple[int, int, int], Array] = WeakValueDictionary()
 TRUNCATED = "The ONNX file is truncated or damaged. Download or export it again."

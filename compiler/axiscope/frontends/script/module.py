@@ -20,6 +20,7 @@ from axiscope.frontends.script.signatures import as_tuple, convert
 from axiscope.frontends.script.source import Source, is_remark
 from axiscope.ir.graph import Diagnostic, Program
 from axiscope.ir.mesh import DeviceMesh
+from axiscope.ir.types import PROGRAM_DTYPES
 
 _KNOWN_CALLS = {
     *(*relax.TENSOR_CALLS, *CALLS, *relax.SYNTAX, *TYPES, *prim_func.KNOWN_CALLS, *SYMBOL_MAKERS),
@@ -30,10 +31,14 @@ _KNOWN_CALLS = {
 def read_script(source: str, dims: Mapping[str, int]) -> Program:
     """The program that a script describes, with `dims` giving the sizes of its symbolic dimensions."""
     try:
-        return _read(source, {_folded(name): size for name, size in dims.items()})
+        program = _read(source, {_folded(name): size for name, size in dims.items()})
     except AxiscopeError:
         refuse_other_kinds(source[:START_BYTES].encode(errors="replace"), "The text", line=1)
         raise
+    for node in program.graph.nodes:
+        if node.type.dtype not in PROGRAM_DTYPES:
+            raise AxiscopeError(f"A script cannot use the element type {node.type.dtype}.", *(node.span or ()))
+    return program
 
 
 def _folded(name: str) -> str:

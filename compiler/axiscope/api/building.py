@@ -53,7 +53,7 @@ class Builder:
         if watch:
             return replace(self._build, sharded=watching(self._build.sharded))
         filler = self._filler()
-        return replace(self._build, filler=widen(with_every_row(filler))) if filler else self._build
+        return replace(self._build, filler=widen(with_plain_storage(filler))) if filler else self._build
 
     @contextmanager
     def strategies(self) -> Iterator[None]:

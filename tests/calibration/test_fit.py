@@ -13,6 +13,7 @@ from axiscope import AxiscopeError
 from axiscope.api import measuring
 from axiscope.api.request import parse_hardware
 from axiscope.calibration import probes
+from axiscope.calibration.measurements import Measurement, matmul_fp8
 from axiscope.calibration.tables import parse_tables
 from axiscope.prediction.hardware import PROFILES
 from axiscope.prediction.host import host_path
@@ -44,6 +45,17 @@ def test_what_no_row_shows_is_the_base_s_and_only_true_claims_stay():
         assert getattr(hardware, name) == getattr(PROFILES["h100"], name)
     assert [entry.table for entry in hardware.checked] == ["matmul", "collectives"]
     assert [entry.table for entry in fitted({"": MATMULS.replace("h100", "NVIDIA H100 NVL")}).checked] == ["matmul"]
+
+
+def test_fp8_matmuls_fit_their_own_rate_apart_from_the_kernel_that_quantises():
+    true = PROFILES["h100"].model_copy(update={"narrow_speed": 0.9, "quantize_speed": 0.1})
+    sizes = itertools.product((16, 1024, 16384), (1024, 8192), (512, 4096, 32768))
+    rows = (
+        f"h100,fp8,{m},{k},{n},{Measurement('matmul_fp8', matmul_fp8(m, k, n), 0).predicted(true)}" for m, k, n in sizes
+    )
+    hardware = fitted({"": "\n".join(["hardware,dtype,m,k,n,seconds", *rows])})
+    assert (hardware.narrow_speed, hardware.quantize_speed) == pytest.approx((0.9, 0.1), rel=0.02)
+    assert {entry.table for entry in hardware.checked} == {entry.table for entry in PROFILES["h100"].checked}
 
 
 def test_a_data_sheet_is_enough_of_a_base():
@@ -87,7 +99,7 @@ def test_tables_as_people_save_them(change):
 
 
 def test_other_tables_types_and_short_tables_are_left_out_with_notes():
-    others = {"serving.csv": "model,seconds\na,1", "fp8.csv": "dtype,m,k,n,seconds\nfp8,1,1,1,1"}
+    others = {"serving.csv": "model,seconds\na,1", "fp8.csv": "dtype,m,k,n,seconds\nint8,1,1,1,1"}
     report = axiscope.calibrate({"a": MATMULS, "b": table_text("collectives", rows=3), **others})
     assert [errors["table"] for errors in report["profiles"][0]["errors"]] == ["matmul"]
     for note, words in zip(report["notes"], ("serving.csv", "`dtype`", "a fit needs 10"), strict=True):

@@ -21,7 +21,7 @@ def checked(hardware):
 
 def test_only_the_fitted_profiles_are_checked():
     assert {name: checked(name) for name in PROFILES if checked(name)} == {
-        name: [*KERNELS, "collectives", "experts"] for name in GPUS
+        name: [*KERNELS, "collectives", "experts", *["matmul_fp8"] * (name != "a100")] for name in GPUS
     }
 
 
@@ -34,11 +34,12 @@ def test_a_base_gives_what_is_left_out():
 @pytest.mark.parametrize(
     ("change", "left"),
     [
-        ({"memory_bytes": 1e9, "name": "small"}, [*KERNELS, "collectives", "experts"]),
+        ({"memory_bytes": 1e9, "name": "small"}, [*KERNELS, "collectives", "experts", "matmul_fp8"]),
         ({"flops": 1e15}, ["collectives"]),
         ({"efficiency": 0.7}, ["collectives"]),
-        ({"link_bandwidth": 1e9}, [*KERNELS, "experts"]),
-        ({"expert_speed": 1}, [*KERNELS, "collectives"]),
+        ({"link_bandwidth": 1e9}, [*KERNELS, "experts", "matmul_fp8"]),
+        ({"expert_speed": 1}, [*KERNELS, "collectives", "matmul_fp8"]),
+        ({"narrow_speed": 1}, [*KERNELS, "collectives", "experts"]),
     ],
 )
 def test_a_changed_figure_drops_the_claims_that_rest_on_it(change, left):

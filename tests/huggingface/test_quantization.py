@@ -75,7 +75,7 @@ def test_large_products_run_at_the_hardwares_rate_for_the_type(hardware, format,
             step["seconds"] for step in axiscope.plan(request).profile()["steps"] if "down_proj" in str(step["ops"])
         )
 
-    assert 0.7 * speed < seconds() / seconds(quantization=format) < 1.02 * speed
+    assert 0.65 * speed < seconds() / seconds(quantization=format) < 1.02 * speed
 
 
 def test_one_token_takes_the_time_of_the_narrow_bytes_and_a_gather_sends_them():

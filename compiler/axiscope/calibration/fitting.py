@@ -67,6 +67,7 @@ STAGES = (
             "split_keys_seconds": _DELAY,
         },
     ),
+    Stage(("matmul_fp8",), {"narrow_speed": _SPEED, "quantize_speed": _SPEED}),
     Stage(
         ("experts",),
         {

@@ -11,6 +11,7 @@ class Layer(NamedTuple):
     """Kernels that were timed together."""
 
     kernels: tuple[Work, ...]
+    quantized: int = 0  # elements that a kernel before them narrows from 16 bits to 8
 
 
 class Measurement(NamedTuple):
@@ -20,12 +21,18 @@ class Measurement(NamedTuple):
 
     def predicted(self, hardware: Hardware) -> float:
         if isinstance(work := self.work, Layer):
-            return sum(kernel_seconds(kernel, hardware) for kernel in work.kernels)
+            before = [Stream(0, round(3 * work.quantized / hardware.quantize_speed))] if work.quantized else []
+            return sum(kernel_seconds(kernel, hardware) for kernel in (*before, *work.kernels))
         return traffic_seconds(work, hardware) if isinstance(work, Traffic) else kernel_seconds(work, hardware)
 
 
 def matmul(itemsize: int, m: int, k: int, n: int) -> Matmul:
     return Matmul(1, m, n, k, itemsize, itemsize * (m * k + k * n + m * n))
+
+
+def matmul_fp8(m: int, k: int, n: int) -> Layer:
+    """A benchmark quantises the activations in a kernel of their own. Engines leave that to the one before."""
+    return Layer((Matmul(1, m, n, k, 1, m * k + k * n + 2 * m * n),), m * k)
 
 
 def attention_prefill(itemsize: int, batch: int, heads: int, kv_heads: int, head_size: int, seq: int) -> Attention:

@@ -31,6 +31,8 @@ COLUMNS: dict[TableName, tuple[str, ...]] = {
 }
 KINDS = {kind.replace("_", ""): kind for kind in ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")}
 ITEMSIZES = dict.fromkeys(("", "bfloat16", "bf16", "float16", "fp16", "half"), 2) | {"float32": 4, "fp32": 4}
+# Benchmarks of a single matmul in blocks are ruled by a floor of 60 to 250 µs, which is their harness's.
+_NARROW = {"experts": ("fp8", "fp8_block"), "matmul": ("fp8",)}
 LINES_BEFORE_HEADER = 20
 
 
@@ -137,7 +139,7 @@ def _read_rows(name: str, header: _Header, tables: Tables, devices_per_node: int
         if header.columns.count(column) > 1:
             raise AxiscopeError(f"{name} has two columns called `{column}`.")
     left_out: dict[str, int] = defaultdict(int)
-    itemsizes = ITEMSIZES | (dict.fromkeys(("fp8", "fp8_block"), 1) if header.table == "experts" else {})
+    itemsizes = ITEMSIZES | dict.fromkeys(_NARROW.get(header.table, ()), 1)
     for line, cells in header.rows():
         if list(map(_column, cells)) == header.columns:  # where two files were joined
             continue
@@ -150,11 +152,12 @@ def _read_rows(name: str, header: _Header, tables: Tables, devices_per_node: int
             elif row.get("routing", "").lower() not in ("", "balanced") and row.get("ep", "1") != "1":
                 left_out["whose `routing` is not balanced between devices"] += 1
             elif (itemsize := itemsizes.get(row.get("dtype", "").lower())) is None:
-                left_out["whose `dtype` is not bfloat16, float16 or float32"] += 1
+                left_out["whose `dtype` is not one that their table takes"] += 1
             else:
                 work = _work(header.table, row, itemsize, devices_per_node)
                 seconds = _seconds(row["seconds"], has_decimal_comma=header.delimiter != ",")
-                tables.rows[_hardware(row)].append(Measurement(header.table, work, seconds))
+                table: TableName = "matmul_fp8" if (header.table, itemsize) == ("matmul", 1) else header.table
+                tables.rows[_hardware(row)].append(Measurement(table, work, seconds))
         except ValueError as error:
             raise AxiscopeError(f"{name}, line {line}: {error}.") from None
     tables.notes += [f"{name}: left out {count(rows, 'row')} {reason}." for reason, rows in left_out.items()]
@@ -171,7 +174,7 @@ def _work(table: TableName, row: Mapping[str, str], itemsize: int, devices_per_n
     sizes = [_size(column, row[column], least.get(column, 1)) for column in COLUMNS[table] if column != "kind"]
     match table:
         case "matmul":
-            return measurements.matmul(itemsize, *sizes)
+            return measurements.matmul(itemsize, *sizes) if itemsize > 1 else measurements.matmul_fp8(*sizes)
         case "elementwise":
             return Stream(*sizes)
         case "attention_prefill":

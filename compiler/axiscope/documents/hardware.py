@@ -13,7 +13,9 @@ Delay = Annotated[float, Field(ge=0, le=1e3)]
 Share = Annotated[float, Field(ge=1e-6, le=1)]
 Factor = Annotated[float, Field(ge=1e-6, le=1e3)]
 Count = Annotated[int, Field(ge=1, le=2**31)]
-TableName = Literal["matmul", "elementwise", "attention_prefill", "attention_decode", "experts", "collectives"]
+TableName = Literal[
+    "matmul", "matmul_fp8", "elementwise", "attention_prefill", "attention_decode", "experts", "collectives"
+]
 
 _OF_COLLECTIVES = {
     "link_bandwidth",
@@ -83,6 +85,13 @@ class Hardware(BaseModel):
     devices_per_node: Count = Field(8, description="Devices fill the nodes in order.")
 
     efficiency: Share = Field(0.7, description="The share of `flops` that large matmuls reach.")
+    narrow_speed: Factor = Field(
+        1, description="The share of their own peak that 8-bit and 4-bit matmuls reach, relative to `efficiency`."
+    )
+    quantize_speed: Factor = Field(
+        1,
+        description="The relative rate of bytes of the kernel that quantises a benchmark's input. Plans fuse it away.",
+    )
     sustained_speed: Share = Field(
         1, description="The share of their arithmetic rate that kernels keep in training, where power limits the clock."
     )
@@ -153,6 +162,7 @@ def figures_digest(table: TableName, figures: Mapping[str, Any]) -> str:
         if name not in _OF_NO_TABLE
         and (name in _OF_COLLECTIVES) == (table == "collectives")
         and (name not in _OF_EXPERTS or table == "experts")
+        and (name not in ("narrow_speed", "quantize_speed") or table == "matmul_fp8")
         and value != Hardware.model_fields[name].default
     }
     return hashlib.sha256(json.dumps(tested, sort_keys=True).encode()).hexdigest()[:12]

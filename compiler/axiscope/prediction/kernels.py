@@ -93,9 +93,11 @@ def _matmul_seconds(work: Matmul, hardware: Hardware) -> float:
     padded = 2 * work.batch * -(-thin // step) * step * wide * work.k
     wave = 2 * hardware.processors * size * min(size, step * max(thin, 1)) * work.k / (1 + work.k / SPLIT_DEPTH)
     compute = (padded + hardware.matmul_tail * wave) / (hardware.efficiency * peak)
+    is_narrow = work.itemsize < 2 and peak > hardware.flops  # or else its weights are widened
     if not work.is_grouped:
+        compute /= hardware.narrow_speed if is_narrow else 1
         return _overlapped(compute, _memory_seconds(work.bytes, 1, hardware), hardware)
-    compute /= hardware.expert_float8_speed if work.itemsize < 2 else hardware.expert_speed
+    compute /= hardware.expert_float8_speed if is_narrow else hardware.expert_speed
     memory = _memory_seconds(work.bytes, hardware.expert_memory_speed, hardware)
     return _overlapped(compute, memory, hardware) + hardware.expert_seconds
 

@@ -15,6 +15,7 @@ NAMED_ACTIVATIONS = 3
 _KERNELS = {"matmul": "matmuls", "attention": "attention", "other": "other kernels"}
 _TABLES = {
     "matmul": "matmuls",
+    "matmul_fp8": "FP8 matmuls",
     "elementwise": "elementwise ops",
     "attention_prefill": "attention over a prompt",
     "attention_decode": "attention for one token",
@@ -170,7 +171,10 @@ def trust_of(prediction: Prediction) -> Trust:
         )
         return {"checked": False, "message": message}
     has_experts = any(isinstance(event.work, Matmul) and event.work.is_grouped for event in events)
-    checked = [each for each in hardware.checked if each.table != "experts" or has_experts] or hardware.checked
+    matmuls = [event.work for event in events if isinstance(event.work, Matmul)]
+    has_float8 = any(work.itemsize == 1 and not work.is_grouped for work in matmuls)
+    absent = {"experts": not has_experts, "matmul_fp8": not has_float8}
+    checked = [each for each in hardware.checked if not absent.get(each.table)] or hardware.checked
     errors = [f"{each.median_error:.0%} for {_TABLES[each.table]}" for each in checked]
     sentences = [
         f"Against measurements on `{hardware.name}`, the median error is {listing(errors)}.",
@@ -188,6 +192,10 @@ def trust_of(prediction: Prediction) -> Trust:
         "times across nodes": any(event.lane == "network" for event in events),
         "collectives": "collectives" not in tables and any(event.lane == "links" for event in events),
         "matmuls": "matmul" not in tables and any(isinstance(work, Matmul) for work in products),
+        "FP8 matmuls": "matmul_fp8" not in tables and has_float8,
+        "products with 4-bit or integer weights": any(
+            node.packing and not node.packing.element.startswith("float8") for node in prediction.sharded.placed
+        ),
         "experts": "experts" not in tables and has_experts,
         "attention": not any("attention" in table for table in tables)
         and any(isinstance(work, Attention) for work in products),

@@ -106,13 +106,10 @@ def _exceptions(config: Config, kinds: list[str]) -> dict[int, Config]:
 
 def _heads(config: Config, latent: Latent | None) -> tuple[int, int]:
     heads = config.size("num_attention_heads")
-    kv_heads = config.size("num_key_value_heads", heads)
-    if latent and kv_heads != heads:
-        raise config.refusal("num_key_value_heads", f"Latent attention has one for each of the {heads} heads")
-    if heads % kv_heads:
-        raise config.refusal("num_key_value_heads", f"It must divide `num_attention_heads`, which is {heads}")
     if latent:
         return heads, latent.plain_size + latent.rotary_size
+    if heads % (kv_heads := config.size("num_key_value_heads", heads)):
+        raise config.refusal("num_key_value_heads", f"It must divide `num_attention_heads`, which is {heads}")
     return kv_heads, config.size("head_dim", config.size("hidden_size") // heads, most=MAX_HEAD_SIZE)
 
 

@@ -111,7 +111,7 @@ class Prefetch:
 
 @dataclass(frozen=True)
 class If:
-    """The body holds only stores and copies, so all threads reach every barrier together."""
+    """The body holds only stores, copies and loops of those, so all threads reach every barrier together."""
 
     condition: Expr
     body: "Block"

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from axiscope.ir.arithmetic import affine, bounds, const, flatten, identity_of, unflatten, variable
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.expression import INDEX, Expr, Reduce, Var, loads_in, reductions_in
+from axiscope.kernels.accesses import at_lane
 from axiscope.kernels.loop_ir import (
     LANE,
     Assign,
@@ -32,6 +33,7 @@ from axiscope.kernels.strategy import LINE_BYTES, Cpu, is_contiguous
 
 CHAINS = 4  # independent accumulators that hide the latency of a long reduction
 MOST_PREFETCHES = 8  # in one step of a sum
+STREAMED_BYTES, AHEAD_BYTES = 1 << 22, 1 << 12
 
 
 @dataclass(frozen=True)
@@ -181,6 +183,14 @@ class _Lowering:
                 scope = replace(scope, registers={**scope.registers, reduction: register})
         return tuple(statements), scope
 
+    def _ahead(self, reduction: Reduce, scope: _Scope) -> Iterator[Prefetch]:
+        """Dot products with the rows of a large matrix are one stream, which the processor alone fetches too late."""
+        for load in loads_in(reduction) if self.form.is_contraction else ():
+            if (type := self.form.operands[load.operand]).bytes >= STREAMED_BYTES:
+                place = at_lane(scope.value(flatten(load.indices, type.shape)), 0)
+                for line in range(0, scope.lanes(), LINE_BYTES // type.itemsize):
+                    yield Prefetch(load.operand, affine([(place, 1)], AHEAD_BYTES // type.itemsize + line))
+
     def _reduce(self, reduction: Reduce, total: Register, scope: _Scope) -> Block:
         """A reduction of its own. If its result is a scalar, it is vectorised along its last loop."""
         start = identity_of(reduction.combiner, reduction.dtype)
@@ -188,7 +198,8 @@ class _Lowering:
 
         def update(register: Register, inner: _Scope) -> Block:
             before, inner = self._hoist(reduction.body, inner)
-            return (*before, combine(reduction, register, inner.value(reduction.body)))
+            hints = self._ahead(reduction, inner) if inner.vector is last.axis else ()
+            return (*before, *hints, combine(reduction, register, inner.value(reduction.body)))
 
         if (sorting := self.schedule.sorting) and all(scope.lanes(end) == 1 for end in sorting.between):
             counter, (first, end) = variable(last.name, last.span), map(scope.value, sorting.between)

@@ -13,6 +13,7 @@ from axiscope.kernels.attention import parts_of
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule, is_narrow
 from axiscope.kernels.schedule import MAX_LANES, MAX_UNROLLED, Schedule
 from axiscope.kernels.sorting import is_worth_sorting
+from axiscope.ops.cache import keeps_slots
 from axiscope.targets.backend import Workload
 
 BLOCK_BYTES = 256 * 1024  # what the operand that streams may take of the second-level cache
@@ -273,6 +274,7 @@ def _by_rows(schedule: Schedule, cpu: Cpu, vectors: int, vectors_per_task: int =
     is_steady = not schedule.sorting or schedule.sorting.is_steady_along(last)
     fixed = {axis for reduction in form.reductions for axis in reduction.variables}
     outer = [axis for axis in form.loops if axis in fixed or not form.reductions]
+    outer = outer[:1] if keeps_slots(form) else outer  # in a plain loop, the other slots are passed over at once
     inner = [axis for axis in form.loops if axis not in outer]
     names = {axis: [axis.name] for axis in form.loops}
     vector = []

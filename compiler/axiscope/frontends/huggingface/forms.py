@@ -107,7 +107,7 @@ def with_sinks(scores: TensorType, sinks: TensorType) -> Form:
 
 
 @lru_cache(maxsize=256)
-def context(probabilities: TensorType, value: TensorType, width: int | None) -> Form:
+def context(probabilities: TensorType, value: TensorType, width: int | None = None) -> Form:
     """Of the values' first `width` features, or of all."""
     batches, heads, seq, _ = probabilities.shape
     shape = (batches, seq, heads, width or value.shape[3])

@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from axiscope.ir.arithmetic import add, affine, call, const, variable
+from axiscope.ir.arithmetic import add, affine, call, const, flatten, variable
 from axiscope.ir.expression import Expr, loads_in
-from axiscope.ir.types import TensorType
-from axiscope.kernels.accesses import runs_along
+from axiscope.ir.types import FLOATS, TensorType
+from axiscope.kernels.accesses import at_lane, runs_along
 from axiscope.kernels.attention import Product, numbered
 from axiscope.kernels.loop_ir import (
     LANE,
@@ -19,17 +19,20 @@ from axiscope.kernels.loop_ir import (
     Block,
     Fold,
     For,
+    Prefetch,
     Register,
     Shared,
     SharedLoad,
     SharedStore,
     Statement,
+    substituted,
 )
 from axiscope.kernels.online.cpu_schedule import OnlineSchedule
 from axiscope.kernels.online.cpu_task import Task, in_tiles, raised
 from axiscope.kernels.online.running import Running, evaluated
 from axiscope.kernels.online.skipping import Span
 
+KEYS_AHEAD = 16
 Cells = dict[tuple[int, Expr], Register]  # by row, and by key or column
 
 
@@ -109,12 +112,22 @@ class ByRows(Task):
         return in_tiles("tile", count, tile, partial(self.dots_along_depth, product, buffer, first))
 
     def terms(self, product: Product, cells: Cells, first: Expr, depth: Expr) -> Block:
-        statements = []
+        statements: list[Statement] = []
         for (row, key), cell in cells.items():
             known = {**self.running[row].known, self.parts.key: add(first, key), product.depth: depth}
             factors = evaluated(product.query, known), evaluated(product.keyed, known)
             statements.append(Assign(cell, call("multiply_add", *factors, cell)))
+            if not row and product.depth is not depth:
+                statements += self.ahead(product.keyed, known)
         return tuple(statements)
+
+    def ahead(self, factor: Expr, known: Mapping[Expr, Expr]) -> list[Statement]:
+        """One head's keys lie far apart in a cache, so the processor does not fetch them ahead by itself."""
+        operands, key = self.schedule.form.operands, self.parts.key
+        known = {**known, key: add(known[key], KEYS_AHEAD)}
+        loads = (load for load in loads_in(factor) if key in load.variables and load.dtype in FLOATS)
+        places = ((load.operand, flatten(load.indices, operands[load.operand].shape)) for load in loads)
+        return [Prefetch(operand, at_lane(substituted(place, known), 0)) for operand, place in places]
 
     def dots_along_depth(self, product: Product, buffer: Shared, first: Expr, keys: Sequence[Expr]) -> Block:
         dots = self.cells(keys, 1, "folded")
@@ -160,10 +173,11 @@ class ByRows(Task):
 
     def weigh(self, first: Expr, count: int, columns: Sequence[Expr], lanes: int) -> Block:
         parts, key, cells = self.parts, variable("key", count), self.cells(columns, lanes)
-        shrunk, terms = [], []
+        shrunk, terms = [], list[Statement]()
         for (row, column), cell in cells.items():
             known = {**self.known, parts.key: add(first, key), parts.column: self.columns.at(column)}
             factors = self.read(self.scores, row, key), evaluated(parts.value, known)
             shrunk.append(Assign(cell, self.running[row].shrunk(self.read(self.sums, row, column))))
             terms.append(Assign(cell, call("multiply_add", *factors, cell)))
+            terms += [] if row else self.ahead(parts.value, known)
         return (*shrunk, For(key, tuple(terms)), *(self.write(self.sums, *at, cell) for at, cell in cells.items()))

@@ -100,6 +100,18 @@ def test_a_split_width_costs_one_all_reduce_as_a_dense_mlp_does(name):
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)
+@pytest.mark.sampled(4)
+def test_fully_sharded_leaves_no_matrix_whole_and_sequence_scatters_once_for_each_block(name):
+    config = {"model_type": name, "num_hidden_layers": 1, "first_k_dense_replace": 0, "head_dim": 128}
+    parallel = {"fsdp": 2, "tp": 2, "sequence": True}
+    shown = axiscope.plan({"program": {"config": config}, "dims": {"seq": 2048}, "parallel": parallel}).to_json()
+    tensors = [shown["tensors"][weight] for weight in shown["weights"] if "bias" not in weight]
+    assert all(each["placement"].startswith("S") for each in tensors if min(each["shape"][-2:]) > 1 < len(each["shape"]))
+    kinds = [each["kind"] for each in shown["collectives"] if ".layers." in each["tensor"]]
+    assert (kinds.count("reduce_scatter"), kinds.count("all_to_all")) == (2, 0)
+
+
+@pytest.mark.parametrize("name", TEXT_MODELS)
 @pytest.mark.sampled(7)
 def test_a_full_model_shrinks_to_one_that_runs(name):
     request = {"program": {"config": {"model_type": name, "num_hidden_layers": 6}}, "parallel": {"tp": 2}}

@@ -23,9 +23,9 @@ def mixture(make: ModuleBuilder, x: Node, experts: Experts) -> Node:
 def routed(make: ModuleBuilder, x: Node, routing: Routing, experts: Experts) -> Node:
     """`received` and `returned` are copies, so that rules can say where tokens are before and after each journey."""
     before, after = routing
-    if make.model.traits.weighs_expert_inputs:
-        before, after = after, make.apply("astype", [before], "route_counts", dtype=make.dtype)
     with make.module("experts"):
+        if make.model.traits.weighs_expert_inputs:
+            before, after = after, make.apply("astype", [before], "routes", dtype=make.dtype)
         rows = make.apply("dispatch", [x, before], "dispatched", chosen=experts.chosen)
         make.name_axes(rows, "experts")
         fused = _project(make, "gate_up_proj", make.apply("annotate_sharding", [rows], "received"), 2 * experts.width)

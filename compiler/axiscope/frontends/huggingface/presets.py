@@ -97,7 +97,9 @@ def scheme_rules(architecture: Architecture, scheme: str) -> dict[str, str]:
     by_outputs, by_inputs = f"S[{modules.expert_output_axis}]", f"S[{3 - modules.expert_output_axis}]"
     stacked = ("*.experts.gate_up_proj", "*.experts.down_proj") if architecture.experts else ()
     tables = [f"*.{modules.embedding}.weight", *([] if architecture.is_tied else [HEAD])]
+    tables += ["*.embed_tokens_per_layer.weight"] if architecture.layer_input_size else []
     if scheme == "fully_sharded":
+        widening += [f"*.{name}.weight" for name in _unsplit_projections(architecture)]
         # These are the axes that tensor parallelism leaves whole, so that the two mix.
         weights = dict.fromkeys(widening, inputs) | dict.fromkeys(narrowing, outputs) | dict.fromkeys(tables, "S[1]")
         experts = dict(zip((*stacked, "*.matrices"), (by_inputs, by_outputs, "R"), strict=True)) if stacked else {}
@@ -111,15 +113,20 @@ def scheme_rules(architecture: Architecture, scheme: str) -> dict[str, str]:
     if (latent := architecture.latent) and latent.query_rank:  # the tokens are gathered where they are narrowest
         whole[1:2] = "*.q_a_layernorm.output", "*.kv_a_layernorm.output", "*.key_rotated"
     whole += ["*.routes", "*.route_weights", "*.experts.dispatched", "*.experts.received"] if stacked else []
+    whole += ["*.shared_opening"] if modules.shared_expert_gate and _has_shared_expert(architecture) else []
     inside = dict.fromkeys(["*.merged_heads", *(["*.activated"] if _has_mlp(architecture) else [])], "S[2]")
+    if architecture.qk_norm == "all":  # or else the heads would be exchanged for tokens, to norm them and back
+        inside |= dict.fromkeys(["*.q_norm.output", "*.k_norm.output", "*.v_proj.output"], "S[2]")
     inside |= {"*.experts.gated": "S[3]"} if stacked else {}
     return weights | {"*.residual": "S[1]"} | dict.fromkeys(whole, "R") | inside
 
 
+def _has_shared_expert(architecture: Architecture) -> bool:
+    return bool(architecture.experts and architecture.experts.shared_width)
+
+
 def _has_mlp(architecture: Architecture) -> bool:
-    """A dense one, or a shared expert."""
-    experts = architecture.experts
-    return not experts or bool(experts.shared_width) or any(layer.ffn for layer in architecture.stack)
+    return _has_shared_expert(architecture) or any(layer.ffn for layer in architecture.stack)
 
 
 def _projections(architecture: Architecture) -> tuple[list[str], list[str]]:
@@ -130,3 +137,15 @@ def _projections(architecture: Architecture) -> tuple[list[str], list[str]]:
         absent.add("v_proj")
     widening = [name for names in modules.widening[:blocks] for name in names if name not in absent]
     return widening, list(modules.narrowing[:blocks])
+
+
+def _unsplit_projections(architecture: Architecture) -> list[str]:
+    """The small ones, of which tensor parallelism gives every device a copy."""
+    names = []
+    if latent := architecture.latent:
+        names += ["kv_a_proj_with_mqa", *(["q_a_proj"] if latent.query_rank else [])]
+    if architecture.experts:
+        names.append("router.proj" if architecture.traits.has_experts_beside_mlp else modules_of(architecture).router)
+    if architecture.layer_input_size:
+        names += ["per_layer_model_projection", "per_layer_input_gate", "per_layer_projection"]
+    return names

@@ -28,12 +28,12 @@ def route_normed(make: ModuleBuilder, x: Node, experts: Experts) -> Routing:
             "multiply", [make.plain_norm(x, "normed"), make.weight("scale", (hidden,), 1, 0.1)], "weighted"
         )
         logits = make.linear("proj", make.scale(normal, "scaled", hidden**-0.5), experts.count, stays_wide=True)
-        routes, weights = _choose(make, logits, experts)
+        routes, weights = _choose(make, logits, experts, "route_shares")
         factors = make.weight("per_expert_scale", (experts.count,), 1, 0.1)
-        return Routing(routes, make.apply("multiply", [weights, factors], "scaled_weights"))
+        return Routing(routes, make.apply("multiply", [weights, factors], "route_weights"))
 
 
-def _choose(make: ModuleBuilder, logits: Node, experts: Experts) -> Routing:
+def _choose(make: ModuleBuilder, logits: Node, experts: Experts, name: str = "route_weights") -> Routing:
     if experts.scoring == "sigmoid":
         scores = make.nest(layer_forms.sigmoid_scores, [logits], "affinities", "sigmoid")
     else:
@@ -50,5 +50,5 @@ def _choose(make: ModuleBuilder, logits: Node, experts: Experts) -> Routing:
     routes = make.apply("top_k_mask", [ranked], "routes", k=experts.chosen)
     how = experts.is_normalized, experts.factor, make.dtype
     return Routing(
-        routes, make.nest(layer_forms.route_weights, [scores, routes], "route_weights", "route_weights", *how)
+        routes, make.nest(layer_forms.route_weights, [scores, routes], name, "route_weights", *how)
     )

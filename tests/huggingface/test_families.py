@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 import axiscope
 from axiscope import AxiscopeError
@@ -55,10 +56,19 @@ LAYOUTS = [{"tp": 2}, {"tp": 3}, {"fsdp": 2, "tp": 2, "sequence": True}, {"pp": 
 @pytest.mark.filterwarnings("ignore:The checkpoint has weights")
 @pytest.mark.parametrize("parallel", LAYOUTS, ids=str)
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.sampled(25)
+@pytest.mark.sampled(43)
 def test_sharded_kernels_compute_it_too(name, parallel):
     with plan_of(FOLDER / name, parallel=parallel).build() as run:
         np.testing.assert_allclose(run(IDS)[0], RECORDED[f"{name}-plain"], 0, 1e-4)
+
+
+@pytest.mark.parametrize("name", TEXT_MODELS)
+@pytest.mark.long
+def test_token_by_token_gives_the_same_logits(name):
+    step = {"workload": "decode", "dims": {"batch": 2, "context": 10}, "parallel": {"pp": 2, "tp": 2}}
+    with plan_of(FOLDER / name, **step).build() as run:
+        steps = [run({"input_ids": IDS["input_ids"][:, [at]], "position": at})[0] for at in range(10)]
+    np.testing.assert_allclose(np.concatenate(steps, axis=1), RECORDED[f"{name}-plain"], 0, 1e-4)
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)
@@ -83,7 +93,7 @@ def test_sizes_that_are_left_out_are_transformers_defaults(name):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.sampled(5)
+@pytest.mark.sampled(11)
 def test_every_preset_applies(name):
     request = {"program": {"config": config_of(name)}, "dims": DIMS}
     whole = axiscope.plan(request | {"mesh": {"x": 2}}).to_json()
@@ -106,13 +116,15 @@ def test_fully_sharded_leaves_no_matrix_whole_and_sequence_scatters_once_for_eac
     parallel = {"fsdp": 2, "tp": 2, "sequence": True}
     shown = axiscope.plan({"program": {"config": config}, "dims": {"seq": 2048}, "parallel": parallel}).to_json()
     tensors = [shown["tensors"][weight] for weight in shown["weights"] if "bias" not in weight]
-    assert all(each["placement"].startswith("S") for each in tensors if min(each["shape"][-2:]) > 1 < len(each["shape"]))
+    assert all(
+        each["placement"].startswith("S") for each in tensors if min(each["shape"][-2:]) > 1 < len(each["shape"])
+    )
     kinds = [each["kind"] for each in shown["collectives"] if ".layers." in each["tensor"]]
     assert (kinds.count("reduce_scatter"), kinds.count("all_to_all")) == (2, 0)
 
 
 @pytest.mark.parametrize("name", TEXT_MODELS)
-@pytest.mark.sampled(7)
+@pytest.mark.sampled(13)
 def test_a_full_model_shrinks_to_one_that_runs(name):
     request = {"program": {"config": {"model_type": name, "num_hidden_layers": 6}}, "parallel": {"tp": 2}}
     large = axiscope.plan(request).to_json()
@@ -181,6 +193,18 @@ def test_what_is_not_implemented_is_refused_by_its_name(config, message):
 
 
 def test_a_missing_expert_is_named(tmp_path):
-    program = program_of(path=str(copy_of("mixtral", tmp_path, num_local_experts=4, intermediate_size=6)))
-    with pytest.raises(AxiscopeError, match=r"experts.0.gate_proj.weight.* has the shape \[12, 16\]"):
-        program.model.fetch(lambda share, stage: None)
+    folder = copy_of("mixtral", tmp_path)
+    tensors = load_file(folder / "model.safetensors")
+    del tensors["model.layers.1.block_sparse_moe.experts.3.w3.weight"]
+    save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(AxiscopeError, match=r"no tensor `layers.1.mlp.experts.3.up_proj.weight`, which is a part of"):
+        evaluated(folder)
+
+
+def test_qwen3_vl_may_store_its_experts_either_way_round(tmp_path):
+    folder = copy_of("qwen3_vl_moe", tmp_path)
+    tensors = load_file(folder / "model.safetensors")
+    turned = {name: each.swapaxes(1, 2).copy() for name, each in tensors.items() if ".experts." in name}
+    assert turned
+    save_file(tensors | turned, folder / "model.safetensors")
+    np.testing.assert_allclose(evaluated(folder), RECORDED["qwen3_vl_moe-plain"], 0, 5e-5)

@@ -116,6 +116,7 @@ def test_presets_give_transformers_logits(family, name):
         ("qwen2_7b", 7.62e9),
         ("qwen3_32b", 32.8e9),
         ("phi3_mini", 3.82e9),
+        ("gpt_oss_20b", 20.9e9),
     ],
 )
 def test_an_example_has_its_published_size(name, parameters):

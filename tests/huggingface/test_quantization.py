@@ -1,16 +1,19 @@
 """Quantised weights: their bytes and rates in a plan, what each kind of config selects, and reading checkpoints."""
 
 import json
+import shutil
 
 import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
+from typer.testing import CliRunner
 
 import axiscope
 from axiscope import AxiscopeError
+from axiscope_cli.commands import commands
 from huggingface.cases import copy_of, plan_of, program_of, uploaded
-from huggingface.test_families import FOLDER, IDS, RECORDED
+from huggingface.test_families import FOLDER, IDS, RECORDED, evaluated
 
 SIZES = {"hidden_size": 1024, "intermediate_size": 1536, "num_attention_heads": 8, "num_key_value_heads": 8}
 LLAMA = SIZES | {"model_type": "llama", "num_hidden_layers": 1, "vocab_size": 512, "dtype": "bfloat16"}
@@ -198,6 +201,23 @@ def test_a_quantised_checkpoint_runs_from_its_own_shards(name, tmp_path):
     program = {"path": str(FOLDER / name), "shards": str(tmp_path)}
     with plan_of(FOLDER / name, parallel={"tp": 3}, program=program).build() as run:
         np.testing.assert_allclose(run(IDS)[0], RECORDED[f"{name}-plain"], 0, 1e-4)
+
+
+def test_mxfp4_is_also_read_expert_by_expert(tmp_path):
+    """As compressed-tensors writes it, with the bytes that transformers read in gpt-oss's layout."""
+    folder = shutil.copytree(FOLDER / "oss_mxfp4", tmp_path / "model")
+    tensors, stack = safetensors.numpy.load_file(folder / "model.safetensors"), "model.layers.0.mlp.experts"
+    pairs = zip(tensors.pop(f"{stack}.down_proj_blocks"), tensors.pop(f"{stack}.down_proj_scales"), strict=True)
+    for expert, (blocks, scales) in enumerate(pairs):
+        name = f"{stack}.{expert}.down_proj.weight"
+        tensors |= {f"{name}_packed": blocks.reshape(len(blocks), -1), f"{name}_scale": scales}
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    np.testing.assert_allclose(evaluated(folder), RECORDED["oss_mxfp4-plain"], 0, 5e-5)
+
+
+def test_the_command_line_takes_a_format():
+    result = CliRunner().invoke(commands, ["plan", str(FOLDER / "mixtral"), "--quantization", "int4", "--json"])
+    assert json.loads(result.stdout)["model"]["quantization"][0]["format"] == "INT4 by groups of 128"
 
 
 def with_up(folder, parts, **stored):

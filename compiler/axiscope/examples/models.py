@@ -81,6 +81,15 @@ MODELS = (
         "tensor",
         seq=4096,
     ),
+    Model(
+        "gpt_oss_20b",
+        "gpt-oss 20B",
+        "Its experts are in MXFP4, with a scale for every 32 inputs. At a `tp` of 4, equal pieces would cut those.",
+        _config("gpt_oss", (2880, 2880, 24, 64, 8), 201088, 131072, head_dim=64, sliding_window=128)
+        | {"num_local_experts": 32, "num_experts_per_tok": 4, "quantization_config": {"quant_method": "mxfp4"}},
+        "tensor",
+        devices=2,
+    ),
 )
 
 

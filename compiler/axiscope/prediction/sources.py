@@ -133,7 +133,10 @@ def _weights(prediction: Prediction, totals: Totals) -> str:
         return "The program has no weights."
     share = format_share(totals["weight_bytes"] / whole)
     copies = ", counting a copy on each target that reads one" * (totals["weight_bytes"] > whole)
-    return f"The weights take {format_bytes(whole)} in all, and the fullest device holds {share} of that{copies}."
+    narrow = sum(node.bytes for node in prediction.sharded.placed if node.op == "weight" and node.packing)
+    quantized = f" Quantised ones take {format_bytes(narrow)} with their scales." * bool(narrow)
+    held = f"the fullest device holds {share} of that{copies}"
+    return f"The weights take {format_bytes(whole)} in all, and {held}.{quantized}"
 
 
 def _peak(prediction: Prediction, totals: Totals) -> str:

@@ -16,7 +16,7 @@ def cut_scale_blocks(tensors: Mapping[Node, DTensor]) -> list[Diagnostic]:
     for node, tensor in tensors.items():
         for problem in _problems(tensor) if node.packing and node.operands else ():
             weight = node.operands[0].name
-            message = f"Serving engines refuse this split of `{family_of(weight)}`: {problem}"
+            message = f"Serving engines refuse this split of `{family_of(weight)}`, or pad it: {problem}"
             found.setdefault(family_of(weight), Diagnostic("warning", "quantization", message, weight))
     return list(found.values())
 

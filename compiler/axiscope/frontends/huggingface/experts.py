@@ -12,11 +12,11 @@ def mixture(make: ModuleBuilder, x: Node, experts: Experts) -> Node:
     result = routed(make, x, route(make, x, experts), experts)
     if not experts.shared_width:
         return result
-    with make.module(make.modules.shared_expert):
-        shared = make.mlp(x, experts.shared_width)
-    if gate := make.modules.shared_expert_gate:
+    gate, opening = make.modules.shared_expert_gate, None
+    if gate:
         opening = make.apply("sigmoid", [make.linear(gate, x, 1, stays_wide=True)], "shared_opening")
-        shared = make.apply("multiply", [shared, opening], "shared_gated")
+    with make.module(make.modules.shared_expert):
+        shared = make.mlp(x, experts.shared_width, opening)
     return make.apply("add", [result, shared], "output")
 
 

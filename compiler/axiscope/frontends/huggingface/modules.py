@@ -74,13 +74,16 @@ class ModuleBuilder:
             weight.packing = matrix.packing if is_turned else packing
         return matrix
 
-    def mlp(self, x: Node, width: int) -> Node:
+    def mlp(self, x: Node, width: int, factors: Node | None = None) -> Node:
+        """Any `factors` scale each token before the last projection, where they hold up no partial sum."""
         parts = ("up",) if self.model.family == "gpt2" else ("gate", "up")
         first, *gated = self.widen(self.modules.widening[1], x, dict.fromkeys(parts, width))
         self.name_axes(first, None, None, "ffn")
         wide = self.apply(self.model.activation, [first], "activated")
         if gated:
             wide = self.apply("multiply", [wide, *gated], "gated")
+        if factors:
+            wide = self.apply("multiply", [wide, factors], "scaled")
         return self.narrow(self.modules.narrowing[1], wide)
 
     def norm(self, name: str, x: Node) -> Node:

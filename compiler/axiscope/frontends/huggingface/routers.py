@@ -49,6 +49,4 @@ def _choose(make: ModuleBuilder, logits: Node, experts: Experts, name: str = "ro
         ranked = make.nest(layer_forms.within_groups, [ranked, groups], "allowed", "within_groups")
     routes = make.apply("top_k_mask", [ranked], "routes", k=experts.chosen)
     how = experts.is_normalized, experts.factor, make.dtype
-    return Routing(
-        routes, make.nest(layer_forms.route_weights, [scores, routes], name, "route_weights", *how)
-    )
+    return Routing(routes, make.nest(layer_forms.route_weights, [scores, routes], name, "route_weights", *how))

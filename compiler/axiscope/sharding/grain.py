@@ -80,6 +80,9 @@ class Grain:
         self._flows: list[Flow] = []
         self._solved: dict[int, dict[int, Needs]] = {}
         self._find_flows()
+        # A router may choose experts by groups, but each expert works alone, and no device should repeat another's.
+        experts = {structure.classes.get((node, 0)) for node in structure.graph.nodes if node.op == "dispatch"}
+        self._flows = [flow for flow in self._flows if flow.target not in experts]
 
     def cuts(self, node: Node, axis: int, sizes: tuple[int, ...]) -> tuple[Cut, ...]:
         """The cuts of an axis by mesh axes of these sizes, each dividing the blocks of the one before."""

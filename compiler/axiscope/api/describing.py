@@ -284,7 +284,7 @@ class Describer:
             "phase": step.phase,
             "repeats": (repeats := self._sharded.repeats(step)),
             "sent_bytes": repeats * exchange.sent_bytes,
-            "seconds": repeats * exchange_seconds(exchange, self._hardware),
+            "seconds": repeats * exchange_seconds(exchange, self._hardware, self._sharded.is_served),
             "why": self._reasons.collective(step, exchange),
             "before": exchange.before.placement,
             "after": exchange.after.placement,

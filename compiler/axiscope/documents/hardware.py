@@ -37,6 +37,9 @@ _OF_NO_TABLE = {
     "host_bandwidth",
     "attention_backward_speed",
     "sustained_speed",
+    "merges_kernels",
+    "direct_all_reduce_seconds",
+    "direct_all_reduce_speed",
     "float4_speed",
     "devices_per_node",
     "network_bandwidth",
@@ -137,6 +140,16 @@ class Hardware(BaseModel):
     )
     network_efficiency: Share = Field(1, description="The share of `network_bandwidth` that collectives reach.")
     network_latency_seconds: Delay | None = Field(None, description="One step between nodes; by default a ring's.")
+
+    merges_kernels: bool = Field(
+        False,
+        description="Whether serving joins the projections of one input, and small kernels in a row.",
+    )
+    direct_all_reduce_seconds: Delay | None = Field(
+        None,
+        description="In serving, the start of an all-reduce in which a node's devices read each other.",
+    )
+    direct_all_reduce_speed: Share = Field(1, description="The share of `link_bandwidth` that it reaches.")
 
     checked: list[Accuracy] = Field(
         default_factory=list,

@@ -21,6 +21,14 @@ def traffic_seconds(traffic: Traffic, hardware: Hardware) -> float:
     return hardware.collective_seconds + _waiting_seconds(traffic, hardware) + _sending_seconds(traffic, hardware)
 
 
+def served_seconds(traffic: Traffic, hardware: Hardware) -> float:
+    """Engines have an all-reduce of their own, with no ring to go round, and use it where it is the quicker."""
+    usual, start = traffic_seconds(traffic, hardware), hardware.direct_all_reduce_seconds
+    if start is None or traffic.kind != "all_reduce" or traffic.nodes > 1:
+        return usual
+    return min(usual, start + traffic.sent_bytes / (hardware.direct_all_reduce_speed * hardware.link_bandwidth))
+
+
 def _waiting_seconds(traffic: Traffic, hardware: Hardware) -> float:
     """A ring within a node and a tree between nodes, or one step where each device sends straight to its peers."""
     kind, sent, per_node, nodes = traffic

@@ -188,6 +188,7 @@ def trust_of(prediction: Prediction) -> Trust:
             f"Those are short bursts, and in training arithmetic is taken to keep {hardware.sustained_speed:.0%} of "
             "their rate. Expect a step to be within about a fifth."
         )
+    is_engine = prediction.sharded.is_served and hardware.merges_kernels
     tables = {each.table for each in hardware.checked}
     products = [event.work for event in events if isinstance(event.work, Matmul | Attention)]
     unchecked = {
@@ -205,5 +206,10 @@ def trust_of(prediction: Prediction) -> Trust:
     }
     if missing := [name for name, applies in unchecked.items() if applies]:
         sentences.append(f"Nothing was measured for {listing(missing)}, which this plan has.")
-    sentences.append("Those are errors of single kernels. A framework's own overhead comes on top.")
+    sentences.append(
+        "Those are errors of single kernels. The step is priced as a tuned engine runs it, with merged kernels and an "
+        "all-reduce of its own. Expect it to be within about a fifth."
+        if is_engine
+        else "Those are errors of single kernels. A framework's own overhead comes on top."
+    )
     return {"checked": True, "message": " ".join(sentences)}

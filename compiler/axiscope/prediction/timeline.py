@@ -21,6 +21,7 @@ from axiscope.ir.mesh import DeviceMesh
 from axiscope.passes.fusion import Group, Item, result_of
 from axiscope.passes.running_order import FusedProgram
 from axiscope.passes.segments import Pass
+from axiscope.prediction.engines import Merger
 from axiscope.prediction.kernels import Attention, Matmul, Work, kernel_seconds
 from axiscope.prediction.work import exchange_seconds, kernel_work, traffic_of
 from axiscope.sharding.legalize import Step
@@ -180,6 +181,8 @@ class _Streams:
         self._program, self._hardware, self._seconds_of = program, hardware, seconds_of
         self.stages, self._numbers, self.events = stages, numbers, list[Event]()
         self._arrivals: dict[Step, Event] = {}  # of what comes beside the compute stream
+        merges = hardware.merges_kernels and program.sharded.is_served
+        self._merger = Merger(seconds_of) if merges else None
 
     def run(self, moments: range, complete: Mapping[Step, float]) -> None:
         """A gradient's reduction starts once its sum is `complete`, which is while the backward pass still goes on."""
@@ -197,7 +200,7 @@ class _Streams:
             if isinstance(item, Group):
                 is_free = item.root in program.prepared or item.root in program.aliases
                 if not is_free and fullest(item.root.tensor)[0]:
-                    self._compute(item, moment, work := kernel_work(item), self._seconds_of(work))
+                    self._compute(item, moment, kernel_work(item))
                     continue
             elif item.exchange and item.exchange.kind != "slice":
                 if item not in self._arrivals:
@@ -216,7 +219,9 @@ class _Streams:
                 )
                 event.exposed, stage.exposed, stage.clock = event.exposed + waited, stage.exposed + waited, event.end
 
-    def _compute(self, group: Group, moment: int, work: Work, seconds: float) -> None:
+    def _compute(self, group: Group, moment: int, work: Work) -> None:
+        previous = result_of(self.events[-1].item) if self._merger and self.events else None
+        seconds = self._merger.seconds(group, work, previous) if self._merger else self._seconds_of(work)
         stage = self.stages[number := self._numbers[group.root.tensor.mesh]]
         self.wait(stage, group.operands)
         self.events.append(Event(group, moment, number, "compute", stage.clock, seconds, stage.clock + seconds, work))
@@ -226,7 +231,7 @@ class _Streams:
         stage = self.stages[number := self._numbers[exchange.before.mesh]]
         is_far = exchange.kind != "copy" and traffic_of(exchange, self._hardware.devices_per_node).nodes > 1
         lane: Lane = "network" if is_far else "links"
-        seconds = exchange_seconds(exchange, self._hardware)
+        seconds = exchange_seconds(exchange, self._hardware, self._program.sharded.is_served)
         now, queue = stage.clock if ready is None else ready, stage.under_way[lane]
         while queue and queue[0].end <= now:
             queue.popleft()

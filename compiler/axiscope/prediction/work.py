@@ -21,7 +21,7 @@ from axiscope.ops.cache import keeps_slots
 from axiscope.ops.scatter import scatter_of
 from axiscope.passes.fusion import Group, is_view
 from axiscope.prediction.kernels import Attention, Matmul, Routing, Stream, Work, routing_of
-from axiscope.prediction.network import Traffic, traffic_seconds
+from axiscope.prediction.network import Traffic, served_seconds, traffic_seconds
 from axiscope.sharding.choices import Choice, Splits, choice_of
 from axiscope.sharding.legalize import Step
 from axiscope.sharding.links import axes_of
@@ -286,12 +286,13 @@ def traffic_of(exchange: Exchange, devices_per_node: int) -> Traffic:
 
 
 @lru_cache(maxsize=1 << 12)
-def exchange_seconds(exchange: Exchange, hardware: Hardware) -> float:
+def exchange_seconds(exchange: Exchange, hardware: Hardware, is_served: bool = False) -> float:
     if exchange.kind == "slice":
         return 0.0
     if exchange.kind == "copy":
         return exchange.sent_bytes / hardware.host_bandwidth + (hardware.latency_seconds if exchange.sent_bytes else 0)
-    return traffic_seconds(traffic_of(exchange, hardware.devices_per_node), hardware)
+    traffic = traffic_of(exchange, hardware.devices_per_node)
+    return (served_seconds if is_served else traffic_seconds)(traffic, hardware)
 
 
 def op_work(node: Node, choice: Choice) -> Work:

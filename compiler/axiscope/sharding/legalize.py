@@ -56,6 +56,11 @@ class ShardedProgram:
         return {self.placed[node]: self.placed[node.replaces] for node in self.placed if node.replaces}
 
     @cached_property
+    def is_served(self) -> bool:
+        """Whether it is a prefill or a step of decoding, whose state is a cache."""
+        return bool(self.replaced) and not self.training
+
+    @cached_property
     def roots(self) -> tuple[Step, ...]:
         """What a run must leave in memory."""
         return (*self.outputs, *self.replaced, *self.replaced.values())

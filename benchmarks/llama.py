@@ -8,6 +8,7 @@ FOLDER is the `compiler` folder of another version, which then plans the same la
 gets the presets as rules, on at most 4,096 devices.
 
 `--training` also plans a training step of Llama 3.1 405B on 8,192 devices, against the forward pass of 70B.
+`--decoding` does the same for DeepSeek-V3's step of decoding, in two layouts.
 """
 
 import argparse
@@ -27,7 +28,7 @@ LARGE = {  # each with the preset that is nearest to it
     "fully_sharded_sequence": {"fsdp": 1024, "tp": 8, "sequence": True},
     "data_sequence": {"pp": 8, "dp": 128, "tp": 8, "sequence": True},
 }
-MOST_TRAINING_RATIO = 3
+MOST_TRAINING_RATIO, MOST_DECODING_RATIO = 3, 2
 TRAINING = {
     "dims": {"batch": 2048, "seq": 8192},
     "workload": {"kind": "train", "microbatches": 32, "recompute": "selective"},
@@ -129,15 +130,14 @@ def compare(request, folder, rounds):
         print(f"{title}: {new:.2f} s against {old:.2f} s, {new / old:.2f}× as long", flush=True)
 
 
-def compare_training(request, folder, rounds):
-    step = {"program": {"config": request["program"]["config"] | SIZES_405B}, **TRAINING}
+def compare_step(title, step, target, request, folder, rounds):
     variables = {"PYTHONPATH": folder} if folder else {}
     runs = [
         (measure(sys.executable, AXISCOPE, step)[0], measure(sys.executable, AXISCOPE, request, **variables)[0])
         for _ in range(rounds)
     ]
     new, old = map(statistics.median, zip(*runs, strict=True))
-    print(f"A step of 405B: {new:.2f} s against {old:.2f} s, {new / old:.1f}× as long (target {MOST_TRAINING_RATIO}×)")
+    print(f"{title}: {new:.2f} s against {old:.2f} s, {new / old:.1f}× as long (target {target}×)")
 
 
 if __name__ == "__main__":
@@ -145,6 +145,7 @@ if __name__ == "__main__":
     parser.add_argument("--jax", metavar="PYTHON")
     parser.add_argument("--against", metavar="FOLDER")
     parser.add_argument("--training", action="store_true")
+    parser.add_argument("--decoding", action="store_true")
     parser.add_argument("--layers", type=int, default=80)
     parser.add_argument("--rounds", type=int, default=5, help="of Axiscope; JAX gets half as many, rounded up")
     options = parser.parse_args()
@@ -155,7 +156,11 @@ if __name__ == "__main__":
     if options.against:
         compare(request, options.against, options.rounds)
     if options.training:
-        compare_training(request, options.against, options.rounds)
+        step = {"program": {"config": request["program"]["config"] | SIZES_405B}, **TRAINING}
+        compare_step("A step of 405B", step, MOST_TRAINING_RATIO, request, options.against, options.rounds)
+    for degrees in ({"tp": 8}, {"dp": 16, "ep": 16}) if options.decoding else ():
+        step, title = example_request("latent_cache") | {"parallel": degrees}, f"DeepSeek-V3 decoding, {degrees}"
+        compare_step(title, step, MOST_DECODING_RATIO, request, options.against, options.rounds)
     if options.jax:
         tracing, partitioning, _, all_reduces = medians(options.jax, JAX, request, (options.rounds + 1) // 2)
         if not partitioning:

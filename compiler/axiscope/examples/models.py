@@ -1,5 +1,6 @@
 """The sizes of well-known models, each under one of the presets. They plan with no download."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from axiscope.documents.plans import Preset
@@ -108,6 +109,34 @@ def model_request(model: Model) -> dict[str, Any]:
     }
 
 
+_CONFIGS = {model.name: model.config for model in MODELS}
+# Its other sizes are transformers' defaults for this family.
+_DEEPSEEK_V3 = _config(
+    "deepseek_v3",
+    (7168, 18432, 61, 128, 128),
+    129280,
+    163840,
+    moe_intermediate_size=2048,
+    n_routed_experts=256,
+    num_experts_per_tok=8,
+    n_shared_experts=1,
+    first_k_dense_replace=3,
+    q_lora_rank=1536,
+    kv_lora_rank=512,
+    qk_nope_head_dim=128,
+    qk_rope_head_dim=64,
+    v_head_dim=128,
+    rope_scaling={
+        "type": "yarn",
+        "factor": 40,
+        "original_max_position_embeddings": 4096,
+        "mscale": 1.0,
+        "mscale_all_dim": 1.0,
+    },
+    quantization_config={"quant_method": "fp8", "weight_block_size": [128, 128]},
+)
+
+
 class Lesson(NamedTuple):
     """A step of training or of serving, of one of the models."""
 
@@ -117,13 +146,12 @@ class Lesson(NamedTuple):
     batch: int
     workload: dict[str, Any]
     parallel: dict[str, Any]
-    model: str = "llama_8b"
+    config: dict[str, Any] = _CONFIGS["llama_8b"]
     length: int = 4096
 
     def request(self) -> dict[str, Any]:
-        config = next(model.config for model in MODELS if model.name == self.model)
         return {
-            "program": {"config": dict(config)},
+            "program": {"config": deepcopy(self.config)},
             "dims": dims_for(self.workload.get("kind", "train"), {"batch": self.batch, "seq": self.length}),
             "workload": {"kind": "train", **self.workload},
             "parallel": dict(self.parallel),
@@ -166,7 +194,18 @@ LESSONS = (
         32,
         {"kind": "decode"},
         {"tp": 8},
-        "llama_70b",
+        _CONFIGS["llama_70b"],
+        8192,
+    ),
+    Lesson(
+        "latent_cache",
+        "Serving: a latent cache",
+        "DeepSeek-V3 caches one vector for each token, which all heads read, so `tp` would copy it to every device. "
+        "Here `dp` splits the sequences instead, and `ep` the experts. Move the 16 to `tp`, and see how many fit.",
+        256,
+        {"kind": "decode"},
+        {"dp": 16, "ep": 16},
+        _DEEPSEEK_V3,
         8192,
     ),
 )

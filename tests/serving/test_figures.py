@@ -70,3 +70,24 @@ def test_exports_are_of_the_forward_pass_and_say_so():
     planned = axiscope.plan(request(parallel={"tp": 2}, shard={"*.key_cache": "S[0]"}))
     assert "The cache is not exported" in planned.export("jax")
     assert "key_cache" in planned.export("markdown")
+
+
+def test_an_engine_joins_kernels_and_has_its_own_all_reduce():
+    def times(**changes):
+        planned = axiscope.plan(request(parallel={"tp": 2}, hardware={"base": "b200", **changes}))
+        found = {(step["tensor"], step["kind"]): step["seconds"] for step in planned.profile()["steps"]}
+        waits = sum(seconds for (_, kind), seconds in found.items() if kind == "all_reduce")
+        assert sum(move["seconds"] for move in planned.to_json()["collectives"]) == pytest.approx(waits)
+        return {
+            name.removeprefix("model.layers.0.self_attn."): time for (name, kind), time in found.items() if kind == "op"
+        }, waits
+
+    (joined, direct), (apart, ring) = (
+        times(direct_all_reduce_seconds=1e-6),
+        times(merges_kernels=False, direct_all_reduce_seconds=None),
+    )
+    assert direct < ring / 5
+    for name in ("k_proj.output", "v_proj.output", "key_cache_written", "value_cache_written"):
+        assert 0 < joined[name] < apart[name] / 5
+    for name in ("q_proj.output", "query_rotated", "merged_heads", "o_proj.output"):
+        assert joined[name] == apart[name]

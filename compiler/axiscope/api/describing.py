@@ -117,7 +117,8 @@ class Describer:
             node = node.origin.like
         if node.origin:
             return [(own := forward_axis((node, axis))) and self._group_of.get(own) for axis in range(node.type.rank)]
-        return [self._group_of.get((node, axis)) for axis in range(node.type.rank)]
+        find = self._group_of.get
+        return [find((node, axis)) for axis in range(len(node.type.shape))]
 
     @cached_property
     def _suggestions(self) -> list[Suggestion]:

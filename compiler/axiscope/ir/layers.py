@@ -12,6 +12,7 @@ def layer_of(scope: tuple[str, ...]) -> tuple[str, ...]:
     return next((scope[: depth + 1] for depth, name in enumerate(scope) if name.rpartition(".")[2].isdecimal()), ())
 
 
+@lru_cache(maxsize=1 << 14)
 def family_of(name: str) -> str:
     """The glob for the same tensor in every layer: `layer.3.weight` gives `layer.*.weight`."""
     return _LAYER_NUMBER.sub("*", name)

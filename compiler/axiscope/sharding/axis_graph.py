@@ -44,8 +44,9 @@ class AxisGroupGraph(Generic[Axis, Fact]):
         """Add an edge of this kind from `first` to `second`, and its reverse."""
         if kind not in _REVERSE:
             raise AxiscopeError(f"An edge's kind is descend, ascend or sibling, not `{kind}`.")
-        self._edges.setdefault(first, []).append(Edge(first, second, kind, label))
-        self._edges.setdefault(second, []).append(Edge(second, first, _REVERSE[kind], label))
+        make = tuple.__new__  # in half the time of the class's own, and a model has tens of thousands of edges
+        self._edges.setdefault(first, []).append(make(Edge, (first, second, kind, label)))
+        self._edges.setdefault(second, []).append(make(Edge, (second, first, _REVERSE[kind], label)))
 
     def add_source(self, axis: Axis, fact: Fact) -> None:
         """Give `axis` a fact, to be spread by the next `propagate`."""
@@ -106,17 +107,17 @@ class AxisGroupGraph(Generic[Axis, Fact]):
     def groups(self, axes: Iterable[Axis], joins: Callable[[Edge[Axis]], bool] | None = None) -> dict[Axis, int]:
         """Number the connected groups of `axes` in order, counting only the edges that `joins` accepts."""
         numbers: dict[Axis, int] = {}
-        count = 0
+        count, edges = 0, self._edges
         for first in axes:
             if first in numbers:
                 continue
             numbers[first] = count
             members = [first]
             for member in members:
-                for edge in self.edges(member):
-                    if edge.target not in numbers and (joins is None or joins(edge)):
-                        numbers[edge.target] = count
-                        members.append(edge.target)
+                for edge in edges.get(member, ()):
+                    if (target := edge.target) not in numbers and (joins is None or joins(edge)):
+                        numbers[target] = count
+                        members.append(target)
             count += 1
         return numbers
 

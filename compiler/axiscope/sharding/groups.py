@@ -45,7 +45,8 @@ def _joined_classes(structure: Structure) -> AxisGroupGraph[int, None]:
 
 def axis_groups(structure: Structure, names: Mapping[TensorAxis, str]) -> list[AxisGroup]:
     """A name holds for every axis that runs index for index with the named one."""
-    classes = {axis: number for axis, number in structure.classes.items() if not structure.is_constant(axis[0])}
+    varying = structure.from_inputs | structure.from_weights
+    classes = {axis: number for axis, number in structure.classes.items() if axis[0] in varying}
     named = {classes[axis]: name for axis, name in reversed(list(names.items())) if axis in classes}
     merged = _joined_classes(structure).groups(dict.fromkeys(classes.values()))
     groups = [AxisGroup() for _ in set(merged.values())]

@@ -40,7 +40,12 @@ def find_remedies(given: "Plan", plan: Callable[[Json], "Plan"]) -> Remedies:
     if base.excess <= 0:
         return {"remedies": [], "message": "The plan fits as it is."}
     if not given.program.training:
-        return {"remedies": [], "message": "Remedies are for training. For a forward pass, search for a plan."}
+        advice = (
+            "`serving` gives the largest batch that fits"
+            if given.sharded.is_served
+            else "For a forward pass, search for a plan"
+        )
+        return {"remedies": [], "message": f"Remedies are for training. {advice}."}
     budget = MOST_PLANNED_TENSORS // len(given.program.graph.nodes)
     for _ in range(MOST_CHANGES):
         trials = []

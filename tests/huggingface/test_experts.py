@@ -187,10 +187,14 @@ def test_refusals(config, parallel, message):
 
 
 @pytest.mark.parametrize(
-    "parallel", [{"dp": 8}, {"dp": 2, "tp": 4}, {"dp": 2, "cp": 2, "tp": 2, "sequence": True}, {"fsdp": 4, "cp": 4}], ids=str
+    "parallel",
+    [{"dp": 8}, {"dp": 2, "tp": 4}, {"dp": 2, "cp": 2, "tp": 2, "sequence": True}, {"fsdp": 4, "cp": 4}],
+    ids=str,
 )
 def test_a_routers_groups_do_not_hold_experts_together(parallel):
     shown = small(MODELS[1], {"batch": 8, "seq": 8}, parallel=parallel | {"ep": 8}).to_json()
-    moves = [move for move in shown["collectives"] if ".experts." in move["tensor"] and "matrices" not in move["tensor"]]
+    moves = [
+        move for move in shown["collectives"] if ".experts." in move["tensor"] and "matrices" not in move["tensor"]
+    ]
     assert [group["experts"] for group in shown["experts"]["groups"]] == [[[first, first + 1]] for first in range(8)]
     assert [move["kind"] for move in moves if move["kind"] != "all_reduce"] == ["all_to_all"] * 2

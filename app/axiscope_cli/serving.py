@@ -21,7 +21,7 @@ def serving(*, options: RequestOptions, as_json: AsJson = False) -> None:
     """Predict a language model's time to the first token, time for each token, throughput and largest batch."""
     with reporting_errors():
         request = build_request(options)
-        if parse_request(request).workload.kind == "forward":
+        if not parse_request(request).workload.has_cache:
             request = with_workload(request, "decode")
     with reporting_errors(request):
         figures = axiscope.plan(request).serving()

@@ -80,7 +80,7 @@ def test_the_type_is_the_requests_or_else_the_models(changes, asked, dtype):
 
 def test_an_assumed_length_fits_the_position_table():
     assert planned({"config": config_of("gpt2")})["dims"] == {"batch": 1, "seq": 12}
-    with pytest.raises(AxiscopeError, match=r"`seq` is 13.* only 12 positions"):
+    with pytest.raises(AxiscopeError, match=r"`seq` or `context` is 13.* only 12 positions"):
         planned({"config": config_of("gpt2")}, dims={"seq": 13})
 
 

@@ -91,3 +91,11 @@ def test_an_engine_joins_kernels_and_has_its_own_all_reduce():
         assert 0 < joined[name] < apart[name] / 5
     for name in ("q_proj.output", "query_rotated", "merged_heads", "o_proj.output"):
         assert joined[name] == apart[name]
+
+
+@pytest.mark.parametrize("kind", ["prefill", "decode"])
+def test_a_cache_is_explained_by_its_new_value(kind):
+    planned, name = axiscope.plan(request(kind, parallel={"tp": 2})), "model.layers.1.self_attn.key_cache"
+    assert "which replaces it. The rule `*.k_proj.weight`" in planned.explain(name)["axes"][2]["why"]
+    tensors = planned.to_json()["tensors"]
+    assert tensors[name]["groups"] == tensors[f"{name}_written"]["groups"] != [None] * 4

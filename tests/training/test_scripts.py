@@ -125,7 +125,7 @@ def of_script(body, **fields):
         (MODEL | train(learning_rate=float("nan")), "workload.learning_rate"),
         (MODEL | train(microbatch=2), "Did you mean `microbatches`"),
         (MODEL | {"workload": {"microbatches": 2}}, '`microbatches` goes with `"kind": "train"`'),
-        (MODEL | {"workload": "training"}, "'forward' or 'train'"),
+        (MODEL | {"workload": "training"}, "'forward', 'train', 'prefill' or 'decode'"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )

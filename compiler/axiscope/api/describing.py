@@ -113,6 +113,7 @@ class Describer:
 
     def _groups_of(self, node: Node) -> list[int | None]:
         """After the forward pass, an axis is in the group of the one that it runs with."""
+        node = self._program.graph.caches.get(node, node)
         while node.origin and node.origin.like and node.origin.like.type.shape == node.type.shape:
             node = node.origin.like
         if node.origin:

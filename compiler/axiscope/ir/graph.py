@@ -132,6 +132,11 @@ class Graph:
         return readers
 
     @cached_property
+    def caches(self) -> dict[Node, Node]:
+        """The state of serving, each with the value that replaces it."""
+        return {node.replaces: node for node in self.nodes if node.replaces and not node.origin}
+
+    @cached_property
     def inside(self) -> dict[Node, Node]:
         """The op that each inner tensor is a part of."""
         return {inner: node for node in self.nodes if node.spelling for inner in node.spelling.inner}

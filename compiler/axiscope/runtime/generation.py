@@ -33,8 +33,8 @@ def checked_prompts(program: Program, input_ids: Any, count: Any) -> Array:
         raise AxiscopeError(f"The ids in `input_ids` must be from 0 to {vocabulary - 1:,}.")
     if length + count > context:
         raise AxiscopeError(
-            f"A prompt of {length:,} tokens and {count:,} new ones need a `context` of {length + count:,}, and it is "
-            f"{context:,}."
+            f"The prompt's tokens ({length:,}) and the new ones ({count:,}) need a `context` of {length + count:,}, "
+            f"and it is {context:,}."
         )
     program.model.check_length(length)
     return prompts.astype(np.int64)

@@ -50,8 +50,7 @@ def matching(graph: Graph, pattern: str) -> list[Node]:
 def annotated_by(program: Program, pattern: str) -> list[Node]:
     """What a rule annotates. It reaches the calls that annotate a tensor only if that has no annotation of its own."""
     nodes = matching(program.graph, pattern)
-    caches = (node for node in nodes if node.role == "state" and not node.origin)
-    nodes += [reader for cache in caches for reader in program.graph.consumers[cache] if reader.replaces is cache]
+    nodes += [program.graph.caches[node] for node in nodes if node in program.graph.caches]
     return nodes + [call for node in nodes if node not in program.annotations for call in calls_on(program, node)]
 
 

@@ -103,11 +103,6 @@ class Partitioner:
     def grain(self) -> Grain:
         return Grain(self.structure)
 
-    @cached_property
-    def _replacing(self) -> list[tuple[Node, Node]]:
-        """State is laid out as its new value is."""
-        return [(node, node.replaces) for node in self.program.graph.nodes if node.replaces]
-
     def partition(self, rules: Rules) -> Partition:
         """Activations lead, so that a split batch survives fully sharded weights.
 
@@ -217,7 +212,7 @@ class Partitioner:
         self, tensors: dict[Node, DTensor], demands: Mapping[Node, Demands], propagation: Propagation
     ) -> ShardedProgram:
         """A parameter that nobody asked to split is better given whole than gathered, so this changes `tensors`."""
-        tensors.update((old, tensors[new]) for new, old in self._replacing)
+        tensors.update((old, tensors[new]) for old, new in self.program.graph.caches.items())
         program = legalize(self.structure, tensors, demands)
         gathered = [
             (step.node, position)

@@ -291,6 +291,8 @@ class Reasons:
     def axis(self, axis: TensorAxis) -> str:
         node, mesh = axis[0], self._partition.tensors[axis[0]].mesh
         sentences = []
+        if new := self._partition.structure.graph.caches.get(node):
+            return f"It lies as `{new.name}` does, which replaces it. {self.axis((new, axis[1]))}"
         if node in self._partition.moved:
             over = listing(mesh.names[position] for position in self.splitting(axis))
             return f"It is {f'split on {over}' if over else 'whole'} because the ops around it then send fewer bytes."

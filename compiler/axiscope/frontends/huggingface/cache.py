@@ -56,10 +56,11 @@ class _Cached(Context):
             make, (batch, _, *heads) = self._make, new.type.shape
             type = TensorType((batch, self._slots(sight), *heads), self._cache.dtype)
             cache = make.builder.parameter(f"{make.prefix}{name}_{CACHE}", type, "state")
-            make.name_axes(cache, None, "context" if type.shape[1] == self._cache.length else "window")
             form, operands = _with_step if position else _with_prompt, [cache, new, *position]
             written = self._written[new] = make.nest(form, operands, f"{name}_{CACHE}_written", "write_cache")
             written.replaces = cache
+            if self.reads_cache:
+                make.name_axes(written, None, "context" if type.shape[1] == self._cache.length else "window")
         return self._written[new]
 
 

@@ -107,7 +107,7 @@ def _gpt2(config: Config, seq: int) -> Architecture:
         raise config.refusal("num_attention_heads", f"It must divide `{config.name('hidden_size')}`, which is {hidden}")
     if seq > positions:
         key = config.name("max_position_embeddings")
-        raise AxiscopeError(f"`seq` is {seq}, and the model has only {positions} positions (`{key}`).")
+        raise AxiscopeError(f"`seq` or `context` is {seq}, and the model has only {positions} positions (`{key}`).")
     scale = (hidden // heads) ** -0.5 if config.flag("scale_attn_weights", True) else 1.0
     by_layer, ffn = config.flag("scale_attn_by_inverse_layer_idx"), config.size("intermediate_size", 4 * hidden)
     return Architecture(

@@ -6,6 +6,7 @@ import pytest
 
 import axiscope
 from axiscope import AxiscopeError
+from axiscope.api.serving import MOST_SEQUENCES, _largest
 
 MODEL = {"model_type": "mistral", "hidden_size": 1024, "intermediate_size": 2048, "num_hidden_layers": 2}
 MODEL |= {"num_attention_heads": 8, "num_key_value_heads": 2, "vocab_size": 1000, "dtype": "bfloat16"}
@@ -99,3 +100,16 @@ def test_a_cache_is_explained_by_its_new_value(kind):
     assert "which replaces it. The rule `*.k_proj.weight`" in planned.explain(name)["axes"][2]["why"]
     tensors = planned.to_json()["tensors"]
     assert tensors[name]["groups"] == tensors[f"{name}_written"]["groups"] != [None] * 4
+
+
+@pytest.mark.parametrize(("ways", "most_plans"), [(1, 4), (8, 16), (1024, 32)])
+def test_few_plans_find_the_largest_batch_however_it_is_split(ways, most_plans):
+    for room in (1500, 2000, 9999, 54321, 10**9):
+        tried = set()
+
+        def peak(batch, tried=tried):
+            tried.add(batch)
+            return 1000 + 700 * -(-batch // ways)
+
+        assert _largest(peak, room) == min((room - 1000) // 700 * ways, MOST_SEQUENCES)
+        assert len(tried) <= most_plans

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from axiscope.api.planning import Plan
 
 MOST_SEQUENCES = 1 << 16  # on each copy of the model
+STRAIGHT_GUESSES = 5
 MOST_POINTS = 8  # besides the request's own batch and the largest
 
 
@@ -71,10 +72,13 @@ def serving_of(given: "Plan") -> Serving:
 
 
 def _largest(peak: Callable[[int], int], room: float) -> int:
-    """Memory grows nearly in line with the batch, so a few guesses along that line close in on the border."""
+    """Memory grows nearly in line with the batch, so a few guesses along that line close in on the border.
+
+    Where rules split the batch many ways it grows in stairs, and the guesses gallop and then halve what is left.
+    """
     if peak(1) > room:
         return 0
-    fitting, too_large, guess = 1, MOST_SEQUENCES + 1, 16
+    fitting, too_large, guess, guesses = 1, MOST_SEQUENCES + 1, 16, 1
     while True:
         fitting, too_large = (guess, too_large) if peak(guess) <= room else (fitting, guess)
         if too_large == fitting + 1:
@@ -82,4 +86,6 @@ def _largest(peak: Callable[[int], int], room: float) -> int:
         low, high = (fitting, too_large) if too_large <= MOST_SEQUENCES else (1, fitting)
         slope = (peak(high) - peak(low)) / (high - low)
         ahead = int((room - peak(fitting)) / slope) if slope > 0 else fitting
+        if (guesses := guesses + 1) > STRAIGHT_GUESSES:
+            ahead = min(max(ahead, 2 ** (guesses - STRAIGHT_GUESSES)), (too_large - fitting) // 2)
         guess = min(fitting + max(ahead, 1), too_large - 1)

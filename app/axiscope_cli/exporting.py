@@ -22,7 +22,7 @@ def export(
     output: Output = None,
     options: RequestOptions,
 ) -> None:
-    """Write the plan for JAX, PyTorch, TVM or ONNX, or as a report. What is lost goes to standard error."""
+    """Write the plan for JAX, PyTorch, TVM or ONNX, as a launch script, or as a report. Notes go to standard error."""
     with reporting_errors():
         request = build_request(options)
         check_output(output, request)

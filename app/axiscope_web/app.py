@@ -10,7 +10,7 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from axiscope_web import PAGE_ROOT
 from axiscope_web.access import bodies, security
 from axiscope_web.access.rates import RateLimit
-from axiscope_web.routes import exports, jobs, links, listings, plans, problems, uploads  # noqa: F401  (each adds its routes)
+from axiscope_web.routes import exports, jobs, launches, links, listings, plans, problems, uploads  # noqa: F401  (each adds its routes)
 from axiscope_web.routes.blueprint import api
 from axiscope_web.routes.pages import VERSION, pages
 from axiscope_web.service import Service

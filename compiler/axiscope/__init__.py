@@ -1,6 +1,7 @@
 """Axiscope: plan, explain, compile and run sharded tensor programs."""
 
 from axiscope.api.calibrating import calibrate
+from axiscope.api.launching import read_launch
 from axiscope.api.planning import Plan, annotate_device_placement, plan, tune
 from axiscope.api.searching import search
 from axiscope.errors import AxiscopeError
@@ -20,6 +21,7 @@ __all__ = [
     "generic_func",
     "op_strategy",
     "plan",
+    "read_launch",
     "search",
     "tune",
 ]

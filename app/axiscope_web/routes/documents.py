@@ -21,6 +21,7 @@ from axiscope import AxiscopeError
 from axiscope.api.request import Request, parse_hardware, parse_request
 from axiscope.documents import calibrations, plans, runs, searches
 from axiscope.documents.hardware import Hardware
+from axiscope.documents.launches import LaunchCheck, LaunchReading
 from axiscope.documents.parts import Json as Json
 from axiscope.documents.serving import Serving
 from axiscope.documents.workloads import DEFAULT_STEPS, DEFAULT_TOKENS, MAX_STEPS
@@ -223,6 +224,23 @@ class Job(BaseModel):
     stage: str = "Waiting for the worker"
     result: JobResult | None = Field(default=None, description="A run's report, `timings`, or a report so far")
     error: str | None = Field(default=None, description="Why the job failed")
+
+
+class LaunchBody(Body):
+    command: str = Field(description="A command line, a job script or a recipe, as it was pasted")
+    request: RequestDocument | None = Field(
+        default=None, description="Gives the program, and whatever else the command leaves open"
+    )
+    framework: str | None = Field(default=None, description="If given, another framework's command is refused")
+    devices: int | None = Field(default=None, strict=True, description="For a training job that does not count them")
+
+
+class LaunchReadingReply(RootModel[LaunchReading]):
+    pass
+
+
+class LaunchCheckReply(RootModel[LaunchCheck]):
+    pass
 
 
 class ExportPreview(BaseModel):

@@ -163,6 +163,14 @@ def drawing(planned: Planned, *, view: drawings.View, tensor: str | None, opened
     return drawings.draw(view, planned.plan, planned.document, tensor, opened)
 
 
+def launch_check(planned: Planned, *, framework: str) -> bytes:
+    return to_json(planned.plan.check_launch(framework))
+
+
+def launch_reading(*, command: str, request: Json | None, framework: str | None, devices: int | None) -> bytes:
+    return to_json(axiscope.read_launch(command, request, framework=framework, devices=devices))
+
+
 def export_preview(planned: Planned, *, format: str) -> bytes:
     export = planned.plan.export_file(format, preview=True)
     text = export.content if isinstance(export.content, str) else None

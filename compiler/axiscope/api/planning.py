@@ -10,17 +10,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from axiscope.api.describing import Describer
 from axiscope.api.figures import profile_of
 from axiscope.api.filling import filler_of
+from axiscope.api.launching import job_of
 from axiscope.api.layout import lay_out
 from axiscope.api.remedies import find_remedies
 from axiscope.api.request import Request, pairs, parse_request
 from axiscope.api.serving import serving_of
 from axiscope.documents import plans, runs
+from axiscope.documents.launches import LaunchCheck
 from axiscope.documents.searches import TuningReport
 from axiscope.documents.serving import Serving
 from axiscope.documents.workloads import dims_for
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.examples import inline_example
 from axiscope.export import Export, Subject, write
+from axiscope.export.launch import FRAMEWORKS, check_launch, write_launch
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
@@ -209,16 +212,25 @@ class Plan:
         return [{"name": name, "script": text} for name, text in made]
 
     def export(self, format: str) -> str | bytes:
-        """The plan as `jax`, `dtensor`, `tvmscript` or `markdown` text, or as the bytes of an `onnx` model."""
+        """The plan as `jax`, `dtensor`, `tvmscript` or `markdown` text, or as the bytes of an `onnx` model.
+
+        For `torchtitan`, `megatron`, `vllm` and `sglang`, it is a shell script that launches the plan.
+        """
         return self.export_file(format).content
 
     @paused_collector()
     def export_file(self, format: str, preview: bool = False) -> Export:
         """`export` with a file name, a media type and notes. The `preview` of an ONNX model has no content."""
+        if format in FRAMEWORKS:
+            return write_launch(format, job_of(self))
         source = self if format == "markdown" else self._forward
         has_targets, kind = bool(self.assignment.targets), "forward" if source is self else self.request.workload.kind
         subject = Subject(source.program, source.meshes, source.partition, has_targets, source.to_json, kind)
         return write(subject, format, preview)
+
+    def check_launch(self, framework: str) -> LaunchCheck:
+        """Why a framework's launch settings would be refused, if they would, and the nearest layout that it runs."""
+        return check_launch(framework, job_of(self))
 
     def kernels(self) -> list[runs.Kernel]:
         """Each distinct kernel with its implementation, loops, schedule and code. No GPU is needed."""

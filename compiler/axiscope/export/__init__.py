@@ -3,17 +3,19 @@
 from axiscope.errors import AxiscopeError, did_you_mean
 from axiscope.export.dtensor import write_dtensor
 from axiscope.export.jax import write_jax
+from axiscope.export.launch import FRAMEWORKS
 from axiscope.export.markdown import write_markdown
 from axiscope.export.subject import Export, Subject
 from axiscope.export.tvmscript import write_tvmscript
 
 __all__ = ["FORMATS", "Export", "Subject", "write"]
 
-FORMATS = ("jax", "dtensor", "tvmscript", "onnx", "markdown")
+FORMATS = ("jax", "dtensor", "tvmscript", "onnx", "markdown", *FRAMEWORKS)
 _TEXTS = {"jax": write_jax, "dtensor": write_dtensor, "tvmscript": write_tvmscript, "markdown": write_markdown}
 
 
 def write(subject: Subject, format: str, preview: bool) -> Export:
+    """Launch settings are written from a job, by `launch.write_launch`."""
     if format not in FORMATS:
         offer = did_you_mean(str(format)[:40], FORMATS) or f" There are {', '.join(FORMATS)}."
         raise AxiscopeError(f"There is no export format `{str(format)[:40]}`.{offer}")

@@ -1,6 +1,6 @@
 /** What jobs and listings report. */
 
-import type { Schemas, With } from "./documents";
+import type { Parallel, PlanRequest, Schemas, With } from "./documents";
 
 export type DeviceCost = Schemas["DeviceCost"];
 export type KernelTime = Schemas["KernelTime"];
@@ -20,6 +20,12 @@ export type SearchReport = Schemas["SearchReport"];
 export type CalibrationReport = Schemas["CalibrationReport"];
 export type FittedProfile = Schemas["FittedProfile"];
 export type ExportPreview = Schemas["ExportPreview"];
+export type LaunchCheck = With<
+  Schemas["LaunchCheck"],
+  { nearest: With<Schemas["NearestLayout"], { parallel: Parallel }> | null }
+>;
+/** Its request lacks a `program` if the command names no model. */
+export type LaunchReading = With<Schemas["LaunchReading"], { request: PlanRequest }>;
 export type Remedies = Schemas["Remedies"];
 export type Serving = Schemas["Serving"];
 export type Generation = Schemas["Generation"];

@@ -2,7 +2,18 @@
 
 import { send } from "./client";
 import type { Example, Explanation, Pass, PlanDocument, PlanRequest } from "./documents";
-import type { Attached, Comparison, ExportPreview, Job, JobKind, Kernel, Remedies, Serving } from "./reports";
+import type {
+  Attached,
+  Comparison,
+  ExportPreview,
+  Job,
+  JobKind,
+  Kernel,
+  LaunchCheck,
+  LaunchReading,
+  Remedies,
+  Serving,
+} from "./reports";
 import { parseWithRequests, toWire } from "./wire";
 
 const postText = (path: string, body: string, signal?: AbortSignal) =>
@@ -37,6 +48,13 @@ export const api = {
     post<ExportPreview>(`/exports/${format}/preview`, toWire(request), signal),
   exportFile: async (request: PlanRequest, format: string) =>
     (await postText(`/exports/${format}`, JSON.stringify(toWire(request)))).blob(),
+
+  checkLaunch: (request: PlanRequest, framework: string, signal: AbortSignal) =>
+    post<LaunchCheck>(`/launches/${framework}/check`, toWire(request), signal),
+  async readLaunch(command: string, request: PlanRequest | null, devices: number | null, signal: AbortSignal) {
+    const body = JSON.stringify({ command, request: request && toWire(request), devices });
+    return parseWithRequests<LaunchReading>(await (await postText("/launches/read", body, signal)).text());
+  },
 
   /** Read a request that a user wrote. The server judges it first, since the page would pass over a malformed field. */
   async readRequest(text: string): Promise<PlanRequest> {

@@ -11,7 +11,8 @@ import { Modal } from "../parts/Modal";
 import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
 import { request } from "../state/store";
-import { FORMATS, preview, shownFormat } from "./formats";
+import { FORMATS, LAUNCHERS, launchCheck, preview, shownFormat, shownLauncher } from "./formats";
+import { LaunchRefusal } from "./LaunchRefusal";
 
 function show(format: string | null): void {
   shownFormat.value = format;
@@ -20,14 +21,18 @@ function show(format: string | null): void {
 export function ExportDialog() {
   const [format, exported] = [shownFormat.value, request.value];
   if (!format || !exported) return null;
-  const file = preview.current.value;
+  const [file, launcher] = [preview.current.value, shownLauncher.value];
   return (
     <Modal label="Export the plan" class="export-dialog" onClose={() => show(null)}>
       <header>
-        <h2>Export the plan</h2>
+        <h2>{launcher ? "Launch the plan" : "Export the plan"}</h2>
         <Segmented
           label="Format"
-          options={FORMATS.map(({ id, name, gives }) => ({ value: id, label: name, title: gives }))}
+          options={(launcher ? LAUNCHERS : FORMATS).map(({ id, name, gives }) => ({
+            value: id,
+            label: name,
+            title: gives,
+          }))}
           value={format}
           onChoose={show}
         />
@@ -37,8 +42,10 @@ export function ExportDialog() {
       </header>
       {file ? (
         <ExportedFile key={format} file={file} format={format} request={exported} />
-      ) : preview.pending.value ? (
+      ) : preview.pending.value || launchCheck.pending.value ? (
         <p class="placeholder">Writing the file…</p>
+      ) : launcher ? (
+        <LaunchRefusal launcher={launcher} />
       ) : (
         <Awaited source={preview} message="" />
       )}
@@ -68,7 +75,12 @@ function ExportedFile({ file, format, request }: { file: ExportPreview; format: 
       {text === null ? (
         <p class="placeholder">This file is not text, so there is nothing to show. Download it to use it.</p>
       ) : (
-        <Listing label={filename} text={text.trimEnd()} language={isReport ? "markdown" : "script"} isWrapped />
+        <Listing
+          label={filename}
+          text={text.trimEnd()}
+          language={isReport ? "markdown" : shownLauncher.value ? "shell" : "script"}
+          isWrapped
+        />
       )}
       <footer>
         <code>{filename}</code>
@@ -81,7 +93,7 @@ function ExportedFile({ file, format, request }: { file: ExportPreview; format: 
         {text !== null && (
           <button
             type="button"
-            class="button"
+            class={shownLauncher.value ? "button primary" : "button"}
             onClick={async () => setStatus((await copyText(text)) ? "Copied." : CLIPBOARD_CLOSED)}
           >
             Copy
@@ -89,7 +101,7 @@ function ExportedFile({ file, format, request }: { file: ExportPreview; format: 
         )}
         <Download
           label="Download"
-          class="button primary"
+          class={shownLauncher.value ? "button" : "button primary"}
           filename={filename}
           load={() => api.exportFile(request, format)}
           onFailure={setStatus}

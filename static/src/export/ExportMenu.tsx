@@ -4,8 +4,9 @@ import type { PlanRequest } from "../api/documents";
 import { CLIPBOARD_CLOSED, copyText, saveFile } from "../parts/handover";
 import { Popover } from "../parts/Popover";
 import { serves, trains } from "../plan/workload";
-import { planning, request, tab, title } from "../state/store";
-import { FORMATS, shownFormat } from "./formats";
+import { plan, planning, request, tab, title } from "../state/store";
+import { offerCommand } from "./CommandDialog";
+import { FORMATS, LAUNCHERS, shownFormat, suits } from "./formats";
 import { hasPicture, pictureOfView, toPng, toSvg } from "./pictures";
 import { asCurl, asJson, asPython, readsToken } from "./snippets";
 
@@ -53,23 +54,39 @@ function ExportPanel({ request, close }: { request: PlanRequest; close: () => vo
       {label}
     </button>
   );
+  const options = (formats: readonly { id: string; name: string; gives: string }[]) => (
+    <div class="export-formats">
+      {formats.map(({ id, name, gives }) => (
+        <button key={id} type="button" class="option" onClick={() => show(id)}>
+          <strong>{name}</strong>
+          <span class="muted">{gives}</span>
+        </button>
+      ))}
+    </div>
+  );
+  const suited = LAUNCHERS.filter((launcher) => suits(launcher, request));
   return (
     <div class="small-panel export-panel">
+      {plan.value?.model && (
+        <>
+          <h2>Launch settings</h2>
+          {options(suited.length ? suited : LAUNCHERS)}
+          <div class="inline-form">
+            {action("Read a command…", () => {
+              close();
+              offerCommand();
+            })}
+          </div>
+        </>
+      )}
       <h2>The plan, to take home</h2>
       {(trains(request) || serves(request)) && (
         <p class="hint">
-          The report covers the {trains(request) ? "training step" : "step with its cache"}. The others are of the
+          The report covers the {trains(request) ? "training step" : "step with its cache"}. The others here are of the
           forward pass alone.
         </p>
       )}
-      <div class="export-formats">
-        {FORMATS.map(({ id, name, gives }) => (
-          <button key={id} type="button" class="option" onClick={() => show(id)}>
-            <strong>{name}</strong>
-            <span class="muted">{gives}</span>
-          </button>
-        ))}
-      </div>
+      {options(FORMATS)}
       <h2>Picture of this view</h2>
       <div class="inline-form">
         {action("Save SVG", () => savePicture("svg"), canDraw)}

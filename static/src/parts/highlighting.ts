@@ -17,6 +17,7 @@ const GRAMMARS = {
     keyword: `@[\\w.]+|${words("class def return for in with if else and or not parallel lambda")}`,
     propertyName: String.raw`\b[A-Za-z_][\w.]*(?=\()`,
   }),
+  shell: grammar({ comment: "^#.*", propertyName: String.raw`(?<=^|\s)--[\w-]+` }),
   schedule: grammar({ comment: "#.*", keyword: String.raw`^\w+` }),
   llvm: grammar({
     comment: ";.*",

@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { looksLikeCommand, offerCommand } from "../export/CommandDialog";
 import { Popover } from "../parts/Popover";
 import { openExample, openFile, openHubModel, openNewScript, openRecent, openText } from "../state/opening";
 import { Gallery } from "./Gallery";
@@ -37,10 +38,10 @@ function OpenPanel({ close }: { close: () => void }) {
           <span class="muted">A script, an ONNX model or a config.json. Or drop it anywhere on the page.</span>
           <input type="file" onChange={(event) => choose(openFile, event.currentTarget.files?.[0])} />
         </label>
-        <form class="paste-form" onSubmit={submits(openText, pasted)}>
+        <form class="paste-form" onSubmit={submits(looksLikeCommand(pasted) ? offerCommand : openText, pasted)}>
           <textarea
             aria-label="Text to open"
-            placeholder="Paste a script, a config.json or a request"
+            placeholder="Paste a script, a config.json, a request or a launch command"
             required
             spellcheck={false}
             value={pasted}

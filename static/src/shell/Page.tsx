@@ -3,6 +3,7 @@ import { AxesView } from "../axes/AxesView";
 import { ChartsView } from "../charts/ChartsView";
 import { CompareView } from "../compare/CompareView";
 import { DevicesView } from "../devices/DevicesView";
+import { CommandDialog } from "../export/CommandDialog";
 import { ExportDialog } from "../export/ExportDialog";
 import { FinderView } from "../finder/FinderView";
 import { GraphView } from "../graph/GraphView";
@@ -73,6 +74,7 @@ export function Page() {
       <TotalsBar />
       <DropTarget />
       <ExportDialog />
+      <CommandDialog />
       {isCalibrating.value && <CalibrationDialog />}
       <TokenDialog />
     </>

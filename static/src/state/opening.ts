@@ -133,6 +133,9 @@ export const openNewScript = () =>
 
 export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { program: { hub } }));
 
+export const openRequest = (title: string, request: PlanRequest) =>
+  open(`Opening ${title}…`, () => plannedWork(title, request));
+
 export const openRecent = (id: string) =>
   open("Restoring your work…", async () => {
     const kept = await readWork(id);

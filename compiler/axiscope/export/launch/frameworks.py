@@ -51,9 +51,12 @@ def refusal_of(
 ) -> str | None:
     """Why a framework does not run a layout as it is planned, or None. The mappings may leave out defaults."""
     named, layout = framework_named(framework), layout_of(kind, parallel, workload, dims)
-    if refusal := job_refusal(named, model, kind, workload) or layout_refusal(named, model, layout):
-        return refusal
-    if framework == "torchtitan" and layout.pp > 1 and layout.fsdp > 1:  # it starts, so the export only warns
+    return job_refusal(named, model, kind, workload) or layout_refusal(named, model, layout) or excess(named, layout)
+
+
+def excess(framework: Framework, layout: Layout) -> str | None:
+    """Why a job takes more memory than its plan. It does start, so an export only warns, but it is never offered."""
+    if framework.title == "torchtitan" and layout.pp > 1 and layout.fsdp > 1:
         return "torchtitan's stages keep their weights gathered and their gradients whole, as `dp` with ZeRO 1 does."
     return None
 

@@ -106,6 +106,8 @@ def serving_limits(model: Architecture, layout: Layout) -> Iterator[str]:
     """Both engines split a cache's tokens inside a tensor-parallel group, which is therefore `tp` × `cp`."""
     if layout.fsdp > 1:
         yield "it does not gather weights for each layer, so it has no `fsdp`"
+    if layout.sequence:
+        yield "`sequence` is not written, since it has that only for a few models"
     if layout.context == "all_to_all":
         yield "it does not exchange a prompt's tokens for heads"
     yield from tensor_limits(model, layout.tp, copies_heads=True)

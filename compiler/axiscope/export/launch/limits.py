@@ -44,6 +44,8 @@ def megatron_limits(model: Architecture, layout: Layout) -> Iterator[str]:
     yield from expert_limits(model, layout.ep, layout.tp // math.gcd(layout.tp, layout.ep))
     if model.experts and layout.tp > 1 and not layout.sequence:
         yield "with experts, its `tp` needs `sequence`"
+    if model.traits.has_biased_experts and layout.ep % layout.tp:
+        yield f"it does not split the width of experts with biases, so `ep` must be a multiple of {layout.tp:,}"
     if layout.schedule in ("gpipe", "zero_bubble"):
         yield f"its schedules are `1f1b` and `interleaved`, and not `{layout.schedule}`"
     if layout.pp > 1 and (layout.fsdp > 1 or layout.zero == 2):
@@ -78,8 +80,6 @@ def sglang_limits(model: Architecture, layout: Layout) -> Iterator[str]:
         yield f"its {model.family} has no pipeline stages"
     if layout.cp > 1 and layout.kind == "prefill":
         yield "its way to split a prompt's tokens differs from model to model, and is not written"
-    if layout.sequence:
-        yield "it has `sequence` only for a few models, and that is not written"
     if model.experts:
         group = layout.cp * layout.tp
         if group % layout.ep:

@@ -121,8 +121,8 @@ class Model:
         cache: Cache | None,
     ) -> None:
         self.cache = cache  # in decoding, `seq` in the `dims` is its length
-        self._config, self.architecture, self._dims = dict(config), architecture, dims
-        self._dtype, self._weights, self._checkpoint = dtype, weights, checkpoint
+        self.config, self.architecture, self._dims = dict(config), architecture, dims
+        self.dtype, self._weights, self._checkpoint = dtype, weights, checkpoint
         self._files = checkpoint.files if checkpoint else None
 
     @cached_property
@@ -136,7 +136,7 @@ class Model:
         firsts = sorted(set(kinds))
         short = replace(self.architecture, stack=tuple(self.architecture.stack[first] for first in firsts))
         tokens = 1 if self.cache and self.cache.kind == "decode" else self._dims["seq"]
-        decoder = Decoder(short, self._dims["batch"], tokens, self._dtype, self.cache)
+        decoder = Decoder(short, self._dims["batch"], tokens, self.dtype, self.cache)
         stored = {node: partial(_random_weight, node, *scale) for node, scale in decoder.weights.items()}
         return Program(decoder.graph, stored=stored), list(map(firsts.index, kinds))
 
@@ -151,7 +151,7 @@ class Model:
             "has_weights": self.has_weights,
             "takes_prompt": self._takes_prompt,
             "presets": list_presets(self.architecture, devices, self._dims["batch"], devices_per_node),
-            "shrunken": shrink(self._config, self.architecture, self._dims, devices // stages, microbatches, layers),
+            "shrunken": shrink(self.config, self.architecture, self._dims, devices // stages, microbatches, layers),
         }
 
     def _formats(self) -> list[plans.QuantizedPart]:
@@ -211,7 +211,7 @@ class Model:
         return {"input_ids": ids}, len(tokens) - 1
 
     def check_length(self, length: int) -> None:
-        planned, own = self.architecture.rotaries, read_architecture(self._config, length).rotaries
+        planned, own = self.architecture.rotaries, read_architecture(self.config, length).rotaries
         if all(np.array_equal(planned[kind].frequencies, own[kind].frequencies) for kind in planned):
             return
         if not self.cache:
@@ -223,7 +223,7 @@ class Model:
         )
 
     def without_cache(self, seq: int) -> Graph:
-        return Decoder(self.architecture, self._dims["batch"], seq, self._dtype).graph
+        return Decoder(self.architecture, self._dims["batch"], seq, self.dtype).graph
 
     def continuation(self, prompt: list[int], tokens: list[int]) -> str:
         before, whole = (

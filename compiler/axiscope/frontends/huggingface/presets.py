@@ -1,7 +1,7 @@
 """The usual ways to shard a decoder, as ordinary meshes and rules."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from axiscope.documents.plans import Preset
 from axiscope.frontends.huggingface.architecture import Architecture
@@ -74,6 +74,20 @@ def _preset(architecture: Architecture, grid: dict[str, int], batch: int, device
         "parallel": {_SCHEMES[name].axis: size for name, size in grid.items()}
         | ({"sequence": True} if "sequence" in grid else {}),
     }
+
+
+def degrees_of(
+    architecture: Architecture, mesh: list[tuple[str, int]], rules: list[tuple[str, str]]
+) -> dict[str, Any] | None:
+    """The `parallel` of the preset that has this mesh and these rules, if one does."""
+    if math.prod(size for _, size in mesh) == 1:
+        return {}
+    for names in (*((name,) for name in _SCHEMES), *_MIXES):
+        if [_SCHEMES[name].axis for name in names] == [axis for axis, _ in mesh]:
+            preset = _preset(architecture, {name: size for name, (_, size) in zip(names, mesh, strict=True)}, 1, 1)
+            if preset["shard"] == list(map(list, rules)):
+                return preset["parallel"]
+    return None
 
 
 def joined(columns: list[dict[str, str]]) -> list[list[str]]:

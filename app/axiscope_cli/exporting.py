@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import axiscope
-from axiscope.export import FORMATS
+from axiscope.export import ALL_FORMATS
 from axiscope.system.storage import replacing
 from axiscope_cli.arguments import build_request, check_output
 from axiscope_cli.errors import reporting_errors
@@ -18,7 +18,7 @@ from axiscope_cli.terminal import open_console, plain
 @with_request_options("hardware", "device")
 def export(
     *,
-    format: Annotated[str, typer.Option("--format", metavar="NAME", help=f"One of {', '.join(FORMATS)}.")],
+    format: Annotated[str, typer.Option("--format", metavar="NAME", help=f"One of {', '.join(ALL_FORMATS)}.")],
     output: Output = None,
     options: RequestOptions,
 ) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from apiflask import FileSchema
 from flask import Response, send_file
 
-from axiscope.export import FORMATS
+from axiscope.export import ALL_FORMATS
 from axiscope_web.routes import documents
 from axiscope_web.routes.blueprint import api
 from axiscope_web.routes.plans import ask_planner
@@ -18,7 +18,7 @@ from axiscope_web.workers import answers
 @api.post("/exports/<format>")
 @api.input(documents.PlanBody, arg_name="body")
 @api.output(FileSchema(), content_type="*/*")
-@api.doc(description=f"The formats are {', '.join(FORMATS)}.")
+@api.doc(description=f"The formats are {', '.join(ALL_FORMATS)}.")
 def export(format: str, body: documents.PlanBody) -> Response:
     """Download the plan as a file of another framework, or as a report."""
     with tempfile.TemporaryDirectory(prefix="axiscope-") as folder:

@@ -184,3 +184,23 @@ def test_attention_fetches_its_operands_where_a_models_own_code_reads_them(forma
     made = tables(planned("gathered_keys").export(format))
     fetched = {name.rpartition(".")[2]: list(operands) for name, operands in made.OPERANDS.items()}
     assert fetched == {"scores": [1], "context": [1]}
+
+
+@pytest.mark.parametrize(
+    ("config", "fields", "words"),
+    [
+        (LLAMA, {"parallel": {"fsdp": 2, "tp": 2}}, "mesh.mesh.reshape(1, 2, 2)"),
+        (LLAMA, {"parallel": {"dp": 2, "zero": 1}, "workload": "train"}, '"reshard_after_forward": False'),
+        (LLAMA, {"parallel": {"tp": 8}}, "because PyTorch's styles need `tp` to divide the 4 KV heads"),
+        (LLAMA, {"parallel": {"pp": 2}}, "because PyTorch has no style for `pp`"),
+        (LLAMA, {"parallel": {"tp": 2}, "shard": {"*.residual": "S[0]"}}, "because the plan has rules of its own"),
+        (LLAMA | {"model_type": "phi3"}, {"parallel": {"tp": 2}}, "because PyTorch's styles cannot split"),
+    ],
+)
+def test_parallelize_is_written_where_the_styles_say_the_plan(config, fields, words):
+    exported = axiscope.plan({"program": {"config": config}, "dims": {"batch": 4, "seq": 8}} | fields).export_file(
+        "dtensor"
+    )
+    made = tables(exported.content)
+    assert words in " ".join([*exported.notes, exported.content])
+    assert hasattr(made, "parallelize") != words.startswith("because") and made.PARAMETERS

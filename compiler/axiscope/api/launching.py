@@ -23,15 +23,20 @@ if TYPE_CHECKING:
 USUAL_LENGTH, USUAL_SEQUENCES = 4096, 32  # where neither the command nor the request says; the second for each copy
 
 
-def job_of(plan: "Plan") -> Job:
+def degrees_and_rules(plan: "Plan") -> tuple[dict[str, Any] | None, list[tuple[str, str]]]:
+    """The request's `parallel`, or that of the preset which it spells out, and the rules beyond those."""
     request, model, rules = plan.request, plan.program.model, pairs(plan.request.shard)
+    if request.parallel:
+        return request.parallel.model_dump(), rules
+    degrees = degrees_of(model.architecture, pairs(request.mesh), rules) if isinstance(model, Model) else None
+    return degrees, rules if degrees is None else []
+
+
+def job_of(plan: "Plan") -> Job:
+    request, model, (parallel, rules) = plan.request, plan.program.model, degrees_and_rules(plan)
     if not isinstance(model, Model):
         raise AxiscopeError("Launch settings are for a language model's config or checkpoint, and this is neither.")
-    if request.parallel:
-        parallel = request.parallel.model_dump()
-    elif (degrees := degrees_of(model.architecture, pairs(request.mesh), rules)) is not None:
-        parallel, rules = degrees, []
-    else:
+    if parallel is None:
         raise AxiscopeError("A framework takes degrees, and not a mesh with rules. Say the layout with `parallel`.")
     workload = request.workload
     return Job(

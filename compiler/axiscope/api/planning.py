@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from axiscope.api.describing import Describer
 from axiscope.api.figures import profile_of
 from axiscope.api.filling import filler_of
-from axiscope.api.launching import job_of
+from axiscope.api.launching import degrees_and_rules, job_of
 from axiscope.api.layout import lay_out
 from axiscope.api.remedies import find_remedies
 from axiscope.api.request import Request, pairs, parse_request
@@ -226,7 +226,8 @@ class Plan:
         source = self if format == "markdown" else self._forward
         has_targets, kind = bool(self.assignment.targets), "forward" if source is self else self.request.workload.kind
         subject = Subject(source.program, source.meshes, source.partition, has_targets, source.to_json, kind)
-        return write(subject, format, preview)
+        degrees, rules = degrees_and_rules(self)
+        return write(subject if rules else subject._replace(degrees=degrees), format, preview)
 
     def check_launch(self, framework: str) -> LaunchCheck:
         """Why a framework's launch settings would be refused, if they would, and the nearest layout that it runs."""

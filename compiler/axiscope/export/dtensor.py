@@ -8,6 +8,7 @@ from axiscope.export.blocks import Blocks, blocks_of, chunks, counts_of, splitti
 from axiscope.export.subject import Export, Subject
 from axiscope.export.tables import Tables
 from axiscope.export.text import comments
+from axiscope.export.torch_styles import IMPORTS, parallelize
 from axiscope.export.tp_plan import tp_plan
 from axiscope.ir.dtensor import DTensor, Shard
 from axiscope.ir.mesh import DeviceMesh
@@ -18,7 +19,7 @@ import re
 
 import torch
 from torch.distributed.device_mesh import DeviceMesh
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor
+{}from torch.distributed.tensor import Replicate, Shard, distribute_tensor
 
 DEVICE_TYPE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -88,9 +89,13 @@ class _Torch:
 def write_dtensor(subject: Subject) -> Export:
     tables = Tables(subject, _Torch())
     styles, remarks = tp_plan(subject) if subject.program.model else ("", [])
-    notes = (*tables.notes(), *[_STAGES] * (len(subject.meshes) > 1), *remarks)
+    function, advice = parallelize(subject) if subject.program.model else ("", [])
+    notes = (*tables.notes(), *advice, *[_STAGES] * (len(subject.meshes) > 1), *remarks)
     title = (
         "A sharding plan for PyTorch, from Axiscope. Import it, `place` the parameters, `constrain` the activations."
     )
-    code = _IMPORTS + styles + tables.code() + _FUNCTIONS + _REORDER * tables.has_reorderings
+    if function:
+        title = "A sharding plan for PyTorch, from Axiscope. Import it, and call `parallelize(model, mesh)`."
+    start = _IMPORTS.format(IMPORTS * bool(function)) + f"\n{function}" * bool(function)
+    code = start + styles + tables.code() + _FUNCTIONS + _REORDER * tables.has_reorderings
     return Export("plan_dtensor.py", "text/x-python", comments(title, notes) + code, notes)

@@ -1,7 +1,7 @@
 """What an export starts from, and what it gives."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from axiscope.documents.plans import Plan
 from axiscope.ir.graph import Program
@@ -24,6 +24,7 @@ class Subject(NamedTuple):
     has_targets: bool  # whether any op runs elsewhere than on `llvm`
     document: Callable[[], Plan]  # `Plan.to_json`
     stands_for: str = "forward"  # the workload of the plan whose forward pass this is
+    degrees: Mapping[str, Any] | None = None  # as in `parallel`, if they say all of a language model's layout
 
     @property
     def layout_note(self) -> str:

@@ -40,6 +40,16 @@ def tp_plan(subject: Subject) -> tuple[str, list[str]]:
     return code, [gathers] * (styles["lm_head"] != _WHOLE)
 
 
+def split_modules(subject: Subject) -> set[str]:
+    """The last names of the modules that its `TP_PLAN` splits, or none if it has none."""
+    try:
+        styles = _styles(subject)
+        _check_collectives(subject, styles)
+    except _MisfitError:
+        return set()
+    return {module.rpartition(".")[2] for module, style in styles.items() if style != _WHOLE}
+
+
 def _styles(subject: Subject) -> dict[str, str]:
     graph, mesh = subject.program.graph, subject.meshes[0]
     if "model.embed_tokens.weight" not in graph.by_name:

@@ -10,7 +10,7 @@ import { request } from "../state/store";
 
 export const FORMATS = [
   { id: "jax", name: "JAX", gives: "A Mesh, and a PartitionSpec for each parameter" },
-  { id: "dtensor", name: "PyTorch DTensor", gives: "Placements, and a tp_plan" },
+  { id: "dtensor", name: "PyTorch DTensor", gives: "parallelize(), or placements" },
   { id: "tvmscript", name: "TVMScript", gives: "The program with its annotations" },
   { id: "onnx", name: "ONNX", gives: "The model with its sharding annotations" },
   { id: "markdown", name: "Markdown", gives: "A report for a design review" },

@@ -42,6 +42,9 @@ mode = "full"
         "srun -N 1 -n 1 bash -c 'vllm serve Qwen/Qwen3-32B -tp 4 -pp 2'",
         'ARGS="-tp 4\n -pp 2"\n/opt/bin/vllm serve Qwen/Qwen3-32B $ARGS --hf-overrides \'{"a": [1, 2]}\'',
         "python -m sglang.launch_server --model-path Qwen/Qwen3-32B --tp 4 --pp-size 2",
+        'image: x\ncommand: ["vllm", "serve"]\nargs:\n  - Qwen/Qwen3-32B\n  - -tp\n  - "4"\n  - -pp=2\nports: 1',
+        '["vllm", "serve", "Qwen/Qwen3-32B",\n "-tp", "4", "-pp", "2"]',
+        'CMD="vllm serve Qwen/Qwen3-32B -tp 4"\nCMD="$CMD -pp 2"\necho $CMD\neval $CMD',
         "sglang serve --model Qwen/Qwen3-32B --tensor-parallel-size 4 --pp 2",
     ],
 )
@@ -62,6 +65,13 @@ def test_spellings_of_one_layout(command):
         ),
         ("sglang serve --tp 2 --dp 4 --max-running-requests 16", {"dp": 4, "tp": 2}, 64),
         ("sglang serve --tp 8 --attn-dp-size 8 --moe-a2a-backend deepep", {"dp": 8, "ep": 8}, 256),
+        (
+            "def llama3_8b(seq_len: int = 4096):\n    parallelism = ParallelismConfig(tensor_parallel_degree=8)\n"
+            "    tokens = 3 * model.max_context_length\n"
+            "    TrainingConfig(num_tokens_per_microbatch_per_dp_rank=tokens)",
+            {"tp": 8, "sequence": True},
+            3,
+        ),
         (OLD_TOML, {"dp": 2, "fsdp": 4, "tp": 8, "sequence": True}, 16),
         (
             "NGPU=8 ./run_train.sh --parallelism.tensor_parallel_degree 2 --parallelism.no-enable-sequence-parallel "
@@ -127,6 +137,29 @@ def test_a_latent_cache_that_all_of_tp_splits_keeps_the_weights_split():
     assert "--decode-context-parallel-size 8" in planned("-ep -dcp 8").export("vllm")
 
 
+@pytest.mark.parametrize(
+    ("start", "devices"),
+    [
+        ("#SBATCH -N 4\nN=${SLURM_NNODES:-1}\ntorchrun --nnodes $N --nproc_per_node 8", 32),
+        ("#SBATCH --nodes=2\n#SBATCH --ntasks-per-node=8\nsrun python", 16),
+        ("#SBATCH --nodes=2\n#SBATCH --ntasks-per-node=1\n#SBATCH --gres=gpu:4\nsrun torchrun --nproc_per_node gpu", 8),
+        ("srun --ntasks=24 python", 24),
+    ],
+)
+def test_the_devices_come_from_the_launcher_or_from_slurm(start, devices):
+    assert axiscope.read_launch(f"{start} pretrain_gpt.py --bf16")["request"]["parallel"] == {"dp": devices}
+
+
+def test_a_degree_outside_the_command_is_pointed_out():
+    read = axiscope.read_launch("MORE='--pipeline-parallel-size 2'\nvllm serve a/b --config x.yaml")
+    assert "`--pipeline-parallel-size` outside" in read["notes"][0] and "file of settings" in read["notes"][1]
+
+
+def test_a_variable_with_two_values_is_pointed_out_if_it_is_used():
+    read = axiscope.read_launch("X=1; X=2\nif true; then TP=2; else TP=4; fi\nvllm serve a/b -tp $TP")
+    assert read["request"]["parallel"] == {"tp": 4} and read["notes"][0].startswith("The text sets `TP` more than once")
+
+
 def test_uncounted_devices_and_unset_flags_are_said():
     command = "torchrun --nnodes $NODES --nproc_per_node 8 pretrain_gpt.py --tensor-model-parallel-size 2 $MORE"
     notes = " ".join(axiscope.read_launch(command)["notes"])
@@ -173,9 +206,9 @@ def test_damaged_and_huge_texts_are_read_or_refused_quickly():
     pick = random.Random(0)
     texts = [
         piece * (199_000 // len(piece))
-        for piece in ('"', "'a", "$((", "${", "$(", "<<A\n", "\\ ", " ", "\n", "a=", "-a ", "a=1*")
+        for piece in ('"', "'a", "$((", "${", "$(", "<<A\n", "\\ ", " ", "\n", "a=", "-a ", "a=1*", "\n[", "--a", "' ")
     ]
-    texts = [start + text for text in texts for start in ("vllm serve ", "[parallelism]\nx_degree=1\n")]
+    texts = [start + text for text in texts for start in ("args: vllm serve ", "[parallelism]\nx_degree=1\n")]
     for _ in range(3000):
         words = pick.choice([SLURM_JOB, OLD_TOML]).split(" ")
         for _ in range(3):

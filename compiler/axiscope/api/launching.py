@@ -38,7 +38,7 @@ def job_of(plan: "Plan") -> Job:
         raise AxiscopeError("Launch settings are for a language model's config or checkpoint, and this is neither.")
     if parallel is None:
         raise AxiscopeError("A framework takes degrees, and not a mesh with rules. Say the layout with `parallel`.")
-    workload = request.workload
+    workload, folder = request.workload, (request.program.path or "").removesuffix("/config.json")
     return Job(
         model.architecture,
         model.config,
@@ -47,7 +47,7 @@ def job_of(plan: "Plan") -> Job:
         plan.expansion.layers if plan.expansion else [model.architecture.layers],
         model.dtype,
         request.quantization,
-        request.program.hub or (request.program.path or "").removesuffix("/config.json") or None,
+        request.program.hub or (None if folder.endswith(".json") else folder or None),
         request.program.revision,
         plan.hardware.devices_per_node,
         rules,

@@ -1,7 +1,7 @@
 """Finds a framework's command in pasted text, and reads the layout in it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from axiscope.errors import AxiscopeError
@@ -20,7 +20,9 @@ class _Reader(NamedTuple):
 
 
 _READERS = {
-    "torchtitan": _Reader(r"torchtitan[./]train(\.py)?|run_train\.sh", r"parallelism\..+", torchtitan.read),
+    "torchtitan": _Reader(
+        r"torchtitan[./]train(\.py)?|run_train\.sh", r"parallelism\..+|job\.config-file", torchtitan.read
+    ),
     "megatron": _Reader(
         r"pretrain_\w+\.py", r"(tensor|pipeline|expert)-model-parallel-size|micro-batch-size", megatron.read
     ),
@@ -81,7 +83,9 @@ class _Command(NamedTuple):
 def read_command(text: str, framework: str | None, devices: int | None) -> Reading:
     """`devices` overrides what the text says of their number."""
     wanted = framework_named(framework) if framework is not None else None
-    script = Script(text := plain(text))
+    text = plain(text)
+    slurm = Flags(word for line in re.findall(r"(?m)^#SBATCH(.*)", text) for word in line.split())
+    script = Script(text, _slurm_variables(slurm))
     commands = [command for words in script.commands if (command := _recognised(words, framework))]
     commands = commands or [_Command("torchtitan", [], [])] * torchtitan.is_recipe(text)
     if not commands:
@@ -96,16 +100,25 @@ def read_command(text: str, framework: str | None, devices: int | None) -> Readi
             raise AxiscopeError(f"`{flag}` is a flag of {theirs}, and this is a command of {own}.")
     if flags.names & {"deepspeed", "deepspeed-config"}:
         raise AxiscopeError(f"This job's layout is partly in DeepSpeed's config. Axiscope reads commands of {_TITLES}.")
-    unknown = flags.unknown_variables
+    doubts = [*_doubts(text, script, flags, name)]
+    doubts += [f"The text has {len(commands):,} launch commands, and this is the longest."] * (len(commands) > 1)
     flags = torchtitan.with_recipe(text, flags) if name == "torchtitan" else flags
-    found = _READERS[name].read(flags, devices or _devices(text, script, Flags(launcher)))
-    if unknown:
-        found.notes.append(f"The text does not set {_some(unknown)}, so any flags in there are missing.")
-    if changed := sorted(script.reassigned):
-        found.notes.append(f"The text sets {_some(changed)} more than once, and the last value counts.")
-    if len(commands) > 1:
-        found.notes.append(f"The text has {len(commands):,} launch commands, and this is the longest.")
+    found = _READERS[name].read(flags, devices or _devices(script, Flags(launcher), slurm))
+    found.notes += doubts
     return Reading(name, found, flags.ignored)
+
+
+def _doubts(text: str, script: Script, flags: Flags, name: str) -> Iterator[str]:
+    """Where the job may have flags that were not seen."""
+    if unknown := flags.unknown_variables:
+        yield f"The text does not set {_some(unknown)}, so any flags in there are missing."
+    if script.reassigned:
+        yield f"The text sets {_some(sorted(script.reassigned))} more than once, and the last value counts."
+    degrees = re.findall(r"--(?:[\w.-]{0,40}parallel[\w.-]{0,40}|[tpde]p-size)", re.sub("#.*", "", text))
+    if strays := [flag for flag in degrees if canonical(flag) not in flags.names]:
+        yield f"The text has {_some(strays)} outside the command that was read, so that does not count."
+    if name != "torchtitan" and flags.names & {"config", "yaml-cfg"}:
+        yield "The command names a file of settings, which is not read. Add any degrees from it as flags."
 
 
 def _some(names: list[str]) -> str:
@@ -143,20 +156,26 @@ def _unknown(script: Script) -> AxiscopeError:
     )
 
 
-def _devices(text: str, script: Script, launcher: Flags) -> int | None:
-    """From torchrun's flags, then Slurm's, and then the variables of torchtitan's scripts."""
-    slurm = Flags(word for line in re.findall(r"(?m)^#SBATCH(.*)", text) for word in line.split())
+def _count(sources: list[Flags], *names: str) -> int | None:
+    """Of `4:8` nodes or `gpu:h100:8`, the last."""
+    values = (flags.text(name) or "" for flags in sources for name in names)
+    return next((int(found[1]) for value in values if (found := re.fullmatch(r"(?:.*:)?([1-9]\d{0,5})", value))), None)
 
-    def number(*names: str) -> int | None:
-        """Of `4:8` nodes or `gpu:h100:8`, the last."""
-        values = (flags.text(name) or "" for flags in (launcher, slurm) for name in names)
-        return next(
-            (int(found[1]) for value in values if (found := re.fullmatch(r"(?:.*:)?([1-9]\d{0,5})", value))), None
-        )
 
-    each, nodes = number("nproc-per-node", "gpus-per-node", "gres", "ntasks-per-node"), number("nnodes", "nodes", "N")
+def _slurm_variables(slurm: Flags) -> dict[str, str]:
+    nodes, each = _count([slurm], "nodes", "N"), _count([slurm], "gpus-per-node", "gres")
+    counts = {"NNODES": nodes, "JOB_NUM_NODES": nodes, "GPUS_PER_NODE": each, "GPUS_ON_NODE": each}
+    return {f"SLURM_{name}": str(count) for name, count in counts.items() if count}
+
+
+def _devices(script: Script, launcher: Flags, slurm: Flags) -> int | None:
+    """From torchrun's flags, then Slurm's, and then the variable of torchtitan's script."""
+    sources = [launcher, slurm]
+    each, nodes = _count(sources, "nproc-per-node", "gpus-per-node", "gres"), _count(sources, "nnodes", "nodes", "N")
     if each is None and re.fullmatch(r"[1-9]\d{0,5}", given := script.variables.get("NGPU", "")):
         each = int(given)
-    if nodes is None and "nnodes" in launcher.names:
-        return None
-    return each * (nodes or 1) if each else number("ntasks")
+    if each is None and "nproc-per-node" not in launcher.names:  # without torchrun, a task is a rank
+        if tasks := _count(sources, "ntasks"):
+            return tasks * (_count(sources, "gpus-per-task") or 1)
+        each = _count(sources, "ntasks-per-node")
+    return None if each is None or (nodes is None and "nnodes" in launcher.names) else each * (nodes or 1)

@@ -48,7 +48,13 @@ def plain(text: str) -> str:
     """Undoes what editors, chats and web pages do to a command."""
     if len(text) > MAX_CHARACTERS:
         raise AxiscopeError(f"A launch command has at most {MAX_CHARACTERS:,} characters, and this has {len(text):,}.")
-    return re.sub(r"(?m)^[ \t]*```.*$", "", text.translate(_TYPOGRAPHY))
+    text = re.sub(r"(?m)^[ \t]*```.*$", "", text.translate(_TYPOGRAPHY))
+    if re.search(
+        r"(?m)^[ \t]*(?:command|args):|^[ \t]*\[\s*+\"", text
+    ):  # a container's lists of words, in YAML or JSON
+        text = re.sub(r"\n[ \t]*+(?:args:|- )", " ", text)
+        text = re.sub(r"""\[\s*+(?=["'])|(?<=["'])\s*+(?:,\s*+\]?|\])""", " ", text)
+    return text
 
 
 def arithmetic(text: str, value_of: Callable[[str], str | None]) -> int | None:
@@ -71,10 +77,11 @@ def arithmetic(text: str, value_of: Callable[[str], str | None]) -> int | None:
 
 
 class Script:
-    def __init__(self, text: str) -> None:
-        self.variables: dict[str, str] = {}
+    def __init__(self, text: str, variables: dict[str, str]) -> None:
+        self.variables = variables
         self.commands: list[list[str]] = []
-        self.reassigned: set[str] = set()  # perhaps in the branches of an `if`, which is not followed
+        self._changed: set[str] = set()  # perhaps in the branches of an `if`, which is not followed
+        self.reassigned: set[str] = set()  # those of them that were then used
         self._room = MAX_CHARACTERS
         self._read(_HERE_DOCUMENT.sub("", text), 0)
 
@@ -106,7 +113,7 @@ class Script:
     def _assign(self, name: str, appends: str, text: str) -> None:
         value, old = " ".join(self._fields(text)), self.variables.get(name, "")
         if old and old not in value and not appends:
-            self.reassigned.add(name)
+            self._changed.add(name)
         self.variables[name] = old + value if appends else value
 
     def _finish(self, words: list[str], depth: int) -> None:
@@ -147,14 +154,18 @@ class Script:
 
     def _value(self, written: str, depth: int) -> str:
         if written.startswith("$(("):
-            number = arithmetic(self._expanded(written[3:-2], depth + 1), self.variables.get)
+            number = arithmetic(self._expanded(written[3:-2], depth + 1), self._look_up)
             return "".join(written.split()) if number is None else str(number)
         if not (variable := _VARIABLE.fullmatch(written.removesuffix("}"))):
             return "".join(written.split())
         name, operation, fallback = variable.groups()
         if name in self.variables:
-            return self.variables[name]
+            return self._look_up(name) or ""
         return self._expanded(fallback, depth + 1).strip("\"'") if operation and "?" not in operation else f"${name}"
+
+    def _look_up(self, name: str) -> str | None:
+        self.reassigned |= self._changed & {name}
+        return self.variables.get(name)
 
     def _spend(self, characters: int) -> None:
         self._room -= characters

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from string import Template
 
@@ -11,7 +11,7 @@ from axiscope.export.launch.commands import command, on_nodes, torchrun
 from axiscope.export.launch.flags import Flags, canonical
 from axiscope.export.launch.job import Found, Job, Script
 from axiscope.export.launch.shell import arithmetic
-from axiscope.export.launch.torchtitan_models import FLAVORS, PACKAGES, flavor_of
+from axiscope.export.launch.torchtitan_models import FLAVORS, PACKAGES, Flavor, flavor_of
 from axiscope.export.launch.training import copies_on, set_batch, set_learning_rate
 
 _SCHEDULES = {"1f1b": "1F1B", "gpipe": "GPipe", "interleaved": "Interleaved1F1B"}
@@ -180,38 +180,52 @@ def is_recipe(text: str) -> bool:
 
 def with_recipe(text: str, flags: Flags) -> Flags:
     """A recipe's settings as flags, before those of the command. It is searched for `name = value`, and never run."""
-    settings, merged = dict[str, str](), Flags([])
+    merged, flavor = Flags([]), next((each for each in FLAVORS if _names(text, each)), None)
     if is_recipe(text):
         if text.count("ParallelismConfig(") > 1:
             raise AxiscopeError("The text has several of torchtitan's recipes. Paste only the one that you run.")
-        code = re.sub(r"(?m)#.*|\\\n.*", "", text)
-        for name, value in _SETTING.findall(code):
-            if name not in settings or not value.replace(".", "").isidentifier() or value in ("True", "False", "None"):
-                settings[name] = value
-        lengths = [settings.get(name, "") for name in ("seq_len", "max_context_length")]
-        if length := next(filter(str.isdecimal, lengths), None):
-            settings |= {"seq_len": length, "max_context_length": length}
-        for name, value in settings.items():
-            number = arithmetic(value, lambda other: str(arithmetic(settings.get(other, ""), settings.get)))
-            is_literal = value[0] in "\"'0123456789" or value.lower() in ("true", "false")
-            if number is not None or is_literal or name.endswith("_degree"):
-                merged.add(name, [value.strip("\"'") if number is None else str(number)])
-        modes = {name or "activation_remat=None": mode for mode, name in _REMAT.items()} | {"FullAC": "full"}
-        if used := [mode for name, mode in modes.items() if re.search(rf"{name}(\(|\.Config|(?<=None))", code)]:
-            merged.add("mode", used[-1:])
-        if parts := code.count('f"layers.'):
-            merged.add("stages", [str(parts)])
-        if "Ulysses" in code:
-            merged.add("ulysses", [])
+        code = re.sub(r"(?m)#.*|\\\n.*|: int\b(?: \| None)?", "", text)
+        for name, value in _settings(code, flavor):
+            merged.add(name, [value])
     for name in flags.in_order:
         merged.add(flags.spelling(name), flags.values(name), canonical(name.rpartition(".")[2]))
-    for flavor in FLAVORS:
-        package, size = PACKAGES[flavor.family], re.escape(flavor.name).replace(r"\.", "[._]").replace(r"\-", "[-_]")
-        if package in text and re.search(
-            rf"({package}_|flavor\W{{1,4}}|model_config\(\s*\W){size}(?![a-z0-9]|-A)", text, re.I
-        ):
-            merged.add("flavor", [f"{package}/{flavor.name}"])
+    if flavor:
+        merged.add("flavor", [f"{PACKAGES[flavor.family]}/{flavor.name}"])
     return merged
+
+
+def _names(text: str, flavor: Flavor) -> bool:
+    """As a recipe's or a file's name does, or as the argument of `build_model_config`."""
+    package, size = PACKAGES[flavor.family], re.sub("[.-]", "[._-]", flavor.name)
+    pattern = rf"({package}_|flavor\W{{1,4}}|model_config\(\s*\W){size}(?![a-z0-9]|[_-]A\d)"
+    return package in text and bool(re.search(pattern, text, re.IGNORECASE))
+
+
+def _settings(code: str, flavor: Flavor | None) -> Iterator[tuple[str, str]]:
+    """Those with a plain value, and what the recipe says by the classes that it uses."""
+    settings = dict[str, str]()
+    for name, value in _SETTING.findall(code):
+        if name not in settings or not value.replace(".", "").isidentifier() or value in ("True", "False", "None"):
+            settings[name] = value
+    lengths = [settings.get(name, "") for name in ("seq_len", "max_context_length")]
+    lengths += [str(flavor.positions)] if flavor and lengths[1] else []  # which a model has by default
+    if length := next(filter(str.isdecimal, lengths), None):
+        settings |= {"seq_len": length, "max_context_length": length}
+    for name, value in settings.items():
+        number = arithmetic(value, lambda other: str(arithmetic(settings.get(other, ""), settings.get)))
+        is_literal = value[0] in "\"'0123456789" or value.lower() in ("true", "false")
+        if number is not None or is_literal or name.endswith("_degree"):
+            yield name, value.strip("\"'") if number is None else str(number)
+    for mode, pattern in {
+        "none": r"activation_remat\s*=\s*None",
+        "full": r"Full(ActivationRematConfig|AC\.Config)\(",
+    }.items():
+        if re.search(pattern, code):
+            yield "mode", mode
+    if parts := code.count('f"layers.'):
+        yield "stages", str(parts)
+    if "Ulysses" in code:
+        yield "ulysses", "true"
 
 
 def read(flags: Flags, devices: int | None) -> Found:

@@ -60,7 +60,7 @@ FIXED_LIMITS = {
     "Devices that an ONNX export lists, over all tensors": "axiscope.export.onnx.MAX_LISTED_DEVICES",
     "Pieces of a cut that a JAX or DTensor export lists": "axiscope.export.blocks.MAX_PIECES",
     "Microbatches": "axiscope.documents.workloads.MAX_MICROBATCHES",
-    "Microbatches, times stages and their chunks": "axiscope.api.layout.MAX_PASSES",
+    "Microbatches, times stages and their chunks": "axiscope.documents.workloads.MAX_PASSES",
     "Steps of a checked run that trains": "axiscope.documents.workloads.MAX_STEPS",
     "Launches on all devices, to list or tune kernels or to train": "axiscope.api.building.MAX_LISTED_LAUNCHES",
     "Bytes of a config": "axiscope.frontends.huggingface.config.MAX_JSON_BYTES",

@@ -97,6 +97,12 @@ def _preset(request: dict[str, Any], name: str, keeps_mesh: bool) -> dict[str, A
     return {"shard": [(pattern, ", ".join(entries[axis] for axis, _ in given)) for pattern, entries in rules]}
 
 
+def check_request_output(path: Path | None, request: dict[str, Any]) -> None:
+    if path is not None and path.suffix.lower() != ".json":
+        raise AxiscopeError(f"A request is JSON, so give {path} a name that ends in .json.")
+    check_output(path, request)
+
+
 def check_output(path: Path | None, request: dict[str, Any]) -> None:
     """Refuse, before any work is done, a file that cannot be written or that is the program itself."""
     if path is None:

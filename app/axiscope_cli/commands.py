@@ -14,6 +14,7 @@ from axiscope_cli.drawing import draw
 from axiscope_cli.errors import reporting_errors
 from axiscope_cli.exporting import export
 from axiscope_cli.launching import audit
+from axiscope_cli.layouts import layouts
 from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.running import run, write_shards
 from axiscope_cli.searching import search
@@ -71,7 +72,7 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # placements and users' arguments are full of square brackets
 )
-for command in (serve, plan, serving, search, export, audit, run, tune, calibrate, draw, devices):
+for command in (serve, plan, serving, layouts, search, export, audit, run, tune, calibrate, draw, devices):
     commands.command()(command)
 commands.command("shard")(write_shards)
 

@@ -1,20 +1,23 @@
 """`axiscope search`."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import Console
 
 from axiscope import AxiscopeError
-from axiscope.documents.parts import Json
+from axiscope.documents.layouts import LayoutsReport
 from axiscope.documents.searches import SearchReport
 from axiscope.system.wording import format_bytes, format_capacity, format_seconds, mesh_name
-from axiscope_cli.arguments import build_request, check_output, parse_bytes, write_request
+from axiscope_cli.arguments import build_request, check_request_output, parse_bytes, write_request
 from axiscope_cli.errors import EXIT_INTERRUPTED, reporting_errors
 from axiscope_cli.options import AsJson, RequestOptions, with_request_options
 from axiscope_cli.tables import note, number_table
 from axiscope_cli.terminal import open_console, plain, print_json, print_table, progress_bar
+
+Report = TypeVar("Report", SearchReport, LayoutsReport)
 
 
 @with_request_options("hardware")
@@ -38,13 +41,13 @@ def search(
                 "--devices chooses the mesh and all its rules, so it goes without --mesh, --parallel, --shard and "
                 "--preset."
             )
-        if output is not None and output.suffix.lower() != ".json":
-            raise AxiscopeError(f"A request is JSON, so give {output} a name that ends in .json.")
         limit = None if memory_limit is None else parse_bytes("--memory-limit", memory_limit)
         request = build_request(options, example_rules=False)
-        check_output(output, request)
+        check_request_output(output, request)
     with reporting_errors(request):
-        report = _watch(request, limit, devices, time_limit)
+        from axiscope.api.searching import find_plans  # here, so that the other commands do without the solver
+
+        report = watched(lambda show: find_plans(request, limit, devices, time_limit, show))
         if not report:
             open_console(stderr=True).print("Stopped before any plan was found.")
         elif as_json:
@@ -60,20 +63,18 @@ def search(
             raise AxiscopeError(report["refusal"])
 
 
-def _watch(request: Json, memory_limit: int | None, devices: int | None, time_limit: float) -> SearchReport | None:
+def watched(search: Callable[[Callable[[Report], None]], Report]) -> Report | None:
     """The last report, which after Ctrl-C is unfinished, if there is one."""
-    from axiscope.api.searching import find_plans  # here, so that the other commands do without the solver
-
     latest = None
     with progress_bar() as show:
 
-        def keep(report: SearchReport) -> None:
+        def keep(report: Report) -> None:
             nonlocal latest
             latest = report
             show(report["progress"], report["stage"])
 
         try:
-            return find_plans(request, memory_limit, devices, time_limit, keep)
+            return search(keep)
         except KeyboardInterrupt:
             return latest
 

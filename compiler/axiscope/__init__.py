@@ -2,6 +2,7 @@
 
 from axiscope.api.calibrating import calibrate
 from axiscope.api.launching import read_launch
+from axiscope.api.layouts import layouts
 from axiscope.api.planning import Plan, annotate_device_placement, plan, tune
 from axiscope.api.searching import search
 from axiscope.errors import AxiscopeError
@@ -19,6 +20,7 @@ __all__ = [
     "annotate_device_placement",
     "calibrate",
     "generic_func",
+    "layouts",
     "op_strategy",
     "plan",
     "read_launch",

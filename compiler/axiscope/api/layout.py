@@ -7,14 +7,13 @@ from typing import NamedTuple
 from axiscope.api.loading import load_program
 from axiscope.api.request import Request, pairs
 from axiscope.documents.parallel import Parallel
+from axiscope.documents.workloads import MAX_PASSES
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.huggingface import Reading
 from axiscope.ir.graph import Diagnostic, Program
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.workloads.parallel import Expansion, expand, zero_rules
 from axiscope.workloads.training import microbatch_of, training_step
-
-MAX_PASSES = 1 << 15
 
 
 class Layout(NamedTuple):
@@ -23,12 +22,12 @@ class Layout(NamedTuple):
     expansion: Expansion | None = None  # of the request's `parallel`
 
 
-def lay_out(request: Request, tokens: int = 1) -> Layout:
-    """A step of decoding takes so many `tokens` of each sequence."""
+def lay_out(request: Request, tokens: int = 1, is_sample: bool = False) -> Layout:
+    """A step of decoding takes so many `tokens` of each sequence. A sample has one layer of each kind."""
     workload, parallel = request.workload, request.parallel or Parallel.model_validate({})
 
     def load(sizes: Mapping[str, int]) -> Program:
-        reading = Reading(request.dtype, workload, request.quantization, tokens)
+        reading = Reading(request.dtype, workload, request.quantization, tokens, is_sample)
         return load_program(request.program, {**request.dims, **sizes}, reading)
 
     program, sharers = load({}), parallel.dp * parallel.fsdp

@@ -64,7 +64,7 @@ def find_plans(
     return _Search(request, memory_limit, devices, time_limit, progress).run(with_trade_offs=devices is not None)
 
 
-def _require(name: str, value: Any, kind: type, most: float, meaning: str) -> None:
+def require(name: str, value: Any, kind: type, most: float, meaning: str) -> None:
     if isinstance(value, bool) or not isinstance(value, kind) or not 0 < value <= most:  # type: ignore[operator]
         raise AxiscopeError(f"`{name}` is {meaning}.")
 
@@ -84,16 +84,16 @@ class _Search:
                 "The search prices a forward pass. Search that, and train or serve with the rules that it finds."
             )
         limit = hardware.memory_bytes - hardware.reserve_bytes if memory_limit is None else memory_limit
-        _require("memory_limit", limit, Real, 1e30, "a positive number of bytes")
+        require("memory_limit", limit, Real, 1e30, "a positive number of bytes")
         self._limit = float(limit)
-        _require(
+        require(
             "time_limit", time_limit, Real, MAX_SEARCH_SECONDS, f"positive, and at most {MAX_SEARCH_SECONDS:,} seconds"
         )
         self._deadline, self._progress = time.monotonic() + float(time_limit), progress
         self._findings = Findings(request, self._limit, chooses_mesh=devices is not None)
         given = inline_example(request) | {"shard": request.get("shard") or {}}  # an example's rules are not the user's
         if devices is not None:
-            _require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
+            require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
             given |= {"mesh": None, "parallel": None, "shard": {}}
         self._given = plan(given)
         self._findings.unpriced = unpriced_ops(self._given.program.graph)

@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, model_validator
 from axiscope.documents.parts import Strict
 
 MAX_MICROBATCHES = 4096
+MAX_PASSES = 1 << 15  # microbatches times the chunks of all stages
 DEFAULT_STEPS, MAX_STEPS = 5, 1000  # of a checked run
 DEFAULT_TOKENS = 16  # the steps of a checked run of `decode`
 Globs = Annotated[list[str], Field(min_length=1, max_length=1000)]

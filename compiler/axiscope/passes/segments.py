@@ -35,7 +35,7 @@ def segments_of(work: Sequence[Item], training: Training, prepared: Set[Step]) -
     )
     if is_pipeline and backward == forward[::-1][: len(backward)]:
         if training.schedule == "zero_bubble":
-            segments = [part for each in segments for part in _without_weights(each) if part.items]
+            segments = [part for each in segments for part in without_weights(each) if part.items]
         numbers = {(each.kind, each.chunk): number for number, each in enumerate(segments)}
         turns = in_one_order(training.schedule, stages, chunks, count, numbers)
         passes = [Pass(numbers[kind, chunk], microbatch) for kind, chunk, microbatch in turns]
@@ -70,7 +70,7 @@ def _runs(work: Sequence[Item], prepared: Set[Step]) -> list[Segment]:
     return [*runs, update]
 
 
-def _without_weights(segment: Segment) -> tuple[Segment, Segment]:
+def without_weights(segment: Segment) -> tuple[Segment, Segment]:
     """The part that the stage before waits for, and the part that only the weights' gradients need."""
     readers: dict[Step, list[Item]] = defaultdict(list)
     late: set[Item] = set()

@@ -1,7 +1,7 @@
 """What a decoder is made of, in one vocabulary for every family."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from axiscope.frontends.huggingface.families import FAMILIES, Family
@@ -96,3 +96,9 @@ class Architecture:
         """For each layer, the first one that costs the same."""
         firsts: dict[Layer, int] = {}
         return [firsts.setdefault(layer._replace(scale=1), number) for number, layer in enumerate(self.stack)]
+
+    def sample(self) -> tuple["Architecture", list[int]]:
+        """With one layer of each kind, and the number there of each of its own layers."""
+        kinds = self.kinds
+        firsts = sorted(set(kinds))
+        return replace(self, stack=tuple(self.stack[first] for first in firsts)), list(map(firsts.index, kinds))

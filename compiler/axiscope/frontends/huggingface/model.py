@@ -45,6 +45,7 @@ class Reading(NamedTuple):
     workload: Workload = Workload.model_validate({})
     quantization: str | None = None
     tokens: int = 1  # that a step of `decode` takes for each sequence
+    is_sample: bool = False  # only one layer of each kind is read
 
 
 def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Reading, files: Files | None) -> Program:
@@ -64,7 +65,7 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Read
     quantization = requested(reading.quantization) if reading.quantization else read_quantization(text.values)
     if quantization and kind == "train":
         quantization = quantization.without_narrow_products()
-    architecture = replace(architecture, quantization=quantization)
+    architecture = replace(architecture.sample()[0] if reading.is_sample else architecture, quantization=quantization)
     diagnostics += _about(text, architecture)
 
     cache = Cache(kind, seq, reading.workload.cache_dtype or dtype) if kind in ("prefill", "decode") else None
@@ -132,13 +133,11 @@ class Model:
 
     def sample(self) -> tuple[Program, list[int]]:
         """The model with one layer of each kind, to be priced, and the number of each of its own layers' kind."""
-        kinds = self.architecture.kinds
-        firsts = sorted(set(kinds))
-        short = replace(self.architecture, stack=tuple(self.architecture.stack[first] for first in firsts))
+        short, kinds = self.architecture.sample()
         tokens = 1 if self.cache and self.cache.kind == "decode" else self._dims["seq"]
         decoder = Decoder(short, self._dims["batch"], tokens, self.dtype, self.cache)
         stored = {node: partial(_random_weight, node, *scale) for node, scale in decoder.weights.items()}
-        return Program(decoder.graph, stored=stored), list(map(firsts.index, kinds))
+        return Program(decoder.graph, stored=stored), kinds
 
     def describe(
         self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1, layers: int | None = None

@@ -1,0 +1,1 @@
+"""Finds a language model's fastest degrees: bounds rule most out, short plans rank the rest, and whole ones decide."""

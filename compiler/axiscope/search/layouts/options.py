@@ -34,6 +34,7 @@ class Option:
     cost: float  # the least that any of its layouts is expected to have
     refine: Callable[[], Iterable["Option"]] | None = field(default=None, compare=False)
     candidate: Candidate | None = field(default=None, compare=False)
+    is_doubtful: bool = field(default=False, compare=False)  # it fits only if its memory is overestimated
 
 
 def parallel_of(degrees: Degrees, setting: Setting, fsdp: int = 1) -> Json:

@@ -31,12 +31,17 @@ class Step:
         self._cluster, self._stages, self._sample, self._shared = cluster, degrees.pp, sample, shared
         size = setting.batch * cluster.sequence_bytes / degrees.cp / (degrees.tp if setting.sequence else 1)
         self._hop = cluster.sending(size, math.prod(degrees[1:4]), degrees.pp)
-        moving = np.stack([shared.gathering, shared.gathering + shared.scattering])
-        computing = sample[:, [FORWARD, BACKWARD]].T[:, None]
-        # A part's weights move during its neighbour, so only the last reduction of a run of layers is left over.
-        self._passes, left = np.maximum(moving, computing), np.minimum(shared.scattering, computing[1])
-        self._left = left[:, 1:-1].min(axis=1)
+        self._moving = np.stack([shared.gathering, shared.gathering + shared.scattering])
+        # Weights move beside other parts' work, so only the last reduction of a run of layers is sure to be left over.
+        self._left = np.minimum(shared.scattering, sample[:, BACKWARD])[:, 1:-1].min(axis=1)
+        self.doubt = shared.gathered.max(axis=1)  # the bytes by which a peak may be too high
         self._chunks: dict[int, Array] = {}
+
+    def _passes(self, counts: Array, chunks: int = 1) -> Array:
+        """The seconds of a microbatch's forward and backward pass, by way and by row of `counts`."""
+        computing = np.repeat((counts @ self._sample[:, [FORWARD, BACKWARD]]).T[:, None], len(self._left), axis=1)
+        computing[1] += chunks * self._left[:, None]
+        return np.asarray(np.maximum(computing, self._moving @ counts.T))
 
     def peaks(self, pipeline: Pipeline, counts: Array) -> Array:
         (schedule, chunks, count), stages, sample = pipeline, self._stages, self._sample
@@ -57,7 +62,7 @@ class Step:
     def least_seconds(self, pipeline: Pipeline, counts: Array) -> Array:
         """If no stage ever waited once the pipeline is full."""
         schedule, chunks, count = pipeline
-        both = self._passes.sum(axis=0) @ counts.T + chunks * self._left[:, None]
+        both = self._passes(counts, chunks).sum(axis=0)
         slowest = both.max(axis=1)
         filling = (both.sum(axis=1) - slowest) / chunks + 2 * (self._stages - 1) * self._hop
         if schedule == "zero_bubble":
@@ -68,7 +73,7 @@ class Step:
         """The first stage ends last. Its gradients are reduced beside its last backward pass, as far as that goes."""
         first, shared = counts[0], self._shared
         reducing = shared.reducing @ first
-        unhidden = np.maximum(reducing - self._passes[1] @ first / chunks, shared.reducing[:, 0])
+        unhidden = np.maximum(reducing - self._sample[:, BACKWARD] @ first / chunks, shared.reducing[:, 0])
         return np.asarray(unhidden + shared.closing @ first)
 
     def played(self, way: int, pipeline: Pipeline) -> tuple[float, float]:
@@ -77,9 +82,9 @@ class Step:
         if chunks not in self._chunks:
             self._chunks[chunks] = self._cluster.chunks(self._sample, stages * chunks)
         runs = self._chunks[chunks]
-        forward, backward = self._passes[:, way] @ runs.T
+        forward, backward = self._passes(runs)[:, way]
         late = runs @ self._sample[:, LATE] * (schedule == "zero_bubble")
-        times = np.concatenate([forward, backward + self._left[way] - late, late]).tolist()
+        times = np.concatenate([forward, backward - late, late]).tolist()
 
         def seconds(microbatches: int) -> float:
             clocks, ends = [0.0] * stages, list[float]()

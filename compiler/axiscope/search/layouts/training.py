@@ -85,14 +85,15 @@ class Training:
         """Those that may fit, the fastest first."""
         if (key := (degrees, sample[:, DENSE.start :: 4].tobytes())) not in self._sharings:
             self._sharings[key] = sharings_of(self._cluster, degrees, sample)
-        shared, found = self._sharings[key], list[tuple[float, int, Pipeline]]()
+        shared, found = self._sharings[key], list[tuple[float, bool, int, Pipeline]]()
         step = Step(self._cluster, degrees, setting, sample, shared)
         for pipeline in self._pipelines(degrees.pp, self._batch // degrees.copies // setting.batch):
             counts = self._cluster.stages(degrees.pp, pipeline.chunks)
-            if len(fitting := np.flatnonzero(step.peaks(pipeline, counts) <= SPARE * self._cluster.room)):
+            excess = step.peaks(pipeline, counts) - SPARE * self._cluster.room
+            if len(fitting := np.flatnonzero(excess <= step.doubt)):
                 seconds = step.least_seconds(pipeline, counts)
-                found += ((float(seconds[way]), int(way), pipeline) for way in fitting)
-        for least, way, pipeline in sorted(found):
+                found += ((float(seconds[way]), bool(excess[way] > 0), int(way), pipeline) for way in fitting)
+        for least, is_doubtful, way, pipeline in sorted(found):
             (fsdp, zero), (schedule, chunks, count) = shared.ways[way], pipeline
             parallel = parallel_of(degrees, setting, fsdp) | ({"zero": zero} if zero else {})
             parallel |= {"schedule": schedule} if schedule != "1f1b" else {}
@@ -100,12 +101,12 @@ class Training:
             candidate = Candidate(parallel, {"microbatches": count, "recompute": setting.recompute}, self._batch)
             if self._allows(candidate):
                 closer = partial(self._played, step, way, pipeline, candidate) if degrees.pp > 1 else None
-                yield Option(least / self._batch, closer, candidate=candidate)
+                yield Option(least / self._batch, closer, candidate, is_doubtful)
 
     def _played(self, step: Step, way: int, pipeline: Pipeline, candidate: Candidate) -> Iterator[Option]:
         seconds, peak = step.played(way, pipeline)
-        if peak <= SPARE * self._cluster.room:
-            yield Option(seconds / self._batch, candidate=candidate)
+        if (excess := peak - SPARE * self._cluster.room) <= step.doubt[way]:
+            yield Option(seconds / self._batch, None, candidate, excess > 0)
 
     def _pipelines(self, stages: int, count: int) -> Iterator[Pipeline]:
         yield Pipeline("1f1b", 1, count)

@@ -25,6 +25,23 @@ export function parseBytes(text: string): number | null {
 
 export const formatAmount = (amount: number) => scaled(amount, 1000, ["", "K", "M", "B", "T"]).replace(" ", "");
 
+/** The amount of `15T`, `300 b`, `1,000` or `2e12`, or null. */
+export function parseAmount(text: string): number | null {
+  const [, amount, suffix] = text.replaceAll(",", "").match(/^\s*(\d*\.?\d+(?:e\d\d?)?)\s*([kmbt])?\s*$/i) ?? [];
+  return Number(amount) * 1000 ** " kmbt".indexOf(suffix?.toLowerCase() ?? " ") || null;
+}
+
+/** A time of minutes or more. */
+export function formatDuration(seconds: number): string {
+  if (seconds < 60) return formatSeconds(seconds);
+  const [size, unit] = seconds < 3600 ? [60, "minute"] : seconds < 86400 ? [3600, "hour"] : [86400, "day"];
+  const amount = Number((seconds / size).toPrecision(3));
+  return count(amount, unit);
+}
+
+export const formatDollars = (dollars: number) =>
+  `$${dollars >= 1000 ? formatAmount(dollars) : dollars >= 1 ? dollars.toFixed(dollars < 100 ? 2 : 0) : dollars.toPrecision(2)}`;
+
 export const formatFlops = (flops: number) => `${scaled(flops, 1000, ["", "k", "M", "G", "T", "P", "E"])}FLOP`;
 
 export const formatSeconds = (seconds: number) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms", "s"]);

@@ -100,6 +100,7 @@ def test_degrees_are_compared_charted_run_and_searched(new_explorer):
     expect(explorer.view.get_by_role("table", name="Kernel times")).to_contain_text("attention")
 
     explorer.show("Find")
+    explorer.button("Rules").click()
     for scope, parallel in [("This mesh", {"pp": 2, "tp": 2}), ("Any mesh", None)]:
         explorer.button(scope).click()
         explorer.button("Search").click()

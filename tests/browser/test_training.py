@@ -163,6 +163,7 @@ def test_find_searches_the_forward_pass_and_what_it_loads_is_trained(new_explore
     explorer.visit_link(request | {"shard": {"lm_head.weight.grad": "S[1]"}}, {"tab": "passes"})
     expect(explorer.view).to_contain_text("The forward pass alone")
     explorer.show("Find")
+    explorer.button("Rules").click()
     expect(explorer.view).to_contain_text("This searches the forward pass alone")
     explorer.button("Search").click()
     expect(explorer.view.get_by_role("heading", name="The fastest plan found")).to_be_visible(timeout=PATIENCE_MS)

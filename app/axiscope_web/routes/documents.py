@@ -22,6 +22,7 @@ from axiscope.api.request import Request, parse_hardware, parse_request
 from axiscope.documents import calibrations, plans, runs, searches
 from axiscope.documents.hardware import Hardware
 from axiscope.documents.launches import LaunchCheck, LaunchReading
+from axiscope.documents.layouts import LayoutsReport
 from axiscope.documents.parts import Json as Json
 from axiscope.documents.serving import Serving
 from axiscope.documents.workloads import DEFAULT_STEPS, DEFAULT_TOKENS, MAX_STEPS
@@ -30,13 +31,14 @@ from axiscope.targets.space import Trace as Steps
 from axiscope.targets.space import read_trace
 from axiscope.tuning import DEFAULT_TRIALS, MAX_TRIALS
 
-JobKind = Literal["run", "time", "tune", "search", "calibrate"]
+JobKind = Literal["run", "time", "tune", "search", "layouts", "calibrate"]
 
 FIELDS_OF_KIND: dict[JobKind, set[str]] = {
     "run": {"inputs", "prompt", "steps"},
     "time": {"kernel", "schedule"},
     "tune": {"trials"},
     "search": {"memory_limit", "devices", "time_limit"},
+    "layouts": {"devices", "first_token_seconds", "token_seconds", "framework"},
     "calibrate": {"tables", "hardware", "base", "target"},
 }
 
@@ -69,7 +71,7 @@ Schedule = Annotated[Steps, PlainValidator(read_trace, json_schema_input_type=st
 
 
 # Not validated, since a job that an earlier release stored lacks the newer fields.
-_Report = runs.RunReport | runs.Timings | searches.TuningReport | searches.SearchReport | calibrations.CalibrationReport
+_Report = runs.RunReport | runs.Timings | searches.TuningReport | searches.SearchReport | LayoutsReport | calibrations.CalibrationReport
 JobResult = Annotated[
     Any, GetPydanticSchema(get_pydantic_json_schema=lambda _, handler: handler(TypeAdapter(_Report).core_schema))
 ]
@@ -111,11 +113,18 @@ class JobBody(Body):
         default=None, strict=True, ge=1, le=1e30, description="For kind `search`: bytes a device, or the hardware's"
     )
     devices: int | None = Field(
-        default=None, strict=True, ge=1, le=MAX_DEVICES, description="For kind `search`: try the meshes of so many"
+        default=None, strict=True, ge=1, le=MAX_DEVICES, description="For `search`: try the meshes of so many. `layouts` needs it"
     )
     time_limit: float | None = Field(
         default=None, strict=True, gt=0, le=1e9, description="For kind `search`: seconds to spend"
     )
+    first_token_seconds: float | None = Field(
+        default=None, strict=True, gt=0, le=1e9, description="For kind `layouts`: the longest wait for the first token"
+    )
+    token_seconds: float | None = Field(
+        default=None, strict=True, gt=0, le=1e9, description="For kind `layouts`: the longest time for each token"
+    )
+    framework: str | None = Field(default=None, description="For kind `layouts`: try only what this framework runs")
     tables: dict[str, str] | None = Field(
         default=None, description="For kind `calibrate`: CSV text by name. Without it, the server's machine is measured"
     )
@@ -136,9 +145,13 @@ class JobBody(Body):
     def _fits_kind(self) -> Self:
         if (self.kind == "time") != (self.kernel is not None):
             raise AxiscopeError('A job of kind "time" needs `kernel`, and no other kind takes it.')
-        for kind, names in FIELDS_OF_KIND.items():
-            if kind != self.kind and (given := [name for name in sorted(names) if getattr(self, name) is not None]):
-                raise AxiscopeError(f'Only a job of kind "{kind}" takes `{given[0]}`.')
+        if self.kind == "layouts" and self.devices is None:
+            raise AxiscopeError('A job of kind "layouts" needs `devices`.')
+        for name, value in self:
+            kinds = [kind for kind, names in FIELDS_OF_KIND.items() if name in names]
+            if value is not None and kinds and self.kind not in kinds:
+                takers = " or ".join(f'"{kind}"' for kind in kinds)
+                raise AxiscopeError(f"Only a job of kind {takers} takes `{name}`.")
         return self
 
 

@@ -27,6 +27,7 @@ def create_job(body: documents.JobBody) -> tuple[documents.Job, dict[str, str]]:
     A `time` measures each implementation of one kernel, or the chosen one beside an edited `schedule`.
     A `tune` searches for faster schedules and stores the winners.
     A `search` finds the fastest sharding that fits in memory.
+    A `layouts` ranks a language model's layouts on so many `devices`.
     A `calibrate` fits hardware profiles to `tables`, or else measures the server's machine for `host`.
     """
     job = current_service().jobs.submit(body)
@@ -100,6 +101,13 @@ def chart_tuned_roofline(job_id: str) -> Response:
 def chart_search(job_id: str) -> Response:
     """Chart the time and memory of the plans that a search has found. The job need not have ended."""
     return jsonify(charts.search.figure(_report(job_id, "search", "search")))
+
+
+@api.get("/jobs/<job_id>/charts/layouts")
+@api.output(documents.Figure)
+def chart_layouts(job_id: str) -> Response:
+    """Chart the time and memory of the layouts that a job has found. It need not have ended."""
+    return jsonify(charts.search.layouts_figure(_report(job_id, "layouts", "layouts")))
 
 
 @api.get("/jobs/<job_id>/charts/losses")

@@ -95,10 +95,11 @@ class JobQueue:
             return tasks.TimeKernel(body.request, body.kernel, body.schedule)
         if body.kind == "tune":
             return tasks.Tune(body.request, body.trials or DEFAULT_TRIALS)
-        if body.kind == "search":
+        if body.kind in ("search", "layouts"):
             if (body.time_limit or 0) > self._bounds.seconds.value:
                 raise AxiscopeError(f"`time_limit` is over a job's limit of {self._bounds.seconds} seconds.")
-            return tasks.Search(body.request, body.model_dump(include=FIELDS_OF_KIND["search"], exclude_none=True))
+            options = body.model_dump(include=FIELDS_OF_KIND[body.kind], exclude_none=True)
+            return tasks.Search(body.request, options, over_degrees=body.kind == "layouts")
         inputs = None if body.inputs is None else find_upload(body.inputs)
         files = self._store.outputs_path(job_id), self._store.timeline_path(job_id)
         limits = self._bounds.memory, self._settings.limit("max_run_operations")

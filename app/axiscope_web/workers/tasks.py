@@ -13,6 +13,7 @@ import axiscope
 from axiscope import AxiscopeError
 from axiscope.api.archives import read_arrays, unpacked_bytes, write_arrays
 from axiscope.documents.calibrations import CalibrationReport
+from axiscope.documents.layouts import LayoutsReport
 from axiscope.documents.plans import Plan
 from axiscope.documents.runs import RunReport, Timings
 from axiscope.documents.searches import SearchReport, TuningReport
@@ -95,19 +96,22 @@ class Tune:
 
 @dataclass(frozen=True)
 class Search:
-    """When no plan fits, the job fails and keeps the report. `options` are those of `find_plans`."""
+    """When no plan fits, the job fails and keeps the report. `options` are for `find_plans` or `find_layouts`."""
 
     request: dict[str, Any]
     options: dict[str, Any]
+    over_degrees: bool = False
 
-    def __call__(self, on_progress: OnProgress) -> SearchReport:
+    def __call__(self, on_progress: OnProgress) -> SearchReport | LayoutsReport:
+        from axiscope.api.layouts import find_layouts
         from axiscope.api.searching import find_plans  # its solver is slow to import
 
-        def show(report: SearchReport) -> None:
+        def show(report: SearchReport | LayoutsReport) -> None:
             on_progress(report["progress"], report["stage"], dict(report))
 
         on_progress(0, "Planning")
-        report = find_plans(self.request, progress=show, **self.options)
+        find = find_layouts if self.over_degrees else find_plans
+        report = find(self.request, progress=show, **self.options)
         if report["refusal"] is not None:
             show(report)
             raise AxiscopeError(report["refusal"])

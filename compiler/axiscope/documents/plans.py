@@ -597,3 +597,5 @@ class Example(Document):
     request: Json
     parallel: Degrees | None
     """For a language model, the degrees that can stand for the request's `mesh` and `shard`."""
+    model: str | None
+    """The name of the language model whose config it has."""

@@ -7,7 +7,7 @@ from typing import Any
 from axiscope.documents.plans import Example
 from axiscope.documents.workloads import dims_for
 from axiscope.errors import AxiscopeError
-from axiscope.examples.models import LESSONS, MODELS, model_request, preset_of
+from axiscope.examples.models import LESSONS, MODELS, model_name, model_request, preset_of
 
 # Name, title, lesson, mesh and rules. The first is what the page opens on.
 _EXAMPLES: tuple[tuple[str, str, str, dict[str, int], dict[str, str]], ...] = (
@@ -80,10 +80,12 @@ def list_examples() -> list[Example]:
             "name": name,
             "title": title,
             "lesson": lesson,
-            "request": example_request(name),
+            "request": request,
             "parallel": degrees.get(name),
+            "model": model_name(request["program"].get("config")),
         }
         for name, title, lesson in _HEADINGS
+        for request in [example_request(name)]
     ]
 
 

@@ -137,6 +137,11 @@ _DEEPSEEK_V3 = _config(
 )
 
 
+def model_name(config: dict[str, Any] | None) -> str | None:
+    known = [*((model.title, model.config) for model in MODELS), ("DeepSeek-V3", _DEEPSEEK_V3)]
+    return next((name for name, each in known if each == config), None)
+
+
 class Lesson(NamedTuple):
     """A step of training or of serving, of one of the models."""
 

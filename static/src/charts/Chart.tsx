@@ -39,6 +39,7 @@ const JOB_SOURCES = {
   roofline: jobSource("roofline"),
   losses: jobSource("losses", "charts/losses"),
   search: jobSource("search", "charts/search"),
+  layouts: jobSource("layouts", "charts/layouts"),
 };
 
 export function PlanChart({ kind }: { kind: keyof typeof PLAN_SOURCES }) {

@@ -8,8 +8,8 @@ export interface Pick {
   tensors?: string[];
 }
 
-/** A point of a tuning chart stands for a kernel instead, one of a search for a plan, and one of serving for a batch. */
-export type Point = Pick | { kernel: string } | { point: number } | { batch: number };
+/** A point of a tuning chart stands for a kernel instead, one of a search for a plan or a layout, and one of serving for a batch. */
+export type Point = Pick | { kernel: string } | { point: number } | { layout: number } | { batch: number };
 
 export interface Trace {
   customdata?: Point[];

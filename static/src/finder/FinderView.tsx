@@ -1,20 +1,47 @@
 import type { Job, SearchReport } from "../api/reports";
 import { JobChart } from "../charts/Chart";
 import { formatBytes, formatCapacity } from "../format";
+import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
+import type { Plan } from "../plan/plan";
 import { plan } from "../state/store";
 import { BestPlan } from "./BestPlan";
 import { FoundTable } from "./FoundTable";
+import { LayoutFinder } from "./layouts/LayoutFinder";
 import { Question } from "./Question";
-import { isStale, keepsRules, keptRules, memoryLimit, search, startSearch } from "./state";
+import { chosenRules, findsRules, isStale, keepsRules, keptRules, memoryLimit, search, startSearch } from "./state";
+
+const SEARCHES = [
+  { value: false, label: "Layouts", title: "The degrees of parallelism, for training or serving" },
+  { value: true, label: "Rules", title: "Each tensor's placement, for the forward pass" },
+];
 
 export function FinderView() {
   if (!plan.value) return null;
+  const isModel = plan.value.model !== null;
+  return (
+    <div class="report cards finder-view">
+      {isModel && (
+        <Segmented
+          label="What to find"
+          options={SEARCHES}
+          value={findsRules.value}
+          onChoose={(chosen) => {
+            chosenRules.value = chosen;
+          }}
+        />
+      )}
+      {isModel && !findsRules.value ? <LayoutFinder /> : <RuleFinder plan={plan.value} />}
+    </div>
+  );
+}
+
+function RuleFinder({ plan }: { plan: Plan }) {
   const job = search.value;
   const report = job?.result;
   return (
-    <div class="report cards finder-view">
-      <Question plan={plan.value} />
+    <>
+      <Question plan={plan} />
       {isStale.value && (
         <p class="callout warning">
           The request or the question changed after the last search, so its figures no longer hold. Search again, or
@@ -28,7 +55,7 @@ export function FinderView() {
           <FoundTable report={report} />
         </section>
       )}
-    </div>
+    </>
   );
 }
 

@@ -9,13 +9,13 @@ import { withoutDegrees, withoutTraining } from "../plan/degrees";
 import { decodes, dimsFor } from "../plan/workload";
 import { deviceCount, forwardRules, isApplied, type Layout, meshAxes } from "../state/editing";
 import { answering, isActive, jobsOfKind, startJob } from "../state/jobs";
-import { detail, editRequest, pane, request, tab } from "../state/store";
+import { detail, details, editRequest, pane, request, tab } from "../state/store";
 import { isText } from "../state/view";
 
 const USUAL_DEVICES = 8;
 
 const isFlag = (stored: unknown) => typeof stored === "boolean";
-const isCount = (stored: unknown) => Number.isSafeInteger(stored) && Number(stored) >= 1;
+export const isCount = (stored: unknown) => Number.isSafeInteger(stored) && Number(stored) >= 1;
 
 /** As it was typed. Empty means the hardware's memory. */
 export const memoryLimit = detail("find.memoryLimit", "", isText);
@@ -23,6 +23,12 @@ export const timeLimit = detail("find.timeLimit", 60, isCount);
 export const keepsRules = detail("find.keepsRules", true, isFlag);
 export const chosenAnyMesh = detail<boolean | null>("find.anyMesh", null, isFlag);
 export const chosenDevices = detail<number | null>("find.devices", null, isCount);
+
+/** For a language model. A link from before there was a choice shows the search whose question it holds. */
+export const chosenRules = detail<boolean | null>("find.rules", null, isFlag);
+export const findsRules = computed(
+  () => chosenRules.value ?? Object.keys(details.value).some((key) => key.startsWith("find.")),
+);
 
 /** One device leaves nothing to choose, so the search then starts on any mesh. */
 export const isAnyMesh = computed(() => chosenAnyMesh.value ?? deviceCount(meshAxes.value) === 1);

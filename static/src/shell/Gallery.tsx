@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import type { Example, Pairs } from "../api/documents";
 import { formatSizes } from "../format";
 import { degreeSizes, formatDegrees } from "../plan/degrees";
@@ -7,8 +8,13 @@ import { examples, title } from "../state/store";
 
 const MAX_DRAWN = 8;
 
-/** The examples as cards: lessons first, then whole models. */
-export function Gallery({ onChoose }: { onChoose: (example: Example) => void }) {
+interface Props {
+  onChoose: (example: Example) => void;
+  children: ComponentChildren;
+}
+
+/** The examples as cards, below the `children`: lessons first, then whole models. */
+export function Gallery({ onChoose, children }: Props) {
   const isScript = ({ request }: Example) => request.program.source !== undefined;
   const shelves = [
     { heading: "Lessons", shown: examples.value.filter(isScript) },
@@ -21,6 +27,7 @@ export function Gallery({ onChoose }: { onChoose: (example: Example) => void }) 
   ];
   return (
     <section class="gallery">
+      {children}
       {shelves
         .filter(({ shown }) => shown.length > 0)
         .flatMap(({ heading, shown }) => [

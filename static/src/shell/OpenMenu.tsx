@@ -1,12 +1,11 @@
 import { useState } from "preact/hooks";
 import { looksLikeCommand, offerCommand } from "../export/CommandDialog";
+import { InvitationCard } from "../finder/layouts/Invitation";
 import { Popover } from "../parts/Popover";
-import { openExample, openFile, openHubModel, openNewScript, openRecent, openText } from "../state/opening";
+import { hubIdOf, openExample, openFile, openHubModel, openNewScript, openRecent, openText } from "../state/opening";
 import { Gallery } from "./Gallery";
 import { RecentWork } from "./RecentWork";
 
-/** The address of a model's page stands for its id. */
-const HUB_ADDRESS = /^https:\/\/huggingface\.co\/([^/?#]+(?:\/[^/?#]+)?)\/?$/;
 const HUB_EXAMPLES = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
 
 export function OpenMenu() {
@@ -29,7 +28,9 @@ function OpenPanel({ close }: { close: () => void }) {
 
   return (
     <div class="open-panel">
-      <Gallery onChoose={(example) => choose(openExample, example)} />
+      <Gallery onChoose={(example) => choose(openExample, example)}>
+        <InvitationCard onChosen={close} />
+      </Gallery>
       <section class="own-program">
         <RecentWork onChoose={(id) => (id ? choose(openRecent, id) : close())} />
         <h2>Your program</h2>
@@ -55,7 +56,7 @@ function OpenPanel({ close }: { close: () => void }) {
           </button>
         </form>
         <h2>Hugging Face hub</h2>
-        <form class="inline-form" onSubmit={submits(openHubModel, hub.trim().replace(HUB_ADDRESS, "$1"))}>
+        <form class="inline-form" onSubmit={submits(openHubModel, hubIdOf(hub))}>
           <input
             aria-label="Hub id"
             placeholder="owner/model"

@@ -6,6 +6,7 @@ import { DevicesView } from "../devices/DevicesView";
 import { CommandDialog } from "../export/CommandDialog";
 import { ExportDialog } from "../export/ExportDialog";
 import { FinderView } from "../finder/FinderView";
+import { InvitationBar } from "../finder/layouts/Invitation";
 import { GraphView } from "../graph/GraphView";
 import { Inspector } from "../inspector/Inspector";
 import { KernelsView } from "../kernels/KernelsView";
@@ -54,6 +55,7 @@ export function Page() {
   return (
     <>
       <TopBar />
+      <InvitationBar />
       <DegreesBar key={opening.value} />
       <TabList label="Panes" class="pane-tabs" tabs={["program", "view", "inspector"]} current={pane} />
       <main data-pane={pane.value} data-outdated={outdated || undefined}>

@@ -18,6 +18,7 @@ export const JOB_NAMES: Record<JobKind, string> = {
   time: "timing job",
   tune: "tuning job",
   search: "search",
+  layouts: "search for layouts",
   calibrate: "calibration",
 };
 export const NEEDS_TOKEN = "Following it needs the server's token.";

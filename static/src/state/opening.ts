@@ -131,10 +131,22 @@ export const openNewScript = () =>
     isStock: true,
   }));
 
+/** The address of a model's page stands for its id. */
+export const hubIdOf = (text: string) =>
+  text.trim().replace(/^https:\/\/huggingface\.co\/([^/?#]+(?:\/[^/?#]+)?)\/?$/, "$1");
+
 export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { program: { hub } }));
 
 export const openRequest = (title: string, request: PlanRequest) =>
   open(`Opening ${title}…`, () => plannedWork(title, request));
+
+/** In the Find view, with the question that `details` hold. */
+export const openToFind = (title: string, request: PlanRequest, details: View["details"]) =>
+  open(`Opening ${title}…`, async () => {
+    const work = await plannedWork(title, request);
+    store.pane.value = "view";
+    return { ...work, view: { ...work.view, tab: "find", details } };
+  });
 
 export const openRecent = (id: string) =>
   open("Restoring your work…", async () => {

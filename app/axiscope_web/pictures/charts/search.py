@@ -1,11 +1,13 @@
-"""The plans that a search found: predicted time against peak memory, with the memory limit."""
+"""The plans or layouts that a search found: predicted time against peak memory, with the memory limit."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from plotly import graph_objects
 
+from axiscope.documents.layouts import FoundLayout, LayoutsReport
 from axiscope.documents.searches import FoundPlan, SearchReport
 from axiscope.system.wording import (
     BYTE_UNITS,
@@ -26,48 +28,89 @@ FARTHEST_LIMIT = 16  # times the largest peak. A limit further off would squeeze
 WIDEST_LINEAR = 5
 
 
+class _Mark(NamedTuple):
+    series: str
+    peak_bytes: int
+    seconds: float
+    hover: str
+
+
 def figure(report: SearchReport) -> Json:
     """Each shape of mesh has a trace, and each mark's `customdata` has its index in the report's `points`."""
-    points, limit = report["points"], report["memory_limit"]
-    if not points:
+    marks = [
+        _Mark(
+            f"mesh of {' × '.join(str(size) for _, size in point['mesh']) or 1}",
+            point["peak_bytes"],
+            point["seconds"],
+            _describe(point),
+        )
+        for point in report["points"]
+    ]
+    remark = " Each time is a lower bound." if report.get("unpriced") else ""
+    return _scatter(marks, report["best"], report["memory_limit"], "predicted time", remark)
+
+
+def layouts_figure(report: LayoutsReport) -> Json:
+    """Each mark bears its rank, and its `customdata` has its index in the report's `layouts`."""
+    rows = report["layouts"]
+    # Serving chooses each layout's batch, so its steps do unequal work.
+    per_step = all(row["request"]["workload"]["kind"] in ("train", "forward") for row in rows)
+    marks = [
+        _Mark(
+            "layout, by its rank",
+            row["totals"]["peak_bytes"],
+            row["totals"]["seconds"] if per_step else 1e6 / (row["totals"]["tokens_per_second"] or math.inf),
+            _describe_layout(row),
+        )
+        for row in rows
+    ]
+    time = "time for a step" if per_step else "time for a million tokens"
+    return _scatter(marks, 0, report["memory_limit"], time, is_ranked=True)
+
+
+def _scatter(
+    marks: list[_Mark], best: int | None, limit: float, time: str, remark: str = "", is_ranked: bool = False
+) -> Json:
+    if not marks:
         return figures.figure([], {}, title=TITLE, summary="No plan has been found.", rows=[])
-    peaks = [point["peak_bytes"] for point in points]
+    peaks = [mark.peak_bytes for mark in marks]
     shows_limit = min(peaks) / FARTHEST_LIMIT <= limit <= max(peaks) * FARTHEST_LIMIT
     across = _Axis("peak memory per device", [*peaks, *[limit] * shows_limit], 1024, BYTE_UNITS)
-    up = _Axis("predicted time", [point["seconds"] * 1e9 for point in points], 1000, TIME_UNITS)
-    places = [(point["peak_bytes"] / across.unit, point["seconds"] * 1e9 / up.unit) for point in points]
+    up = _Axis(time, [mark.seconds * 1e9 for mark in marks], 1000, TIME_UNITS)
+    places = [(mark.peak_bytes / across.unit, mark.seconds * 1e9 / up.unit) for mark in marks]
 
-    by_mesh: dict[str, list[int]] = defaultdict(list)
-    for index, point in enumerate(points):
-        by_mesh[f"mesh of {' × '.join(str(size) for _, size in point['mesh']) or 1}"].append(index)
+    by_series: dict[str, list[int]] = defaultdict(list)
+    for index, mark in enumerate(marks):
+        by_series[mark.series].append(index)
     traces = []
-    for number, (mesh, members) in enumerate(by_mesh.items()):
+    for number, (series, members) in enumerate(by_series.items()):
         members.sort(key=places.__getitem__)
         hue = HUES[number % len(HUES)]
         traces.append(
             graph_objects.Scatter(
                 x=[places[index][0] for index in members],
                 y=[places[index][1] for index in members],
-                name=mesh,
-                mode="lines+markers",
+                name=series,
+                mode="markers+text" if is_ranked else "lines+markers",
+                text=[str(index + 1) for index in members] if is_ranked else None,
+                textposition="top right",
                 line={"color": f"{hue}66", "width": 1.5},
                 marker={
                     "color": hue,
                     "symbol": SYMBOLS[number // len(HUES) % len(SYMBOLS)],
-                    "size": [17 if index == report["best"] else 11 for index in members],
+                    "size": [17 if index == best else 11 for index in members],
                     "opacity": 1,
                 },
                 unselected={"marker": {"opacity": 0.55}},
-                customdata=[{"point": index} for index in members],
+                customdata=[{"layout" if is_ranked else "point": index} for index in members],
                 hoverinfo="text",
-                hovertext=[_describe(points[index]) for index in members],
+                hovertext=[marks[index].hover for index in members],
             )
         )
     layout: Json = {"height": 300, "xaxis": across.layout, "yaxis": up.layout}
-    if report["best"] is not None:
-        layout["annotations"] = [_label_best(*places[report["best"]], across, up)]
-    summary = "Lower is faster, and further left needs less memory."
-    summary += " Each time is a lower bound." if report.get("unpriced") else ""
+    if best is not None:
+        layout["annotations"] = [_label_best(*places[best], across, up)]
+    summary = "Lower is faster, and further left needs less memory." + remark
     if shows_limit:
         traces[:0] = _beyond(limit, across, up)
     else:
@@ -144,3 +187,10 @@ def _describe(point: FoundPlan) -> str:
     memory = f"{format_bytes(point['peak_bytes'])} at peak{'' if point['fits'] else ', over the limit'}"
     sent = f"{format_bytes(point['sent_bytes'])} sent"
     return hover_text(mesh_name(point["mesh"]), format_seconds(point["seconds"]), memory, sent)
+
+
+def _describe_layout(row: FoundLayout) -> str:
+    parallel, totals = row["request"]["parallel"], row["totals"]
+    degrees = ", ".join(f"{name}={parallel[name]}" for name in ("pp", "dp", "fsdp", "cp", "tp", "ep") if name in parallel)
+    speed = f"{totals['tokens_per_second']:,.0f} tokens a second"
+    return hover_text(degrees or "one device", speed, f"{format_bytes(totals['peak_bytes'])} at peak")

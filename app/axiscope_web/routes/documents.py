@@ -71,7 +71,14 @@ Schedule = Annotated[Steps, PlainValidator(read_trace, json_schema_input_type=st
 
 
 # Not validated, since a job that an earlier release stored lacks the newer fields.
-_Report = runs.RunReport | runs.Timings | searches.TuningReport | searches.SearchReport | LayoutsReport | calibrations.CalibrationReport
+_Report = (
+    runs.RunReport
+    | runs.Timings
+    | searches.TuningReport
+    | searches.SearchReport
+    | LayoutsReport
+    | calibrations.CalibrationReport
+)
 JobResult = Annotated[
     Any, GetPydanticSchema(get_pydantic_json_schema=lambda _, handler: handler(TypeAdapter(_Report).core_schema))
 ]
@@ -113,7 +120,11 @@ class JobBody(Body):
         default=None, strict=True, ge=1, le=1e30, description="For kind `search`: bytes a device, or the hardware's"
     )
     devices: int | None = Field(
-        default=None, strict=True, ge=1, le=MAX_DEVICES, description="For `search`: try the meshes of so many. `layouts` needs it"
+        default=None,
+        strict=True,
+        ge=1,
+        le=MAX_DEVICES,
+        description="For `search`: try the meshes of so many. `layouts` needs it",
     )
     time_limit: float | None = Field(
         default=None, strict=True, gt=0, le=1e9, description="For kind `search`: seconds to spend"

@@ -191,6 +191,8 @@ def _describe(point: FoundPlan) -> str:
 
 def _describe_layout(row: FoundLayout) -> str:
     parallel, totals = row["request"]["parallel"], row["totals"]
-    degrees = ", ".join(f"{name}={parallel[name]}" for name in ("pp", "dp", "fsdp", "cp", "tp", "ep") if name in parallel)
+    degrees = ", ".join(
+        f"{name}={parallel[name]}" for name in ("pp", "dp", "fsdp", "cp", "tp", "ep") if name in parallel
+    )
     speed = f"{totals['tokens_per_second']:,.0f} tokens a second"
     return hover_text(degrees or "one device", speed, f"{format_bytes(totals['peak_bytes'])} at peak")

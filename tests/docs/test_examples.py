@@ -24,7 +24,16 @@ from docs.reader import Reader, is_example
 from web.servers import Server
 
 MOST_MARKED = 0.4  # of all examples
-SLOW_PAGES = ("search.md", "training.md", "running.md", "tuning.md", "sharding.md", "serving.md")
+SLOW_PAGES = (
+    "search.md",
+    "training.md",
+    "running.md",
+    "tuning.md",
+    "sharding.md",
+    "serving.md",
+    "layouts.md",
+    "tutorial.md",
+)
 
 
 def is_followed(block):

@@ -134,11 +134,9 @@ def test_bad_input_gets_a_clear_error(request_, message):
         axiscope.plan(request_)
 
 
-def test_steps_need_an_optimizer_and_a_search_needs_a_forward_pass():
+def test_steps_need_an_optimizer():
     with pytest.raises(AxiscopeError, match="Several `steps`"):
         linear(optimizer="none").check(steps=2)
-    with pytest.raises(AxiscopeError, match="prices a forward pass"):
-        axiscope.search(MODEL | train())
 
 
 def test_a_step_of_too_many_launches_is_refused_before_it_is_built():

@@ -8,6 +8,8 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from axiscope.api.planning import Plan, plan
 from axiscope.api.request import parse_request
 from axiscope.documents.parts import Json
@@ -24,11 +26,17 @@ from axiscope.search.shortening import fold
 from axiscope.search.solver import Found, Solver
 from axiscope.sharding.annotations import Rules
 from axiscope.system.collector import paused_collector
+from axiscope.workloads.parallel import SPLIT_CACHE
 
 MAX_SEARCH_SECONDS = 86_400
 SOLVING_SHARE = 0.8  # of the time for one plan; the rest is for shortening its rules
 TRADING_SECONDS = 4
+TRAINING_TRIES = 4  # limits on the forward pass's memory
 CORRECTIONS = 3
+_BY_FORWARD = (
+    "The rules were chosen on the forward pass, from its fastest to its leanest, and each was then planned as a whole "
+    "training step. Another plan may train faster."
+)
 
 
 def search(
@@ -79,10 +87,6 @@ class _Search:
         progress: Callable[[SearchReport], None] | None,
     ) -> None:
         hardware = parse_request(request).profile
-        if parse_request(inline_example(request)).workload.kind != "forward":
-            raise AxiscopeError(
-                "The search prices a forward pass. Search that, and train or serve with the rules that it finds."
-            )
         limit = hardware.memory_bytes - hardware.reserve_bytes if memory_limit is None else memory_limit
         require("memory_limit", limit, Real, 1e30, "a positive number of bytes")
         self._limit = float(limit)
@@ -95,7 +99,17 @@ class _Search:
         if devices is not None:
             require("devices", devices, Integral, MAX_DEVICES, f"a whole number from 1 to {MAX_DEVICES}")
             given |= {"mesh": None, "parallel": None, "shard": {}}
-        self._given = plan(given)
+        self._given = asked_for = plan(given)
+        if training := asked_for.program.training:
+            dims, batch = dict(asked_for.program.dimensions), asked_for.program.batch_dimension
+            self._given = asked_for.under(
+                "forward", dims | ({batch: dims[batch] // training.microbatches} if batch else {})
+            )
+            self._findings.remarks.append(_BY_FORWARD)
+        self._step, self._step_rules = (
+            asked_for if training else None,
+            asked_for.rules[len(asked_for.partition.usual) :],
+        )
         self._findings.unpriced = unpriced_ops(self._given.program.graph)
         self._shapes = mesh_shapes(int(devices), hardware.devices_per_node) if devices else []
         if devices and len(self._given.meshes) > 1:
@@ -119,15 +133,18 @@ class _Search:
         findings, candidates, searched = self._findings, list(self._meshes()), list[tuple[Solver, Found]]()
         steps = len(candidates) * (3 if with_trade_offs else 1)
         for number, (meshes, rules) in enumerate(candidates):
-            if searched and time.monotonic() > self._deadline:
+            if findings.points and time.monotonic() > self._deadline:
                 findings.stopped_on_time = True
-                findings.bounds.append(searched[0][0].ideal_seconds())
+                findings.bounds.append(searched[0][0].ideal_seconds() if searched else 0.0)
                 break
             self._tell(number / steps, f"Searching the mesh {' × '.join(map(str, meshes[0].shape))}")
             solver = Solver(
                 self._folding, self._wording, meshes, self._given.partition.usual, rules, self._given.hardware
             )
             solver.consider(self._starts(meshes[0]))
+            if self._step:
+                self._train(solver, len(candidates) - number)
+                continue
             best = findings.best()
             to_beat = best["seconds"] * (1 - SAME_TIME) if best and not with_trade_offs else math.inf
             found = self._add(solver, self._limit, partial(self._share, len(candidates) - number), to_beat)
@@ -151,11 +168,13 @@ class _Search:
         return now + SOLVING_SHARE * (self._deadline - now) / math.sqrt(searches_left)
 
     def _starts(self, mesh: DeviceMesh) -> Iterator[Rules]:
-        """A model's presets, and on two mesh axes the best plan on one."""
+        """A model's presets, a cache split by its tokens, and on two mesh axes the best plan on one."""
         model = self._given.program.model
         for preset in model.describe(mesh.size, 1, self._given.hardware.devices_per_node)["presets"] if model else ():
             if tuple(size for _, size in preset["mesh"]) == mesh.shape:
                 yield [(pattern, Placement.parse(text)) for pattern, text in preset["shard"]]
+        if self._given.program.decodes and mesh.rank == 1:
+            yield [(pattern, Placement.parse(text)) for pattern, text in SPLIT_CACHE.items()]
         for point in self._findings.points[:1]:
             yield [(pattern, Placement.parse(f"{text}, {text}")) for pattern, text in point["shard"]]
 
@@ -170,6 +189,20 @@ class _Search:
         for limit in (1.02 * least, math.sqrt(least * most)):
             if 1.01 * least < limit < 0.95 * most and time.monotonic() < self._deadline:
                 self._add(solver, limit, deadline)
+
+    def _train(self, solver: Solver, meshes_left: int) -> None:
+        """A gradient lies as its tensor does, so the rules of a forward pass decide a whole step."""
+
+        def deadline() -> float:
+            return min(self._share(TRAINING_TRIES * meshes_left), time.monotonic() + TRADING_SECONDS)
+
+        fastest, leanest = solver.fastest(1e30, deadline(), math.inf).trial, solver.leanest(deadline()).trial
+        limits = np.geomspace(1.02 * leanest.peak_bytes + 1, fastest.peak_bytes + 1, TRAINING_TRIES)[:-1]
+        trials = [solver.fastest(limit, deadline(), math.inf).trial for limit in limits if limit < fastest.peak_bytes]
+        tried = [solver.shortened(trial, trial.peak_bytes, self._deadline) for trial in (fastest, *trials, leanest)]
+        starts = self._starts(solver.meshes[0]) if self._shapes or not self._step_rules else ()
+        for rules in dict.fromkeys(map(tuple, (*tried, *starts))):
+            self._findings.add(self._measure(solver, rules))
 
     def _add(self, solver: Solver, limit: float, deadline: Callable[[], float], to_beat: float = math.inf) -> Found:
         """Search, and measure the answer on the whole program, which may need more memory than the short one."""
@@ -191,7 +224,9 @@ class _Search:
         return found
 
     def _measure(self, solver: Solver, rules: Rules) -> FoundPlan:
-        given, mesh = self._given, solver.meshes[0]
+        given, mesh = self._step or self._given, solver.meshes[0]
+        if self._step:  # the user's rules on gradients and state, which the forward pass knows nothing of
+            rules = [*rules, *(rule for rule in self._step_rules if rule not in self._given.rules)]
         planned = Plan(given.program, solver.meshes, [*given.partition.usual, *rules], given.request, given.expansion)
         names, prediction = axis_names(planned.partition, mesh) if self._shapes else mesh.names, planned.prediction
         return {

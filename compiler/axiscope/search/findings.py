@@ -26,6 +26,7 @@ class Findings:
         self.bounds: list[float] = []  # for each mesh, a time that no plan within the limit beats
         self.stopped_on_time = False
         self.unpriced: list[str] = []
+        self.remarks: list[str] = []
 
     def add(self, point: FoundPlan) -> None:
         if not any((point["mesh"], point["shard"]) == (other["mesh"], other["shard"]) for other in self.points):
@@ -69,14 +70,20 @@ class Findings:
 
     def _refusal(self, least: int) -> str:
         kept = " with your rules" if self._request.get("shard") and not self._chooses_mesh else ""
-        found = "that was found in the time" if self.stopped_on_time else "that would do"
+        found = (
+            "that was found in the time"
+            if self.stopped_on_time
+            else "that was found"
+            if self.remarks
+            else "that would do"
+        )
         return (
             f"No plan{kept} fits in {byte_size(int(self._limit))} a device. "
             f"The least memory {found} is {byte_size(least)} ({least:,} bytes)."
         )
 
     def _notes(self, best: FoundPlan) -> list[str]:
-        notes = [lower_bound(self.unpriced)] if self.unpriced else []
+        notes = [*self.remarks, *([lower_bound(self.unpriced)] if self.unpriced else [])]
         if self._chooses_mesh and self._request.get("shard"):
             notes.append("Your rules were set aside, since they are for one mesh.")
         if self.stopped_on_time:

@@ -127,6 +127,7 @@ def _shortened(program: Program, first: Mapping[Node, Node], stand_in: Mapping[N
     for node in graph.nodes:
         if graph.inside.get(node, node) not in stand_in:
             copy = copies[node] = replace(node, operands=copied(node.operands))
+            copy.replaces = node.replaces and copied([node.replaces])[0]
             if spelling := node.spelling:
                 last = replace(spelling.last, operands=copied(spelling.last.operands))
                 copy.spelling = spelling._replace(last=last, inner=copied(spelling.inner))

@@ -27,6 +27,7 @@ from axiscope.workloads.experts import INSIDE, mesh_axes, on_axes, set_imbalance
 from axiscope.workloads.stages import ENTRY, balanced, in_stages
 
 STRIPES = 64  # for each device under `cp`. Its share of causal attention is then within 2% of the mean
+SPLIT_CACHE = {f"*_{CACHE}": "S[1]", "*.scores": "S[3]"}
 MOST_TO_RUN = 16  # devices in a stage of a shrunken model
 
 
@@ -130,7 +131,7 @@ def _column(axis: str, parallel: Parallel, architecture: Architecture, seq: int)
 def _decoding_column(axis: str, architecture: Architecture) -> dict[str, str]:
     """A step has one token of each sequence, so the only tokens to split are the cache's."""
     if axis == "cp":
-        return {f"*_{CACHE}": "S[1]", "*.scores": "S[3]"}
+        return SPLIT_CACHE
     return _column(axis, Parallel.model_validate({}), architecture, 1)
 
 

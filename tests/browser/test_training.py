@@ -157,19 +157,19 @@ def test_a_run_draws_its_losses_and_an_edit_withdraws_them(new_explorer):
 
 
 @pytest.mark.long
-def test_find_searches_the_forward_pass_and_what_it_loads_is_trained(new_explorer):
+def test_find_searches_the_training_step_and_keeps_a_rule_on_a_gradient(new_explorer):
     explorer = new_explorer()
     request = training_request({"pp": 2, "dp": 2, "zero": 1, "schedule": "interleaved"}, microbatches=2)
     explorer.visit_link(request | {"shard": {"lm_head.weight.grad": "S[1]"}}, {"tab": "passes"})
     expect(explorer.view).to_contain_text("The forward pass alone")
     explorer.show("Find")
     explorer.button("Rules").click()
-    expect(explorer.view).to_contain_text("This searches the forward pass alone")
     explorer.button("Search").click()
     expect(explorer.view.get_by_role("heading", name="The fastest plan found")).to_be_visible(timeout=PATIENCE_MS)
     explorer.view.locator(".best-plan .actions button").dispatch_event("click")
     explorer.wait()
     expect(explorer.button("✓ On screen")).to_be_visible()
+    assert ("lm_head.weight.grad", "S[1]") in explorer.rules()
     assert [explorer.request()[field] for field in ("workload", "parallel")] == [
         request["workload"],
         request["parallel"],

@@ -13,7 +13,7 @@ import { chosenRules, findsRules, isStale, keepsRules, keptRules, memoryLimit, s
 
 const SEARCHES = [
   { value: false, label: "Layouts", title: "The degrees of parallelism, for training or serving" },
-  { value: true, label: "Rules", title: "Each tensor's placement, for the forward pass" },
+  { value: true, label: "Rules", title: "Each tensor's placement" },
 ];
 
 export function FinderView() {

@@ -4,7 +4,6 @@ import { OtherJobs, Progress } from "../parts/Progress";
 import { Segmented } from "../parts/Segmented";
 import { formatDegrees } from "../plan/degrees";
 import type { Plan } from "../plan/plan";
-import { serves } from "../plan/workload";
 import { meshAxes } from "../state/editing";
 import { request } from "../state/store";
 import * as finder from "./state";
@@ -15,7 +14,7 @@ const SCOPES = [
 ];
 
 /** What to search for, with the button that starts it. */
-export function Question({ plan: { hardware, training } }: { plan: Plan }) {
+export function Question({ plan: { hardware } }: { plan: Plan }) {
   const job = finder.activeJob.value;
   function submit(event: Event) {
     event.preventDefault();
@@ -30,19 +29,6 @@ export function Question({ plan: { hardware, training } }: { plan: Plan }) {
           memory.
         </p>
       </div>
-      {training && (
-        <p class="callout warning">
-          <strong>This searches the forward pass alone,</strong> on the whole batch. Its times and memory have no
-          backward pass, gradients or optimizer. A plan that you load is then trained with your settings, but without
-          any rules for gradients or state.
-        </p>
-      )}
-      {serves(request.value) && (
-        <p class="callout warning">
-          <strong>This searches the forward pass alone,</strong> over whole sequences. Its times and memory have no
-          cache. A plan that you load is then served with your settings.
-        </p>
-      )}
       <form class="finder-form" onSubmit={submit}>
         <div class="actions">
           <Segmented

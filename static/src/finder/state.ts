@@ -5,9 +5,8 @@ import type { Pairs, Parallel } from "../api/documents";
 import type { FoundPlan, SearchReport } from "../api/reports";
 import { subjectOf } from "../api/wire";
 import { parseBytes } from "../format";
-import { withoutDegrees, withoutTraining } from "../plan/degrees";
-import { decodes, dimsFor } from "../plan/workload";
-import { deviceCount, forwardRules, isApplied, type Layout, meshAxes } from "../state/editing";
+import { withoutDegrees } from "../plan/degrees";
+import { deviceCount, isApplied, type Layout, meshAxes, rules } from "../state/editing";
 import { answering, isActive, jobsOfKind, startJob } from "../state/jobs";
 import { detail, details, editRequest, pane, request, tab } from "../state/store";
 import { isText } from "../state/view";
@@ -54,23 +53,19 @@ export const ownRules = computed(
   () =>
     searches.value.findLast(({ job, context }) =>
       job.result?.points.some((found) => isApplied(layoutOf(found, context.parallel))),
-    )?.context.keptRules ?? forwardRules.value,
+    )?.context.keptRules ?? rules.value,
 );
 export const keptRules = computed(() => (keepsRules.value && !isAnyMesh.value ? ownRules.value : []));
 
 /** Undefined for the hardware's memory, and null while the text is no size. */
 const limit = computed(() => (memoryLimit.value.trim() ? parseBytes(memoryLimit.value) : undefined));
 
-/** The request to search, which is a forward pass. Choosing the mesh sets the degrees aside, as it does the rules. */
+/** The request to search. Choosing the mesh sets the degrees aside, as it does the rules. */
 const asked = computed(
   () =>
     request.value && {
       ...request.value,
-      workload: undefined,
       ...(isAnyMesh.value && withoutDegrees(request.value)),
-      ...(decodes(request.value) && {
-        dims: dimsFor({}, isAnyMesh.value ? { ...request.value, ...withoutDegrees(request.value) } : request.value),
-      }),
       shard: keptRules.value,
     },
 );
@@ -109,7 +104,7 @@ export function startSearch(): void {
   if (isAnyMesh.value) chosenAnyMesh.value = true;
   startJob({
     kind: "search",
-    request: { ...present, parallel: withoutTraining(present.parallel) },
+    request: present,
     fields: {
       memory_limit: limit.value,
       devices: isAnyMesh.value ? devices.value : undefined,
@@ -123,6 +118,5 @@ export function startSearch(): void {
 /** Put a plan that was found on screen, as one edit. */
 export function loadFound(index: number): void {
   const found = layouts.value[index];
-  if (found && !isApplied(found))
-    editRequest({ parallel: undefined, dims: dimsFor(request.value ?? {}, asked.value ?? {}), ...found });
+  if (found && !isApplied(found)) editRequest({ parallel: undefined, dims: asked.value?.dims, ...found });
 }

@@ -152,6 +152,17 @@ class Plan:
         """Every tensor's placement, the collectives with their causes, and the totals."""
         return self._describer.plan()
 
+    def _repr_html_(self) -> str:
+        from axiscope.api.notebook import html_of
+
+        return html_of(self)
+
+    def show(self, browser: bool = True) -> str:
+        """Open the plan in the explorer, and return its address. The server is on loopback, and ends with Python."""
+        from axiscope.api.showing import show
+
+        return show(self, browser)
+
     def explain(self, name: str) -> plans.Explanation:
         """What devices hold of a tensor, and for each axis the route of its split or what stopped one."""
         return self._describer.explanation(self.node(name))

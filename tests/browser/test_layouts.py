@@ -109,3 +109,19 @@ def test_an_earlier_link_into_find_opens_its_search_over_rules(new_explorer):
     expect(explorer.view.get_by_label("Memory per device")).to_have_value("9 GB")
     explorer.button("Layouts").click()
     expect(explorer.button("Find layouts")).to_be_visible()
+
+
+@pytest.mark.long
+def test_a_model_that_the_framework_lacks_still_leads_to_a_command(new_explorer):
+    explorer = new_explorer()
+    explorer.refusals_expected = True
+    request = {"program": {"config": {"model_type": "gpt2", "n_layer": 1}}, "dims": {"batch": 1, "seq": 64}}
+    explorer.visit_link(request | {"workload": "train"}, {"tab": "find"})
+    explorer.view.get_by_label("Framework", exact=True).select_option("torchtitan")
+    fill(explorer, "How many", "1")
+    search(explorer)
+    expect(explorer.alert).to_contain_text("not the family gpt2")
+    search(explorer, "Search for any framework")
+    explorer.button("Launch").click()
+    expect(explorer.page.get_by_role("dialog")).to_contain_text("pretrain_gpt.py")
+    expect(explorer.view.get_by_label("How many")).to_have_value("1")

@@ -43,7 +43,7 @@ def test_slow_pictures_leave_the_totals(monkeypatch):
     assert "peak memory" in text and "Call show()" in text
 
 
-@pytest.mark.sampled(8)
+@pytest.mark.long
 @pytest.mark.parametrize("name", [example["name"] for example in list_examples()])
 def test_the_request_that_is_handed_over_gives_the_same_plan(name):
     plan = axiscope.plan({"program": {"example": name}})

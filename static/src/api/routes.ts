@@ -49,7 +49,7 @@ export const api = {
   exportFile: async (request: PlanRequest, format: string) =>
     (await postText(`/exports/${format}`, JSON.stringify(toWire(request)))).blob(),
 
-  checkLaunch: (request: PlanRequest, framework: string, signal: AbortSignal) =>
+  checkLaunch: (request: PlanRequest, framework: string, signal?: AbortSignal) =>
     post<LaunchCheck>(`/launches/${framework}/check`, toWire(request), signal),
   async readLaunch(command: string, request: PlanRequest | null, devices: number | null, signal: AbortSignal) {
     const body = JSON.stringify({ command, request: request && toWire(request), devices });

@@ -7,7 +7,7 @@ import { isActive } from "../../state/jobs";
 import { BudgetFields } from "./Budget";
 import { LayoutQuestion } from "./LayoutQuestion";
 import { LayoutTable } from "./LayoutTable";
-import { devices } from "./question";
+import { chosenFramework, devices, framework } from "./question";
 import { isStale, ranking, startRanking } from "./ranking";
 
 export function LayoutFinder() {
@@ -73,17 +73,28 @@ function Refusal({ message, fewest }: { message: string; fewest: number | null }
     devices.value = enough;
     startRanking();
   }
+  function searchFreely() {
+    chosenFramework.value = "";
+    startRanking();
+  }
   return (
     <section class="card" aria-label="Result">
       <h2 class="bad">{fewest ? "Nothing fits" : "No layout was found"}</h2>
       <p class="message" role="alert">
         <Sentence text={message} />
       </p>
-      {fewest && (
+      {(fewest || framework.value) && (
         <div class="actions">
-          <button type="button" class="button primary" onClick={() => searchOn(fewest)}>
-            Search on {count(fewest, "device")}
-          </button>
+          {fewest && (
+            <button type="button" class="button primary" onClick={() => searchOn(fewest)}>
+              Search on {count(fewest, "device")}
+            </button>
+          )}
+          {framework.value && (
+            <button type="button" class="button" onClick={searchFreely}>
+              Search for any framework
+            </button>
+          )}
         </div>
       )}
     </section>

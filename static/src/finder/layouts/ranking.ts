@@ -3,6 +3,7 @@
 import { batch, computed } from "@preact/signals";
 import type { Parallel, PlanRequest } from "../../api/documents";
 import type { FoundLayout, LayoutsReport } from "../../api/reports";
+import { api } from "../../api/routes";
 import { subjectOf } from "../../api/wire";
 import { chosen } from "../../compare/baseline";
 import { shownFormat } from "../../export/formats";
@@ -77,11 +78,22 @@ export function exploreLayout(index: number): void {
   });
 }
 
-export function launchLayout(index: number): void {
+/** With no framework chosen, the dialog turns to the second if only that one runs the layout. */
+export async function launchLayout(index: number): Promise<void> {
+  const [wanted, framework] = [requests.value[index], question.framework.value];
+  const [first, second] = question.launchers.value.map(({ id }) => id);
+  if (!wanted || !first) return;
   batch(() => {
     loadLayout(index);
-    shownFormat.value = question.framework.value ?? question.launchers.value[0]?.id ?? null;
+    shownFormat.value = framework ?? first;
   });
+  if (framework || !second) return;
+  const runs = (id: string) =>
+    api.checkLaunch(wanted, id).then(
+      ({ refusal }) => !refusal,
+      () => false, // the dialog asks the same, and reports what went wrong
+    );
+  if (!(await runs(first)) && (await runs(second)) && shownFormat.value === first) shownFormat.value = second;
 }
 
 /** The row that another is compared with: the one on screen, or else the best of the rest. */

@@ -2,13 +2,16 @@
 
 import contextlib
 import itertools
+import json
 import math
 
 import pytest
+from typer.testing import CliRunner
 
 import axiscope
 from axiscope import AxiscopeError
 from axiscope.api.layouts import find_layouts
+from axiscope_cli.commands import commands
 
 LLAMA = {
     "model_type": "llama",
@@ -138,6 +141,16 @@ def test_only_what_a_framework_runs_is_offered():
         assert "pretrain_gpt.py" in axiscope.plan(row["request"]).export("megatron")
     with pytest.raises(AxiscopeError, match="vLLM"):
         axiscope.layouts(request, devices=2, framework="vllm")
+
+
+def test_the_command_prints_each_layouts_flags_and_saves_the_best(tmp_path):
+    config, saved = tmp_path / "config.json", tmp_path / "best.json"
+    config.write_text(json.dumps(MIXTRAL | {"num_hidden_layers": 1}))
+    asked = [str(config), "--workload", "prefill", "--dim", "seq=8192", "--dtype", "bfloat16"]
+    printed = CliRunner().invoke(commands, ["layouts", *asked, "--devices", "2", "-o", str(saved)]).stdout
+    flags = next(line for line in printed.splitlines() if line.startswith("1. ")).split()[1:]
+    replanned = json.loads(CliRunner().invoke(commands, ["plan", *asked, *flags, "--json"]).stdout)
+    assert replanned["totals"] == axiscope.plan(json.loads(saved.read_text())).to_json()["totals"]
 
 
 def test_if_nothing_fits_it_names_the_fewest_devices_that_would():

@@ -53,12 +53,12 @@ def why_first(own: Spending) -> str:
 
 
 def why_slower(own: Spending, best: Spending) -> str:
-    if (slower := own.total / best.total - 1) < 0.001:
+    if (slower := 1 - best.total / own.total) < 0.001:
         return "It is as fast as the first, within 0.1%."
     more = {cause: seconds - best.seconds.get(cause, 0) for cause, seconds in own.seconds.items()}
     causes = sorted(more, key=lambda cause: -more[cause])[:2]
     reasons = (_reason(cause, own, best) for cause in causes if more[cause] >= LEAST_CAUSE * more[causes[0]])
-    return f"It takes {format_share(slower)} longer for each token, because {', and '.join(reasons)}."
+    return f"It gives {format_share(slower)} fewer tokens a second, because {', and '.join(reasons)}."
 
 
 def _reason(cause: str, own: Spending, best: Spending) -> str:

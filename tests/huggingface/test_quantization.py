@@ -117,7 +117,7 @@ MIXED = {"model.layers.1.mlp.experts.0.down_proj": {"quant_algo": "NVFP4"}, "lm_
         ({"quant_method": "gptq", "lm_head": True, "dynamic": {r"-:model\.layers\.": {}}}, {"lm_head"}),
         ({"quant_algo": "MIXED_PRECISION", "quantized_layers": MIXED}, {"1.mlp.experts.down_proj", "lm_head"}),
     ],
-    ids=lambda value: str(value)[:40],
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value)[:40],
 )
 def test_each_format_leaves_out_its_excluded_modules(stored, expected):
     assert quantized_modules(stored) == expected

@@ -1,11 +1,13 @@
 """Writes the loop IR as LLVM instructions. `cpu` and `nvptx` add what differs, and make whole modules."""
 
+from functools import partial, reduce
+
 from axiscope.codegen import scalars
 from axiscope.codegen.approximations import APPROXIMATIONS
 from axiscope.codegen.builder import Builder, Value, literal, sequence, vector_type
 from axiscope.ir.arithmetic import affine, bounds, cast, flatten, terms_of, within
 from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Var
-from axiscope.ir.types import TensorType
+from axiscope.ir.types import FLOATS, TensorType
 from axiscope.kernels.loop_ir import LANE, Assign, Block, Fold, For, If, LoopNest, Register, Statement, Store, Tiles
 
 ENTRY = "kernel"
@@ -75,6 +77,11 @@ class Emitter:
     def fold(self, combiner: str, dtype: str, vector: Value) -> Value:
         if vector.lanes == 1:
             return vector
+        if (
+            dtype not in FLOATS and vector.lanes & vector.lanes - 1
+        ):  # LLVM aborts on halving a widened mask of such a length
+            lanes = (self.builder.lane(vector, number) for number in range(vector.lanes))
+            return reduce(partial(self.apply, combiner, dtype), lanes)
         half = vector.lanes // 2
         low, high = self.builder.pick(vector, range(half)), self.builder.pick(vector, range(half, 2 * half))
         total = self.fold(combiner, dtype, self.apply(combiner, dtype, low, high))

@@ -137,6 +137,17 @@ for dtype in ("float32", "float16", "int64", "bool"):
     case("where", sample((3, 1, 11), "bool"), sample((5, 11), dtype), sample((), dtype))
 case("where", sample(SPECIAL.shape, "bool"), SPECIAL, SPECIAL[::-1].copy())
 
+for op, low, high in [
+    *[("tan", -1.5, 1.5), ("asin", -1, 1), ("acos", -1, 1), ("atanh", -1, 1), ("acosh", 1, 3), ("log1p", -1, 3)],
+    *((op, -3, 3) for op in ("atan", "sinh", "cosh", "asinh", "expm1")),
+]:
+    for dtype in ("float16", "float32", "float64"):
+        case(op, sample((3, 19), dtype, 0.98 * low + 0.02 * high, 0.98 * high + 0.02 * low))
+    case(op, SPECIAL)
+case("atan2", sample((3, 11)), sample((11,)))
+case("atan2", sample((3, 11), "float64"), sample((11,), "float64"))
+case("atan2", values([[0], [-0.0], [1], [-2.5], [NAN]]), values([0, -0.0, 1, -2.5, INF, -INF, NAN]))
+
 # Reductions and norms
 
 for op in ("sum", "prod", "max", "min", "mean"):
@@ -188,6 +199,14 @@ for left, right in [
 for dtype in ("float16", "bfloat16", "float64", "int8", "int32", "int64"):
     case("matmul", sample((7, 13), dtype), sample((13, 19), dtype))
 case("matmul", values([[1, INF], [NAN, 1], [1, 2]]), values([[1, 2, 0], [0, 3, -1]]))
+
+for subscripts, *shapes in [
+    *[("bqhd,bkhd->bhqk", (2, 3, 2, 5), (2, 4, 2, 5)), ("ii->i", (4, 4)), ("ij->", (3, 5)), ("i,j->ji", (3,), (5,))],
+    *[("bij,bjk->ik", (1, 3, 5), (2, 5, 7)), ("ij,jk,k->i", (2, 3), (3, 4), (4,)), ("ij,j->i", (3, 0), (0,))],
+]:
+    case("einsum", *(sample(shape, low=-1, high=1) for shape in shapes), subscripts=subscripts)
+for dtype in ("bfloat16", "int32"):
+    case("einsum", sample((7, 13), dtype), sample((19, 13), dtype), subscripts="ik,jk->ij")
 
 for dtype, data, weight, strides, padding, dilation, groups in [
     ("float32", (2, 3, 7, 9), (5, 3, 3, 3), (1, 1), (1, 1, 1, 1), (1, 1), 1),
@@ -268,6 +287,27 @@ case("gather_nd", sample((5, 4, 11)), sample((3, 2, 2), "int64"), batch_dims=0)
 case("gather_nd", sample((2, 5, 4), "bool"), sample((2, 3, 1), "int32"), batch_dims=1)
 case("gather_nd", sample((4, 5)), sample((2,), "int64"), batch_dims=0)
 case("gather_nd", sample((2, 3)), sample((4, 0), "int64"), batch_dims=0)
+case("checked_positions", sample((3, 5), "int32", -4, 3), sizes=(4,))
+case("checked_positions", values([[-2, 6], [1, -7]], "int64"), sizes=(2, 7))
+for combiner, dtype in [
+    *[("add", "float32"), ("multiply", "float32"), ("maximum", "float32"), ("minimum", "float16")],
+    *[("maximum", "int64"), ("minimum", "bool")],
+]:
+    # A row that gets nothing would be infinite, and have no slope.
+    spare, places = combiner[0] != "m" or dtype not in FLOATS, np.arange(21).reshape(3, 7) * 3 % 4
+    case("scatter_elements", places, sample((3, 7), dtype), axis=1, size=4 + spare, combiner=combiner)
+    places = values([[[0, 1], [1, 1], [0, 0]], [[1, 0], [1, 1], [0, 1]]], "int64")
+    case("scatter_nd", places, sample((2, 3, 5), dtype), sizes=(2, 2 + spare), combiner=combiner)
+case("scatter_nd", values([2], "int64"), sample((5,)), sizes=(4,), combiner="add")
+for dtype, size, width, keep, descending in [
+    *[("float32", 7, 1, 7, False), ("float32", 21, 4, 6, True), ("int8", 37, 16, 37, True), ("float16", 9, 4, 9, False)]
+]:
+    keys = sample((2, size), "int8").astype(dtype)
+    keys[0, 1::4] = NAN if dtype in FLOATS else 0
+    ranks = np.nan_to_num(keys.astype(float), nan=9) * (-1 if descending else 1)
+    blocks = np.pad(ranks, [(0, 0), (0, -size % width)], constant_values=99).reshape(2, -1, width)
+    runs = np.minimum(np.argsort(blocks, kind="stable") + np.arange(0, size, width)[:, None], size)
+    case("merge_runs", keys, runs, keep=keep, descending=descending)
 for op in ("tril", "triu"):
     for k in (0, 2, -1, 50):
         case(op, sample((2, 5, 11)), k=k)

@@ -2,7 +2,7 @@
 
 Each program is evaluated as it grows, and a step that makes it ill conditioned is taken back. So a correct run
 matches the reference to 1e-4 of each output's largest magnitude, and integers and bools match exactly.
-Any `len(FEATURES)` consecutive seeds cover every op.
+Any `len(FEATURES)` consecutive seeds cover the common ops, and `RARE_SEEDS` the others.
 """
 
 import math
@@ -266,13 +266,51 @@ def experts(draft, x):
     return draft.apply("combine", rows, weights)
 
 
+def einsum(draft, x):
+    labels = "abcdefgh"[: x.type.rank]
+    shared = draft.random.sample(range(x.type.rank), draft.random.randint(0, x.type.rank))
+    other = draft.leaf((*(x.type.shape[axis] for axis in shared), draft.size(5)), x.type.dtype)
+    kept = "".join(draft.random.sample(f"{labels}z", draft.random.randint(1, x.type.rank + 1)))
+    return draft.apply("einsum", x, other, subscripts=f"{labels},{''.join(labels[a] for a in shared)}z->{kept}")
+
+
+def scatter(op, draft, x):
+    require(x.type.rank)
+    size = draft.size()
+    shape = x.type.shape if op == "scatter_elements" else (*x.type.shape[: draft.random.randint(1, x.type.rank)], 1)
+    places = draft.apply("checked_positions", draft.leaf(shape, "int64", -size, size - 1), sizes=(size,))
+    how = {"axis": draft.axis(x), "size": size} if op == "scatter_elements" else {"sizes": (size,)}
+    return draft.apply(op, places, x, **how, combiner=draft.random.choice(("add", "add", "multiply")))
+
+
+def merge_runs(draft, x):
+    require(x.type.rank)
+    keys, shape = draft.leaf(x.type.shape, "int32", -9, 9), (*x.type.shape, 1)
+    runs = draft.apply("arange", start=0, step=1, count=shape[-2], dtype="int64")
+    runs = draft.apply("broadcast_to", draft.apply("reshape", runs, shape=shape[-2:]), shape=shape)
+    runs = draft.apply("merge_runs", keys, runs, keep=1, descending=draft.chance(0.5))
+    return draft.apply("gather_elements", x, draft.apply("reshape", runs, shape=runs.type.shape[:-1]), axis=-1)
+
+
+def within_domain(op, draft, x):
+    return draft.apply(op, draft.apply("cosh", x) if op == "acosh" else draft.apply("sigmoid", x))
+
+
 def _each(step, *ops):
     return [partial(step, op) for op in ops]
 
 
+_BOUNDED = ("tan", "asin", "acos", "atanh", "acosh", "log1p")
+_UNBOUNDED = ("atan", "atan2", "sinh", "cosh", "asinh", "expm1")
+# These have seeds of their own, so that every other seed keeps its program.
+_RARE = [
+    *(einsum, merge_runs, *_each(scatter, "scatter_elements", "scatter_nd")),
+    *(*_each(within_domain, *_BOUNDED), *_each(elementwise, *_UNBOUNDED)),
+]
+RARE_SEEDS = range(-1000, -1000 - len(_RARE), -1)
 # Each row is a weight, and the steps that share it.
 _MENU = [
-    (14, _each(elementwise, *UNARY, *BINARY)),
+    (14, _each(elementwise, *(op for op in UNARY + BINARY if op not in _BOUNDED + _UNBOUNDED))),
     (8, [arithmetic]),
     (5, [astype, where, full, arange]),
     (22, [reshape]),
@@ -292,11 +330,12 @@ _WEIGHTS = [weight / len(steps) for weight, steps in _MENU for _ in steps]
 def random_program(seed):
     """A graph of 3 to 12 ops with 1 to 3 outputs, and an array for each of its inputs and weights.
 
-    A seed below zero gives one with experts.
+    A seed below zero gives one with experts, and from -1000 down one with a rare op.
     """
+    special = experts if seed > RARE_SEEDS[0] else _RARE[seed % len(_RARE)]
     for restart in range(1000):
         draft = Draft(f"{seed}/{restart}")
-        if _grow(draft, experts if seed < 0 else FEATURES[seed % len(FEATURES)]):
+        if _grow(draft, special if seed < 0 else FEATURES[seed % len(FEATURES)]):
             outputs = draft.unread()
             if len(outputs) < MAX_OUTPUTS and draft.chance(0.25):  # an output that is also read
                 outputs.insert(0, draft.random.choice([node for node in draft.ops() if node not in outputs]))

@@ -17,10 +17,10 @@ def test_repeated_work_and_uneven_shards_follow_the_mesh(new_explorer):
 
 
 def test_an_op_of_unknown_cost_makes_the_time_a_bound(explorer):
-    product = onnx.helper.make_node("Einsum", ["a", "b"], ["c"], equation="ij,jk->ik")
-    explorer.open_bytes("einsum.onnx", model_bytes([product], ["a", "b"], "c"))
+    noise = onnx.helper.make_node("RandomUniformLike", ["a"], ["c"])
+    explorer.open_bytes("noise.onnx", model_bytes([noise], ["a", "b"], "c"))
     expect(explorer.totals).to_contain_text("≥")
-    expect(explorer.totals).to_contain_text("without Einsum")
+    expect(explorer.totals).to_contain_text("without RandomUniformLike")
 
 
 def test_a_sixteen_bit_run_says_that_it_is_checked_by_steps(new_explorer):

@@ -19,10 +19,9 @@ def opaque(program):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (model("y = Atan(x)"), [("Atan", "float32[4, 6]")]),
-        (model("t = Atan(x)  y = Neg(t)", "float[1, 6] t"), [("Atan", "float32[4, 6]")]),
-        (model('y = Resize(x, "", scales)'), [("Resize", "float32[4, 15]")]),
-        (model("a, y = TopK(x, k)"), [("TopK[1]", "int64[4, 2]")]),
+        (model("y = RandomUniformLike(x)"), [("RandomUniformLike", "float32[4, 6]")]),
+        (model("t = RandomUniformLike(x)  y = Neg(t)", "float[1, 6] t"), [("RandomUniformLike", "float32[4, 6]")]),
+        (model("a, t = Unique<axis = 0>(x)  y = Neg(t)", "int64[n] t"), [("Unique[1]", "int64[4]")]),
         (
             model('a, b = vendor.Two(x, "", k)  y = Add(a, b)', "float[n, 1] a, float[7] b"),
             [("vendor.Two[0]", "float32[4, 1]"), ("vendor.Two[1]", "float32[7]")],
@@ -43,7 +42,7 @@ def opaque(program):
     ],
 )
 def test_types_come_from_inference_or_the_file(text, expected, save):
-    program = read_onnx(save(text, k=[2], scales=np.float32([1, 2.5])), {"n": 4})
+    program = read_onnx(save(text, k=[2]), {"n": 4})
     assert opaque(program) == expected
     assert [diagnostic.kind for diagnostic in program.diagnostics] == ["opaque"] * bool(expected)
     assert program.graph.consumers[program.graph.by_name["x"]]
@@ -63,14 +62,16 @@ def test_a_shape_may_come_from_an_opaque_op(save):
 
 
 def test_it_plans_with_whole_operands_and_does_not_run(save):
-    path = save(model('a = Neg(x)  ["/head/Atan"] b = Atan(a)  y = Neg(b)'))
+    path = save(model('a = Neg(x)  ["/head/RandomUniformLike"] b = RandomUniformLike(a)  y = Neg(b)'))
     plan = axiscope.plan({"program": {"path": str(path)}, "dims": {"n": 4}, "mesh": {"dp": 2}, "shard": {"x": "S[0]"}})
     document = plan.to_json()
     assert [collective["kind"] for collective in document["collectives"]] == ["all_gather"]
-    assert [entry["tensor"] for entry in document["diagnostics"] if entry["kind"] == "opaque"] == ["head.atan"]
-    assert "Atan" in plan.passes()[0]["script"]
+    assert [entry["tensor"] for entry in document["diagnostics"] if entry["kind"] == "opaque"] == [
+        "head.randomuniformlike"
+    ]
+    assert "RandomUniformLike" in plan.passes()[0]["script"]
     for attempt in plan.build, plan.check:
-        with pytest.raises(AxiscopeError, match="`Atan`"):
+        with pytest.raises(AxiscopeError, match="`RandomUniformLike`"):
             attempt()
 
 
@@ -84,15 +85,15 @@ def test_quantized_weights_are_weights(save):
     ("text", "message"),
     [
         (
-            model("a = Atan(x)  y = vendor.F(a)"),
-            r"output `y` cannot be worked out.*not supported: `Atan`, `vendor.F`",
+            model("a = RandomUniformLike(x)  y = vendor.F(a)"),
+            r"output `y` cannot be worked out.*not supported: `RandomUniformLike`, `vendor.F`",
         ),
         (model("t = Rellu(x)  y = Neg(t)", "float[n, 6] t"), "not valid in opset 18"),
         (model("t = other.F(x)  y = Neg(t)", "float[n, 6] t"), "does not import its domain, `other`"),
-        (model("t = Atan(x, x)  y = Neg(t)", "float[n, 6] t"), "not valid in opset 18"),
-        (model("t = Atan(c)  y = Neg(t)", "float t"), "not valid"),
+        (model("t = RandomUniformLike(x, x)  y = Neg(t)", "float[n, 6] t"), "not valid in opset 18"),
+        (model("t = Det(c)  y = Neg(t)", "float t"), "not valid"),
         (model("t = Det(x)  y = Neg(t)", "float t"), "not valid"),
-        (model("t = Atan(x)  y = Neg(t)", "int64[n, 6] t"), "a type that the op does not make"),
+        (model("t = RandomUniformLike(x)  y = Neg(t)", "int64[n, 6] t"), "a type that the op does not make"),
         (model("t = vendor.F(z)  y = Neg(t)", "float t"), "nothing before it makes the tensor `z`"),
         (model("y = SequenceConstruct(x)"), "`y` is not a tensor"),
         (model("s = vendor.F(x)  y = Reshape(x, s)", "int64[2] s"), "cannot be worked out.*not supported: `vendor.F`"),

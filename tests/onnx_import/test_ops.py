@@ -86,7 +86,6 @@ def test_it_agrees_with_onnx_runtime(opset, body, initializers, save, agrees):
         (18, "y = Cast<to = 8>(x)", "the element type string is not supported"),
         (18, "s = Cast<to = 7>(w)  y = Reshape(x, s)", "its `shape` must follow from shapes and constants"),
         (18, "y = Gather(x, i)", "the index 2 is out of range for axis 0"),
-        (18, "t, y = MaxPool<kernel_shape = [2, 2]>(x)", "its output 1, `y`, is not supported"),
         (11, "y, a, b, c, d = BatchNormalization(x, w, w, w, w)", "training mode"),
         (13, "a, y = Split<axis = 1>(x)", "size 3 does not split into 2 parts"),
         (10, "y = Relu(x)", "opset 10, and only opsets 11 to"),

@@ -6,7 +6,7 @@ from axiscope.ir.types import FLOATS
 from axiscope.ir.verifier import verify_graph
 from axiscope.ops import OPS
 from axiscope.ops.reference import evaluate_form, evaluate_graph
-from random_programs import FEATURES, loop_nest, random_program
+from random_programs import FEATURES, RARE_SEEDS, loop_nest, random_program
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,8 @@ def programs():
 
 
 def test_one_round_of_seeds_covers_every_op(programs):
-    for batch in ([*programs[: len(FEATURES)], programs[-1]], programs[len(FEATURES) :]):
+    rare = list(map(random_program, RARE_SEEDS))
+    for batch in ([*programs[: len(FEATURES)], programs[-1], *rare], programs[len(FEATURES) :] + rare):
         assert {node.op for graph, _ in batch for node in graph.with_role("activation")} == {*OPS, "call_tir"}
 
 

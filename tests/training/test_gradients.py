@@ -19,7 +19,12 @@ from programs import plan, script
 from random_placements import FIRST_LEAN_SEED
 from training.gradients import assert_as_finite_differences, check_seed, derived, step_of
 
-FLAT = {"floor", "ceil", "round", "floor_divide", "top_k_mask"}
+FLAT = {"floor", "ceil", "round", "floor_divide", "top_k_mask", "merge_runs", "checked_positions"}
+DOMAINS = {
+    **dict.fromkeys(("log", "sqrt", "rsqrt", "power"), (0.3, 2)),
+    **dict.fromkeys(("tan", "asin", "acos", "atanh", "log1p"), (-0.9, 0.9)),
+    "acosh": (1.1, 3),
+}
 
 
 def has_slope(case):
@@ -44,9 +49,7 @@ def test_each_op_against_finite_differences(case):
     builder, chance, arrays = GraphBuilder(), np.random.default_rng(zlib.crc32(case.id.encode())), {}
     for number, array in enumerate(case.arrays):
         if is_float := array.dtype.name in FLOATS:
-            array = np.asarray(
-                chance.uniform(0.3 if case.op in ("log", "sqrt", "rsqrt", "power") else -2, 2, array.shape)
-            )
+            array = np.asarray(chance.uniform(*DOMAINS.get(case.op, (-2, 2)), array.shape))
         type = TensorType(array.shape, array.dtype.name)
         arrays[builder.parameter(f"x{number}", type, "weight" if is_float else "input")] = array
     result = builder.apply(case.op, list(arrays), "y", **case.attributes)

@@ -19,7 +19,10 @@ from axiscope.ir.types import FLOATS
 MAX_PRINTED_ELEMENTS = 64
 _RESERVED = ("R", "T", "I", "cls", "Module", "main", "float", "range", "metadata", "__debug__", *keyword.kwlist)
 _WINDOWED = ("nn.conv", "nn.max_pool", "nn.avg_pool")
-_NOT_IN_RELAX = ("nn.attention", "top_k_mask", "dispatch", "grouped_matmul", "combine")
+_NOT_IN_RELAX = (
+    *("nn.attention", "top_k_mask", "dispatch", "grouped_matmul", "combine", "log1p", "expm1"),
+    *("einsum", "checked_positions", "scatter_elements", "scatter_nd", "merge_runs"),  # Relax's of these names differ
+)
 
 
 def print_program(program: Program, comments: Mapping[Node, str] | None = None) -> str:

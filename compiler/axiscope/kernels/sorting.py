@@ -9,7 +9,7 @@ needs no atomics. It is stable, and so a row adds its terms in the same order on
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from axiscope.ir.arithmetic import (
     const,
     floor_divide,
     floor_mod,
+    identity_of,
     is_within,
     reduce,
     rewrite,
@@ -29,13 +30,13 @@ from axiscope.ir.arithmetic import (
     unflatten,
     variable,
 )
+from axiscope.ir.bisection import count_while
 from axiscope.ir.conditions import FALSE, both
 from axiscope.ir.expression import INDEX, Expr, Load, Var
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.kernels.loop_ir import substituted
 from axiscope.ops.scatter import Scatter, scatter_of
 
-WAYS = 4  # of one step of a search; with two, its expression would nest too deeply for the emitters
 WORTH_SORTING = 1 << 22  # steps of the plain loops, which take less time than compiling the sort does
 LEAST_ROWS = 8
 _PLACE = "int32"
@@ -44,7 +45,7 @@ _PLACE = "int32"
 class Sorted(NamedTuple):
     tables: tuple[Form, ...]  # each one's result is one more operand of the rest, and of `form`
     form: Form
-    between: tuple[Expr, Expr]  # the turns of its sum outside which every term is zero
+    between: tuple[Expr, Expr]  # the turns of its sum outside which no term counts
 
     def is_steady_along(self, axis: Var) -> bool:
         return all(axis not in end.variables for end in self.between)
@@ -72,19 +73,6 @@ def with_sorted_terms(form: Form) -> Sorted:
     return _Sorter(form, found).run()
 
 
-def _count(holds: Callable[[Expr], Expr], most: int) -> Expr:
-    """How many of 0, 1, … `most` − 1 meet a condition, which holds for the first few and for none beyond."""
-    count: Expr = const(0)
-    step = 1
-    while step * WAYS <= most:
-        step *= WAYS
-    while step:
-        probes = (holds(add(count, reach - 1)) for reach in range(step, min(most + 1, step * WAYS), step))
-        count = affine([(count, 1), *((cast(probe, INDEX), step) for probe in probes)])
-        step //= WAYS
-    return count
-
-
 def _precedes(left: Sequence[Expr], right: Sequence[Expr], or_equals: Expr = FALSE) -> Expr:
     """As tuples compare."""
     result = or_equals
@@ -109,11 +97,11 @@ class _Sorter:
         def is_before(place: Expr) -> Expr:
             return both(call("less", place, self.terms), _precedes(self.key(place), names, call("less", 0, side)))
 
-        ends = self.table(_count(is_before, self.terms), side, self.terms)
+        ends = self.table(count_while(is_before, self.terms), side, self.terms)
         first, end = (rewrite(ends, {side: const(number)}) for number in range(2))
         total, is_own = self.found.total, both(call("less_equal", first, self.place), call("less", self.place, end))
-        term = select(is_own, self.of_term(total.body, self.place), const(0, total.dtype))
-        body = substituted(self.form.body, {total: reduce("add", [self.place], term)})
+        term = select(is_own, self.of_term(total.body, self.place), identity_of(total.combiner, total.dtype))
+        body = substituted(self.form.body, {total: reduce(total.combiner, [self.place], term)})
         return Sorted(tuple(self.tables), Form(self.operands, self.form.shape, body), (first, end))
 
     def table(self, value: Expr, last: Var, most: int) -> Expr:
@@ -152,7 +140,7 @@ class _Sorter:
             is_not_later = call("not", _precedes(self.key(other), self.key(add(left, taken))))
             return both(call("less", taken, width), call("or", call("less_equal", end, other), is_not_later))
 
-        taken = _count(lambda n: both(call("less", n, before), goes_first(n, subtract(rival(n), 1))), width)
+        taken = count_while(lambda n: both(call("less", n, before), goes_first(n, subtract(rival(n), 1))), width)
         return self.term(select(goes_first(taken, rival(taken)), add(left, taken), rival(taken)))
 
 

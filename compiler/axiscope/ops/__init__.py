@@ -1,6 +1,16 @@
 """Every op, defined once as a function from operand types to an index form. Names follow Relax."""
 
-from axiscope.ops import contractions, elementwise, experts, indexing, normalization, reductions, views
+from axiscope.ops import (
+    contractions,
+    elementwise,
+    experts,
+    indexing,
+    merging,
+    normalization,
+    reductions,
+    scatter,
+    views,
+)
 from axiscope.ops.registry import OPS, form_of
 
 __all__ = [
@@ -10,7 +20,9 @@ __all__ = [
     "experts",
     "form_of",
     "indexing",
+    "merging",
     "normalization",
     "reductions",
+    "scatter",
     "views",
 ]

@@ -1,10 +1,11 @@
-"""Matmul, and the ops that slide a window: convolution and pooling.
+"""Matmul, einsum, and the ops that slide a window: convolution and pooling.
 
 The windowed ops take `[batch, channel, *space]` with any number of spatial axes.
 `padding` lists the start of every spatial axis and then the end of every one.
 """
 
 import math
+from functools import reduce as fold
 
 from axiscope.ir.arithmetic import (
     affine,
@@ -38,6 +39,28 @@ def matmul(x1: Tensor, x2: Tensor) -> Result:
     left = x1.broadcast([*loops[: len(batch) + 1], inner])
     right = x2.broadcast([*loops[: len(batch)], inner, loops[-1]]) if x2.rank > 1 else x2(inner)
     return shape, reduce("add", [inner], multiply(left, right))
+
+
+@define("einsum")
+def einsum(*operands: Tensor, subscripts: str) -> Result:
+    """`subscripts` has a letter for every axis, as in "ij,jk->ik". An axis of size 1 broadcasts."""
+    expect_one_dtype(*operands)
+    given, _, output = subscripts.partition("->")
+    terms = given.split(",")
+    expect(list(map(len, terms)) == [x.rank for x in operands], f"they do not fit `{subscripts}`")
+    expect(operands[0].dtype != "bool", "it does not take bool elements")
+    sizes: dict[str, int] = {}
+    for term, x in zip(terms, operands, strict=True):
+        for label, size in zip(term, x.shape, strict=True):
+            known = sizes.setdefault(label, size)
+            expect(1 in (known, size) or known == size, f"the axes called `{label}` have sizes {known} and {size}")
+            sizes[label] = size if known == 1 else known
+    expect(len({*output}) == len(output) and {*output} <= {*sizes}, f"the result cannot have the axes `{output}`")
+    shape = tuple(sizes[label] for label in output)
+    summed = {label: variable(f"k{at}", sizes[label]) for at, label in enumerate(sizes) if label not in output}
+    loops = dict(zip(output, spatial_loops(shape), strict=True)) | summed
+    factors = (x.broadcast([loops[label] for label in term]) for term, x in zip(terms, operands, strict=True))
+    return shape, reduce("add", list(summed.values()), fold(multiply, factors))
 
 
 def _window(

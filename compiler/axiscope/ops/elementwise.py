@@ -8,6 +8,7 @@ from axiscope.ir.arithmetic import FLOAT_FUNCTIONS, add, call, cast, const, divi
 from axiscope.ir.expression import Expr
 from axiscope.ir.form import spatial_loops
 from axiscope.ir.types import DTYPES, FLOATS, INTEGERS
+from axiscope.ops import transcendental
 from axiscope.ops.registry import Result, Tensor, broadcast_shapes, define, expect, expect_one_dtype
 
 NUMBERS = (*FLOATS, *INTEGERS)
@@ -62,6 +63,8 @@ def _logical(function: str, *values: Expr) -> Expr:
 
 for _name in FLOAT_FUNCTIONS:
     _unary(_name, FLOATS, partial(call, _name))
+for _function in transcendental.FUNCTIONS:
+    _unary(_function.__name__, FLOATS, _function)
 _unary("negative", NUMBERS, partial(call, "negative"))
 _unary("abs", NUMBERS, partial(call, "abs"))
 _unary("sign", NUMBERS, _sign)
@@ -86,6 +89,7 @@ for _name in ("maximum", "minimum", "less", "less_equal", "equal", "not_equal"):
 for _name in ("and", "or", "xor"):
     _binary(f"logical_{_name}", ANY, partial(_logical, _name))
     _binary(f"bitwise_{_name}", BITS, partial(call, _name))
+_binary("atan2", FLOATS, transcendental.atan2)
 _binary("mod", NUMBERS, partial(call, "remainder"))
 _binary("greater", ANY, lambda left, right: call("less", right, left))
 _binary("greater_equal", ANY, lambda left, right: call("less_equal", right, left))

@@ -45,6 +45,20 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int) -> Result:
     return shape, data(*loops[:batch_dims], *picked, *loops[len(leading) :])
 
 
+@define("checked_positions")
+def checked_positions(indices: Tensor, *, sizes: Shape) -> Result:
+    """Indices as a scatter takes them. `sizes` has one size for them all, or one for each place on their last axis."""
+    loops = spatial_loops(indices.shape)
+    expect(indices.dtype in INTEGERS, "the indices must be integers")
+    expect(len(sizes) == 1 or indices.shape[-1:] == (len(sizes),), "`sizes` does not fit")
+    if len(sizes) == 1:
+        return indices.shape, _position(indices(*loops), sizes[0])
+    body: Expr = const(0)
+    for entry, size in enumerate(sizes):
+        body = select(call("equal", loops[-1], entry), _position(indices(*loops[:-1], const(entry)), size), body)
+    return indices.shape, body
+
+
 def _triangle(x: Tensor, k: int, sign: int) -> Result:
     expect(x.rank >= 2, "it needs at least two axes")
     loops = spatial_loops(x.shape)

@@ -33,6 +33,7 @@ class ConstantFolder:
             return None
         steps = max([result.size, *(type.size for type in form.operands if form.reductions)])
         steps = result.size * form.operands[0].shape[-1] if op == "matmul" else steps
+        steps = form.flops + steps if op == "einsum" else steps
         if self._steps + steps > MAX_FOLDING_STEPS and steps > SHAPE_ELEMENTS:
             if result.size > SHAPE_ELEMENTS:  # no shape needs it
                 return None

@@ -1,23 +1,25 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.lowering.emit import Emit
 from axiscope.frontends.onnx.tensors import Tensors
 from axiscope.ir.graph import Node
-from axiscope.ir.types import DTYPES, FLOATS, INTEGERS, Array, Shape
+from axiscope.ir.types import INTEGERS, Array, Shape
 from axiscope.ops.registry import expect
+from axiscope.passes.folding import SHAPE_ELEMENTS
 
 
 class DependsOnDataError(AxiscopeError):
     """A result's shape cannot be known before the run."""
 
 
-class NodeCall:
+class NodeCall(Emit):
     """A node that fits its schema. An attribute that its converter never asks for stays in `unread`, and is refused."""
 
     def __init__(self, node: onnx.NodeProto, opset: int, inputs: Sequence[Node | None], tensors: Tensors) -> None:
@@ -54,6 +56,8 @@ class NodeCall:
         node = self.optional(position)
         if node is None:
             return None
+        if node in self._tensors.stored and node.type.size <= SHAPE_ELEMENTS:  # such as the scales of a `Resize`
+            return np.array(self._tensors.stored[node]())
         if node.role != "constant":
             raise DependsOnDataError(f"its `{meaning}` must follow from shapes and constants, but it depends on data")
         return np.asarray(node.attributes["value"])
@@ -62,6 +66,11 @@ class NodeCall:
         value = self.known(position, meaning)
         expect(value is None or value.size == 1, f"its `{meaning}` must be one number")
         return default if value is None else value.item()
+
+    def integer(self, position: int, meaning: str, default: int = 0) -> int:
+        value = self.number(position, meaning, default)
+        expect(isinstance(value, int), f"its `{meaning}` must be an integer")
+        return int(value)
 
     def integers(self, position: int, name: str) -> Shape | None:
         """A list that is an attribute in older opsets and an input in newer ones. None if it is left out."""
@@ -81,17 +90,9 @@ class NodeCall:
     def read(self, tensor: onnx.TensorProto) -> Array:
         return self._tensors.reader(tensor)()
 
-    def apply(self, op: str, /, *operands: Node | float, **attributes: Any) -> Node:
-        """Call one of our ops. A Python number takes the element type of the last tensor among the operands."""
-        nodes = [operand for operand in operands if isinstance(operand, Node)]
-        arguments = [x if isinstance(x, Node) else self._scalar(x, nodes[-1].type.dtype) for x in operands]
-        result = self._tensors.apply(op, arguments, attributes)
-        return result if result in arguments else self._note(result, op.removeprefix("nn."))
-
-    def _scalar(self, value: float, dtype: str) -> Node:
-        expect(dtype in FLOATS or value % 1 == 0, f"{value} is not a value of {dtype}")
-        with np.errstate(all="ignore"):
-            return self.constant(np.array(value).astype(DTYPES[dtype]))
+    def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
+        result = self._tensors.apply(op, operands, attributes)
+        return result if result in operands else self._note(result, op.removeprefix("nn."))
 
     def _note(self, node: Node, step: str) -> Node:
         self.made.add(node)

@@ -7,7 +7,17 @@ import onnx
 from onnx import NodeProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.onnx import attention, elementwise, layers, views  # noqa: F401 (they fill CONVERTERS)
+from axiscope.frontends.onnx import (  # noqa: F401 (they fill CONVERTERS)
+    attention,
+    elementwise,
+    layers,
+    norms,
+    recurrent,
+    scatters,
+    signals,
+    views,
+    windows,
+)
 from axiscope.frontends.onnx.bodies import Bodies, Body, domain_of, names_read
 from axiscope.frontends.onnx.calls import CONVERTERS, DependsOnDataError, NodeCall
 from axiscope.frontends.onnx.names import Scope, is_bias, scope_of

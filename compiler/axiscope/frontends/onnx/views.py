@@ -5,24 +5,12 @@ import math
 
 import numpy as np
 
+from axiscope.frontends.lowering.padding import pad
+from axiscope.frontends.lowering.shapes import sliced
 from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.ir.graph import Node
-from axiscope.ir.types import FLOATS, INTEGERS, TensorType
+from axiscope.ir.types import FLOATS, INTEGERS
 from axiscope.ops.registry import broadcast_shapes, expect, normalize_axes, normalize_axis
-
-
-def sliced(call: NodeCall, x: Node, cuts: dict[int, slice]) -> Node:
-    """`x` under Python slices of some axes. Slices that keep a whole axis in order are left out."""
-    rows = []
-    for axis, cut in cuts.items():
-        size = x.type.shape[axis]
-        start, stop, step = cut.indices(size)
-        if (start, stop, step) != (0, size, 1):
-            rows.append((axis, start, stop if stop >= 0 else -size - 1, step))
-    if not rows:
-        return x
-    axes, begin, end, strides = zip(*rows, strict=True)
-    return call.apply("strided_slice", x, axes=axes, begin=begin, end=end, strides=strides)
 
 
 @converts("Constant")
@@ -40,7 +28,7 @@ def _constant_of_shape(call: NodeCall) -> Node:
     tensor = call.attribute("value")
     expect(tensor is None or math.prod(tensor.dims) == 1, "its `value` must be one number")
     value = np.zeros((), "float32") if tensor is None else call.read(tensor)
-    return call.apply("full", shape=call.integers(0, "shape"), fill_value=value.item(), dtype=value.dtype.name)
+    return call("full", shape=call.integers(0, "shape"), fill_value=value.item(), dtype=value.dtype.name)
 
 
 @converts("Range")
@@ -53,7 +41,7 @@ def _range(call: NodeCall) -> Node:
         count = math.ceil(float(np.float32(limit - start) if dtype == "float32" else limit - start) / step)
     else:
         count = -((start - limit) // step)
-    return call.apply("arange", start=start, step=step, count=max(count, 0), dtype=dtype)
+    return call("arange", start=start, step=step, count=max(count, 0), dtype=dtype)
 
 
 @converts("Shape")
@@ -72,14 +60,14 @@ def _reshape(call: NodeCall) -> Node:
     if not call.flag("allowzero"):
         expect(0 not in shape[x.type.rank :], "a 0 in its `shape` copies an axis that the data does not have")
         shape = tuple(size or x.type.shape[axis] for axis, size in enumerate(shape))
-    return call.apply("reshape", x, shape=shape)
+    return call("reshape", x, shape=shape)
 
 
 @converts("Flatten")
 def _flatten(call: NodeCall) -> Node:
     x, axis = call.inputs[0], call.attribute("axis", 1)
     expect(abs(axis) <= x.type.rank, f"there is no axis {axis}")
-    return call.apply("reshape", x, shape=(math.prod(x.type.shape[:axis]), math.prod(x.type.shape[axis:])))
+    return call("reshape", x, shape=(math.prod(x.type.shape[:axis]), math.prod(x.type.shape[axis:])))
 
 
 @converts("Squeeze")
@@ -88,9 +76,7 @@ def _squeeze(call: NodeCall) -> Node:
     ones = {axis for axis, size in enumerate(shape) if size == 1}
     axes = ones if given is None else set(normalize_axes(given, len(shape)))
     expect(axes <= ones, f"the axes {sorted(axes)} of {list(shape)} do not all have size 1")
-    return call.apply(
-        "reshape", call.inputs[0], shape=tuple(size for axis, size in enumerate(shape) if axis not in axes)
-    )
+    return call("reshape", call.inputs[0], shape=tuple(size for axis, size in enumerate(shape) if axis not in axes))
 
 
 @converts("Unsqueeze")
@@ -98,14 +84,14 @@ def _unsqueeze(call: NodeCall) -> Node:
     shape, axes = list(call.inputs[0].type.shape), call.integers(1, "axes") or ()
     for axis in sorted(normalize_axes(axes, len(shape) + len(axes))):
         shape.insert(axis, 1)
-    return call.apply("reshape", call.inputs[0], shape=tuple(shape))
+    return call("reshape", call.inputs[0], shape=tuple(shape))
 
 
 @converts("Transpose")
 def _transpose(call: NodeCall) -> Node:
     unchanged = tuple(range(call.inputs[0].type.rank))
     axes = call.attribute("perm", unchanged[::-1])
-    return call.inputs[0] if axes == unchanged else call.apply("permute_dims", call.inputs[0], axes=axes)
+    return call.inputs[0] if axes == unchanged else call("permute_dims", call.inputs[0], axes=axes)
 
 
 @converts("Expand")
@@ -113,17 +99,17 @@ def _expand(call: NodeCall) -> Node:
     x, shape = call.inputs[0], call.integers(1, "shape") or ()
     pairs = zip(x.type.shape[::-1], shape[::-1], strict=False)
     expect(all(1 in pair or pair[0] == pair[1] for pair in pairs), f"{x.type} does not expand to {list(shape)}")
-    return call.apply("broadcast_to", x, shape=broadcast_shapes(x.type.shape, shape))
+    return call("broadcast_to", x, shape=broadcast_shapes(x.type.shape, shape))
 
 
 @converts("Tile")
 def _tile(call: NodeCall) -> Node:
-    return call.apply("tile", call.inputs[0], repeats=call.integers(1, "repeats"))
+    return call("tile", call.inputs[0], repeats=call.integers(1, "repeats"))
 
 
 @converts("Concat")
 def _concat(call: NodeCall) -> Node:
-    return call.apply("concat", *call.inputs, axis=call.attribute("axis"))
+    return call("concat", *call.inputs, axis=call.attribute("axis"))
 
 
 @converts("Split")
@@ -154,33 +140,12 @@ def _slice(call: NodeCall) -> Node:
 
 @converts("Pad")
 def _pad(call: NodeCall) -> Node:
-    x, pads, mode = call.inputs[0], call.integers(1, "pads") or (), call.choice("mode", "constant", "edge", "reflect")
-    given = call.integers(3, "axes")
+    x, pads, given = call.inputs[0], call.integers(1, "pads") or (), call.integers(3, "axes")
     axes = normalize_axes(range(x.type.rank) if given is None else given, x.type.rank)
     expect(len(pads) == 2 * len(axes), "its `pads` need a start and an end for each axis")
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        start, stop = max(-before, 0), x.type.shape[axis] + min(after, 0)
-        expect(start <= stop, "its `pads` remove more than there is")
-        x = sliced(call, x, {axis: slice(start, stop)})
-        borders = [_border(call, x, axis, mode, width, at_end) for at_end, width in enumerate((before, after))]
-        x = call.apply("concat", *borders[0], x, *borders[1], axis=axis)
-    return x
-
-
-def _border(call: NodeCall, x: Node, axis: int, mode: str, width: int, at_end: int) -> list[Node]:
-    """What Pad puts on one side of an axis: one tensor or none."""
-    if width <= 0:
-        return []
-    size = x.type.shape[axis]
-    shape = TensorType((*x.type.shape[:axis], width, *x.type.shape[axis + 1 :]), x.type.dtype).checked().shape
-    if mode == "constant":
-        return [call.apply("full", shape=shape, fill_value=call.number(2, "constant_value"), dtype=x.type.dtype)]
-    expect(size > (width if mode == "reflect" else 0), f"an axis of size {size} is too short to pad by {width}")
-    if mode == "edge":
-        return [
-            call.apply("broadcast_to", sliced(call, x, {axis: slice(-1, None) if at_end else slice(1)}), shape=shape)
-        ]
-    return [sliced(call, x, {axis: slice(-2, -2 - width, -1) if at_end else slice(width, 0, -1)})]
+    mode, value = call.choice("mode", "constant", "edge", "reflect", "wrap"), call.optional(2)
+    fill = value if value and value.role != "constant" else call.number(2, "constant_value")
+    return pad(call, x, dict(zip(axes, zip(pads, pads[len(axes) :], strict=False), strict=True)), mode, fill)
 
 
 @converts("Gather")
@@ -189,25 +154,25 @@ def _gather(call: NodeCall) -> Node:
     axis = normalize_axis(call.attribute("axis", 0), x.type.rank)
     size = x.type.shape[axis]
     if indices.role != "constant" or indices.type.dtype not in INTEGERS:
-        return call.apply("take", x, indices, axis=axis)
+        return call("take", x, indices, axis=axis)
     values = indices.attributes["value"]
     for index in (values.min(), values.max()) if values.size else ():
         expect(-size <= index < size, f"the index {index} is out of range for axis {axis} of {x.type}")
     if indices.type.rank:
-        return call.apply("take", x, indices, axis=axis)
+        return call("take", x, indices, axis=axis)
     start = values.item() % size
     row = sliced(call, x, {axis: slice(start, start + 1)})
-    return call.apply("reshape", row, shape=x.type.shape[:axis] + x.type.shape[axis + 1 :])
+    return call("reshape", row, shape=x.type.shape[:axis] + x.type.shape[axis + 1 :])
 
 
 @converts("GatherElements")
 def _gather_elements(call: NodeCall) -> Node:
-    return call.apply("gather_elements", *call.inputs, axis=call.attribute("axis", 0))
+    return call("gather_elements", *call.inputs, axis=call.attribute("axis", 0))
 
 
 @converts("GatherND")
 def _gather_nd(call: NodeCall) -> Node:
-    return call.apply("gather_nd", *call.inputs, batch_dims=call.attribute("batch_dims", 0))
+    return call("gather_nd", *call.inputs, batch_dims=call.attribute("batch_dims", 0))
 
 
 @converts("Trilu")
@@ -215,4 +180,4 @@ def _trilu(call: NodeCall) -> Node:
     x, offsets = call.inputs[0], call.integers(1, "k") or (0,)
     expect(len(offsets) == 1, "its `k` must be one number")
     reach = max(x.type.shape, default=0)
-    return call.apply("triu" if call.flag("upper", True) else "tril", x, k=max(-reach, min(offsets[0], reach)))
+    return call("triu" if call.flag("upper", True) else "tril", x, k=max(-reach, min(offsets[0], reach)))

@@ -65,7 +65,7 @@ def _define_filled(name: str, value: int) -> None:
 
 
 for _op in UNARY:
-    if _op != "annotate_sharding":
+    if _op not in ("annotate_sharding", "log1p", "expm1"):  # Relax has none of these under `R`
         _define_unary(_op)
 for _op in BINARY:
     _define_binary(_op)
@@ -109,11 +109,6 @@ def clip(emit: Emitter, x: Node, min: float, max: float) -> Node:
 @define("R.ewise_fma")
 def _ewise_fma(emit: Emitter, x1: Node, x2: Node, x3: Node) -> Node:
     return emit("add", emit("multiply", x1, x2), x3)
-
-
-@define("R.tan")
-def _tan(emit: Emitter, x: Node) -> Node:
-    return emit("divide", emit("sin", x), emit("cos", x))
 
 
 @define("R.isinf")

@@ -99,7 +99,7 @@ def _factors(part: Reduce, form: Form) -> tuple[Expr, ...]:
     match part:
         case Reduce(combiner="add", body=Apply(function="multiply", arguments=factors)) if part.dtype in FLOATS:
             return factors
-    if (scatter := scatter_of(form)) and scatter.total is part:
+    if (scatter := scatter_of(form)) and scatter.total is part and part.combiner == "add":
         named, term, _ = part.body.children
         return cast(named, part.dtype), term
     return ()

@@ -84,6 +84,41 @@ def _gather_nd(data: Array, indices: Array, *, batch_dims: int) -> Array:
     return np.asarray(data[np.newaxis][np.zeros(leading, np.intp), *batch, *picked])
 
 
+def _checked_positions(indices: Array, *, sizes: Shape) -> Array:
+    for entry, size in enumerate(sizes):
+        _positions(indices if len(sizes) == 1 else indices[..., entry], size)
+    return np.asarray(indices.astype(np.int64) % np.array(sizes[0] if len(sizes) == 1 else sizes, np.int64))
+
+
+def _scattered(shape: Shape, places: Sequence[Array], terms: Array, combiner: str) -> Array:
+    result = np.full(shape, combine(combiner, np.empty(0, terms.dtype), (0,)))
+    getattr(np, combiner).at(result[np.newaxis], tuple(places), terms)
+    return result
+
+
+def _scatter_elements(positions: Array, terms: Array, *, axis: int, size: int, combiner: str) -> Array:
+    grid: list[Array] = list(np.indices(terms.shape, sparse=True))
+    shape = list(terms.shape)
+    grid[axis], shape[axis] = positions, size
+    return _scattered(tuple(shape), [np.zeros((), np.intp), *grid], terms, combiner)
+
+
+def _scatter_nd(positions: Array, terms: Array, *, sizes: Shape, combiner: str) -> Array:
+    places = [np.zeros(positions.shape[:-1], np.intp), *np.moveaxis(positions, -1, 0)]
+    return _scattered((*sizes, *terms.shape[positions.ndim - 1 :]), places, terms, combiner)
+
+
+def _merge_runs(keys: Array, runs: Array, *, keep: int, descending: bool) -> Array:
+    *outer, count, width = runs.shape
+    size = keys.shape[-1]
+    ranks = np.unique(keys, return_inverse=True)[1].reshape(keys.shape) * (-1 if descending else 1)
+    ranks = np.concatenate([ranks, np.full((*outer, 1), keys.size)], -1)
+    paired = np.concatenate([runs, np.full((*outer, count % 2, width), size)], -2)
+    paired = paired.reshape(*outer, (count + 1) // 2, 2 * width)
+    order = np.argsort(np.take_along_axis(ranks[..., np.newaxis, :], paired, -1), kind="stable")
+    return np.take_along_axis(paired, order[..., :keep], -1)
+
+
 def _top_k_mask(scores: Array, *, k: int) -> Array:
     return np.asarray(np.argsort(np.argsort(-scores, kind="stable")) < k)
 
@@ -115,6 +150,9 @@ _REFERENCES: dict[str, Callable[..., Array]] = {
     **{name: getattr(np, name) for name in ("reshape", "permute_dims", "broadcast_to", "repeat", "tril", "triu")},
     **{f"logical_{name}": getattr(np, f"logical_{name}") for name in ("and", "or", "xor", "not")},
     **{f"bitwise_{name}": getattr(np, f"bitwise_{name}") for name in ("and", "or", "xor", "not")},
+    **{name: getattr(np, name) for name in ("tan", "asin", "acos", "atan", "atan2", "log1p", "expm1")},
+    **{name: getattr(np, name) for name in ("sinh", "cosh", "asinh", "acosh", "atanh")},
+    "einsum": lambda *operands, subscripts: np.einsum(subscripts, *operands, optimize=len(operands) > 1),
     "mod": np.fmod,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -144,6 +182,10 @@ _REFERENCES: dict[str, Callable[..., Array]] = {
     "take": lambda x, indices, *, axis: np.take(x, _positions(indices, x.shape[axis]), axis),
     "gather_elements": _gather_elements,
     "gather_nd": _gather_nd,
+    "checked_positions": _checked_positions,
+    "scatter_elements": _scatter_elements,
+    "scatter_nd": _scatter_nd,
+    "merge_runs": _merge_runs,
     "top_k_mask": _top_k_mask,
     "dispatch": _dispatch,
     "grouped_matmul": _grouped_matmul,

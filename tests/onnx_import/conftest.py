@@ -15,12 +15,12 @@ from axiscope.ops.reference import evaluate_graph
 def save(tmp_path):
     """Write a graph in ONNX's text syntax to a new file. Keyword arguments are its initializers.
 
-    Functions may follow the graph, in the domain `local`. The domain `vendor` is imported too.
+    Functions may follow the graph, in the domain `local`. The domains `vendor` and `com.microsoft` are imported too.
     """
     numbers = itertools.count()
 
     def save(text, opset=18, **initializers):
-        imports = f'opset_import: ["": {opset}, "local": 1, "vendor": 1]'
+        imports = f'opset_import: ["": {opset}, "local": 1, "vendor": 1, "com.microsoft": 1]'
         text = text.replace("function <", f'<domain: "local", {imports}, ').replace(
             "function ", f'<domain: "local", {imports}> '
         )
@@ -48,6 +48,7 @@ def agrees():
             inputs[node] = np.asarray(values, dtype)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # some round more
         session = onnxruntime.InferenceSession(path, options)
         expected = session.run(None, {node.name: value for node, value in inputs.items()})
         actual = evaluate_graph(program.graph, inputs | {node: read() for node, read in program.stored.items()})

@@ -106,7 +106,7 @@ def test_a_query_that_sees_only_padding_gives_zeros_and_nan_stays(axis, save):
         ("Attention(x, x, x, packed)", "does not fit 5 keys"),
         ("Attention<qk_matmul_output_mode = 4>(x, x, x)", "`qk_matmul_output_mode` = 4"),
         ("RotaryEmbedding<rotary_embedding_dim = 3>(x, packed, packed)", "cannot be rotated in pairs"),
-        ("RotaryEmbedding(x, packed, packed)", r"where \[2, 5, 3\] is needed"),
+        ("RotaryEmbedding(x, packed, packed)", r", for 6 features"),
     ],
 )
 def test_refusals(call, message, save):

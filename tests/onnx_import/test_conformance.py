@@ -9,6 +9,7 @@ import re
 import tempfile
 import warnings
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from onnx.backend.test.loader import load_model_tests
 
 import axiscope
 from axiscope.frontends.onnx import read_onnx
-from axiscope.frontends.onnx.calls import CONVERTERS
+from axiscope.frontends.onnx.converters import CONVERTERS
 from axiscope.frontends.onnx.schemas import OPSETS
 from axiscope.ir.types import FLOATS
 from axiscope.ops.reference import evaluate_graph
@@ -27,24 +28,30 @@ from axiscope.ops.reference import evaluate_graph
 STATIC = {
     **{op: (1,) for op in CONVERTERS if op.startswith("Reduce")},
     **dict.fromkeys(("CumSum", "Expand", "Reshape", "Split", "Squeeze", "Tile", "Trilu", "Unsqueeze", "TopK"), (1,)),
-    "ConstantOfShape": (0,),
-    "Dropout": (2,),
+    **dict.fromkeys(
+        ("AffineGrid", "CenterCropPad", "CumProd", "OneHot", "SplitToSequence", "Unpack", "Upsample"), (1,)
+    ),
+    **dict.fromkeys(("BlackmanWindow", "ConstantOfShape", "HammingWindow", "HannWindow"), (0,)),
+    "DFT": (1, 2),
+    "Dropout": (1, 2),
+    "Loop": (0, 1),
+    "MaxUnpool": (2,),
+    "Resize": (1, 2, 3),
+    "STFT": (1, 3),
     "If": (0,),
     "Pad": (1, 2, 3),
     "Range": (0, 1, 2),
     "Slice": (1, 2, 3, 4),
 }
-REASONS = (
-    r"element type \w+ is not supported|is not a tensor|training mode|output 1, `\w+`, is not supported"
-    r"|`mode` = 'wrap'|remove more than there is|runtimes disagree"
-)
+REASONS = r"element type \w+ is not supported|is not a tensor|training mode|runtimes disagree|^opaque$"
 ROUNDING = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5, "float64": 1e-12}
 
 
+@cache
 def load_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return load_model_tests(kind="node")
+        return {case.name: case for case in load_model_tests(kind="node")}
 
 
 def as_array(value):
@@ -68,9 +75,8 @@ def outcome(case, folder, compiled=True):
     """`passed`, `opaque` if it plans with the right types but cannot run, or the refusal. A wrong result raises."""
     model, (inputs, outputs) = case.model, case.data_sets[0]
     given = dict(zip((value.name for value in model.graph.input), inputs, strict=True))
-    static = {
-        name for node in model.graph.node for k, name in enumerate(node.input) if k in STATIC.get(node.op_type, ())
-    }
+    nodes = [*model.graph.node, *load_cases().get(case.name.partition("_expanded")[0], case).model.graph.node]
+    static = {name for node in nodes for k, name in enumerate(node.input) if k in STATIC.get(node.op_type, ())}
     for name in static & set(given):
         model.graph.initializer.append(onnx.numpy_helper.from_array(as_array(given.pop(name)), name))
     for entry in model.opset_import:
@@ -97,7 +103,7 @@ def outcome(case, folder, compiled=True):
 def test_conformance(tmp_path):
     """One test, so that only one process spends seconds on making the cases."""
     passed, compiled, opaque = Counter(), 0, 0
-    for number, case in enumerate(load_cases()):
+    for number, case in enumerate(load_cases().values()):
         first, *others = case.model.graph.node
         if others and number % 8:
             continue
@@ -109,15 +115,17 @@ def test_conformance(tmp_path):
         elif not others and not first.domain and first.op_type in CONVERTERS:
             assert re.search(REASONS, result), case.name
         opaque += result == "opaque"
-    assert set(CONVERTERS) - set(passed) == {"SimplifiedLayerNormalization"}  # ONNX Runtime's own, so without cases
-    assert passed.total() - passed["several"] >= 700
-    assert min(compiled, opaque) >= 200
+    without_cases = {op for op in CONVERTERS if "Sequence" in op or "." in op} | {"SimplifiedLayerNormalization"}
+    assert set(CONVERTERS) - set(passed) <= without_cases | {"GlobalLpPool"}
+    assert passed.total() - passed["several"] >= 1300
+    assert compiled >= 400
+    assert opaque >= 50
 
 
 if __name__ == "__main__":
     counts = Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        for case in load_cases():
+        for case in load_cases().values():
             try:
                 result = outcome(case, Path(scratch))
             except Exception as error:
@@ -126,6 +134,8 @@ if __name__ == "__main__":
             if result not in ("passed", "opaque", "wrong"):
                 print(case.name, result, flush=True)
                 result = "refused"
+            elif result == "opaque":
+                print(case.name, result, flush=True)
             counts["one op" if len(case.model.graph.node) == 1 else "several ops", result] += 1
     print(*(f"{kind}: {count} {result}" for (kind, result), count in sorted(counts.items())), sep="\n")
     raise SystemExit(any(result == "wrong" for _, result in counts))

@@ -58,7 +58,7 @@ def test_a_size_that_depends_on_data_can_be_given(save):
 def test_a_shape_may_come_from_an_opaque_op(save):
     program = read_onnx(save(model("s = vendor.F(x)  t = Reshape(x, s)  y = Neg(t)", "int64[2] s, float[6, n] t")), {})
     assert opaque(program) == [("vendor.F", "int64[2]"), ("Reshape", "float32[6, 1]")]
-    assert "has a shape that depends on data" in program.diagnostics[-1].message
+    assert "cannot be computed: its `shape` must follow from shapes and constants" in program.diagnostics[-1].message
 
 
 def test_it_plans_with_whole_operands_and_does_not_run(save):

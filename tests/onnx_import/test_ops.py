@@ -88,8 +88,8 @@ def test_it_agrees_with_onnx_runtime(opset, body, initializers, save, agrees):
         (18, "y = Gather(x, i)", "the index 2 is out of range for axis 0"),
         (11, "y, a, b, c, d = BatchNormalization(x, w, w, w, w)", "training mode"),
         (13, "a, y = Split<axis = 1>(x)", "size 3 does not split into 2 parts"),
-        (10, "y = Relu(x)", "opset 10, and only opsets 11 to"),
-        (99, "y = Relu(x)", "opset 99, and only opsets 11 to"),
+        (6, "y = Relu(x)", "opset 6, and only opsets 7 to"),
+        (99, "y = Relu(x)", "opset 99, and only opsets 7 to"),
     ],
 )
 def test_refusals(opset, body, message, save):

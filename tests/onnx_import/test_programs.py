@@ -10,7 +10,7 @@ import pytest
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx import read_onnx
-from axiscope.frontends.onnx.calls import CONVERTERS
+from axiscope.frontends.onnx.converters import CONVERTERS
 from axiscope.frontends.onnx.names import scope_of
 
 BERT = Path(__file__).parents[1] / "models" / "bert.onnx"
@@ -145,5 +145,6 @@ def test_a_node_without_metadata_joins_its_reader(save):
 
 def test_the_manual_lists_exactly_the_supported_ops():
     manual = (Path(__file__).parents[2] / "docs" / "reference" / "onnx.md").read_text()
-    table = manual.split("## Ops")[1].split("\n\n")[2]
-    assert set(re.findall(r"`(\w+)`", table)) == set(CONVERTERS)
+    _, _, standard, _, others, *_ = manual.split("## Ops")[1].split("\n\n")
+    listed = {*re.findall(r"`(\w+)`", standard), *(f"com.microsoft.{op}" for op in re.findall(r"`(\w+)`", others))}
+    assert listed == set(CONVERTERS)

@@ -26,7 +26,7 @@ _SHAPES = {
     "shard": 'maps names or globs to placements, as in {"*.weight": "S[1]"}',
     "devices": 'maps patterns to targets, as in {"op:matmul": "cuda"}',
     "strategies": 'maps op kinds to target keys to implementations, as in {"matmul": {"llvm": "naive"}}',
-    "dims": 'maps names to positive whole numbers, as in {"batch": 8}',
+    "dims": 'maps names to whole numbers, as in {"batch": 8}',
 }
 
 
@@ -59,7 +59,9 @@ class Request(Strict):
     """A program, and how to split it."""
 
     program: ProgramSource
-    dims: dict[str, Size] = Field(default_factory=dict, description="Sizes of symbolic dimensions.")
+    dims: dict[str, Annotated[StrictInt, Field(ge=0, le=2**40)]] = Field(
+        default_factory=dict, description="Sizes of symbolic dimensions."
+    )
     workload: Workload = Field(
         Workload.model_validate({}), description="What one step does: a kind, or an object with its settings."
     )

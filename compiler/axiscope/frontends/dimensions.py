@@ -16,7 +16,12 @@ class Dimensions:
         self._given = given
         self.bound: dict[str, int] = {}
 
-    def size(self, name: str, default: int = DEFAULT_SIZE) -> int:
+    def is_given(self, name: str) -> bool:
+        return name in self._given
+
+    def size(self, name: str, default: int = DEFAULT_SIZE, may_be_zero: bool = False) -> int:
+        if self._given.get(name) == 0 and not may_be_zero and name not in self.bound:
+            raise AxiscopeError(f"The dimension `{name}` must be positive. Only a decoder's past may be empty.")
         return self.bound.setdefault(name, self._given.get(name, default))
 
     @contextmanager

@@ -87,7 +87,8 @@ def _window(
 
 @define("nn.conv")
 def conv(data: Tensor, weight: Tensor, *, strides: Shape, padding: Shape, dilation: Shape, groups: int) -> Result:
-    expect_floats(data, weight)
+    expect_one_dtype(data, weight)
+    expect(data.dtype != "bool", "it does not take bool elements")
     expect(data.rank == weight.rank > 2, "data and weight need the same rank, 3 or more")
     filters, depth = weight.shape[:2]
     fits = groups > 0 and filters > 0 and filters % groups == 0 and depth * groups == data.shape[1]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from axiscope.frontends.lowering.emit import Emit
 from axiscope.frontends.lowering.padding import pad
-from axiscope.frontends.lowering.shapes import broadcast, counting, filled, reshaped, sliced
+from axiscope.frontends.lowering.shapes import broadcast, counting, filled, reshaped, resized, sliced
 from axiscope.ir.arithmetic import identity_of
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS
@@ -134,3 +134,23 @@ def scatter_slice(emit: Emit, data: Node, updates: Node, axis: int, cut: slice) 
     return emit(
         "where", emit("logical_and", is_inside, emit("equal", emit("floor_mod", offsets, step), 0)), spread, data
     )
+
+
+def scatter_rows(emit: Emit, cache: Node, update: Node, starts: Node, axis: int, *, wraps: bool = False) -> Node:
+    """`cache`, with `update` in it from each sequence's own start. Unless it `wraps`, it must fit, or the run fails."""
+    shape = cache.type.shape
+    fits = update.type.rank == len(shape) and resized(update.type.shape, axis, shape[axis]) == shape
+    expect(fits and update.type.shape[axis] <= shape[axis], f"the update {update.type} does not fit {cache.type}")
+    expect(starts.type == (shape[:1], "int64"), "it needs one int64 position for each sequence")
+    if not (count := update.type.shape[axis]):
+        return cache
+    if not wraps:
+        room = shape[axis] - count + 1
+        starts = emit("checked_positions", emit("where", emit("less", starts, 0), room, starts), sizes=(room,))
+    first = reshaped(emit, starts, (shape[0], *(1,) * (len(shape) - 1)))
+    offsets = emit(
+        "floor_mod", emit("subtract", counting(emit, shape[axis], len(shape) - axis - 1), first), shape[axis]
+    )
+    if count > 1:
+        update = emit("gather_elements", update, broadcast(emit, emit("minimum", offsets, count - 1), shape), axis=axis)
+    return emit("where", emit("less", offsets, count), update, cache)

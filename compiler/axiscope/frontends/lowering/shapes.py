@@ -97,3 +97,31 @@ def onto(emit: Emit, op: str, x: Node, other: Node) -> Node:
     result = emit(op, x, other)
     expect(result.type == x.type, f"{other.type} does not broadcast to {x.type}")
     return result
+
+
+def one_hot(emit: Emit, indices: Node, depth: int, axis: int) -> Node:
+    """True where a new axis is at the index. One that is outside it gives a row with nothing true."""
+    axis, shape = normalize_axis(axis, indices.type.rank + 1), indices.type.shape
+    expect(depth > 0, "its depth must be positive")
+    column = reshaped(emit, emit.cast(indices, "int64"), (*shape[:axis], 1, *shape[axis:]))
+    return emit("equal", column, counting(emit, depth, len(shape) - axis))
+
+
+def depth_to_space(emit: Emit, x: Node, block: int, *, channels_first: bool) -> Node:
+    """Moves channels into blocks of pixels. With `channels_first`, a block's channels are neighbours, as in PyTorch."""
+    expect(x.type.rank == 4 and block > 0 and x.type.shape[1] % block**2 == 0, f"{x.type} has no blocks of {block}")
+    batch, channels, height, width = x.type.shape
+    inner = (channels // block**2, block, block) if channels_first else (block, block, channels // block**2)
+    order = (0, 1, 4, 2, 5, 3) if channels_first else (0, 3, 4, 1, 5, 2)
+    blocks = permuted(emit, reshaped(emit, x, (batch, *inner, height, width)), order)
+    return reshaped(emit, blocks, (batch, channels // block**2, height * block, width * block))
+
+
+def space_to_depth(emit: Emit, x: Node, block: int, *, channels_first: bool) -> Node:
+    """The inverse of `depth_to_space`."""
+    fits = x.type.rank == 4 and block > 0 and not any(size % block for size in x.type.shape[2:])
+    expect(fits, f"{x.type} has no blocks of {block}")
+    batch, channels, height, width = x.type.shape
+    blocks = reshaped(emit, x, (batch, channels, height // block, block, width // block, block))
+    blocks = permuted(emit, blocks, (0, 1, 3, 5, 2, 4) if channels_first else (0, 3, 5, 1, 2, 4))
+    return reshaped(emit, blocks, (batch, channels * block**2, height // block, width // block))

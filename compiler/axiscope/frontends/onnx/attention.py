@@ -1,85 +1,53 @@
-"""Converters for Attention and RotaryEmbedding. They are written out as a model's own code would, and shard alike."""
+"""Converters for Attention and RotaryEmbedding."""
 
 import math
 from functools import partial, reduce
 
 import numpy as np
 
-from axiscope.frontends.lowering.shapes import sliced
+from axiscope.frontends.lowering.heads import attend, by_head, by_position, rotated
 from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.ir.graph import Node
 from axiscope.ir.types import DTYPES, FLOATS, Shape
 from axiscope.ops.registry import expect
 
-_SWAP_HEADS_AND_POSITIONS = (0, 2, 1, 3)
-
-
-def _by_head(call: NodeCall, x: Node, heads: int) -> Node:
-    """`x` as [batch, heads, positions, features]. With three axes, it is [batch, positions, heads × features]."""
-    if x.type.rank == 4:
-        return x
-    expect(x.type.rank == 3, f"{x.type} has neither three axes nor four")
-    expect(heads > 0 and x.type.shape[2] % heads == 0, f"{x.type} needs a number of heads that divides its last axis")
-    split = call("reshape", x, shape=(*x.type.shape[:2], heads, x.type.shape[2] // heads))
-    return call("permute_dims", split, axes=_SWAP_HEADS_AND_POSITIONS)
-
 
 def _laid_out_as_the_input(call: NodeCall, x: Node) -> Node:
-    if call.inputs[0].type.rank == 4:
-        return x
-    batch, heads, positions, features = x.type.shape
-    swapped = call("permute_dims", x, axes=_SWAP_HEADS_AND_POSITIONS)
-    return call("reshape", swapped, shape=(batch, positions, heads * features))
-
-
-def _repeated(call: NodeCall, x: Node, heads: int) -> Node:
-    """Each head of keys or values, once for every query head in its group."""
-    batch, groups, *rest = x.type.shape
-    if groups == heads:
-        return x
-    x = call("reshape", x, shape=(batch, groups, 1, *rest))
-    x = call("broadcast_to", x, shape=(batch, groups, heads // groups, *rest))
-    return call("reshape", x, shape=(batch, heads, *rest))
+    return x if call.inputs[0].type.rank == 4 else by_position(call, x)
 
 
 @converts("Attention")
 def _attention(call: NodeCall) -> list[Node]:
     expect(len({x.type.rank for x in call.inputs[:3]}) == 1, "its query, key and value differ in rank")
     counts = call.attribute("q_num_heads", 0), *[call.attribute("kv_num_heads", 0)] * 2
-    query, key, value = (_by_head(call, x, count) for x, count in zip(call.inputs, counts, strict=False))
-    past_key, past_value = call.optional(4), call.optional(5)
+    query, key, value = (by_head(call, x, count) for x, count in zip(call.inputs, counts, strict=False))
+    key, value = after_the_past(call, key, value, call.optional(4), call.optional(5))
+    fits = counts[0] in (0, query.type.shape[1]) and counts[1] in (0, key.type.shape[1])
+    expect(fits, f"the heads of its query {query.type}, key {key.type} and value {value.type} do not fit")
+    bias, may_hide_a_row = _bias(call, (*query.type.shape[:3], key.type.shape[2]), query.type.dtype)
+    precision = call.choice("softmax_precision", None, 1, 10, 11, 16)
+    result, stages = attend(
+        call,
+        query,
+        key,
+        value,
+        bias,
+        scale=call.attribute("scale"),
+        cap=call.attribute("softcap", 0.0),
+        precision=precision and dtype_of(precision),
+        may_hide_a_row=may_hide_a_row,
+    )
+    return [_laid_out_as_the_input(call, result), key, value, stages[call.choice("qk_matmul_output_mode", 0, 1, 2, 3)]]
+
+
+def after_the_past(
+    call: NodeCall, key: Node, value: Node, past_key: Node | None, past_value: Node | None
+) -> tuple[Node, Node]:
     expect((past_key is None) == (past_value is None), "`past_key` and `past_value` must come together")
     if past_key and past_value:
-        key, value = call("concat", past_key, key, axis=2), call("concat", past_value, value, axis=2)
-    (batch, heads, _, features), groups, dtype = query.type.shape, key.type.shape[1], query.type.dtype
-    fits = key.type.shape[:3] == value.type.shape[:3] and key.type.shape[0] == batch and dtype in FLOATS
-    fits &= counts[0] in (0, heads) and counts[1] in (0, groups) and groups * features > 0 and heads % groups == 0
-    expect(fits, f"the heads of its query {query.type}, key {key.type} and value {value.type} do not fit")
-
-    scale, cap = call.attribute("scale", features**-0.5), call.attribute("softcap", 0.0)
-    expect(scale > 0 and cap >= 0, "its `scale` must be positive, and its `softcap` not negative")
-    # Scaling both sides first keeps 16-bit products in range.
-    left, right = (call("multiply", x, math.sqrt(scale)) for x in (query, key))
-    right = call("permute_dims", _repeated(call, right, heads), axes=(0, 1, 3, 2))
-    scores = capped = call("matmul", left, right)
-    if cap:
-        capped = call("multiply", call("tanh", call("divide", scores, cap)), cap)
-    bias, may_hide_a_row = _bias(call, scores.type.shape, dtype)
-    biased = call("add", capped, bias) if bias else capped
-    expect(biased.type == scores.type, f"its mask does not broadcast to {scores.type}")
-
-    precision = call.choice("softmax_precision", None, 1, 10, 11, 16)
-    widened = call("astype", biased, dtype=dtype_of(precision) if precision else dtype)
-    weights = call("astype", call("nn.softmax", widened, axis=-1), dtype=dtype)
-    if bias and may_hide_a_row:  # a query that sees no key gives zeros
-        # Attention finds each row's largest score anyway, while the largest of a mask would need that mask in memory.
-        rows = bias if bias.role == "constant" else widened
-        hidden = call("equal", call("max", rows, axis=(rows.type.rank - 1,), keepdims=True), -math.inf)
-        if hidden.role != "constant" or hidden.attributes["value"].any():
-            weights = call("where", hidden, 0, weights)
-    result = _laid_out_as_the_input(call, call("matmul", weights, _repeated(call, value, heads)))
-    return [result, key, value, (scores, capped, biased, weights)[call.choice("qk_matmul_output_mode", 0, 1, 2, 3)]]
+        return call("concat", past_key, key, axis=2), call("concat", past_value, value, axis=2)
+    return key, value
 
 
 def _bias(call: NodeCall, scores: Shape, dtype: str) -> tuple[Node | None, bool]:
@@ -126,27 +94,9 @@ def _padded(call: NodeCall, mask: Node, keys: int, hidden: float) -> Node:
 
 @converts("RotaryEmbedding")
 def _rotary_embedding(call: NodeCall) -> Node:
-    x, positions = _by_head(call, call.inputs[0], call.attribute("num_heads", 0)), call.optional(3)
-    batch, _, length, features = x.type.shape
-    width = call.attribute("rotary_embedding_dim", 0) or features
-    expect(0 < width <= features and width % 2 == 0, f"{width} of {features} features cannot be rotated in pairs")
-    half, interleaved = width // 2, call.flag("interleaved")
-
-    def per_position(table: Node) -> Node:
-        rows = call("take", table, positions, axis=0) if positions else table
-        fits = rows.type.shape in ((batch, length, half), (1, length, half))
-        expect(fits, f"its cosines and sines are {rows.type}, where {[batch, length, half]} is needed")
-        return call("reshape", rows, shape=(rows.type.shape[0], 1, length, half))
-
-    cos, sin = map(per_position, call.inputs[1:3])
-    cuts = (slice(0, width, 2), slice(1, width, 2)) if interleaved else (slice(half), slice(half, width))
-    real, imaginary = (sliced(call, x, {3: cut}) for cut in cuts)
-    parts = [
-        call("subtract", call("multiply", real, cos), call("multiply", imaginary, sin)),
-        call("add", call("multiply", real, sin), call("multiply", imaginary, cos)),
-    ]
-    if interleaved:
-        pairs = call("concat", *(call("reshape", y, shape=(*y.type.shape, 1)) for y in parts), axis=4)
-        parts = [call("reshape", pairs, shape=(*x.type.shape[:3], width))]
-    rest = [sliced(call, x, {3: slice(width, None)})] if width < features else []
-    return _laid_out_as_the_input(call, call("concat", *parts, *rest, axis=3))
+    x, positions = by_head(call, call.inputs[0], call.attribute("num_heads", 0)), call.optional(3)
+    width = call.attribute("rotary_embedding_dim", 0) or x.type.shape[3]
+    cos, sin = (call("take", table, positions, axis=0) if positions else table for table in call.inputs[1:3])
+    expect(0 < width <= x.type.shape[3] and width % 2 == 0, f"{width} features cannot be rotated in pairs")
+    expect(cos.type.shape[-1:] == (width // 2,), f"its cosines and sines are {cos.type}, for {width} features")
+    return _laid_out_as_the_input(call, rotated(call, x, cos, sin, interleaved=call.flag("interleaved")))

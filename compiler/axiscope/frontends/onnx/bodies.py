@@ -1,4 +1,4 @@
-"""The lists of nodes in a model: its graph, each call of a local function, and each branch of an `If`."""
+"""The lists of nodes in a model: its graph, each call of a function, a branch of an `If`, and each turn of a loop."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -160,18 +160,18 @@ class Bodies:
             attributes,
         )
 
-    def branch(self, node: NodeProto, graph: GraphProto, around: Body, scope: Scope) -> Body:
-        expect(not graph.input and len(graph.output) == len(node.output), "a branch does not fit it")
+    def subgraph(self, node: NodeProto, graph: GraphProto, around: Body, scope: Scope) -> Body:
+        """A branch, or one turn of a loop. The caller defines its inputs."""
         outputs = [value.name for value in graph.output]
         return Body(
             graph.node,
             [own or scope for own in scopes_of(graph.node)],
             outputs,
-            around.wanted_of(node, outputs),
+            around.wanted_of(node, outputs) if node.op_type == "If" else outputs,
             around.opsets,
             _types(graph),
             around.sizes,
-            self._names.claim("/If") + "/",
+            self._names.claim(f"/{node.op_type}") + "/",
             {name: around.name(name) for name in set(names_read(node)) - _names_made(graph)},
             around.attributes,
         )

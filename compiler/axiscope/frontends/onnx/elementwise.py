@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from axiscope.frontends.lowering import activations
+from axiscope.frontends.lowering.bits import shifted
+from axiscope.frontends.lowering.shapes import filled
 from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.ir.graph import Node
@@ -40,11 +42,18 @@ def _identity(call: NodeCall) -> Node:
 
 
 @converts("Dropout")
-def _dropout(call: NodeCall) -> Node:
-    expect(not call.number(2, "training_mode"), "training mode is not supported")
+def _dropout(call: NodeCall) -> list[Node]:
+    x = call.inputs[0]
+    expect(not call.number(2, "training_mode") or call.number(1, "ratio", 1) == 0, "training mode is not supported")
     call.attribute("ratio")  # these two matter only in training
     call.attribute("seed")
-    return call.inputs[0]
+    return [x, filled(call, x.type.shape, 1, "bool" if call.opset >= 10 else x.type.dtype)] if 1 in call.wanted else [x]
+
+
+@converts("BitShift")
+def _shift(call: NodeCall) -> Node:
+    x, count = call.inputs
+    return shifted(call, x, count, left=call.choice("direction", "LEFT", "RIGHT") == "LEFT")
 
 
 @converts("Cast", "CastLike")
@@ -95,7 +104,9 @@ def _is_infinite(call: NodeCall) -> Node:
 
 @converts("Clip")
 def _clip(call: NodeCall) -> Node:
-    return activations.clamped(call, call.inputs[0], call.optional(1), call.optional(2))
+    return activations.clamped(
+        call, call.inputs[0], call.optional(1) or call.attribute("min"), call.optional(2) or call.attribute("max")
+    )
 
 
 @converts("Gelu")

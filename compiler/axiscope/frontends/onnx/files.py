@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
-from axiscope.frontends.onnx.storage import TRUNCATED, decode, mapped, type_of
+from axiscope.frontends.onnx.storage import TRUNCATED, as_declared, decode, mapped, stored_type
 from axiscope.ir.types import Array
 
 MAX_FILE_BYTES = 2**31  # Protocol Buffers' own limit
@@ -57,10 +57,10 @@ class ModelFile:
         return partial(self._map, tensor)
 
     def _map(self, tensor: TensorProto) -> Array:
-        type, (_, start, end) = type_of(tensor), self._places[tensor.name]
+        type, (_, start, end) = stored_type(tensor), self._places[tensor.name]
         if end - start != type.bytes:
             raise AxiscopeError(f"The data of `{tensor.name}` does not fill {type}. {TRUNCATED}")
-        return mapped(self._reopen(), start, type)
+        return as_declared(tensor, mapped(self._reopen(), start, type))
 
 
 def _merge_all_but(

@@ -6,6 +6,7 @@ from axiscope.frontends.lowering import norms
 from axiscope.frontends.lowering.activations import scaled
 from axiscope.frontends.lowering.ordering import position_of_extreme, top_k
 from axiscope.frontends.lowering.products import einsum
+from axiscope.frontends.lowering.running import running_product
 from axiscope.frontends.lowering.shapes import counting, onto, sliced
 from axiscope.frontends.onnx.calls import NodeCall, converts
 from axiscope.ir.graph import Node
@@ -28,15 +29,18 @@ def _matmul(call: NodeCall) -> Node:
 
 @converts("Gemm")
 def _gemm(call: NodeCall) -> Node:
+    return gemm(call, call.inputs[0], call.inputs[1], call.optional(2))
+
+
+def gemm(call: NodeCall, left: Node, right: Node, bias: Node | None) -> Node:
     def oriented(x: Node, flag: str) -> Node:
         *batch, rows, columns = range(max(x.type.rank, 2))
         return call("permute_dims", x, axes=(*batch, columns, rows)) if call.flag(flag) and x.type.rank > 1 else x
 
-    left, right = call.inputs[:2]
     expect(right.type.rank == 2 and (left.type.rank == 2 or call.opset >= 29), "it needs two matrices")
     matrices = oriented(left, "transA"), oriented(right, "transB")
     product = scaled(call, call("matmul", *matrices), call.attribute("alpha", 1.0))
-    bias, beta = call.optional(2), call.attribute("beta", 1.0)
+    beta = call.attribute("beta", 1.0)
     return product if bias is None or beta == 0 else onto(call, "add", product, scaled(call, bias, beta))
 
 
@@ -68,17 +72,20 @@ def _position_of_extreme(call: NodeCall) -> Node:
 @converts("TopK")
 def _top_k(call: NodeCall) -> list[Node]:
     call.flag("sorted", True)  # without it, any order will do
-    k, axis = call.integer(1, "K"), call.attribute("axis", -1)
+    k, axis = call.integer(1, "k"), call.attribute("axis", -1)
     return list(top_k(call, call.inputs[0], k, axis, largest=call.flag("largest", True)))
 
 
-@converts("CumSum")
-def _cumsum(call: NodeCall) -> Node:
+@converts("CumSum", "CumProd")
+def _running(call: NodeCall) -> Node:
     x, axes = call.inputs[0], call.integers(1, "axis") or ()
     expect(len(axes) == 1, "its `axis` must be one number")
     axis = normalize_axis(axes[0], x.type.rank)
     order = {axis: slice(None, None, -1 if call.flag("reverse") else 1)}
-    return sliced(call, call("cumsum", sliced(call, x, order), axis=axis, exclusive=call.flag("exclusive")), order)
+    x, exclusive = sliced(call, x, order), call.flag("exclusive")
+    if call.op_type == "CumProd":
+        return sliced(call, running_product(call, x, axis, exclusive=exclusive), order)
+    return sliced(call, call("cumsum", x, axis=axis, exclusive=exclusive), order)
 
 
 @converts("Softmax", "LogSoftmax", "Hardmax")

@@ -1,30 +1,26 @@
 """Reads the nodes of a model into a graph: converts them, writes out their bodies, or leaves them opaque."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
-import onnx
-from onnx import NodeProto
+from onnx import GraphProto, NodeProto
+from onnx.defs import OpSchema
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.onnx import (  # noqa: F401 (they fill CONVERTERS)
-    attention,
-    elementwise,
-    layers,
-    norms,
-    recurrent,
-    scatters,
-    signals,
-    views,
-    windows,
-)
 from axiscope.frontends.onnx.bodies import Bodies, Body, domain_of, names_read
-from axiscope.frontends.onnx.calls import CONVERTERS, DependsOnDataError, NodeCall
+from axiscope.frontends.onnx.calls import NodeCall, UnsupportedError, support
+from axiscope.frontends.onnx.control import CONTROL
+from axiscope.frontends.onnx.converters import CONVERTERS
 from axiscope.frontends.onnx.names import Scope, is_bias, scope_of
-from axiscope.frontends.onnx.schemas import checked_schema, result_types
-from axiscope.frontends.onnx.tensors import Tensors
+from axiscope.frontends.onnx.schemas import OPSETS, checked_schema, definition_of, result_types
+from axiscope.frontends.onnx.sequences import SEQUENCE_READERS
+from axiscope.frontends.onnx.tensors import SEQUENCE, Tensors
+from axiscope.ir.builder import MAX_NODES
 from axiscope.ir.graph import Node
 from axiscope.ops.registry import expect
+
+_TAKE_FOUR_BITS = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "Identity", "Shape")
 
 
 @contextmanager
@@ -42,9 +38,12 @@ def full_name(node: NodeProto) -> str:
 class NodeReader:
     def __init__(self, bodies: Bodies, tensors: Tensors) -> None:
         self._bodies, self._tensors = bodies, tensors
-        self._has_opaque = False
+        self._count = 0
+        self.reasons: dict[str, str] = {}  # for each op that is opaque: why its first such node is
 
     def read(self, body: Body) -> None:
+        self._count += len(body.nodes) + 1
+        expect(self._count <= 2 * MAX_NODES, f"written out, the model passes the limit of {2 * MAX_NODES:,} nodes")
         for node, scope in zip(body.nodes, body.scopes, strict=True):
             subject = f"`{node.name}`" if node.name else f"that makes `{next(iter(node.output), '')}`"
             with blaming(f"{'its' if body.prefix else 'The ONNX'} node {subject} ({full_name(node)})"):
@@ -62,31 +61,21 @@ class NodeReader:
             tensors.initializers[made[0]] = tensor
             return None
         tensors.builder.scope = scope
-        if op == "If" and (condition := tensors.lookup(body.name(node.input[0]))).role == "constant":
-            expect(condition.type.size == 1 and condition.type.dtype == "bool", "its condition must be one boolean")
-            taken = "then_branch" if condition.attributes["value"].item() else "else_branch"
-            graph = onnx.helper.get_node_attr_value(node, taken)
-            branch = self._bodies.branch(node, graph, body, scope)
-            tensors.initializers |= {branch.name(tensor.name): tensor for tensor in graph.initializer}
-            return self._inline(node, branch, body)
-        operands = {name: tensors.lookup(body.name(name)) for name in names_read(node)}
-        for position, name in enumerate(node.input if op not in ("Shape", "Size") else ()):
-            if (operand := operands.get(name)) and operand in tensors.stored:
+        inputs = [tensors.lookup(body.name(name)) if name else None for name in node.input]
+        for position, operand in enumerate(inputs if op not in ("Shape", "Size") else ()):
+            if operand and operand in tensors.stored:
                 tensors.note_use(operand, "bias" if is_bias(node, position, operand.type.rank) else "weight")
-        if op in CONVERTERS:
-            try:
-                return self._convert(node, operands, body)
-            except DependsOnDataError:
-                if not self._has_opaque:  # otherwise the model cannot run anyway, and the file may give the shape
-                    raise
-        self._has_opaque = True
-        for name, type in result_types(node, schema, tensors, body).items():
-            # A node makes one tensor, so each output is a call of its own.
-            function_name = f"{op}[{list(node.output).index(name)}]" if len(node.output) > 1 else op
-            result = tensors.builder.opaque(type, list(operands.values()), "", function_name)
-            tensors.labels[result] = node.op_type.lower()
-            self._define(name, result, body)
-        return None
+            may_be_sequence = op in ("Identity", "Loop") or (op in SEQUENCE_READERS and not position)
+            expect(
+                not operand or operand.op != SEQUENCE or may_be_sequence, f"`{node.input[position]}` is not a tensor"
+            )
+        try:
+            if op in CONVERTERS or op in CONTROL:
+                return self._convert(node, inputs, body, scope)
+            return self._expand(node, schema, body, scope)
+        except UnsupportedError as error:
+            tensors.builder.scope = scope
+            return self._leave_opaque(node, schema, body, error.message)
 
     def _inline(self, node: NodeProto, inner: Body, body: Body) -> None:
         self.read(inner)
@@ -94,18 +83,65 @@ class NodeReader:
             if name in body.needed:
                 self._define(name, self._tensors.lookup(inner.name(inner_name)), body)
 
-    def _convert(self, node: NodeProto, operands: dict[str, Node], body: Body) -> None:
-        expect(node.input[:1] != [""], "its first input is missing")
-        call = NodeCall(node, body.opsets[""], [operands.get(name) for name in node.input], self._tensors)
-        converted = CONVERTERS[node.op_type](call)
-        results = converted if isinstance(converted, list) else [converted]
-        expect(not call.unread, f"the attribute `{next(iter(call.unread), '')}` is not supported")
+    def _convert(self, node: NodeProto, inputs: Sequence[Node | None], body: Body, scope: Scope) -> None:
+        tensors, op = self._tensors, full_name(node)
+        expect(node.input[:1] != [""] or op == "Loop", "its first input is missing")
+        takes_them = node.op_type in _TAKE_FOUR_BITS or tensors.narrow.keys().isdisjoint(inputs)
+        expect(takes_them, "it has 4-bit elements, which only the quantisation ops take")
+        wanted = {position for position, name in enumerate(node.output) if name and name in body.needed}
+        call = NodeCall(node, body.opsets.get("", OPSETS[-1]), inputs, wanted, tensors)
+        converted = CONTROL[op](call, partial(self._run, node, body, scope)) if op in CONTROL else CONVERTERS[op](call)
+        results = dict(enumerate([converted] if isinstance(converted, Node) else converted))
+        call.implements(not call.unread, f"the attribute `{next(iter(call.unread), '')}` is not supported")
+        for position in sorted(wanted):
+            call.implements(
+                results.get(position), f"its output {position}, `{node.output[position]}`, is not supported"
+            )
         for position, name in enumerate(node.output):
-            if name and position < len(results):
-                self._define(name, results[position], body)
-            else:
-                expect(name not in body.needed, f"its output {position}, `{name}`, is not supported")
-        self._tensors.labels.update(dict.fromkeys(call.made.intersection(results), node.op_type.lower()))
+            if name and (result := results.get(position)):
+                self._define(name, result, body)
+        tensors.labels.update(dict.fromkeys(call.made.intersection(results.values()), node.op_type.lower()))
+
+    def _run(
+        self, node: NodeProto, around: Body, scope: Scope, graph: GraphProto, inputs: Sequence[Node]
+    ) -> list[Node | None]:
+        tensors, inner = self._tensors, self._bodies.subgraph(node, graph, around, scope)
+        expect(len(graph.input) == len(inputs), f"{'a branch' if node.op_type == 'If' else 'its body'} does not fit it")
+        for value, given in zip(graph.input, inputs, strict=True):
+            tensors.define(inner.name(value.name), given)
+        for tensor in graph.initializer:  # all the turns of a loop share one
+            tensors.share(inner.name(tensor.name), tensor)
+        self.read(inner)
+        tensors.builder.scope = scope
+        return [tensors.lookup(inner.name(name)) if name in inner.needed else None for name in inner.outputs]
+
+    def _expand(self, node: NodeProto, schema: OpSchema | None, body: Body, scope: Scope) -> None:
+        """A standard op that has no converter, by the standard's own definition in terms of other ops."""
+        function = schema and definition_of(node, schema, self._tensors, body)
+        support(function, "")
+        assert function
+        plain = NodeProto(op_type=node.op_type, input=node.input, output=node.output)
+        plain.attribute.extend(attribute for attribute in node.attribute if not attribute.HasField("g"))
+        try:
+            self._inline(node, self._bodies.call(plain, function, body, scope, has_scope=True), body)
+        except AxiscopeError as error:
+            raise UnsupportedError(error.message.rpartition("): ")[2].removesuffix(".")) from None
+
+    def _leave_opaque(self, node: NodeProto, schema: OpSchema | None, body: Body, reason: str) -> None:
+        tensors, op = self._tensors, full_name(node)
+        self.reasons.setdefault(op, reason)
+        operands = {name: tensors.lookup(body.name(name)) for name in names_read(node)}
+        try:
+            expect(all(each.op != SEQUENCE for each in operands.values()), "it reads a sequence")
+            types = result_types(node, schema, tensors, body)
+        except AxiscopeError as error:
+            raise AxiscopeError(f"{reason}; and {error.message}" if reason else error.message) from None
+        for name, type in types.items():
+            # A node makes one tensor, so each output is a call of its own.
+            function_name = f"{op}[{list(node.output).index(name)}]" if len(node.output) > 1 else op
+            result = tensors.builder.opaque(type, list(operands.values()), "", function_name)
+            tensors.labels[result] = node.op_type.lower()
+            self._define(name, result, body)
 
     def _define(self, name: str, result: Node, body: Body) -> None:
         """Name a result, and learn from it what the symbols in the file's shapes stand for."""

@@ -16,7 +16,7 @@ def _row_norm(call: NodeCall) -> list[Node]:
     call.choice("stash_type", 1)
     result = norms.row_norm(call, x, scale, call.optional(2), axis, epsilon, centred=is_centred)
     results = [call.cast(result, scale.type.dtype)]
-    if call.output_count == 1:
+    if call.wanted <= {0}:
         return results
     wide, axes = call.cast(x, "float32"), tuple(range(axis, x.type.rank))
     if is_centred:
@@ -31,6 +31,7 @@ def _row_norm(call: NodeCall) -> list[Node]:
 def _batch_norm(call: NodeCall) -> list[Node]:
     x, scale, shift, mean, variance = call.inputs
     epsilon, momentum = call.attribute("epsilon", 1e-5), call.attribute("momentum", 0.9)
+    call.choice("spatial", 1)
     expect(call.output_count == 1 or call.opset >= 14, "training mode is not supported before opset 14")
     if not call.flag("training_mode"):
         return [norms.batch_norm(call, x, scale, shift, mean, variance, epsilon)]

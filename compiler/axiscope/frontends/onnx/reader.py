@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnx import GraphProto, TensorProto, ValueInfoProto
+from onnx import TensorProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
+from axiscope.frontends.dimensions import Dimensions
 from axiscope.frontends.onnx.archive import load_archive
 from axiscope.frontends.onnx.bodies import Bodies
-from axiscope.frontends.onnx.calls import CONVERTERS
+from axiscope.frontends.onnx.control import CONTROL
+from axiscope.frontends.onnx.converters import CONVERTERS
 from axiscope.frontends.onnx.files import ModelFile, load_model
+from axiscope.frontends.onnx.inputs import read_inputs
 from axiscope.frontends.onnx.nodes import NodeReader, blaming, full_name
 from axiscope.frontends.onnx.record import find_record
-from axiscope.frontends.onnx.schemas import standard_opset
+from axiscope.frontends.onnx.schemas import is_defined, standard_opset
 from axiscope.frontends.onnx.sharding import read_sharding
-from axiscope.frontends.onnx.storage import DataFiles, FindData, dtype_of
+from axiscope.frontends.onnx.storage import DataFiles, FindData
 from axiscope.frontends.onnx.tensors import Tensors
 from axiscope.ir.graph import Diagnostic, Graph, Node, Program
-from axiscope.ir.types import TensorType
-from axiscope.ops.registry import expect
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,16 +57,17 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
         if tensor.data_location == TensorProto.EXTERNAL and tensor.name in bodies.main.needed:
             with blaming("The model cannot be read"):
                 data.reader(tensor)
-    axis_names = _read_inputs(graph, tensors, dimensions)
+    axis_names = read_inputs(graph, tensors, dimensions)
     for type in bodies.main.declared.values() if dims.keys() - dimensions.bound else ():
         for axis in type.tensor_type.shape.dim:  # a size that only the user knows, of an op that we lack
             if axis.dim_param in dims:
                 dimensions.size(axis.dim_param)
     notes = dimensions.finish()
     bodies.main.sizes.update(dimensions.bound)
+    reader = NodeReader(bodies, tensors)
     with dimensions.suspected():
         try:
-            NodeReader(bodies, tensors).read(bodies.main)
+            reader.read(bodies.main)
         except AxiscopeError as error:
             raise AxiscopeError(error.message + _ops_lacking(bodies)) from None
     tensors.builder.scope = ()
@@ -82,7 +83,7 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
         stored_as=tensors.stored_as,
         dimensions=dimensions.bound,
         axis_names=axis_names,
-        diagnostics=(*notes, *_opaque_warnings(result), *sharding.diagnostics),
+        diagnostics=(*notes, *_opaque_warnings(result, reader.reasons), *sharding.diagnostics),
         file=file,
         data=data,
         by_file_name=by_file_name,
@@ -91,12 +92,13 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
 
 def _ops_lacking(bodies: Bodies) -> str:
     """A sentence for a refusal, of which they may be the cause: what follows from an opaque op counts as data."""
-    names = {full_name(node) for node in bodies.main.nodes if not bodies.function_of(node)} - {"If", *CONVERTERS}
+    names = {full_name(node) for node in bodies.main.nodes if not bodies.function_of(node) and not is_defined(node)}
+    names -= {*CONTROL, *CONVERTERS}
     listed = ", ".join(f"`{name}`" for name in sorted(names)[:20])
     return listed and f" The model uses ops that are not supported: {listed}."
 
 
-def _opaque_warnings(graph: Graph) -> list[Diagnostic]:
+def _opaque_warnings(graph: Graph, reasons: Mapping[str, str]) -> list[Diagnostic]:
     results = defaultdict(list)
     for node in graph.nodes:
         if node.op == "call_packed":
@@ -106,42 +108,9 @@ def _opaque_warnings(graph: Graph) -> list[Diagnostic]:
             "warning",
             "opaque",
             f"The ONNX op `{op}`, which makes `{first}`{f' and {len(others)} more' if others else ''}, "
-            f"{'has a shape that depends on data' if op in CONVERTERS else 'is not supported'}. "
+            f"{f'cannot be computed: {reasons[op]}' if reasons[op] else 'is not supported'}. "
             "It is planned with whole operands, and the model cannot run.",
             first,
         )
         for op, (first, *others) in results.items()
     ]
-
-
-def _axes_of(value: ValueInfoProto) -> list[int | str]:
-    """For each axis of an input, its size or the name of its dimension."""
-    expect(value.type.HasField("tensor_type"), "it is not a tensor")
-    expect(value.type.tensor_type.HasField("shape"), "the file does not say how many axes it has")
-    return [
-        axis.dim_value
-        if axis.HasField("dim_value") and axis.dim_value >= 0
-        else axis.dim_param.strip("?") or f"{value.name}_{position}"
-        for position, axis in enumerate(value.type.tensor_type.shape.dim)
-    ]
-
-
-def _read_inputs(graph: GraphProto, tensors: Tensors, dimensions: Dimensions) -> dict[tuple[Node, int], str]:
-    """Define the inputs, and give the names of their symbolic axes."""
-    if graph.sparse_initializer:
-        raise AxiscopeError("The model has sparse initializers, which are not supported.")
-    inputs = [value for value in graph.input if value.name not in tensors.initializers]  # old files list both
-    declared = []
-    for value in inputs:
-        with blaming(f"The input `{value.name}`"):
-            declared.append(_axes_of(value))
-    inner = {axis for axes in declared for axis in axes[1:]}  # any other dimension only ever leads: it is the batch
-    axis_names: dict[tuple[Node, int], str] = {}
-    for value, axes in zip(inputs, declared, strict=True):
-        with blaming(f"The input `{value.name}`"):
-            sizes = [dimensions.size(a, DEFAULT_SIZE if a in inner else 1) if isinstance(a, str) else a for a in axes]
-            type = TensorType(tuple(sizes), dtype_of(value.type.tensor_type.elem_type))
-            node = tensors.builder.parameter(value.name, type, "input")
-            tensors.define(value.name, node)
-        axis_names |= {(node, position): axis for position, axis in enumerate(axes) if isinstance(axis, str)}
-    return axis_names

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Literal
 
-from axiscope.frontends.lowering.recurrent import Activation, Cell, recurrent
+from axiscope.frontends.lowering.recurrent import MAX_STEPS, Activation, Cell, recurrent
 from axiscope.frontends.lowering.shapes import moved, picked, sliced, stacked
-from axiscope.frontends.onnx.calls import NodeCall, converts
+from axiscope.frontends.onnx.calls import NodeCall, converts, support
 from axiscope.frontends.onnx.elementwise import ACTIVATIONS
 from axiscope.ir.graph import Node
 from axiscope.ops.registry import expect
@@ -26,6 +26,7 @@ def _recurrent(call: NodeCall) -> list[Node]:
     reversals = (False, True) if direction == "bidirectional" else (direction == "reverse",)
     x, hidden_weight = call.inputs[0], call.inputs[2]
     expect(x.type.rank == hidden_weight.type.rank == 3, "its input and its weights need three axes")
+    support(x.type.shape[int(batch_first)] <= MAX_STEPS, f"it has more than {MAX_STEPS:,} steps to write out")
     hidden = call.choice("hidden_size", hidden_weight.type.shape[2])
     activations, clip = _activations(call), call.attribute("clip")
     expect(len(activations) >= count * len(reversals) or not activations, "it has too few `activations`")

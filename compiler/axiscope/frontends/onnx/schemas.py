@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import onnx
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto
 from onnx.defs import OpSchema
 
 from axiscope.errors import AxiscopeError
@@ -14,7 +14,7 @@ from axiscope.ir.types import DTYPES, TensorType
 from axiscope.ops.registry import expect
 
 # A later opset may give an op another meaning, so raising the upper end means reading what changed.
-OPSETS = range(11, 30)
+OPSETS = range(7, 30)
 # ONNX Runtime's tools put these in the standard domain at any opset. Each is the standard op of a later one.
 _EARLY = {"LayerNormalization": ("LayerNormalization", 17), "SimplifiedLayerNormalization": ("RMSNormalization", 23)}
 _COMPLAINTS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError, IndexError)
@@ -66,6 +66,37 @@ def _tensors_of(attribute: AttributeProto) -> tuple[TensorProto, ...]:
     return attribute.t, *attribute.tensors, *(part for each in sparse for part in (each.values, each.indices))
 
 
+def is_defined(node: NodeProto) -> bool:
+    """Whether the standard defines this op in terms of others."""
+    schema = onnx.defs.has(node.op_type, domain_of(node)) and onnx.defs.get_schema(node.op_type, domain_of(node))
+    return bool(schema and (schema.has_function or schema.has_context_dependent_function))  # type: ignore[attr-defined]
+
+
+def definition_of(node: NodeProto, schema: OpSchema, tensors: Tensors, body: Body) -> FunctionProto | None:
+    """The standard's own definition of a node in terms of other ops, if it gives one."""
+    opset, function = body.opsets[domain_of(node)], FunctionProto()
+    plain = [version for version in schema.function_opset_versions if version <= opset]  # type: ignore[attr-defined]
+    typed = [version for version in schema.context_dependent_function_opset_versions if version <= opset]  # type: ignore[attr-defined]
+    types = [_as_proto(tensors.lookup(body.name(name)).type) if name else TypeProto() for name in node.input]
+    try:
+        if typed:
+            given = max(typed), node.SerializeToString(), [type.SerializeToString() for type in types]
+            function.ParseFromString(schema.get_context_dependent_function_with_opset_version(*given))  # type: ignore[attr-defined]
+        elif plain:
+            function.ParseFromString(schema.get_function_with_opset_version(max(plain)))  # type: ignore[attr-defined]
+    except _COMPLAINTS:
+        return None
+    function.attribute.extend(schema.attributes)
+    function.attribute_proto.extend(
+        each.default_value for each in schema.attributes.values() if each.default_value.name
+    )
+    return function if function.node else None
+
+
+def _as_proto(type: TensorType) -> TypeProto:
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(DTYPES[type.dtype]), type.shape)
+
+
 def result_types(node: NodeProto, schema: OpSchema | None, tensors: Tensors, body: Body) -> dict[str, TensorType]:
     """The type of each output that is read, from ONNX's shape inference and, where that falls short, from the file."""
     inferred = _infer(node, schema, tensors, body) if schema else {}
@@ -80,8 +111,7 @@ def _infer(node: NodeProto, schema: OpSchema, tensors: Tensors, body: Body) -> d
     types, values = {}, {}
     for name in names_read(node):
         operand = tensors.lookup(body.name(name))
-        code = onnx.helper.np_dtype_to_tensor_dtype(DTYPES[operand.type.dtype])
-        types[name] = onnx.helper.make_tensor_type_proto(code, operand.type.shape)
+        types[name] = _as_proto(operand.type)
         if (value := tensors.small_value(operand)) is not None:
             values[name] = onnx.numpy_helper.from_array(value, name)
     imports = [onnx.helper.make_opsetid(*entry) for entry in body.opsets.items()]

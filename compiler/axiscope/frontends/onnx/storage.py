@@ -15,6 +15,11 @@ from axiscope.errors import AxiscopeError
 from axiscope.ir.types import DTYPES, PROGRAM_DTYPES, Array, TensorType
 
 _DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(DTYPES[name])): name for name in PROGRAM_DTYPES}
+# Two to a byte in a file. Each is read into a byte of its own, and only the quantisation ops take them.
+NARROW: dict[int, tuple[str, tuple[int, int]]] = {
+    TensorProto.INT4: ("int8", (-8, 7)),
+    TensorProto.UINT4: ("uint8", (0, 15)),
+}
 # A map keeps its file open, so all the tensors in use share one.
 _MAPS: WeakValueDictionary[tuple[int, int, int], Array] = WeakValueDictionary()
 TRUNCATED = "The ONNX file is truncated or damaged. Download or export it again."
@@ -31,13 +36,26 @@ def dtype_of(code: int) -> str:
 
 
 def type_of(tensor: TensorProto) -> TensorType:
-    return TensorType(tuple(tensor.dims), dtype_of(tensor.data_type)).checked()
+    dtype = NARROW[tensor.data_type][0] if tensor.data_type in NARROW else dtype_of(tensor.data_type)
+    return TensorType(tuple(tensor.dims), dtype).checked()
+
+
+def stored_type(tensor: TensorProto) -> TensorType:
+    """Of the data as it lies in a file."""
+    type = type_of(tensor)
+    return TensorType(((type.size + 1) // 2,), "uint8") if tensor.data_type in NARROW else type
+
+
+def as_declared(tensor: TensorProto, stored: Array) -> Array:
+    if tensor.data_type not in NARROW:
+        return stored
+    return decode(TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=stored.tobytes()))
 
 
 def decode(tensor: TensorProto) -> Array:
     """The value of a tensor that holds its own data."""
     try:
-        return onnx.numpy_helper.to_array(tensor)
+        return onnx.numpy_helper.to_array(tensor).astype(DTYPES[type_of(tensor).dtype], copy=False)
     except ValueError:
         raise AxiscopeError(f"The data of `{tensor.name}` does not fill {type_of(tensor)}. {TRUNCATED}") from None
 
@@ -68,7 +86,7 @@ class DataFiles:
 
     def reader(self, tensor: TensorProto) -> Callable[[], Array]:
         entries = {entry.key: str(entry.value) for entry in tensor.external_data}
-        type, written = type_of(tensor), entries.get("location", "")
+        type, written = stored_type(tensor), entries.get("location", "")
         problem = f"`{tensor.name}` is stored as external data, in `{written[:200]}`"
         path = PureWindowsPath(written)  # it knows both separators, and drives
         if path.anchor or ".." in path.parts:
@@ -89,7 +107,7 @@ class DataFiles:
         def read() -> Array:
             check()
             with _naming(problem):
-                return mapped(self.open(location), offset, type)
+                return as_declared(tensor, mapped(self.open(location), offset, type))
 
         if self._checks_early:
             check()

@@ -11,15 +11,18 @@ from onnx import TensorProto
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx.files import ModelFile
 from axiscope.frontends.onnx.names import Scope, is_generated
-from axiscope.frontends.onnx.storage import DataFiles, type_of
+from axiscope.frontends.onnx.storage import NARROW, DataFiles, type_of
 from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Graph, Node
 from axiscope.ir.names import Names
+from axiscope.ir.packing import Packing
 from axiscope.ir.types import FLOATS, Array, TensorType
 from axiscope.ops import form_of
+from axiscope.ops.registry import expect
 from axiscope.passes.dead_code import remove_dead_code
 from axiscope.passes.folding import SHAPE_ELEMENTS, ConstantFolder
 
+SEQUENCE = "sequence"  # the op of a node that is in no graph, and stands for the list of its operands
 _MAX_CONSTANT_ELEMENTS = 1 << 24
 # These change nothing if their result has the type of their only operand.
 _VANISHING = ("astype", "broadcast_to", "concat", "reshape", "tile")
@@ -33,8 +36,10 @@ class Tensors:
         # For each tensor, the last part of the name that it gets from its scope.
         self.labels: dict[Node, str] = {}
         self.stored_as: dict[Node, Node] = {}
+        self.narrow: dict[Node, tuple[int, int]] = {}  # the range of each tensor of 4-bit elements
         self._uses: dict[Node, dict[Scope, str]] = {}  # a weight's label in each scope that reads it
         self._by_name: dict[str, Node] = {}
+        self._first_names: dict[str, str] = {}
         self._file, self._data = file, data
         self._near: set[Node] = set()  # the weights that are quick to read
         self._folder = ConstantFolder()
@@ -51,6 +56,13 @@ class Tensors:
             self._by_name[name] = self.stored_tensor(self.initializers[name], is_initializer=True)
         return self._by_name[name]
 
+    def share(self, name: str, tensor: TensorProto) -> None:
+        """Name an initializer of a subgraph, which may be written out many times."""
+        first = self._first_names.setdefault(tensor.name, name)
+        self.initializers[name] = tensor
+        if first != name and self.initializers[first] == tensor:
+            self._by_name[name] = self.lookup(first)
+
     def stored_tensor(self, tensor: TensorProto, is_initializer: bool) -> Node:
         """A weight or a constant. A constant is read now, so it is far away only if it could be a shape."""
         type = type_of(tensor)
@@ -62,12 +74,15 @@ class Tensors:
         else:
             limit = _MAX_CONSTANT_ELEMENTS if is_initializer else type.size
         if type.size <= limit:
-            return self.builder.constant("", np.array(self.reader(tensor)()))
-        weight = self.builder.parameter("", type, "weight")
-        self.stored[weight] = self.reader(tensor)
-        if not is_far:
-            self._near.add(weight)
-        return weight
+            node = self.builder.constant("", np.array(self.reader(tensor)()))
+        else:
+            node = self.builder.parameter("", type, "weight")
+            self.stored[node] = self.reader(tensor)
+            self._near.update(() if is_far else [node])
+        if tensor.data_type in NARROW:
+            self.narrow[node] = NARROW[tensor.data_type][1]
+            node.packing = Packing("int4", (0,) * type.rank, 0, 32) if node.role == "weight" else None
+        return node
 
     def reader(self, tensor: TensorProto) -> Callable[[], Array]:
         """Any tensor of a model may lie in external data, that of an attribute too."""
@@ -80,7 +95,7 @@ class Tensors:
         self._uses.setdefault(weight, {}).setdefault(self.builder.scope, label)
 
     def small_value(self, node: Node) -> Array | None:
-        """What a tensor holds, if it could decide a shape and is at hand. The scales of a `Resize` are a weight."""
+        """What a tensor holds, if it could decide a shape and is at hand."""
         if node.type.size > SHAPE_ELEMENTS:
             return None
         return self.stored[node]() if node in self._near else node.attributes.get("value")
@@ -100,6 +115,8 @@ class Tensors:
         taken: set[Node] = set()
         for name in dict.fromkeys(output_names):
             node = self.lookup(name)
+            expect(node.op != SEQUENCE, f"`{name}` is not a tensor")
+            expect(node not in self.narrow, f"`{name}` has 4-bit elements, which only the quantisation ops take")
             is_the_input = node.role == "input" and node.name == name
             if node in taken or not (node.role == "activation" or is_the_input):
                 # It has another name to keep, so the output is a copy.

@@ -6,8 +6,18 @@ import math
 import numpy as np
 
 from axiscope.frontends.lowering.padding import pad
-from axiscope.frontends.lowering.shapes import sliced
+from axiscope.frontends.lowering.shapes import (
+    broadcast,
+    counting,
+    depth_to_space,
+    one_hot,
+    picked,
+    reshaped,
+    sliced,
+    space_to_depth,
+)
 from axiscope.frontends.onnx.calls import NodeCall, converts
+from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, INTEGERS
 from axiscope.ops.registry import broadcast_shapes, expect, normalize_axes, normalize_axis
@@ -144,7 +154,7 @@ def _pad(call: NodeCall) -> Node:
     axes = normalize_axes(range(x.type.rank) if given is None else given, x.type.rank)
     expect(len(pads) == 2 * len(axes), "its `pads` need a start and an end for each axis")
     mode, value = call.choice("mode", "constant", "edge", "reflect", "wrap"), call.optional(2)
-    fill = value if value and value.role != "constant" else call.number(2, "constant_value")
+    fill = value if value and value.role != "constant" else call.number(2, "value")
     return pad(call, x, dict(zip(axes, zip(pads, pads[len(axes) :], strict=False), strict=True)), mode, fill)
 
 
@@ -181,3 +191,39 @@ def _trilu(call: NodeCall) -> Node:
     expect(len(offsets) == 1, "its `k` must be one number")
     reach = max(x.type.shape, default=0)
     return call("triu" if call.flag("upper", True) else "tril", x, k=max(-reach, min(offsets[0], reach)))
+
+
+@converts("DepthToSpace", "SpaceToDepth")
+def _rearrange(call: NodeCall) -> Node:
+    function = depth_to_space if call.op_type == "DepthToSpace" else space_to_depth
+    channels_first = call.choice("mode", "DCR", "CRD") == "CRD"
+    return function(call, call.inputs[0], call.attribute("blocksize"), channels_first=channels_first)
+
+
+@converts("OneHot")
+def _one_hot(call: NodeCall) -> Node:
+    indices, depth, values = call.cast(call.inputs[0], "int64"), call.number(1, "depth"), call.inputs[2]
+    expect(math.isfinite(depth) and values.type.shape == (2,), "it needs a depth and two values")
+    if call.opset >= 11:
+        indices = call("where", call("less", indices, 0), call("add", indices, int(depth)), indices)
+    is_hot = one_hot(call, indices, int(depth), call.attribute("axis", -1))
+    return call("where", is_hot, picked(call, values, 0, 1), picked(call, values, 0, 0))
+
+
+@converts("EyeLike")
+def _eye(call: NodeCall) -> Node:
+    (shape, dtype), code = call.inputs[0].type, call.attribute("dtype")
+    expect(len(shape) == 2, "it needs a matrix")
+    is_diagonal = call("equal", counting(call, shape[0], 1, call.attribute("k", 0)), counting(call, shape[1]))
+    return call.cast(is_diagonal, dtype_of(code) if code else dtype)
+
+
+@converts("ReverseSequence")
+def _reverse_sequence(call: NodeCall) -> Node:
+    (x, lengths), time = call.inputs, call.choice("time_axis", 0, 1)
+    expect(x.type.rank > 1 and call.attribute("batch_axis", 1) == 1 - time, "it needs a batch axis and a time axis")
+    expect(lengths.type.shape == (x.type.shape[1 - time],), "it needs one length for each sequence")
+    steps = counting(call, x.type.shape[time], x.type.rank - time - 1)
+    ends = reshaped(call, lengths, (*lengths.type.shape, *(1,) * (x.type.rank - 2 + time)))
+    sources = call("where", call("less", steps, ends), call("subtract", call("subtract", ends, 1), steps), steps)
+    return call("gather_elements", x, broadcast(call, sources, x.type.shape), axis=time)

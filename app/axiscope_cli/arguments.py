@@ -10,6 +10,7 @@ from typing import Any
 from axiscope import AxiscopeError, plan
 from axiscope.api.request import pairs, parse_request
 from axiscope.examples import inline_example, list_examples, with_workload
+from axiscope.frontends.hub import is_address
 from axiscope.frontends.huggingface.config import read_json
 from axiscope.frontends.kinds import START_BYTES, kind_of
 from axiscope.prediction.hardware import PROFILES
@@ -142,6 +143,8 @@ def _open_program(program: str) -> dict[str, Any]:
     examples = [example["name"] for example in list_examples()]
     if program in examples:
         return {"program": {"example": program}}
+    if is_address(program):
+        return {"program": {"hub": program}}
     # A mistyped file name must not be sent to the hub.
     if HUB_ID.fullmatch(program) and not path.parent.is_dir() and path.suffix.lower() not in FILE_SUFFIXES:
         return {"program": {"hub": program}}

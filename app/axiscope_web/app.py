@@ -12,7 +12,7 @@ from axiscope_web.access import bodies, security
 from axiscope_web.access.rates import RateLimit
 from axiscope_web.routes import exports, jobs, launches, links, listings, plans, problems, uploads  # noqa: F401  (each adds its routes)
 from axiscope_web.routes.blueprint import api
-from axiscope_web.routes.pages import VERSION, pages
+from axiscope_web.routes.pages import VERSION, pages, way_to_root
 from axiscope_web.service import Service
 from axiscope_web.settings import Settings
 
@@ -47,6 +47,7 @@ def with_routes() -> APIFlask:
         AUTO_VALIDATION_ERROR_RESPONSE=False,
     )
     app.spec_processor(_complete_description)
+    app.jinja_env.globals["way_to_root"] = way_to_root
     problems.install(app)
     app.register_blueprint(api)
     app.register_blueprint(pages)
@@ -56,7 +57,7 @@ def with_routes() -> APIFlask:
 def _guard(app: APIFlask, settings: Settings, loopback: bool) -> None:
     """Every request meets these checks in this order."""
     if proxies := settings.proxies:
-        app.wsgi_app = ProxyFix(app.wsgi_app, x_for=proxies, x_proto=1, x_host=1)  # type: ignore[method-assign]
+        app.wsgi_app = ProxyFix(app.wsgi_app, x_for=proxies, x_proto=1, x_host=1, x_prefix=1)  # type: ignore[method-assign]
     gate = security.Gate(settings, loopback=loopback)
     for check in (gate.identify, gate.check_host, gate.check_origin):
         app.before_request(check)

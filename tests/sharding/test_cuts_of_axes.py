@@ -2,6 +2,7 @@
 
 import pytest
 
+import axiscope
 from programs import assert_right, kinds, placements, plan, script
 
 
@@ -131,3 +132,14 @@ def test_a_shift_moves_single_rows_and_gathers_nothing():
     assert set(kinds(planned)) == {"permute"}
     assert planned.to_json()["totals"]["sent_bytes"] <= 4 * 5 * 4
     assert_right(planned)
+
+
+@pytest.mark.parametrize("workload", ["forward", "train"])
+def test_the_units_of_an_axis_are_its_heads_or_its_elements(workload):
+    sizes = {"hidden_size": 36, "intermediate_size": 10, "num_attention_heads": 9, "num_key_value_heads": 3}
+    config = {"model_type": "llama", "num_hidden_layers": 1, "vocab_size": 8, **sizes}
+    planned = axiscope.plan({"program": {"config": config}, "dims": {"seq": 2}, "workload": workload})
+    ending = ".grad" if workload == "train" else ""
+    expected = {"self_attn.q_proj": [9, 36], "self_attn.k_proj": [3, 36], "mlp.down_proj": [36, 10]}
+    for module, units in expected.items():
+        assert [axis["units"] for axis in planned.explain(f"model.layers.0.{module}.weight{ending}")["axes"]] == units

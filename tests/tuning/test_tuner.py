@@ -298,6 +298,7 @@ def test_a_trace_replays_from_text_and_from_json():
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
+        ("split i0 4\nvectorize i0.1\nsplit i1 2", "Step 2, `vectorize i0.1`: .*only the innermost"),
         ("split i0 4\nsplit i9 2", "Step 2, `split i9 2`: .*no loop `i9`"),
         ("tensorize", "no step `tensorize` here. There are accumulate"),
         ("__class__", "no step"),

@@ -171,6 +171,16 @@ def test_forwarded_headers_count_only_behind_a_proxy(open_client):
         )
 
 
+def test_a_browser_is_refused_with_a_page_except_by_the_api(client):
+    browser = {"Accept": "text/html,application/xml;q=0.9,*/*;q=0.8,application/signed-exchange;v=b3;q=0.7"}
+    page = client.get("/s/a/b", headers=browser)
+    assert (page.status_code, page.mimetype) == (404, "text/html")
+    assert 'href="../../"' in page.text
+    assert "AXISCOPE_HOSTS" in client.get("/", headers=browser | {"Host": "other.test"}).text
+    assert problem(client.get("/api/v1/nothing", headers=browser), 404)
+    assert problem(client.get("/s/a/b", headers={"Accept": "*/*"}), 404)
+
+
 @pytest.mark.parametrize(("name", "value"), [("HOSTS", "https://team.test/"), ("TOKEN", "sésame")])
 def test_a_bad_setting_is_named_and_a_token_is_not_repeated(monkeypatch, name, value):
     monkeypatch.setenv(f"AXISCOPE_{name}", value)

@@ -23,7 +23,7 @@ def test_a_link_returns_its_document_in_order(client):
     assert link.json["url"] == f"http://localhost/s/{link.json['id']}"
     assert json.dumps(client.get(link.location).json) == json.dumps({"request": ORDERED_REQUEST, "view": view})
     page = client.get(link.json["url"])
-    assert (page.status_code, page.text) == (200, client.get("/").text)
+    assert (page.status_code, page.text) == (200, client.get("/").text.replace('"./', '"../'))
 
 
 def test_an_id_does_not_follow_from_the_content(client):

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -93,3 +94,16 @@ def test_the_oldest_cached_files_go_first_and_nothing_else_does(tmp_path):
     for limit, deleted in [(400, []), (399, names[3:4]), (200, names[3:5]), (1, names[3:])]:
         trim_caches(tmp_path, limit)
         assert [name for name in names if not (tmp_path / name).exists()] == deleted
+
+
+def test_a_model_and_its_data_are_stored_as_one_archive_whatever_their_order(client, data_directory):
+    def send_all(*names):
+        files = [(io.BytesIO(name[-4:].encode()), name) for name in names]
+        return client.post("/api/v1/uploads", data={"file": files})
+
+    stored = send_all("net.onnx", "../naïve.data").json["id"]
+    assert send_all("naïve.data", "net.onnx").json["id"] == stored
+    with zipfile.ZipFile(data_directory / "uploads" / stored) as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == {"net.onnx": b"onnx", "naïve.data": b"data"}
+    assert "2 are models" in problem(send_all("a.onnx", "b.onnx"), 422)
+    assert "a name of its own" in problem(send_all("a.onnx", "one/data", "two/data"), 422)

@@ -4,7 +4,7 @@ from importlib.metadata import version
 from importlib.resources import files
 
 from apiflask import APIBlueprint
-from flask import Response, render_template, send_file
+from flask import Response, render_template, request, send_file
 
 from axiscope_web.routes import documents
 from axiscope_web.service import current_service
@@ -14,13 +14,18 @@ VERSION = version("axiscope")
 pages = APIBlueprint("pages", __name__)
 
 
+def way_to_root() -> str:
+    """From the page that was asked for. Being relative, it holds under any path that a proxy puts in front."""
+    return "../" * (request.path.count("/") - 1) or "./"
+
+
 @pages.get("/")
 @pages.doc(hide=True)
 def index() -> str:
     return render_template("index.html")
 
 
-@pages.get("/s/<link_id>")
+@pages.get("/s/<link_id>", strict_slashes=False)
 @pages.doc(hide=True)
 def shared(link_id: str) -> tuple[str, int]:
     """The page fetches the link itself, and tells the user if there is none."""

@@ -1,4 +1,4 @@
-"""Every error leaves the service as an RFC 9457 problem document."""
+"""Every error leaves the service as an RFC 9457 problem document, or as a page for someone who followed a link."""
 
 import errno
 import sqlite3
@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import Any
 
 from apiflask import APIFlask, HTTPError
-from flask import Response, current_app, jsonify
+from flask import Response, current_app, jsonify, render_template, request
 from pydantic import BaseModel, Field
 from werkzeug.exceptions import HTTPException
 
@@ -39,6 +39,9 @@ def install(app: APIFlask) -> None:
 def _respond(status: int, detail: str, line: int | None = None, column: int | None = None) -> Response:
     detail = detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}…"
     problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, line=line, column=column)
+    wanted = request.accept_mimetypes.best_match([CONTENT_TYPE, "text/html"])
+    if wanted == "text/html" and not request.path.startswith("/api/"):
+        return Response(render_template("problem.html", problem=problem), status)
     response = jsonify(problem.model_dump(exclude_none=True))
     response.status_code = status
     response.content_type = CONTENT_TYPE

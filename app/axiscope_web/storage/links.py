@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from axiscope import AxiscopeError
+from axiscope.api.request import ProgramSource
 from axiscope.examples import inline_example
 from axiscope.frontends.hub import resolve_commit
 from axiscope_web.settings import Limit
@@ -27,10 +28,11 @@ def save_link(store: Database, request: dict[str, Any], view: dict[str, Any], qu
 def pin_commit(request: dict[str, Any]) -> dict[str, Any]:
     """With a hub model's commit as its revision. For a request that has planned here, that needs no network."""
     program = request["program"]
-    if program.get("hub") is None:
+    source = ProgramSource.model_validate(program)
+    if source.hub is None:
         return request
     try:
-        commit = resolve_commit(program["hub"], program.get("revision"), program.get("file"))
+        commit = resolve_commit(source.hub, source.revision, source.file)
     except AxiscopeError:
         return request  # it has never planned here, so this is a link to an error, and there is no plan to preserve
     return request | {"program": program | {"revision": commit}}

@@ -311,6 +311,13 @@ class Describer:
             "axes": [self._axis((node, axis), tensor.mesh.names) for axis in range(node.type.rank)],
         }
 
+    def _units(self, axis: TensorAxis) -> int:
+        """A gradient is cut as the tensor that it belongs to."""
+        node, number = axis
+        while node.origin and node.origin.like and node.origin.like.type.shape == node.type.shape:
+            node = node.origin.like
+        return self._partitioner.grain.units(node, number)
+
     def _axis(self, axis: TensorAxis, mesh_names: Sequence[str]) -> documents.AxisExplanation:
         def hop(end: TensorAxis, op: str | None, edge: str) -> documents.Hop:
             return {"tensor": end[0].name, "axis": end[1], "op": op, "edge": edge}
@@ -326,6 +333,7 @@ class Describer:
         return {
             "axis": axis[1],
             "size": axis[0].type.shape[axis[1]],
+            "units": self._units(axis),
             "group": self._groups_of(axis[0])[axis[1]],
             "split_on": [mesh_names[position] for position in splitting],
             "why": self._reasons.axis(axis),

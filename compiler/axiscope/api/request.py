@@ -10,6 +10,7 @@ from axiscope.documents.parallel import Parallel
 from axiscope.documents.parts import Strict
 from axiscope.documents.workloads import Workload
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.hub import read_address
 from axiscope.ir.mesh import MAX_DEVICES
 from axiscope.prediction.hardware import PROFILES, profile_named, with_base
 from axiscope.sharding.loads import Loader
@@ -36,12 +37,21 @@ class ProgramSource(Strict):
     source: str | None = Field(None, description="A script.")
     example: str | None = Field(None, description="The name of an example.")
     upload: str | None = Field(None, description="The id of an uploaded script or ONNX file.")
-    hub: str | None = Field(None, description="A Hugging Face repository with a checkpoint or an ONNX file.")
+    hub: str | None = Field(None, description="The id or address of a Hugging Face checkpoint or ONNX file.")
     file: str | None = Field(None, description="With `hub`: the ONNX file to read.")
     revision: str | None = Field(None, description="With `hub`: a branch, tag or commit.")
     path: str | None = Field(None, description="A script, ONNX file or checkpoint folder. Refused over HTTP.")
     config: dict[str, Any] | None = Field(None, description="A Hugging Face config.json. Its weights are random.")
     shards: str | None = Field(None, description="The folder that `axiscope shard` wrote. Refused over HTTP.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_address_read(cls, fields: Any) -> Any:
+        """A `file` or `revision` that is given holds, so a link stays at its commit."""
+        if not isinstance(fields, Mapping) or not isinstance(fields.get("hub"), str):
+            return fields
+        read = read_address(fields["hub"])
+        return {**fields, **{name: value for name, value in read.items() if name == "hub" or not fields.get(name)}}
 
     @model_validator(mode="after")
     def _one_kind(self) -> "ProgramSource":

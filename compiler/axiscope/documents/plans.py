@@ -477,6 +477,8 @@ class Stop(Document):
 class AxisExplanation(Document):
     axis: int
     size: int
+    units: int
+    """How many things it has that a split keeps whole, such as heads, or else its size. A divisor splits it evenly."""
     group: int | None
     split_on: list[str]
     why: str

@@ -9,6 +9,7 @@ from axiscope.documents.plans import Move, Plan
 from axiscope.export.blocks import blocks_of, chunks, counts_of, splitting
 from axiscope.export.subject import Export, Subject
 from axiscope.export.text import key_of, printable
+from axiscope.prediction.hardware import title_of
 from axiscope.system.wording import byte_size, format_seconds, format_share
 
 Item = TypeVar("Item")
@@ -85,6 +86,7 @@ class _Report:
             run = range(mesh.devices[0], mesh.devices[0] + mesh.size)
             ids = f"{run[0]} to {run[-1]}" if mesh.devices == tuple(run) and run[1:] else str(list(mesh.devices))[1:-1]
             rows.append((f"Mesh {number}", f"{_code(str(mesh))} on device{'s' * (mesh.size > 1)} {ids}"))
+        rows.append(("Hardware", _plain(title_of(hardware["name"]))))
         figures = f"{hardware['flops'] / 1e12:.4g} TFLOP/s, {byte_size(int(hardware['memory_bytes']))} of memory"
         rows.append(("Each device", f"{figures}, links of {hardware['link_bandwidth'] / 1e9:.4g} GB/s"))
         return _table(("What", "Is"), rows)

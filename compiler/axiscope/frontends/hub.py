@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import unquote
 
 from axiscope.errors import AxiscopeError
 
@@ -24,6 +25,8 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 _REPOSITORY = re.compile(r"([\w][\w.-]{0,95}/)?[\w][\w.-]{0,95}", re.ASCII)
 # No part of it starts with a dot, so it cannot climb out of a URL or of the cache.
 _RELATIVE_PATH = re.compile(r"[\w][\w .+=()@-]{0,199}(/[\w][\w .+=()@-]{0,199}){0,9}")
+_HOST = re.compile(r"(https?://)?(www\.)?(huggingface|hf)\.co/", re.IGNORECASE)
+_PAGE = re.compile(r"([^/]+(?:/[^/]+)??)(?:/(tree|blob|resolve|raw|commit)/([^/]+)(?:/(.+))?)?")
 
 _LONGEST_QUOTE = 300
 _LOG_IN = "set HF_TOKEN or run `hf auth login` where Axiscope runs"
@@ -91,6 +94,36 @@ class Snapshot:
         if (path := self.fetch(location)) is None:
             raise FileNotFoundError(location)
         return path
+
+
+def is_address(text: str) -> bool:
+    return _HOST.match(text.strip()) is not None
+
+
+def read_address(text: str) -> dict[str, str]:
+    """The `hub`, `revision` and `file` that an id or the address of one of a model's pages stands for.
+
+    >>> read_address("huggingface.co/owner/model/tree/main")
+    {'hub': 'owner/model'}
+    >>> read_address("https://hf.co/owner/model/blob/v2/onnx/small.onnx?download=true")
+    {'hub': 'owner/model', 'revision': 'v2', 'file': 'onnx/small.onnx'}
+    """
+    path = text.strip()
+    if host := _HOST.match(path):
+        path = re.split("[?#]", path[host.end() :])[0].removesuffix(".git")
+    if not (page := _PAGE.fullmatch(path.rstrip("/"))):
+        return {"hub": text}  # which is refused as it was written
+    repo, kind, revision, inside = (unquote(part or "") for part in page.groups())
+    found = {"hub": repo} | ({"revision": revision} if revision not in ("", "main") else {})
+    if inside.lower().endswith(".onnx"):
+        return found | {"file": inside}
+    # Another folder may hold another model, and the one at the top must not pass for it.
+    if (folder := inside if kind == "tree" else inside.rpartition("/")[0]) not in ("", "onnx"):
+        raise FetchError(
+            f"That address is in the folder `{folder[:200]}` of `{repo[:200]}`. "
+            "Give the address of an ONNX file there, or of the repository itself."
+        )
+    return found
 
 
 def guard_downloads(admit: Callable[[int], None]) -> None:

@@ -17,16 +17,31 @@ AnySchedule = TypeVar("AnySchedule", bound=Schedule)
 
 def replayed(start: AnySchedule, trace: Trace) -> AnySchedule:
     """As `Schedule.replay`, for a trace that may hold anything. A refusal names the step."""
-    schedule = start
+    schedules = [start]
     for number, (name, *arguments) in enumerate(trace, 1):
         try:
             require(name in start.STEPS, f"there is no step `{name}` here. There are {', '.join(start.STEPS)}")
-            _check_arguments(getattr(schedule, str(name)), arguments)
-            schedule = schedule.replay(((name, *arguments),))
+            _check_arguments(getattr(start, str(name)), arguments)
+            schedules.append(schedules[-1].replay(((name, *arguments),)))
         except AxiscopeError as error:
-            step = trace_text(trace[number - 1 : number])[:80]
-            raise AxiscopeError(f"Step {number}, `{step}`: {error.message}") from None
-    return schedule.verified()
+            raise _refusal(trace, number, error.message) from None
+    if (misfit := _misfit(schedules[-1])) is None:
+        return schedules[-1]
+    # Steps that do not fit together are laid to the one from which on they no longer did.
+    number = next((at for at in range(len(trace), 0, -1) if _misfit(schedules[at - 1]) != misfit), 0)
+    raise _refusal(trace, number, misfit) if number else AxiscopeError(misfit)
+
+
+def _misfit(schedule: Schedule) -> str | None:
+    try:
+        schedule.verified()
+    except AxiscopeError as error:
+        return error.message
+    return None
+
+
+def _refusal(trace: Trace, number: int, cause: str) -> AxiscopeError:
+    return AxiscopeError(f"Step {number}, `{trace_text(trace[number - 1 : number])[:80]}`: {cause}")
 
 
 def _check_arguments(step: Any, arguments: list[str | int]) -> None:

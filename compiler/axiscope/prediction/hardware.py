@@ -34,6 +34,11 @@ PROFILES = {name: Hardware.model_validate_json((_FOLDER / f"{name}.json").read_b
 }
 
 
+def title_of(name: str) -> str:
+    """A profile's name as its maker writes it."""
+    return {"tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(name, name.upper() if name in GPUS else name)
+
+
 def profile_named(name: str) -> Hardware:
     """`host` is one nominal core until this machine has been measured."""
     if name not in PROFILES:

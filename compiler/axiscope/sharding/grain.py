@@ -86,11 +86,15 @@ class Grain:
 
     def cuts(self, node: Node, axis: int, sizes: tuple[int, ...]) -> tuple[Cut, ...]:
         """The cuts of an axis by mesh axes of these sizes, each dividing the blocks of the one before."""
-        devices = math.prod(sizes)
-        if devices not in self._solved:
-            self._solved[devices] = self._solve(devices)
-        needs = self._solved[devices].get(self._structure.classes.get((node, axis), -1), frozenset())
-        return _cuts(node.type.shape[axis], needs, sizes)
+        return _cuts(node.type.shape[axis], self._needs(node, axis, math.prod(sizes)), sizes)
+
+    def units(self, node: Node, axis: int) -> int:
+        """How many equal things an axis has that a cut keeps whole, such as heads. Its divisors split it evenly."""
+        needs = self._needs(node, axis, 2)
+        size = node.type.shape[axis]
+        finest = min((need.unit for need in needs if need.unit > 1), default=1)
+        stretches = (need.stop - need.start for need in needs if need.unit == finest)
+        return math.gcd(*(ceil_divide(stretch, finest) for stretch in stretches)) or size
 
     def shards(self, node: Node, placement: Placement, mesh_shape: Shape) -> tuple[Shard | None, ...]:
         """The layout that a placement means. Stripes are as asked, whatever else cuts their axis."""
@@ -104,6 +108,11 @@ class Grain:
             return Shard(axis, cuts[sharing.index(position)])
 
         return tuple(shard(at, axis) if isinstance(axis, int) else None for at, axis in enumerate(placement.entries))
+
+    def _needs(self, node: Node, axis: int, devices: int) -> Needs:
+        if devices not in self._solved:
+            self._solved[devices] = self._solve(devices)
+        return self._solved[devices].get(self._structure.classes.get((node, axis), -1), frozenset())
 
     def _solve(self, devices: int) -> dict[int, Needs]:
         needs: dict[int, Needs] = {}

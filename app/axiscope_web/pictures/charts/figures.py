@@ -43,13 +43,6 @@ def move_title(move: Move) -> str:
     return f"{kind} over {', '.join(move['mesh_axes'])}" if move["mesh_axes"] else kind
 
 
-def hardware_name(plan: Plan) -> str:
-    name: str = plan["hardware"]["name"]
-    return {"tpu-v5e": "TPU v5e", "host": "Host CPU"}.get(
-        name, name.upper() if re.fullmatch(r"[abh]\d00", name) else name
-    )
-
-
 def pick(tensor: str, kind: str = "op", op: str | None = None) -> Json:
     """What a point stands for: a tensor, or with `kind` a collective or transfer of it."""
     return {"tensor": tensor} | ({} if kind in ("op", "kernel") else {"kind": kind}) | ({"op": op} if op else {})

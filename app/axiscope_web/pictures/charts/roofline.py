@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from plotly import graph_objects
 
 from axiscope.documents.plans import Plan, Profile, StepCost
+from axiscope.prediction.hardware import title_of
 from axiscope.system.wording import format_bytes, format_decimal, format_seconds, format_share
 from axiscope_web.pictures.charts.figures import (
     BLUE,
@@ -16,7 +17,6 @@ from axiscope_web.pictures.charts.figures import (
     Json,
     escape,
     figure,
-    hardware_name,
     hover_text,
     pick_steps,
 )
@@ -55,7 +55,9 @@ def roofline_chart(plan: Plan, profile: Profile) -> Json:
     ridge = peak / bandwidth
     intensities = [_intensity(point) for point in points]
     roof = [min(*intensities, ridge) / 3, ridge, max(*intensities, ridge) * 4]
-    roof_name = f"{hardware_name(plan)}: {format_decimal(bandwidth, 'B/s')}, {format_decimal(peak, 'FLOP/s')}"
+    roof_name = (
+        f"{title_of(plan['hardware']['name'])}: {format_decimal(bandwidth, 'B/s')}, {format_decimal(peak, 'FLOP/s')}"
+    )
     traces = [
         graph_objects.Scatter(
             x=roof,

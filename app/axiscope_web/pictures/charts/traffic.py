@@ -1,7 +1,7 @@
 """Bytes sent, by layer and by mesh axis."""
 
 from collections import defaultdict
-from itertools import cycle
+from itertools import cycle, groupby
 
 from plotly import graph_objects
 
@@ -22,6 +22,7 @@ TITLE = "Traffic by layer and mesh axis"
 MAX_BARS = 160  # past this, neighbours share a bar
 MAX_PIECES = 1000  # past this, a bar has one piece for each colour, not for each collective
 SIDEWAYS_BARS = 14
+LABELLED_SHARE = 1 / 5  # of the chart's width, which a phone needs for a total
 PHASE_OPACITIES = {"forward": "", "backward": "aa", "update": "66"}  # a hue is a mesh axis
 
 
@@ -43,7 +44,8 @@ def traffic_chart(plan: Plan) -> Json:
         heights[bar] += move["sent_bytes"]
         series[_series(move), move["phase"]][bar, number if len(moves) <= MAX_PIECES else 0].append(move)
 
-    size, unit = unit_for(max(heights), 1024, BYTE_UNITS)
+    tallest = max(*heights, 1)
+    size, unit = unit_for(tallest, 1024, BYTE_UNITS)
     sideways = len(heights) <= SIDEWAYS_BARS
     along, across = "yx" if sideways else "xy"
     colours = dict(zip(dict.fromkeys(name for name, _ in series), cycle(OKABE_ITO), strict=False))
@@ -56,7 +58,7 @@ def traffic_chart(plan: Plan) -> Json:
             opacity=0.99,  # Plotly rounds opaque bars to whole pixels, and thin ones then look uneven
             customdata=[_pick(_largest(piece)) for piece in pieces.values()],
             hoverinfo="text",
-            hovertext=[_describe(piece) for piece in pieces.values()],
+            hovertext=[_describe(piece, heights[bar]) for (bar, _), piece in pieces.items()],
         )
         for (name, phase), pieces in series.items()
     ]
@@ -66,7 +68,11 @@ def traffic_chart(plan: Plan) -> Json:
         "barmode": "stack",
         "bargap": 0.35 if sideways else 0.15,
         "height": 96 + 28 * len(heights) if sideways else 260,
-        f"{across}axis": {"title": {"text": f"{unit} sent"}},
+        f"{across}axis": {
+            "title": {"text": f"{unit} sent"},
+            "range": [0, (1.3 if sideways else 1.15) * tallest / size],
+        },
+        "annotations": _totals_beside(heights, size) if sideways else _totals_above(heights, size),
         f"{along}axis": {
             **(every_name if sideways else place_ticks(list(enumerate(names)))),
             "range": [len(heights) - 0.5, -0.5] if sideways else [-0.6, len(heights) - 0.4],
@@ -77,7 +83,35 @@ def traffic_chart(plan: Plan) -> Json:
         _pick(move) | {"label": f"{move_title(move)} of {move['tensor']}", "value": format_bytes(move["sent_bytes"])}
         for move in sorted(moves, key=lambda move: -move["sent_bytes"])
     ]
-    return figure(traces, layout, title=TITLE, summary=_summary(plan, moves), rows=rows)
+    summary = _summary(plan, moves) + _layer_totals(plan, moves)
+    return figure(traces, layout, title=TITLE, summary=summary, rows=rows)
+
+
+def _totals_beside(heights: list[int], size: float) -> list[Json]:
+    label = {"showarrow": False, "xanchor": "left", "xshift": 3}
+    return [label | {"x": sent / size, "y": bar, "text": format_bytes(sent)} for bar, sent in enumerate(heights)]
+
+
+def _totals_above(heights: list[int], size: float) -> list[Json]:
+    """Upright bars are too thin for a label each, so a run of equal ones has one."""
+    runs = [list(run) for _, run in groupby(range(len(heights)), lambda bar: format_bytes(heights[bar]))]
+    return [
+        {"showarrow": False, "yanchor": "bottom", "x": (run[0] + run[-1]) / 2, "y": heights[run[0]] / size}
+        | {"text": f"{format_bytes(heights[run[0]])} each"}
+        for run in runs
+        if len(run) >= LABELLED_SHARE * len(heights)
+    ]
+
+
+def _layer_totals(plan: Plan, moves: list[Move]) -> str:
+    totals: dict[tuple[str, ...], int] = defaultdict(int)
+    for move in moves:
+        totals[tuple(plan["tensors"][move["op"]]["layer"])] += move["sent_bytes"]
+    sent = sorted(total for layer, total in totals.items() if layer)
+    if len(sent) < 2:
+        return ""
+    least, most = format_bytes(sent[0]), format_bytes(sent[-1])
+    return f" Each of {len(sent):,} layers sends {most if least == most else f'between {least} and {most}'} in all."
 
 
 def _series(move: Move) -> str:
@@ -127,8 +161,8 @@ def _pick(move: Move) -> Json:
     return pick(move["tensor"], move["kind"], move["op"])
 
 
-def _describe(piece: list[Move]) -> str:
+def _describe(piece: list[Move], total: int) -> str:
     move = _largest(piece)
     others = f" and {len(piece) - 1:,} more" if piece[1:] else ""
     cost = f"{format_bytes(_sent(piece))} in a predicted {format_seconds(sum(each['seconds'] for each in piece))}"
-    return hover_text(move_title(move) + others, move["tensor"], cost)
+    return hover_text(move_title(move) + others, move["tensor"], cost, f"{format_bytes(total)} in the whole bar")

@@ -25,7 +25,8 @@ suite: .venv/.installed-dev $(BUNDLE) programs
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m "not long"
 
 # The other seeds and browser cases, which `make test` leaves out.
-test-long: .venv/.installed-dev $(BUNDLE) programs
+test-long: .venv/.installed-dev $(BUNDLE)
+	@.ci/install-programs long
 	$(BIN)/pytest --numprocesses 2 -m long
 
 # Runs the exports in JAX, PyTorch and TVM, which take several GB. Axiscope is installed beside them, as a user would have it.

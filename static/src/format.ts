@@ -72,7 +72,7 @@ export const formatShape = (shape: number[]) => `[${shape.join(", ")}]`;
 export const formatSizes = (sizes: Pairs<number>) => sizes.map(([name, size]) => `${name}=${size}`).join(", ");
 
 /** The engine that runs drawings on the server has no locales. */
-export const withCommas = (amount: number) => String(amount).replace(/\B(?=(\d{3})+$)/g, ",");
+export const withCommas = (amount: number | bigint) => String(amount).replace(/\B(?=(\d{3})+$)/g, ",");
 
 export const count = (amount: number, one: string, many = `${one}s`) =>
   `${withCommas(amount)} ${amount === 1 ? one : many}`;

@@ -1,6 +1,8 @@
 import { computed, effect } from "@preact/signals";
 import { render } from "preact";
 import { pause } from "./api/client";
+import { addressOf } from "./api/root";
+import { keepFocus } from "./parts/focus";
 import { Page } from "./shell/Page";
 import { hasFailed, isLoading } from "./state/loading";
 import { startSession } from "./state/session";
@@ -28,6 +30,11 @@ effect(() => {
 effect(() => {
   document.title = title.value ? `${title.value} · Axiscope` : "Axiscope";
 });
+
+// The address changes when a link is left, and a relative one would then lead elsewhere.
+document.querySelector("link[rel=icon]")?.setAttribute("href", addressOf("static/icon.svg"));
+
+keepFocus();
 
 // The first drawing waits a moment for the request, so that the server plans while the page draws its frame.
 const FRAME_PATIENCE_MS = 200;

@@ -4,8 +4,8 @@ import { childrenOf } from "../src/graph/boxes";
 import { buildDiagram } from "../src/graph/diagram";
 import type { Rect } from "../src/graph/geometry";
 import { type LayoutNode, layOut } from "../src/graph/layout";
-import { firstOpenGroups, namedGroups } from "../src/graph/opening";
-import { indexPlan } from "../src/plan/plan";
+import { carriedOver, firstOpenGroups, namedGroups } from "../src/graph/opening";
+import { indexPlan, type Plan } from "../src/plan/plan";
 import { chain, INPUT, layered, MLP, planOf, tensorOf } from "./plans";
 
 const overlap = (a: Rect, b: Rect) =>
@@ -112,4 +112,13 @@ test("inner tensors are rows of their op, which gets the wires of what only they
     edges.map(({ from, to }) => `${from} to ${to}`),
     ["op x to op context", "op mask to op context"],
   );
+});
+
+test("a layer that leaves its stack, or goes back into it, stays the open one", () => {
+  const [stacked, apart] = [planOf(layered(4)), planOf(layered(4, { "layer.2.output.weight": { placement: "S[0]" } }))];
+  const scopesIn = (plan: Plan) => tensorOf(plan, "layer.2.output.act").scopes;
+  const keysIn = (plan: Plan) => new Set(scopesIn(plan).map(({ key }) => key));
+  ok(!keysIn(apart).has([...keysIn(stacked)][0] ?? ""));
+  deepEqual(carriedOver(keysIn(stacked), stacked, scopesIn(stacked), apart), keysIn(apart));
+  deepEqual(carriedOver(keysIn(apart), apart, [], stacked), keysIn(stacked));
 });

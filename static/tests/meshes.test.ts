@@ -1,6 +1,6 @@
 import { deepEqual, equal } from "node:assert/strict";
 import { test } from "node:test";
-import { followAxes, originsOf } from "../src/plan/meshAxes";
+import { fittingCounts, followAxes, originsOf } from "../src/plan/meshAxes";
 import { ownMesh, rewritePlacements } from "../src/plan/written";
 
 const PIPELINE = `@I.ir_module
@@ -42,4 +42,8 @@ test("only the placements on the first mesh are rewritten, and no comment", () =
     rewritePlacements(PIPELINE, (placement) => `<${placement}>`),
     PIPELINE.replace("?, S[1]", "<?, S[1]>").replace("S[0], R", "<S[0], R>"),
   );
+});
+
+test("the counts of devices on offer divide the axis", () => {
+  deepEqual([9, 64, 1536, 14, 50257, 1].map(fittingCounts), [[3, 9], [2, 4, 8], [2, 3, 4, 6, 8], [2, 7, 14], [29], []]);
 });

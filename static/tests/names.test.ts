@@ -1,6 +1,6 @@
 import { deepEqual, equal } from "node:assert/strict";
 import { test } from "node:test";
-import { everyLayerPatterns, globMatches } from "../src/plan/patterns";
+import { everyLayerPatterns, globMatches, twinsOf } from "../src/plan/patterns";
 import { indexPlan } from "../src/plan/plan";
 import { findTensors } from "../src/search/query";
 import { layered, MLP, planOf, tensorOf } from "./plans";
@@ -24,6 +24,13 @@ test("a rule for every layer is the shortest glob that catches nothing else, or 
   deepEqual(patterns("x"), ["x"]);
 });
 
+test("a weight of another shape is no twin", () => {
+  const plan = planOf(layered(3, { "layer.1.output.weight": { shape: [4, 8] } }));
+  const twins = (name: string) => twinsOf(plan, tensorOf(plan, name)).map((twin) => twin.name);
+  deepEqual(twins("layer.0.output.weight"), ["layer.0.output.weight", "layer.2.output.weight"]);
+  deepEqual(twins("layer.1.output.weight"), ["layer.1.output.weight"]);
+});
+
 const QUERIES = {
   W_: ["w_up", "w_down"],
   "*own": ["w_down", "down"],
@@ -40,6 +47,12 @@ const QUERIES = {
   P: ["down"],
   "split matmul": ["up"],
   "all-reduce": ["down"],
+  allreduce: ["down"],
+  "all reduce": ["down"],
+  "_d*": ["w_down"],
+  "w*": ["w_up", "w_down"],
+  wup: ["w_up"],
+  "-": [],
   "relu [16, 32]": [],
   "(.+ \\": [],
 };

@@ -1,9 +1,11 @@
 """The page as its user drives it."""
 
+import itertools
 import json
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import onnx
 from playwright.sync_api import expect
 
@@ -37,6 +39,16 @@ TINY_LLAMA = {
     "num_hidden_layers": 6,
     "vocab_size": 200,
 }
+# SmolLM2's sizes, with fewer layers. No power of two divides its heads.
+NINE_HEADS = {
+    "model_type": "llama",
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "num_hidden_layers": 8,
+    "vocab_size": 1024,
+}
 BERT_RULES = [("*.query.weight", "S[1]"), ("*.intermediate.dense.weight", "S[1]")]
 
 
@@ -44,6 +56,23 @@ def model_bytes(nodes, inputs, output):
     values = [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4]) for name in [*inputs, output]]
     graph = onnx.helper.make_graph(nodes, "model", values[:-1], values[-1:])
     return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]).SerializeToString()
+
+
+def linear_layers(*widths):
+    """A model as PyTorch exports a `Sequential` of linear layers with ReLUs between them."""
+    nodes, weights, last = [], [], "x"
+    for number, shape in enumerate(itertools.pairwise(widths)):
+        name, module = f"net.{2 * number}.weight", f"/net/net.{2 * number}"
+        weights.append(onnx.numpy_helper.from_array(np.full(shape, 0.5, np.float32), name))
+        nodes.append(onnx.helper.make_node("MatMul", [last, name], [f"{module}/MatMul_output_0"], f"{module}/MatMul"))
+        relu = f"/net/net.{2 * number + 1}/Relu"
+        nodes.append(onnx.helper.make_node("Relu", nodes[-1].output, [last := f"{relu}_output_0"], relu))
+    x, y = (
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, width])
+        for name, width in (("x", widths[0]), (last, widths[-1]))
+    )
+    graph = onnx.helper.make_graph(nodes, "net", [x], [y], weights)
+    return onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)])
 
 
 def chain_script(ops):
@@ -176,6 +205,21 @@ class Explorer:
     def paste(self, text):
         self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
         self.page.keyboard.press("ControlOrMeta+v")
+
+    def paste_over_script(self, text):
+        self.editor.click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.paste(text)
+
+    def drop(self, files):
+        """`files` has the bytes of each name."""
+        transfer = self.page.evaluate_handle(
+            """files => { const transfer = new DataTransfer();
+              for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
+              return transfer }""",
+            [(name, list(content)) for name, content in files.items()],
+        )
+        self.view.dispatch_event("drop", {"dataTransfer": transfer})
 
     def request(self):
         return json.loads(self.save("Save JSON"))

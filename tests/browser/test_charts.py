@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from browser.explorer import PATIENCE_MS, SPLIT_MLP
+from browser.explorer import PATIENCE_MS, SPLIT_MLP, TINY_LLAMA
 from web.cases import MARKUP, marked_up_request
 
 
@@ -109,3 +109,18 @@ def test_a_run_gives_a_timeline_and_its_trace_and_an_edit_withdraws_its_verdict(
     mlp.add_rule("x", "S[0]")
     expect(mlp.view).to_contain_text("Changed since the last run")
     expect(mlp.page.get_by_text("Matches unsharded")).to_have_count(0)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("layers", [3, 40])
+def test_traffic_shows_each_layers_total(new_explorer, layers):
+    explorer = new_explorer()
+    config = TINY_LLAMA | {"num_hidden_layers": layers}
+    explorer.visit_link({"program": {"config": config}, "parallel": {"tp": 2}, "dims": {"seq": 8}}, {"tab": "charts"})
+    traffic = chart(explorer, "traffic")
+    # Two all-reduces of float32[1, 8, 64], all of which each of two devices sends.
+    expect(traffic).to_contain_text(f"Each of {layers} layers sends 4 KiB in all.")
+    labels = traffic.locator(".annotation", has_text="4 KiB")
+    expect(labels).to_have_text(["4 KiB"] * 3 if layers == 3 else ["4 KiB each"])
+    explorer.page.get_by_label("Floats").select_option("bfloat16")
+    expect(traffic).to_contain_text(f"Each of {layers} layers sends 2 KiB in all.")

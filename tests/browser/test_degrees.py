@@ -48,9 +48,10 @@ def test_each_total_says_where_it_comes_from_and_an_unchecked_time_says_so(new_e
     explorer.totals.get_by_role("button", name="unchecked").press("Enter")
     expect(explorer.page.get_by_role("dialog", name="Predicted time")).to_contain_text(sources["seconds"])
     explorer.page.keyboard.press("Escape")
-    explorer.page.keyboard.press("Tab")
+    for _ in range(2):
+        explorer.page.keyboard.press("Tab")
     explorer.page.keyboard.press("Enter")
-    expect(explorer.page.get_by_role("dialog")).to_contain_text(sources["exposed_seconds"])
+    expect(explorer.page.get_by_role("dialog")).to_contain_text(sources["sent_bytes"].replace("`", ""))
 
 
 @pytest.mark.long

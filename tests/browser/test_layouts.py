@@ -125,3 +125,19 @@ def test_a_model_that_the_framework_lacks_still_leads_to_a_command(new_explorer)
     explorer.button("Launch").click()
     expect(explorer.page.get_by_role("dialog")).to_contain_text("pretrain_gpt.py")
     expect(explorer.view.get_by_label("How many")).to_have_value("1")
+
+
+@pytest.mark.long
+def test_refusals_speak_of_the_forms_fields(new_explorer):
+    explorer = new_explorer()
+    explorer.refusals_expected = True
+    explorer.visit_link({"program": {"config": SMALL}}, {"tab": "find"})
+    fill(explorer, "How many", "100000\n")
+    expect(explorer.alert).to_have_text("The number of devices can be at most 65,536.")
+    fill(explorer, "How many", "2")
+    fill(explorer, "Sequence, tokens", "1\n")
+    expect(explorer.alert).to_contain_text("training needs sequences of 2 tokens or more")
+    explorer.button("Rules").click()
+    explorer.view.get_by_label("Stop after").select_text()
+    explorer.type("9999\n")
+    expect(explorer.alert).to_contain_text("The time to stop after is over a job's limit of 600 seconds")

@@ -27,7 +27,7 @@ def test_a_stored_view_is_restored(new_explorer):
     }
     explorer.visit_link(explorer.upload_bert(), view)
     expect(explorer.page.get_by_role("heading", name="My model")).to_be_visible()
-    expect(explorer.inspector.locator(".chip[data-light=selected]")).to_have_accessible_name(
+    expect(explorer.inspector.locator(".subject-axes .chip[data-light=selected]")).to_have_accessible_name(
         re.compile("^axis 1 of .*query.weight")
     )
     assert open_groups(explorer) == ["model.embeddings"]

@@ -123,6 +123,37 @@ def test_a_schedule_is_edited_and_timed_and_an_illegal_step_is_refused(new_explo
 
 
 @pytest.mark.long
+def test_an_edit_belongs_to_its_target_and_the_code_tabs_show_it(new_explorer):
+    explorer = new_explorer()
+    keyboard, view = explorer.page.keyboard, explorer.view
+    explorer.visit_link(
+        EDITED, {"tab": "kernels", "selection": {"tensor": "down"}, "details": {"kernels.code": "schedule"}}
+    )
+    editor = view.get_by_role("textbox", name="Schedule of down")
+    editor.click()
+    keyboard.press("ControlOrMeta+a")
+    # Each step is legal by itself, but they do not fit together.
+    explorer.type("split i0 7\nvectorize i0.1\nsplit i1 2")
+    explorer.button("Loops").click()
+    expect(view.get_by_role("status")).to_contain_text("Step 2", timeout=PATIENCE_MS)
+    explorer.button("Correct the schedule").click()
+    expect(view.locator(".line-refused")).to_have_text("vectorize i0.1")
+
+    editor.click()
+    keyboard.press("ControlOrMeta+a")
+    explorer.type("split i0 7")
+    explorer.button("Loops").click()
+    expect(view.get_by_role("textbox")).to_contain_text("range(7)", timeout=PATIENCE_MS)
+    explorer.button("Schedule").click()
+    targets = explorer.inspector.get_by_role("group", name="Target")
+    targets.get_by_role("button", name="cuda").click()
+    expect(explorer.button("PTX")).to_be_visible(timeout=PATIENCE_MS)
+    expect(explorer.button("Revert")).to_be_disabled()
+    targets.get_by_role("button", name="llvm").click()
+    expect(editor).to_have_text("split i0 7", timeout=PATIENCE_MS)
+
+
+@pytest.mark.long
 def test_a_job_is_followed_through_a_lost_connection_and_reloads(new_explorer, start_tuning):
     """A reload breaks off the question under way, just as the network does. Neither ends the job."""
     explorer = new_explorer()

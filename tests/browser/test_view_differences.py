@@ -1,5 +1,7 @@
 """The Passes and Compare views."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -19,9 +21,33 @@ def test_a_pass_is_shown_as_a_diff_of_the_scripts(mlp):
     mlp.button("Full diff").click()
     mlp.visit(mlp.share())
     expect(mlp.view.locator(".cm-line:not(.row-added)")).to_have_text(scripts["PropagateSharding"])
-    expect(mlp.view.locator(".cm-line:not(.row-removed)")).to_have_text(scripts["LegalizeRedistribute"])
+    expect(mlp.view.locator(".cm-line:not(.row-removed)")).to_have_text(
+        [line.partition("  #")[0] for line in scripts["LegalizeRedistribute"]]
+    )
     mlp.view.locator(".cm-line", has_text="R.nn.relu").click()
     expect(mlp.inspector.locator(".subject")).to_have_text("act")
+
+
+@pytest.mark.long
+def test_a_diff_has_no_comments_opens_on_a_real_change_and_leads_to_each_tensor(new_explorer):
+    explorer = new_explorer()
+    view, subject = explorer.view, explorer.inspector.locator(".subject")
+    request = {"program": {"config": TINY_LLAMA | {"num_hidden_layers": 1}}, "parallel": {"tp": 2}}
+    explorer.visit_link(request, {"tab": "passes", "details": {"passes.mode": "diff"}})
+    # Loop nests stand above `main`, and are longer than the screen.
+    expect(view.locator(".row-added", has_text="input_ids: R.DTensor")).to_be_in_viewport()
+
+    view.get_by_role("button", name="LowerDistIR").click()
+    explorer.button("Changes").click()
+    # Only the exchanges are lowered, though most lines lose a comment.
+    exchanges = view.locator(".row-added", has_text="ccl.")
+    expect(exchanges.first).to_be_in_viewport()
+    expect(view.locator(".row-added")).to_have_count(exchanges.count())
+    assert "#" not in view.get_by_role("textbox").inner_text()
+    view.locator(".cm-line", has_text=re.compile(r"^\s*model_layers_0_mlp_down_proj_\w+_partial")).first.click()
+    expect(subject).to_have_text(re.compile(r"^model\.layers\.0\.mlp\.down_proj\."))
+    view.locator(".row-removed").first.click()
+    expect(subject).to_have_text("model.embed_tokens.output")
 
 
 @pytest.mark.long

@@ -1,10 +1,13 @@
 /** How a call reaches the server, and how it fails. */
 
+import { addressOf } from "./root";
 import { askForToken, setToken, token, wasRefused } from "./token";
 
-export const API = "/api/v1";
+export const API = addressOf("api/v1");
 /** A busy server is asked again without a word, this often, if it names a wait no longer than this. */
 const PATIENCE = { attempts: 3, seconds: 3 };
+/** The server refuses a model that it could not get from the hub, though the next attempt may get it. */
+const HUB_FAILURE = /` cannot be fetched: /;
 
 /** A refusal or a failure, worded for the user. */
 export class Problem extends Error {
@@ -15,6 +18,8 @@ export class Problem extends Error {
   /** Whether it is the server's load that is the cause. */
   readonly isBusy?: boolean;
   readonly needsToken?: boolean;
+  /** Does again what failed. Only a problem that the page reports for an action of the user's has it. */
+  retry?: () => unknown;
 
   constructor(message: string, details: Omit<Problem, keyof Error> = {}) {
     super(message);
@@ -45,7 +50,8 @@ export async function send(path: string, options: RequestInit = {}, attempt = 1)
     throw new Problem(message, { needsToken: true });
   }
   if (status !== 429 && status !== 503) {
-    throw new Problem(detail ?? `The server answered ${status}.`, { line, column, isTransient: status >= 500 });
+    const isTransient = status >= 500 || HUB_FAILURE.test(detail ?? "");
+    throw new Problem(detail ?? `The server answered ${status}.`, { line, column, isTransient });
   }
   const seconds = Number(response.headers.get("Retry-After") ?? Number.NaN);
   if (attempt < PATIENCE.attempts && seconds <= PATIENCE.seconds) {

@@ -62,9 +62,10 @@ export const api = {
     return parseWithRequests<{ request: PlanRequest }>(`{"request": ${text}}`).request;
   },
 
-  async upload(file: File): Promise<{ id: string }> {
+  /** Several files are a model and its data. */
+  async upload(files: File[]): Promise<{ id: string }> {
     const body = new FormData();
-    body.append("file", file);
+    for (const file of files) body.append("file", file);
     return (await send("/uploads", { method: "POST", body })).json();
   },
 

@@ -1,8 +1,9 @@
 /** The token that a guarded server demands. It is kept in this browser, for all its tabs, and never in an address. */
 
 import { signal } from "@preact/signals";
+import { STORAGE_NAME } from "./root";
 
-const KEY = "axiscope.token";
+const KEY = `${STORAGE_NAME}.token`;
 
 function stored(): string | null {
   try {

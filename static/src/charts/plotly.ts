@@ -1,5 +1,8 @@
 /** The figures that the server builds, and the plotly.js that it serves to draw them. */
 
+import { Problem } from "../api/client";
+import { addressOf } from "../api/root";
+
 /** What a point stands for: a tensor, or with `kind` a collective or transfer of it. It may stand for `tensors` too. */
 export interface Pick {
   tensor: string;
@@ -50,11 +53,11 @@ let loading: Promise<Plotly> | null = null;
 /** plotly.js is many times the size of the page, so it is fetched only once a chart is wanted. */
 export function loadPlotly(): Promise<Plotly> {
   loading ??= new Promise((resolve, reject) => {
-    const script = Object.assign(document.createElement("script"), { src: "/static/plotly.min.js" });
+    const script = Object.assign(document.createElement("script"), { src: addressOf("static/plotly.min.js") });
     script.onload = () => resolve((window as unknown as { Plotly: Plotly }).Plotly);
     script.onerror = () => {
       loading = null;
-      reject(new Error("The chart library could not be fetched from the server."));
+      reject(new Problem("The chart library could not be fetched from the server.", { isTransient: true }));
     };
     document.head.append(script);
   });

@@ -45,8 +45,8 @@ const scopeId = ({ path, name }: Scope) => (path.at(-1) === name ? path : [...pa
 export const transfersOf = (op: Tensor) =>
   [...op.movesBefore, ...op.movesAfter].filter(({ kind }) => kind === "transfer");
 
-/** Layers differ here only by the targets that were asked for. Ops that only follow do not tell them apart. */
-const askedTarget = (op: Tensor) => [op.mesh, op.device_rule && op.device];
+/** Layers differ here only by their shapes and the targets that were asked for. Ops that only follow do not tell them apart. */
+const askedTarget = (op: Tensor) => [op.shape, op.mesh, op.device_rule && op.device];
 
 /** The rows inside `twins`, which are the same scope in equal layers. */
 function rowsInside(plan: Plan, twins: Scope[], depth: number, choices: Choices): Row[] {

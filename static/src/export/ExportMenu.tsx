@@ -96,7 +96,7 @@ function ExportPanel({ request, close }: { request: PlanRequest; close: () => vo
       {canDraw && planning.problem.value && <p class="hint">It is of the last plan that worked.</p>}
       <h2>The request, for scripts</h2>
       <div class="inline-form">
-        {action("Copy as curl", () => copy(asCurl(request, location.origin)))}
+        {action("Copy as curl", () => copy(asCurl(request)))}
         {action("Copy as Python", () => copy(asPython(request, title.value)))}
         {action("Save JSON", () => download(new Blob([asJson(request)]), "request.json"))}
       </div>

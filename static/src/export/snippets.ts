@@ -57,8 +57,8 @@ export const asJson = (request: PlanRequest) => `${spell(toWire(request), JSON_S
 export const readsToken = ({ program }: PlanRequest) => Boolean(program.hub);
 
 /** The shell expands nothing in a quoted here-document, and no line of JSON can be its end mark. */
-export function asCurl(request: PlanRequest, origin: string): string {
-  const url = `'${`${origin}${API}/plan`.replaceAll("'", "%27")}'`;
+export function asCurl(request: PlanRequest): string {
+  const url = `'${`${API}/plan`.replaceAll("'", "%27")}'`;
   const access = readsToken(request) ? ' -H "Authorization: Bearer $AXISCOPE_TOKEN"' : "";
   return `curl -sS ${url}${access} -H 'Content-Type: application/json' --data-binary @- <<'REQUEST'\n${asJson(request)}REQUEST\n`;
 }

@@ -58,3 +58,19 @@ export function namedGroups(plan: Plan, paths: string[][]): Set<string> {
     });
   return new Set(openIn(plan.root));
 }
+
+const scopesIn = (scope: Scope): Scope[] => scope.children.filter(isScope).flatMap((it) => [it, ...scopesIn(it)]);
+
+/**
+ * The keys that open, in the plan `after` an edit, the groups that were drawn open before it. A layer has the keys of
+ * its stack, so they change when an edit takes it out of one or puts it back. `preferred` is as for `buildDiagram`.
+ */
+export function carriedOver(open: ReadonlySet<string>, before: Plan, preferred: readonly Scope[], after: Plan) {
+  const placeOf = ({ path, name }: Scope) => scopeKey([...path, name]);
+  const drawnOpen = (scope: Scope): Scope[] =>
+    drawnChildren(scope, preferred).flatMap((it) => (isScope(it) && open.has(it.key) ? [it, ...drawnOpen(it)] : []));
+  const keys = new Map(scopesIn(after.root).map((scope) => [placeOf(scope), scope.key]));
+  const moved = drawnOpen(before.root).filter((scope) => keys.has(placeOf(scope)));
+  const left = new Set(moved.map(({ key }) => key));
+  return new Set([...[...open].filter((key) => !left.has(key)), ...moved.flatMap((it) => keys.get(placeOf(it)) ?? [])]);
+}

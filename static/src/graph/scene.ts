@@ -1,18 +1,19 @@
 /** The graph as it is drawn: the diagram of the present plan, with positions from the layout worker. */
 
-import { computed } from "@preact/signals";
-import { inPhase } from "../plan/plan";
+import { computed, effect } from "@preact/signals";
+import { addressOf } from "../api/root";
+import { inPhase, type Plan } from "../plan/plan";
 import type { Scope } from "../plan/tensor";
 import { selectedOp, shownPlan } from "../state/phase";
 import { resource } from "../state/resource";
-import { openGroups, selectedMoves, tab } from "../state/store";
+import { openGroups, opening, selectedMoves, tab } from "../state/store";
 import type { Box } from "./boxes";
 import { buildDiagram } from "./diagram";
 import type { Layout, LayoutInput } from "./layout";
-import { firstOpenGroups } from "./opening";
+import { carriedOver, firstOpenGroups } from "./opening";
 import { layoutInputOf, sceneOf } from "./placing";
 
-const worker = new Worker("/static/layout-worker.js", { type: "module" });
+const worker = new Worker(addressOf("static/layout-worker.js"), { type: "module" });
 const workerFailure = new Promise<never>((_, reject) => {
   worker.onerror = () => reject(new Error("the layout worker did not start. Reload the page."));
 });
@@ -41,9 +42,27 @@ const shownGroups = computed((): ReadonlySet<string> => {
 /** The innermost stacked layer that holds the selection. Selecting within one layer keeps the diagram as it is. */
 const selectedLayer = computed(() => selectedOp.value?.scopes.findLast((scope) => scope.stack));
 
+const preferredScopes = computed(() => selectedLayer.value?.tensors[0]?.scopes ?? []);
+
+/** An edit leaves the graph on the layer that it showed. A picture that nobody has touched is chosen anew. */
+let last: { opening: number; plan: Plan; open: ReadonlySet<string>; preferred: Scope[] } | null = null;
+effect(() => {
+  const [planned, before] = [shownPlan.value, last];
+  last = planned && {
+    opening: opening.value,
+    plan: planned,
+    open: shownGroups.value,
+    preferred: preferredScopes.value,
+  };
+  const isEdit = planned && before?.opening === opening.value && before.plan.tensors !== planned.tensors;
+  if (!isEdit || before.plan.root.key !== planned.root.key || !(openGroups.value || selectedOp.value)) return;
+  last = last && { ...last, open: carriedOver(before.open, before.plan, before.preferred, planned) };
+  openGroups.value = last?.open ?? null;
+});
+
 const diagram = computed(() => {
   if (!shownPlan.value || tab.value !== "graph") return null;
-  return buildDiagram(shownPlan.value, shownGroups.value, selectedLayer.value?.tensors[0]?.scopes ?? []);
+  return buildDiagram(shownPlan.value, shownGroups.value, preferredScopes.value);
 });
 
 export const scene = resource(diagram, async (wanted) => sceneOf(wanted, await layOutInWorker(layoutInputOf(wanted))));

@@ -1,4 +1,5 @@
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { selectedOp } from "../state/phase";
 import { openGroups, plan, restoredSelection, selection } from "../state/store";
 import { childrenOf } from "./boxes";
 import type { Rect } from "./geometry";
@@ -25,8 +26,11 @@ function trunkOf({ placed }: Scene): number {
 export function useFraming(camera: Camera, drawn: Scene | null, selectedId: string | undefined) {
   const toggled = useRef<string | null>(null);
   const before = useRef<Scene | null>(null);
+  /** A closed group that shows the selection gets another id when its layer leaves a stack. */
+  const selectedBefore = useRef({ id: selectedId, selection: selection.value });
   const revealed = useRef<unknown>(null);
   const { width, height } = camera.size;
+  const isInLayer = selectedOp.value?.scopes.some(({ isLayer }) => isLayer);
   const isRestored = selection.value === restoredSelection.value;
 
   useLayoutEffect(() => {
@@ -37,8 +41,11 @@ export function useFraming(camera: Camera, drawn: Scene | null, selectedId: stri
     if (!drawn || !width) return;
     if (!before.current && camera.restore() && isRestored && width > PHONE_WIDTH) revealed.current = selection.value;
     const anchor = toggled.current ?? selectedId ?? "";
-    const [from, to] = [before.current?.rects.get(anchor), drawn.rects.get(anchor)];
-    if (from && to && before.current !== drawn && (toggled.current || camera.wasMoved.current)) {
+    const isEdit = before.current?.plan !== drawn.plan && selectedBefore.current.selection === selection.value;
+    const earlier = (!toggled.current && isEdit && selectedBefore.current.id) || anchor;
+    const [from, to] = [before.current?.rects.get(earlier), drawn.rects.get(anchor)];
+    const isHeld = toggled.current || camera.wasMoved.current || (isEdit && isInLayer);
+    if (from && to && before.current !== drawn && isHeld) {
       const { k } = camera.transform;
       camera.panBy((from.x + from.width / 2 - to.x - to.width / 2) * k, (from.y - to.y) * k);
       if (toggled.current) camera.nudgeSideways(to);
@@ -48,6 +55,9 @@ export function useFraming(camera: Camera, drawn: Scene | null, selectedId: stri
     before.current = drawn;
     toggled.current = null;
   }, [drawn, width, height]);
+  useLayoutEffect(() => {
+    selectedBefore.current = { id: selectedId, selection: selection.value };
+  });
 
   useLayoutEffect(() => {
     const rect = drawn?.rects.get(selectedId ?? "");

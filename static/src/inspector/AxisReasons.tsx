@@ -16,7 +16,7 @@ export function AxisReasons({ plan, tensor, axes }: { plan: Plan; tensor: Tensor
         return (
           <div key={axis} class="axis-reason">
             <p class="axis-heading">
-              <AxisChip plan={plan} tensor={tensor} axis={axis} isTabStop />
+              <AxisChip plan={plan} tensor={tensor} axis={axis} />
               <strong>axis {axis}</strong>
               {name && <code class="muted">{name}</code>}
             </p>

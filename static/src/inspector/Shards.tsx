@@ -1,5 +1,6 @@
 import { useMemo, useRef } from "preact/hooks";
 import type { Move } from "../api/documents";
+import { Awaited } from "../parts/Awaited";
 import { useSize } from "../parts/useSize";
 import type { Plan } from "../plan/plan";
 import type { Tensor } from "../plan/tensor";
@@ -20,7 +21,7 @@ export function Shards({ plan, tensor, move }: { plan: Plan; tensor: Tensor; mov
   return (
     <div ref={host} style={{ minHeight: explained ? undefined : `${HEIGHT - 40}px` }}>
       {width > 0 && sides.length > 0 && <ShardPicture {...{ plan, tensor, sides, axes, width }} height={HEIGHT} />}
-      {explanation.problem.value && <p class="bad">{explanation.problem.value.message}</p>}
+      {explanation.problem.value && <Awaited source={explanation} message="" />}
     </div>
   );
 }

@@ -1,6 +1,7 @@
 import { Fragment } from "preact";
 import { isOp } from "../devices/places";
 import { formatBytes, formatSent, formatShape, moveTitle } from "../format";
+import { AxisChips } from "../parts/AxisChip";
 import { picksMove } from "../parts/picking";
 import { Dotted, Sentence, TensorLink } from "../parts/Sentence";
 import { finishingOf, meshOf, type Plan } from "../plan/plan";
@@ -37,6 +38,11 @@ export function TensorDetails({ plan, tensor }: { plan: Plan; tensor: Tensor }) 
           <Dotted name={tensor.name} />
         </p>
         <p class="muted">{facts.filter(Boolean).join(" · ")}</p>
+        {tensor.shape.length > 0 && (
+          <p class="subject-axes">
+            <AxisChips plan={plan} tensor={tensor} /> <span class="hint">Click an axis to split it.</span>
+          </p>
+        )}
       </section>
       {plan.training && <Lineage plan={plan} tensor={tensor} />}
       {tensor.host && (

@@ -8,13 +8,13 @@ import { removeStrategy } from "../state/editing";
 import { isActive } from "../state/jobs";
 import { request } from "../state/store";
 import { retimingOf } from "./drafts";
-import { chosenStage, swap, time, timingOf } from "./state";
+import { swap, time, timingOf } from "./state";
 
 /** Which implementation the kernel has, with the means to swap it and to time them all. */
 export function Implementations({ kernel }: { kernel: Kernel }) {
   const asked = request.value?.strategies?.[kernel.op]?.[kernel.key];
   const job = timingOf(kernel);
-  const retiming = chosenStage.value === "schedule" ? retimingOf(kernel) : null;
+  const retiming = retimingOf(kernel);
   const isTiming = job !== undefined && isActive(job);
   return (
     <>

@@ -9,16 +9,19 @@ const drafts = detail<Record<string, unknown>>("kernels.drafts", {}, (stored) =>
 
 const ownText = ({ trace }: Kernel) => (trace ?? []).map((step) => step.join(" ")).join("\n");
 
+/** Another target has other steps. The default target's key is the bare name, as in links that were stored earlier. */
+const keyOf = ({ name, target }: Kernel) => (target === "llvm" ? name : `${name} on ${target}`);
+
 export function scheduleText(kernel: Kernel): string {
-  const draft = fieldsOf(drafts.value)[kernel.name];
+  const draft = fieldsOf(drafts.value)[keyOf(kernel)];
   return isText(draft) ? draft : ownText(kernel);
 }
 
 export const isEdited = (kernel: Kernel) => scheduleText(kernel) !== ownText(kernel);
 
 export function editSchedule(kernel: Kernel, text = ownText(kernel)): void {
-  const others = Object.entries(fieldsOf(drafts.value)).filter(([name]) => name !== kernel.name);
-  drafts.value = Object.fromEntries(text === ownText(kernel) ? others : [...others, [kernel.name, text]]);
+  const others = Object.entries(fieldsOf(drafts.value)).filter(([key]) => key !== keyOf(kernel));
+  drafts.value = Object.fromEntries(text === ownText(kernel) ? others : [...others, [keyOf(kernel), text]]);
 }
 
 /** The job that times the text as it stands, if there is one. */

@@ -8,12 +8,10 @@ interface Props {
   plan: Plan;
   tensor: Tensor;
   axis: number;
-  /** Views hold hundreds of chips, so by default only the selected tensor's are tab stops. */
-  isTabStop?: boolean;
 }
 
 /** One axis of a tensor: coloured by its group, and filled when it is split. A click selects it and offers edits. */
-export function AxisChip({ plan, tensor, axis, isTabStop }: Props) {
+export function AxisChip({ plan, tensor, axis }: Props) {
   const group = tensor.groups[axis] ?? null;
   const splitOn = tensor.split_on[axis] ?? [];
   const isOfSelected = selection.value?.tensor === tensor.name;
@@ -39,7 +37,9 @@ export function AxisChip({ plan, tensor, axis, isTabStop }: Props) {
     <button
       type="button"
       class="chip"
-      tabIndex={isTabStop || isOfSelected ? 0 : -1}
+      // Views hold hundreds of chips, so only the selected tensor's are tab stops.
+      tabIndex={isOfSelected ? 0 : -1}
+      data-identity={`${axis} ${tensor.name}`}
       title={description}
       aria-label={description}
       aria-haspopup="dialog"

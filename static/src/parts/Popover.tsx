@@ -1,5 +1,6 @@
+import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { useDismissal } from "./useDismissal";
 
 interface Props {
@@ -7,12 +8,19 @@ interface Props {
   value?: string;
   /** An action's button has no arrow, and its panel hangs from the right. */
   isAction?: boolean;
+  /** For a panel that something else may open too. */
+  shown?: Signal<boolean>;
   children: (close: () => void) => ComponentChildren;
 }
 
 /** A button with a panel under it, which closes on Escape and on a click or focus elsewhere. */
-export function Popover({ label, value, isAction, children }: Props) {
-  const [isOpen, setOpen] = useState(false);
+export function Popover({ label, value, isAction, shown, children }: Props) {
+  const own = useSignal(false);
+  const state = shown ?? own;
+  const isOpen = state.value;
+  const setOpen = (wanted: boolean) => {
+    state.value = wanted;
+  };
   const root = useRef<HTMLDivElement>(null);
   const button = useRef<HTMLButtonElement>(null);
 

@@ -8,7 +8,8 @@ import { Segmented } from "../parts/Segmented";
 import { useArrowKeys } from "../parts/useArrowKeys";
 import { detail, passes, plan, select, selection } from "../state/store";
 import { isText } from "../state/view";
-import { boundName, changedWords, difference, foldUnchanged, linesOf, type Row } from "./difference";
+import { changedWords, difference, foldUnchanged, linesOf, type Row } from "./difference";
+import { ownersOf, tensorFinder } from "./owners";
 
 const MODES = [
   { value: "changes", label: "Changes" },
@@ -27,21 +28,34 @@ interface Snapshot {
   lines: string[];
   /** Against the snapshot before. The first has none. */
   rows?: Row[];
+  tensorOf: (row: Row) => string | undefined;
+  /** Whether a row changes a tensor of the program, and not its heading or a loop nest above it. */
+  isRealChange: (row: Row) => boolean;
 }
 
-function compareInOrder(listed: Pass[]): Snapshot[] {
-  const scripts = listed.map(({ name, script }) => ({ name, lines: linesOf(script) }));
-  return scripts.map((script, index) => {
+function compareInOrder(listed: Pass[], names: string[]): Snapshot[] {
+  const find = tensorFinder(names);
+  const scripts = listed.map(({ name, script }) => {
+    const lines = linesOf(script);
+    return { name, lines, owners: ownersOf(lines, find), main: lines.findIndex((line) => /^\s*def main\(/.test(line)) };
+  });
+  return scripts.map(({ name, lines, owners, main }, index) => {
     const before = scripts[index - 1];
-    return { ...script, rows: before && difference(before.lines, script.lines) };
+    const tensorOf = ({ number, formerNumber = 0 }: Row) =>
+      number ? owners[number - 1] : before?.owners[formerNumber - 1];
+    const isRealChange = (row: Row) => row.kind === "added" && (row.number ?? 0) > main && tensorOf(row) !== undefined;
+    return { name, lines, rows: before && difference(before.lines, lines), tensorOf, isRealChange };
   });
 }
 
 export function PassesView() {
   const listed = passes.problem.value ? null : passes.current.value;
-  const snapshots = useMemo(() => compareInOrder(listed ?? []), [listed]);
+  const snapshots = useMemo(() => compareInOrder(listed ?? [], [...(plan.value?.tensors.keys() ?? [])]), [listed]);
   const keys = useArrowKeys<HTMLElement>();
-  const shown = snapshots.find(({ name }) => name === chosenPass.value) ?? snapshots[1] ?? snapshots[0];
+  const shown =
+    snapshots.find(({ name }) => name === chosenPass.value) ??
+    snapshots.find(({ rows, isRealChange }) => rows?.some(isRealChange)) ??
+    snapshots[0];
   useLayoutEffect(() => {
     keys.ref.current?.querySelector('[aria-current="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }, [shown?.name]);
@@ -77,7 +91,9 @@ export function PassesView() {
           }}
         />
         <span class="hint extra">
-          {before && mode.value !== "script" ? `Against ${before.name}` : count(shown.lines.length, "line")}
+          {before && mode.value !== "script"
+            ? `Against ${before.name}, without comments`
+            : count(shown.lines.length, "line")}
         </span>
         <label class="field wrap-lines extra">
           <input
@@ -105,9 +121,6 @@ function Tally({ snapshot: { lines, rows } }: { snapshot: Snapshot }) {
   );
 }
 
-/** Scripts spell a tensor's name with underscores for whatever an identifier cannot hold. */
-const spelling = (name: string) => name.replace(/[^\p{L}\p{N}]+/gu, "_").replace(/^_|_$/g, "");
-
 function SnapshotListing({ snapshot }: { snapshot: Snapshot }) {
   const rows = useMemo(() => {
     if (snapshot.rows && mode.value === "diff") return snapshot.rows;
@@ -115,16 +128,14 @@ function SnapshotListing({ snapshot }: { snapshot: Snapshot }) {
     return snapshot.lines.map((text, index): Row => ({ kind: "same", text, number: index + 1 }));
   }, [snapshot, mode.value]);
   const text = useMemo(() => rows.map((row) => row.text).join("\n"), [rows]);
-  const tensors = useMemo(() => {
-    const names = [...(plan.value?.tensors.keys() ?? [])];
-    const bySpelling = new Map([
-      ...names.map((name) => [spelling(name), name] as const),
-      ...names.map((name) => [name, name] as const),
-    ]);
-    return rows.map((row) => bySpelling.get(boundName(row.text) ?? ""));
-  }, [rows, plan.value]);
-  const lights = tensors.map((name) => name && tensorLight(name));
+  const tensors = useMemo(() => rows.map(snapshot.tensorOf), [rows]);
+  const firstChange = useMemo(() => rows.findIndex(snapshot.isRealChange), [rows]);
+  const selectedLine = selection.value ? tensors.lastIndexOf(selection.value.tensor) : -1;
   const width = String(snapshot.lines.length).length;
+
+  const lights = tensors.map((name) => name && tensorLight(name));
+  const classOf = (line: number) =>
+    [rows[line]?.kind, tensors[line] && "linked", lights[line]].flatMap((it) => (it ? `row-${it}` : [])).join(" ");
 
   return (
     <Listing
@@ -132,12 +143,9 @@ function SnapshotListing({ snapshot }: { snapshot: Snapshot }) {
       text={text}
       language="script"
       isWrapped={isWrapped.value}
-      look={(line) => ({
-        class: `row-${rows[line]?.kind} ${lights[line] ? `row-${lights[line]}` : ""}`,
-        spans: rows[line] ? changedWords(rows[line]) : [],
-      })}
+      look={(line) => ({ class: classOf(line), spans: rows[line] ? changedWords(rows[line]) : [] })}
       numberOf={(line) => `${String(rows[line]?.number ?? "").padStart(width)} ${SIGNS[rows[line]?.kind ?? "same"]}`}
-      reveal={selection.value ? tensors.lastIndexOf(selection.value.tensor) : undefined}
+      reveal={selectedLine < 0 ? firstChange : selectedLine}
       onCursor={(line) => tensors[line] && select({ tensor: tensors[line] })}
     />
   );

@@ -17,6 +17,8 @@ export interface Row {
   text: string;
   /** Its line in the newer snapshot, from 1. */
   number?: number;
+  /** For a line that was removed, its line in the older snapshot. */
+  formerNumber?: number;
   /** The other version of a line that changed. */
   partner?: string;
 }
@@ -48,17 +50,29 @@ function align(before: string[], after: string[]): [number, number][] {
   return pairs;
 }
 
-/** Every line of both snapshots, with each changed line's old version just above its new one. */
-export function difference(before: string[], after: string[]): Row[] {
+const STRING_OR_COMMENT = /("(?:[^"\\]|\\.)*")|\s*#.*/g;
+
+/** Each pass words its comments anew, which changes nothing in the program. */
+function codeOf(lines: string[]) {
+  const all = lines.map((line, index) => ({ text: line.replace(STRING_OR_COMMENT, "$1"), number: index + 1 }));
+  return all.filter(({ text, number }) => text || !lines[number - 1]);
+}
+
+/** The code of both snapshots, with each changed line's old version just above its new one. */
+export function difference(olderLines: string[], newerLines: string[]): Row[] {
+  const [before, after] = [codeOf(olderLines), codeOf(newerLines)];
+  const textsOf = (code: typeof before) => code.map(({ text }) => text);
+  const removal = ({ text, number }: (typeof before)[number]): Row => ({ kind: "removed", text, formerNumber: number });
   const rows: Row[] = [];
   let [from, to] = [0, 0];
-  for (const [old, present] of [...align(before, after), [before.length, after.length] as const]) {
-    for (; from < old; from++) rows.push({ kind: "removed", text: before[from] ?? "" });
-    for (; to < present; to++) rows.push({ kind: "added", text: after[to] ?? "", number: to + 1 });
-    const [was, text] = [before[from++], after[to++]];
-    if (was === undefined || text === undefined) break;
-    if (was === text) rows.push({ kind: "same", text, number: to });
-    else rows.push({ kind: "removed", text: was, partner: text }, { kind: "added", text, number: to, partner: was });
+  for (const [old, present] of [...align(textsOf(before), textsOf(after)), [before.length, after.length] as const]) {
+    for (const line of before.slice(from, old)) rows.push(removal(line));
+    for (const line of after.slice(to, present)) rows.push({ kind: "added", ...line });
+    const [was, line] = [before[old], after[present]];
+    [from, to] = [old + 1, present + 1];
+    if (!was || !line) break;
+    if (was.text === line.text) rows.push({ kind: "same", ...line });
+    else rows.push({ ...removal(was), partner: line.text }, { kind: "added", ...line, partner: was.text });
   }
   return rows;
 }

@@ -13,7 +13,7 @@ export interface Family<Item> {
 /** The glob for the same tensor in every layer. A tensor of another plan may have only its name. */
 export const familyOf = (plan: Plan | null, name: string) => plan?.tensors.get(name)?.family ?? name;
 
-/** Group the items whose names differ only by layer and whose `likeness` is equal, in order of first appearance. */
+/** Group the items whose names differ only by layer, with equal shapes and `likeness`, in order of first appearance. */
 export function foldLayers<Item>(
   plan: Plan | null,
   items: Iterable<Item>,
@@ -23,7 +23,7 @@ export function foldLayers<Item>(
   const families = new Map<string, Family<Item>>();
   for (const item of items) {
     const glob = familyOf(plan, nameOf(item));
-    const key = JSON.stringify([glob, likeness(item)]);
+    const key = JSON.stringify([glob, plan?.tensors.get(nameOf(item))?.shape, likeness(item)]);
     const family = families.get(key);
     if (family) {
       family.members.push(item);

@@ -28,3 +28,14 @@ export function originsOf(before: Pairs<number>, after: Pairs<number>): number[]
 
 /** A placement's entries on the other mesh. A new axis is left to propagation. */
 export const followAxes = (entries: string[], origins: number[]) => origins.map((origin) => entries[origin] ?? "?");
+
+const NODE_DEVICES = 8;
+const MOST_OFFERED_DEVICES = 64;
+
+/** The numbers of devices that divide so many units: those within a node, or if they are few the three smallest. */
+export function fittingCounts(units: number): number[] {
+  const counts = Array.from({ length: MOST_OFFERED_DEVICES - 1 }, (_, index) => index + 2);
+  return counts
+    .filter((devices) => units % devices === 0)
+    .filter((devices, rank) => devices <= NODE_DEVICES || rank < 3);
+}

@@ -46,11 +46,11 @@ export function isCacheRule(plan: Plan, pattern: string): boolean {
   return names.length > 0 && names.every((name) => isCache(plan.tensors.get(name)));
 }
 
-/** The same tensor in every layer, itself included. */
+/** The same tensor in every layer, itself included. Numbered modules of other shapes are not the same. */
 export function twinsOf(plan: Plan, tensor: Tensor): Tensor[] {
   if (tensor.family === tensor.name) return [tensor];
   return [...plan.tensors.values()].filter(
-    ({ family, shape }) => family === tensor.family && shape.length === tensor.shape.length,
+    ({ family, shape }) => family === tensor.family && String(shape) === String(tensor.shape),
   );
 }
 

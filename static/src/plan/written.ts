@@ -1,7 +1,8 @@
 /** The meshes and placements that are written in a script, found in its text so that they can be edited there. */
 
 import { pythonLanguage } from "@codemirror/lang-python";
-import type { Pairs } from "../api/documents";
+import type { Pairs, PlanRequest } from "../api/documents";
+import { globMatches } from "./patterns";
 
 const ANNOTATION = /\b(DTensor|annotate_sharding|redistribute)\b/;
 const ENTRY = /\s*(S\s*\[[-\s\d]+\](\s*\/\s*\d+)?|R|\?)\s*/.source;
@@ -55,4 +56,17 @@ export function ownMesh(source = ""): Pairs<number> {
   const names = source.match(FIRST_AXIS_NAMES)?.[1]?.match(/(?<=["'])[^"',\s]+(?=["'])/g);
   const sizes = source.match(MESH)?.[1]?.match(/[^\s,][^,]*/g);
   return sizes?.map((size, index) => [names?.[index] ?? `m${index}`, Number(size)]) ?? [["device", 1]];
+}
+
+const BOUND_NAME = /[\p{L}\p{N}_]+(?=\s*:\s*R\.|\s*=\s*R\.)/gu;
+
+/** Whether a script keeps most of the tensors of the request's, and has all that its rules and sizes name. */
+export function isRevisionOf({ program, shard = [], dims = [] }: PlanRequest, source: string): boolean {
+  const words = new Set(source.match(/[\p{L}\p{N}_]+/gu));
+  const names = [...new Set(program.source?.match(BOUND_NAME))];
+  return (
+    2 * names.filter((name) => words.has(name)).length >= names.length &&
+    dims.every(([name]) => words.has(name)) &&
+    shard.every(([pattern]) => [...words].some((word) => globMatches(pattern.split(".")[0] ?? "", word)))
+  );
 }

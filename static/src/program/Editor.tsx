@@ -6,7 +6,7 @@ import { EditorView, keymap, type ViewUpdate } from "@codemirror/view";
 import { effect } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { scriptExtensions } from "../parts/code";
-import { isJson, openText } from "../state/opening";
+import { isAnotherProgram, openPasted } from "../state/pasting";
 import {
   editRequest,
   hovered,
@@ -39,7 +39,7 @@ export function Editor({ source }: { source: string }) {
         moveBadges.extension,
         problemMarks.extension,
         litLines.extension,
-        EditorView.domEventHandlers({ paste: openPastedJson, mousemove: pointAt, mouseleave: pointAt }),
+        EditorView.domEventHandlers({ paste: openAnotherProgram, mousemove: pointAt, mouseleave: pointAt }),
         EditorView.updateListener.of(onUpdate),
       ],
     });
@@ -93,12 +93,12 @@ function follow(view: EditorView, source: string): void {
   });
 }
 
-/** A config.json pasted over the whole script opens as a model. */
-function openPastedJson(event: ClipboardEvent, { state }: EditorView): boolean {
+/** A config.json or another script that is pasted over the whole script opens by itself. */
+function openAnotherProgram(event: ClipboardEvent, { state }: EditorView): boolean {
   const text = event.clipboardData?.getData("text/plain") ?? "";
   const { from, to } = state.selection.main;
-  const opens = to - from === state.doc.length && isJson(text);
-  if (opens) openText(text);
+  const opens = !(state.sliceDoc(0, from) + state.sliceDoc(to)).trim() && isAnotherProgram(text);
+  if (opens) openPasted(text);
   return opens;
 }
 

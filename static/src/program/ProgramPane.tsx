@@ -1,5 +1,6 @@
 import { Sentence } from "../parts/Sentence";
 import { serves, trains } from "../plan/workload";
+import { isRevisionOf } from "../plan/written";
 import { isApplied, isPresetApplied } from "../state/editing";
 import { requestOf } from "../state/opening";
 import { shownPlan } from "../state/phase";
@@ -11,7 +12,11 @@ import { Rules } from "./Rules";
 
 export function ProgramPane() {
   const source = request.value?.program.source ?? plan.value?.source ?? null;
-  const example = examples.value.find((example) => example.title === title.value);
+  const titled = examples.value.find((example) => example.title === title.value);
+  // A script that was typed over an example is no longer what its lesson is about.
+  const isTypedOver =
+    titled?.request.program.source && !isRevisionOf({ program: titled.request.program }, source ?? "");
+  const example = isTypedOver ? undefined : titled;
   // A model's lesson is about its rules, and would be wrong of others.
   const model = plan.value?.model;
   const isAsOpened = example && [example.request, requestOf(example)].some(isApplied);

@@ -7,6 +7,7 @@ import { plan, planning } from "../state/store";
 import { TargetRules } from "./TargetRules";
 
 const MAX_SUGGESTIONS = 200;
+const ROOMY_HEIGHT = 720;
 
 const suggestedPatterns = computed(() => {
   const given = [...(plan.value?.tensors.values() ?? [])].filter(({ role }) => role === "input" || role === "weight");
@@ -63,9 +64,9 @@ function ShardingRules() {
   );
 }
 
-/** They start folded where the user has rules too, which are the ones that can be edited. */
+/** They start folded where the user has rules too, which are the ones that can be edited, and on a low screen. */
 function DegreeRules() {
-  const [isOpen, setOpen] = useState(rules.value.length === 0);
+  const [isOpen, setOpen] = useState(rules.value.length === 0 && innerHeight >= ROOMY_HEIGHT);
   const planned = plan.value?.rules ?? [];
   return (
     <details class="degree-rules" open={isOpen} onToggle={(event) => setOpen(event.currentTarget.open)}>

@@ -1,6 +1,7 @@
 import { batch, useComputed } from "@preact/signals";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { count, formatShape, opNote } from "../format";
+import { focusWhenShown } from "../parts/focus";
 import { Name } from "../parts/Name";
 import { Placement } from "../parts/Placement";
 import type { Tensor } from "../plan/tensor";
@@ -8,6 +9,8 @@ import { pane, select } from "../state/store";
 import { found, isSearching, query } from "./found";
 
 const PAGE = 60;
+/** The selected tensor's. Where the inspector is another tab, the view has it. */
+const FIRST_AXIS = '.inspector .subject-axes .chip, main[data-pane="view"] .view-body .chip[tabindex="0"]';
 const STEPS = new Map([
   ["ArrowDown", 1],
   ["ArrowUp", -1],
@@ -35,6 +38,7 @@ export function SearchBox() {
 
   function pick(tensor: Tensor | undefined) {
     if (!tensor) return;
+    focusWhenShown(FIRST_AXIS);
     batch(() => {
       select({ tensor: tensor.name });
       isSearching.value = false;

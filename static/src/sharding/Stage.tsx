@@ -1,5 +1,6 @@
 import { useMemo, useRef } from "preact/hooks";
 import { moveWithPart } from "../format";
+import { Awaited } from "../parts/Awaited";
 import { Segmented } from "../parts/Segmented";
 import { useSize } from "../parts/useSize";
 import { asMoved, type Plan } from "../plan/plan";
@@ -17,7 +18,7 @@ export function Stage({ height }: { height: number }) {
   // The last picture stays while the next loads, so that the table under it holds still.
   const shown = useRef(subject.value);
   if (subject.value.explained || subject.value.problem) shown.current = subject.value;
-  const { plan, moves, move, explained, problem } = shown.current;
+  const { plan, moves, move, explained, problem, source } = shown.current;
   const tensor = useMemo(() => shown.current.tensor && asMoved(shown.current.tensor, move), [shown.current]);
   const sides = useMemo(() => (plan && tensor ? sidesOf(plan, tensor, explained, move) : []), [shown.current]);
   if (!plan || !tensor) return null;
@@ -26,7 +27,7 @@ export function Stage({ height }: { height: number }) {
   return (
     <section class="stage" aria-label="Shards">
       <div class="stage-picture" ref={host} style={{ minHeight: `${height}px` }}>
-        {problem && <p class="placeholder bad">{problem.message}</p>}
+        {problem && <Awaited source={source} message="" />}
         {width > 0 && sides.length > 0 && (
           <ShardPicture
             {...{ plan, tensor, sides, axes, width }}

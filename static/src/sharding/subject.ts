@@ -53,5 +53,6 @@ export const subject = computed(() => {
     move: selectedMoves.value[step.value] ?? selectedMoves.value[0],
     explained: source.current.value,
     problem: source.problem.value,
+    source,
   };
 });

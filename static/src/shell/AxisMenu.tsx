@@ -7,12 +7,12 @@ import { twinsOf } from "../plan/patterns";
 import type { Plan } from "../plan/plan";
 import { type Tensor, withoutStripes } from "../plan/tensor";
 import { axesOf, boundEntries, plannedEntries, rulesWith } from "../state/editing";
-import { axisMenu, editRequest, plan, request } from "../state/store";
+import { axisMenu, editRequest, explanation, plan, request } from "../state/store";
+import { DeviceCounts } from "./DeviceCounts";
 
 /** Room beside the chip for the arcs that the Axes view draws there. */
 const GAP = 22;
 const MARGIN = 8;
-const FIRST_MESHES = [2, 4, 8];
 
 /** What a click on an axis chip offers: to split, pin or free it. Each choice writes a rule. */
 export function AxisMenu() {
@@ -35,8 +35,13 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
   const twins = twinsOf(plan, tensor).length;
   const [inEveryLayer, setInEveryLayer] = useEveryLayer(plan, tensor);
   const meshAxes = axesOf(plan, tensor);
-  const isOneDevice = meshAxes.length === 1 && meshAxes[0]?.[1] === 1 && tensor.mesh === 0;
-  const isOneDeviceAStage = request.value?.parallel && meshAxes[0]?.[1] === 1;
+  const [meshName = "", meshSize] = meshAxes[0] ?? [];
+  const isOneDevice = meshAxes.length === 1 && meshSize === 1 && tensor.mesh === 0;
+  const isOneDeviceAStage = request.value?.parallel && meshSize === 1;
+  // A mesh of one axis is all in its size, unless that comes from the degrees or must suit other meshes.
+  const setsMesh = !request.value?.parallel && (isOneDevice || (meshAxes.length === 1 && plan.meshes.length === 1));
+  const explained = explanation.current.value;
+  const units = explained?.tensor === tensor.name ? explained.axes[axis]?.units : undefined;
 
   function close(returnsFocus: boolean) {
     axisMenu.value = null;
@@ -51,12 +56,14 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
   useDismissal(root, true, close);
   useLayoutEffect(() => {
     if (!root.current) return;
-    placeBeside(root.current, place);
     root.current.focus();
     const onWheel = () => close(false);
     addEventListener("wheel", onWheel, { capture: true, passive: true });
     return () => removeEventListener("wheel", onWheel, { capture: true });
   }, [place]);
+  useLayoutEffect(() => {
+    if (root.current) placeBeside(root.current, place);
+  }, [place, units]);
 
   return (
     <div class="axis-menu" role="dialog" aria-label={`Edit axis ${axis}`} tabIndex={-1} ref={root}>
@@ -65,19 +72,19 @@ function Menu({ plan, tensor, axis, chip, place }: Props) {
       </p>
       {isOneDeviceAStage ? (
         <p class="muted">Each stage has one device. Raise another degree to split within it.</p>
-      ) : isOneDevice ? (
-        <fieldset class="axis-choices">
-          <span>Split over</span>
-          {FIRST_MESHES.map((size) => (
-            <button key={size} type="button" onClick={() => bind(`S[${axis}]`, 0, { mesh: [["tp", size]] })}>
-              {size} devices
-            </button>
-          ))}
-        </fieldset>
       ) : (
+        !isOneDevice &&
         meshAxes.map(([name, size], index) => (
           <Choices key={name} {...{ plan, tensor, axis, index, name, size, bind }} />
         ))
+      )}
+      {setsMesh && (
+        <DeviceCounts
+          size={tensor.shape[axis] ?? 1}
+          units={units}
+          present={tensor.split_on[axis]?.length ? meshSize : undefined}
+          onChoose={(devices) => bind(`S[${axis}]`, 0, { mesh: [[isOneDevice ? "tp" : meshName, devices]] })}
+        />
       )}
       {twins > 1 && (
         <label>

@@ -1,8 +1,9 @@
 import { useEffect, useState } from "preact/hooks";
-import { openFile, openText } from "../state/opening";
+import { openFiles } from "../state/opening";
+import { openPasted } from "../state/pasting";
 
 /**
- * Makes the whole window take a dropped file, and a program pasted outside any field.
+ * Makes the whole window take dropped files, and a program pasted outside any field.
  * It hears both before the editor does, which would paste the file's bytes, and which redraws the line under a paste,
  * so that the paste's target is no longer inside it.
  */
@@ -15,13 +16,15 @@ export function DropTarget() {
       event.preventDefault();
       event.stopPropagation();
       setOver(event.type === "dragover" || (event.type === "dragleave" && event.relatedTarget !== null));
-      const file = event.dataTransfer.files[0];
-      if (event.type === "drop" && file) openFile(file);
+      const files = [...event.dataTransfer.files];
+      if (event.type === "drop" && files.length > 0) openFiles(files);
     }
     function onPaste(event: ClipboardEvent) {
       const text = event.clipboardData?.getData("text/plain") ?? "";
       const isInField = event.target instanceof Element && event.target.closest("input, textarea, .cm-editor");
-      if (!isInField && /^\s*\{|\bdef \w+\(/.test(text)) openText(text);
+      if (isInField || !/^\s*\{|\bdef \w+\(/.test(text)) return;
+      event.preventDefault();
+      openPasted(text);
     }
     const listeners = new AbortController();
     const options = { capture: true, signal: listeners.signal };
@@ -32,5 +35,5 @@ export function DropTarget() {
     return () => listeners.abort();
   }, []);
 
-  return isOver ? <div class="drop-target">Drop a script, an ONNX model or a config.json to open it</div> : null;
+  return isOver ? <div class="drop-target">Drop a script, a config.json, or an ONNX model with its data</div> : null;
 }

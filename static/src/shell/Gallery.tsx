@@ -1,10 +1,11 @@
 import type { ComponentChildren } from "preact";
 import type { Example, Pairs } from "../api/documents";
 import { formatSizes } from "../format";
+import { Awaited } from "../parts/Awaited";
 import { degreeSizes, formatDegrees } from "../plan/degrees";
 import { HUE_COUNT } from "../plan/hues";
 import { serves, trains } from "../plan/workload";
-import { examples, title } from "../state/store";
+import { exampleList, examples, title } from "../state/store";
 
 const MAX_DRAWN = 8;
 
@@ -28,6 +29,7 @@ export function Gallery({ onChoose, children }: Props) {
   return (
     <section class="gallery">
       {children}
+      {!exampleList.current.value && <Awaited source={exampleList} message="Fetching the examples…" />}
       {shelves
         .filter(({ shown }) => shown.length > 0)
         .flatMap(({ heading, shown }) => [

@@ -1,28 +1,32 @@
 import { useState } from "preact/hooks";
-import type { Problem } from "../api/client";
-import { formatSizes } from "../format";
 import { scene } from "../graph/scene";
 import { Remedy } from "../parts/Awaited";
 import { Sentence } from "../parts/Sentence";
-import { RefusedModel, retryWithDimensions } from "../state/opening";
 import { storageFailure } from "../state/recent";
-import { activity, activityProblem, editRemark, editRequest, plan, planning, request, undo } from "../state/store";
-import { SizesForm } from "./SizesForm";
-
-/** A server that is busy, or that wants its token, has not failed. */
-const noticeClass = ({ needsToken, isBusy }: Problem) => (needsToken || isBusy ? "notice" : "notice failure");
+import {
+  activity,
+  activityProblem,
+  editRemark,
+  editRequest,
+  exampleList,
+  plan,
+  planning,
+  request,
+  undo,
+} from "../state/store";
+import { ActivityFailure, noticeClass } from "./ActivityFailure";
 
 /** What is going on, and what went wrong. Notices float, so nothing moves under the pointer when one appears. */
 export function Notices() {
   const problem = planning.problem.value;
-  // Pasting another script leaves the old one's sizes behind, and those are out of sight in a menu.
+  // Typing another script leaves the old one's sizes behind, and those are out of sight in a menu.
   const dims = request.value?.dims ?? [];
   const namesDimension = ([name]: readonly [string, number]) =>
     !problem?.line && problem?.message.includes(`\`${name}\``);
   return (
     <div class="notices">
       {activity.value && (
-        <div class="notice busy" role="status">
+        <div class="notice busy of-opening" role="status">
           {activity.value}
         </div>
       )}
@@ -42,6 +46,12 @@ export function Notices() {
             </button>
           )}
           <Remedy source={planning} />
+        </div>
+      )}
+      {exampleList.problem.value && request.value && (
+        <div class="notice failure of-opening" role="alert">
+          <p>The examples could not be fetched. {exampleList.problem.value.message}</p>
+          <Remedy source={exampleList} />
         </div>
       )}
       {scene.problem.value && (
@@ -84,41 +94,6 @@ function NotKept({ isFull }: { isFull: boolean }) {
           : "The browser refuses to store it. Keep it with Share, or with Save JSON under Export."}
       </p>
       <button type="button" class="button small" onClick={() => setDismissed(true)}>
-        Dismiss
-      </button>
-    </div>
-  );
-}
-
-function ActivityFailure({ problem }: { problem: Problem }) {
-  const refused = problem instanceof RefusedModel ? problem : null;
-  return (
-    <div class={noticeClass(problem)} role="alert">
-      <div>
-        {refused && <strong>{refused.work.view.title} did not open.</strong>}
-        <p>
-          <Sentence isPlain text={problem.message} />
-        </p>
-        {refused && (
-          <details open={Boolean(refused.work.request.dims)}>
-            <summary>Try other dimensions</summary>
-            <SizesForm
-              label="Dimensions"
-              example="batch=2, seq=32"
-              initial={formatSizes(refused.work.request.dims ?? [])}
-              describe={() => "A default size may not suit the model: a sequence can be too long for it."}
-              onApply={(dims) => retryWithDimensions(refused, dims)}
-            />
-          </details>
-        )}
-      </div>
-      <button
-        type="button"
-        class="button small"
-        onClick={() => {
-          activityProblem.value = null;
-        }}
-      >
         Dismiss
       </button>
     </div>

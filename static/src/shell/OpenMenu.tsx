@@ -1,30 +1,60 @@
-import { useState } from "preact/hooks";
+import { type Signal, signal } from "@preact/signals";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { looksLikeCommand, offerCommand } from "../export/CommandDialog";
 import { InvitationCard } from "../finder/layouts/Invitation";
 import { Popover } from "../parts/Popover";
-import { hubIdOf, openExample, openFile, openHubModel, openNewScript, openRecent, openText } from "../state/opening";
+import { openExample, openFiles, openHubModel, openNewScript, openRecent, openText } from "../state/opening";
+import { isOpenMenuShown, textToOpen } from "../state/pasting";
+import { activity, activityProblem, opening } from "../state/store";
+import { ActivityFailure } from "./ActivityFailure";
 import { Gallery } from "./Gallery";
 import { RecentWork } from "./RecentWork";
 
 const HUB_EXAMPLES = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
 
+const hubToOpen = signal("");
+
 export function OpenMenu() {
-  return <Popover label="Open">{(close) => <OpenPanel close={close} />}</Popover>;
+  return (
+    <Popover label="Open" shown={isOpenMenuShown}>
+      {(close) => <OpenPanel close={close} />}
+    </Popover>
+  );
 }
 
+/** What was typed stays in its field, with the panel open and the refusal under it, until it has opened. */
 function OpenPanel({ close }: { close: () => void }) {
-  const [hub, setHub] = useState("");
-  const [pasted, setPasted] = useState("");
+  const [tried, setTried] = useState(textToOpen.value && activityProblem.value ? textToOpen : null);
+  const textField = useRef<HTMLTextAreaElement>(null);
+  const openedBefore = useRef(opening.value);
+  useLayoutEffect(() => {
+    if (tried === textToOpen) textField.current?.focus();
+  }, []);
+  useLayoutEffect(() => {
+    if (!tried || opening.value === openedBefore.current) return;
+    tried.value = "";
+    close();
+  }, [opening.value]);
 
-  function choose<Choice>(openIt: (choice: Choice) => unknown, choice: Choice | undefined) {
-    if (!choice) return;
+  function choose<Choice>(openIt: (choice: Choice) => unknown, choice: Choice) {
     openIt(choice);
     close();
   }
-  const submits = (openIt: (text: string) => unknown, text: string) => (event: Event) => {
+  const submits = (openIt: (text: string) => unknown, field: Signal<string>) => (event: Event) => {
     event.preventDefault();
-    choose(openIt, text);
+    if (field === textToOpen && looksLikeCommand(field.value)) return choose(offerCommand, field.value);
+    openedBefore.current = opening.value;
+    setTried(field);
+    openIt(field.value);
   };
+  const edits = (field: Signal<string>) => ({
+    required: true,
+    spellcheck: false,
+    value: field.value,
+    onInput: ({ currentTarget }: { currentTarget: { value: string } }) => {
+      field.value = currentTarget.value;
+    },
+  });
 
   return (
     <div class="open-panel">
@@ -36,39 +66,36 @@ function OpenPanel({ close }: { close: () => void }) {
         <h2>Your program</h2>
         <label class="file-picker">
           <strong>Choose a file</strong>
-          <span class="muted">A script, an ONNX model or a config.json. Or drop it anywhere on the page.</span>
-          <input type="file" onChange={(event) => choose(openFile, event.currentTarget.files?.[0])} />
+          <span class="muted">A script, a config.json, or an ONNX model with its data. Or drop it on the page.</span>
+          <input
+            type="file"
+            multiple
+            onChange={({ currentTarget: { files } }) => files?.length && choose(openFiles, [...files])}
+          />
         </label>
-        <form class="paste-form" onSubmit={submits(looksLikeCommand(pasted) ? offerCommand : openText, pasted)}>
+        <form class="paste-form" onSubmit={submits(openText, textToOpen)}>
           <textarea
+            ref={textField}
             aria-label="Text to open"
             placeholder="Paste a script, a config.json, a request or a launch command"
-            required
-            spellcheck={false}
-            value={pasted}
-            onInput={(event) => setPasted(event.currentTarget.value)}
+            {...edits(textToOpen)}
           />
-          <button type="button" class="button" onClick={() => choose(openNewScript, true)}>
+          <button type="button" class="button" onClick={() => choose(openNewScript, undefined)}>
             New script
           </button>
           <button type="submit" class="button">
             Open the text
           </button>
         </form>
+        {tried === textToOpen && <Outcome />}
         <h2>Hugging Face hub</h2>
-        <form class="inline-form" onSubmit={submits(openHubModel, hubIdOf(hub))}>
-          <input
-            aria-label="Hub id"
-            placeholder="owner/model"
-            required
-            spellcheck={false}
-            value={hub}
-            onInput={(event) => setHub(event.currentTarget.value)}
-          />
+        <form class="inline-form" onSubmit={submits(openHubModel, hubToOpen)}>
+          <input aria-label="Hub id" placeholder="owner/model, or its address" {...edits(hubToOpen)} />
           <button type="submit" class="button">
             Fetch
           </button>
         </form>
+        {tried === hubToOpen && <Outcome />}
         <p class="hint">A language model, or a repository with an ONNX file:</p>
         {HUB_EXAMPLES.map((id) => (
           <button key={id} type="button" class="tensor-link" onClick={() => choose(openHubModel, id)}>
@@ -76,6 +103,19 @@ function OpenPanel({ close }: { close: () => void }) {
           </button>
         ))}
       </section>
+    </div>
+  );
+}
+
+function Outcome() {
+  const host = useRef<HTMLDivElement>(null);
+  const problem = activityProblem.value;
+  useLayoutEffect(() => {
+    host.current?.scrollIntoView({ block: "nearest" });
+  }, [problem]);
+  return (
+    <div class="open-outcome" ref={host}>
+      {problem ? <ActivityFailure problem={problem} /> : <p class="hint">{activity.value}</p>}
     </div>
   );
 }

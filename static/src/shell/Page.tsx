@@ -10,6 +10,7 @@ import { InvitationBar } from "../finder/layouts/Invitation";
 import { GraphView } from "../graph/GraphView";
 import { Inspector } from "../inspector/Inspector";
 import { KernelsView } from "../kernels/KernelsView";
+import { Awaited } from "../parts/Awaited";
 import { PhaseSwitch } from "../parts/PhaseSwitch";
 import { TabList } from "../parts/TabList";
 import { PassesView } from "../passes/PassesView";
@@ -17,7 +18,7 @@ import { ProgramPane } from "../program/ProgramPane";
 import { RunView } from "../run/RunView";
 import { ShardingView } from "../sharding/ShardingView";
 import { phase } from "../state/phase";
-import { opening, pane, plan, planning, tab } from "../state/store";
+import { exampleList, opening, pane, plan, planning, request, tab } from "../state/store";
 import { TABS } from "../state/view";
 import { AxisMenu } from "./AxisMenu";
 import { CalibrationDialog, isCalibrating } from "./CalibrationDialog";
@@ -85,6 +86,7 @@ export function Page() {
 
 function CurrentView() {
   if (tab.value === "run") return <RunView />;
+  if (!request.value && exampleList.problem.value) return <Awaited source={exampleList} message="" />;
   if (!plan.value)
     return <p class="placeholder">{planning.problem.value ? "There is no plan to draw." : "Planning…"}</p>;
   const View = VIEWS[tab.value];

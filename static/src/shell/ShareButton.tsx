@@ -18,9 +18,11 @@ function SharePanel() {
   const [copyLabel, setCopyLabel] = useState("Copy");
   const field = useRef<HTMLInputElement>(null);
 
-  useEffect(() => {
+  function save() {
+    setProblem(null);
     createLink().then(setUrl, (error) => setProblem(Problem.from(error)));
-  }, []);
+  }
+  useEffect(save, []);
   useEffect(() => field.current?.select(), [url]);
 
   async function copy() {
@@ -43,6 +45,11 @@ function SharePanel() {
         {problem?.message ??
           (url ? "Anyone who can reach this server can open it. Later edits do not change it." : "Saving…")}
       </p>
+      {(problem?.isTransient || problem?.needsToken) && (
+        <button type="button" class="button" onClick={save}>
+          Try again
+        </button>
+      )}
     </div>
   );
 }

@@ -1,5 +1,6 @@
 import { effect, signal } from "@preact/signals";
 import type { Pairs } from "../api/documents";
+import { addressOf } from "../api/root";
 import { ExportMenu } from "../export/ExportMenu";
 import { HARDWARE_NAMES } from "../format";
 import { Select } from "../parts/Select";
@@ -39,7 +40,7 @@ export function TopBar() {
   return (
     <header class="top-bar">
       <h1>
-        <img src="/static/icon.svg" alt="" width="20" height="20" />
+        <img src={addressOf("static/icon.svg")} alt="" width="20" height="20" />
         Axiscope
       </h1>
       <OpenMenu />

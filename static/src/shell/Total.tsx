@@ -17,12 +17,12 @@ interface Props {
 
 /** One figure of the bar. It is a button, so that a keyboard and a finger reach its panel too. */
 export function Total({ label, text, change = 0, format = String, isMoreBetter, isBad, title, children }: Props) {
-  const [left, setLeft] = useState<number | null>(null);
+  const [place, setPlace] = useState<DOMRect | null>(null);
   const root = useRef<HTMLDivElement>(null);
   const button = useRef<HTMLButtonElement>(null);
-  const isOpen = left !== null;
+  const isOpen = place !== null;
   useDismissal(root, isOpen, (byEscape) => {
-    setLeft(null);
+    setPlace(null);
     if (byEscape) button.current?.focus();
   });
   return (
@@ -33,7 +33,7 @@ export function Total({ label, text, change = 0, format = String, isMoreBetter, 
         ref={button}
         aria-haspopup="dialog"
         aria-expanded={isOpen}
-        onClick={(event) => setLeft(isOpen ? null : event.currentTarget.getBoundingClientRect().left)}
+        onClick={(event) => setPlace(isOpen ? null : event.currentTarget.getBoundingClientRect())}
       >
         <span>
           <strong class={isBad ? "bad" : undefined}>{text}</strong>
@@ -51,7 +51,13 @@ export function Total({ label, text, change = 0, format = String, isMoreBetter, 
         <span class="muted">{label}</span>
       </button>
       {isOpen && (
-        <div class="total-source" role="dialog" aria-label={title} aria-live="polite" style={{ "--left": `${left}px` }}>
+        <div
+          class="total-source"
+          role="dialog"
+          aria-label={title}
+          aria-live="polite"
+          style={{ "--left": `${place.left}px`, "--top": `${place.top}px` }}
+        >
           <h2>{title}</h2>
           {children}
         </div>

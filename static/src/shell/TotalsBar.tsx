@@ -25,8 +25,9 @@ import { Total } from "./Total";
 export function TotalsBar() {
   return (
     <footer class="totals">
-      {plan.value && <Totals plan={plan.value} before={planBeforeEdit.value ?? plan.value} />}
-      <span class="spacer" />
+      <div class="totals-figures">
+        {plan.value && <Totals plan={plan.value} before={planBeforeEdit.value ?? plan.value} />}
+      </div>
       <Suggested amount={remedies.current.value?.remedies.length ?? 0} one="way to fit" many="ways to fit" />
       <Suggested amount={plan.value?.suggestions.length ?? 0} one="suggested fix" many="suggested fixes" />
       <LastRun />
@@ -53,9 +54,49 @@ function Source({ text }: { text: string | null }) {
   ) : null;
 }
 
+/** They come first, so that the smallest screen shows them. */
+function MemoryAndTime(props: Props) {
+  const { plan } = props;
+  const { totals, sources, hardware, trust } = plan;
+  return (
+    <>
+      <Total
+        label={
+          <>
+            peak memory, {totals.fits ? "of" : "too much for"} {formatBytes(hardware.memory_bytes)}
+            <MemoryGauge plan={plan} />
+          </>
+        }
+        isBad={!totals.fits}
+        {...figure(props, "peak_bytes", formatBytes)}
+        title={totals.fits ? "Peak memory: it fits" : "Peak memory: it does not fit"}
+      >
+        <MemoryStack plan={plan} />
+        <Source text={sources.peak_bytes} />
+        <Source text={sources.fits} />
+      </Total>
+      <Total
+        label={
+          <>
+            predicted on {HARDWARE_NAMES.get(hardware.name) ?? hardware.name}
+            {withoutUnpriced(plan)} {!trust.checked && <span class="unchecked">unchecked</span>}
+          </>
+        }
+        {...figure(props, "seconds", formatSeconds)}
+        text={atLeast(plan, formatSeconds(totals.seconds))}
+        title="Predicted time"
+      >
+        <Source text={sources.seconds} />
+        <Trust trust={trust} />
+        <ViewLink to="charts">Show the timeline</ViewLink>
+      </Total>
+    </>
+  );
+}
+
 function Totals(props: Props) {
   const { plan, before } = props;
-  const { totals, sources, hardware, collectives, transfers } = plan;
+  const { sources, collectives, transfers } = plan;
   const kinds = new Set(collectives.map(({ kind }) => kind)).size;
   const isEven = useMemo(
     () => plan.meshes.length === 1 && ![...plan.tensors.values()].some(({ uneven }) => uneven),
@@ -63,6 +104,7 @@ function Totals(props: Props) {
   );
   return (
     <>
+      <MemoryAndTime {...props} />
       <Total
         label={kinds > 1 ? `of ${kinds} kinds` : plan.moves.length ? "collectives" : "nothing to exchange"}
         text={countMoves(collectives)}
@@ -95,21 +137,6 @@ function Totals(props: Props) {
       >
         <Source text={sources.weight_bytes} />
       </Total>
-      <Total
-        label={
-          <>
-            peak memory, {totals.fits ? "of" : "too much for"} {formatBytes(hardware.memory_bytes)}
-            <MemoryGauge plan={plan} />
-          </>
-        }
-        isBad={!totals.fits}
-        {...figure(props, "peak_bytes", formatBytes)}
-        title={totals.fits ? "Peak memory: it fits" : "Peak memory: it does not fit"}
-      >
-        <MemoryStack plan={plan} />
-        <Source text={sources.peak_bytes} />
-        <Source text={sources.fits} />
-      </Total>
       <Speed {...props} />
     </>
   );
@@ -122,26 +149,11 @@ function Moves({ moves }: { moves: Move[] }) {
 /** Figures that would be zero are left out. */
 function Speed(props: Props) {
   const { plan } = props;
-  const { totals, sources, hardware, trust } = plan;
+  const { totals, sources } = plan;
   const repeated = totals.repeated_flops / totals.flops;
   const hasTokens = totals.tokens_per_second !== null;
   return (
     <>
-      <Total
-        label={
-          <>
-            predicted on {HARDWARE_NAMES.get(hardware.name) ?? hardware.name}
-            {withoutUnpriced(plan)} {!trust.checked && <span class="unchecked">unchecked</span>}
-          </>
-        }
-        {...figure(props, "seconds", formatSeconds)}
-        text={atLeast(plan, formatSeconds(totals.seconds))}
-        title="Predicted time"
-      >
-        <Source text={sources.seconds} />
-        <Trust trust={trust} />
-        <ViewLink to="charts">Show the timeline</ViewLink>
-      </Total>
       {totals.exposed_seconds > 0 && (
         <Total
           label="exposed communication"

@@ -3,6 +3,7 @@
 import { type DBSchema, type IDBPDatabase, openDB } from "idb";
 import type { PlanRequest } from "../api/documents";
 import type { JobKind } from "../api/reports";
+import { STORAGE_NAME } from "../api/root";
 
 /** Which piece of work this is. */
 export interface Entry {
@@ -53,7 +54,7 @@ let connection: Promise<IDBPDatabase<Schema>> | null = null;
 
 /** Rejects where the browser refuses storage. */
 export async function database(): Promise<IDBPDatabase<Schema>> {
-  connection ??= openDB<Schema>("axiscope", 1, {
+  connection ??= openDB<Schema>(STORAGE_NAME, 1, {
     upgrade(created) {
       created.createObjectStore("headings", { keyPath: "id" });
       created.createObjectStore("works");

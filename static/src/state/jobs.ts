@@ -6,6 +6,7 @@ import type { PlanRequest } from "../api/documents";
 import type { Job, JobKind } from "../api/reports";
 import { api } from "../api/routes";
 import { token } from "../api/token";
+import { inPageWords } from "../api/wording";
 import { database, type JobRecord, newId } from "./database";
 import { lineage } from "./entry";
 import { activityProblem, reportProblem, title } from "./store";
@@ -65,7 +66,8 @@ interface Order<Context> {
 }
 
 /** Start a job and follow it. One that the server refuses has failed. One that never reached the queue was not started. */
-export async function startJob<Context>({ kind, request, fields, subject, context }: Order<Context>): Promise<void> {
+export async function startJob<Context>(order: Order<Context>): Promise<void> {
+  const { kind, request, fields, subject, context } = order;
   const started = { kind, subject, context, lineage: lineage.value ?? "", title: title.value, startedAt: Date.now() };
   const interimId = newId();
   activityProblem.value = null;
@@ -80,15 +82,16 @@ export async function startJob<Context>({ kind, request, fields, subject, contex
     const problem = Problem.from(error);
     if (problem.needsToken || problem.isTransient) {
       followed.value = followed.value.filter(({ id }) => id !== interimId);
-      activityProblem.value = new Problem(`The ${JOB_NAMES[kind]} was not started. ${problem.message}`, { ...problem });
+      const message = `The ${JOB_NAMES[kind]} was not started. ${problem.message}`;
+      reportProblem(new Problem(message, { ...problem }), () => startJob(order));
     } else {
-      update(interimId, { job: { ...awaitedJob(), state: "failed", error: problem.message } });
+      update(interimId, { job: { ...awaitedJob(), state: "failed", error: inPageWords(problem.message) } });
     }
   }
 }
 
-export function cancelJob({ id }: Job): void {
-  withToken(() => api.cancelJob(id)).catch(reportProblem);
+export function cancelJob(job: Job): void {
+  withToken(() => api.cancelJob(job.id)).catch((error) => reportProblem(error, () => cancelJob(job)));
 }
 
 /** Follow the jobs that were under way, and read those that had ended once their program is on screen. */
@@ -117,7 +120,7 @@ async function watch(id: string): Promise<void> {
       const job = await api.job(id);
       const endedAt = isActive(job) ? undefined : (record.endedAt ?? Date.now());
       if (endedAt !== record.endedAt) await keepRecord({ ...record, endedAt });
-      update(id, { job, endedAt });
+      update(id, { job: { ...job, error: job.error && inPageWords(job.error) }, endedAt });
       if (endedAt) return;
       await pause(POLL_MS);
     } catch (error) {

@@ -15,6 +15,15 @@ import { fieldsOf, readView, type View } from "./view";
 
 const TEXT_FILE = /\.(py|relax|txt|json)$/i;
 
+const ONNX_FILE = /\.onnx$/i;
+/** By the start of their media types. These are not worth uploading. */
+const OTHER_KINDS = [
+  ["image/", "a picture"],
+  ["video/", "a video"],
+  ["audio/", "a recording"],
+  ["application/pdf", "a PDF"],
+] as const;
+
 const NEW_SCRIPT = `@R.function
 def main(
     x: R.Tensor((8, 16), "float32"),
@@ -29,13 +38,18 @@ export interface Work {
   view: View;
 }
 
-/** A model that did not plan. The cause may be a default size, such as a sequence longer than its position table. */
+/** A model that did not plan. */
 export class RefusedModel extends Problem {
   constructor(
-    message: string,
+    { message, isTransient }: Problem,
     readonly work: Work,
   ) {
-    super(message);
+    super(message, { isTransient });
+  }
+
+  /** Whether the cause may be a size, such as a sequence longer than the position table. The server says when. */
+  get blamesDimensions(): boolean {
+    return Boolean(this.work.request.dims?.length) || /\bdimensions?\b|`(seq|batch|context)`/.test(this.message);
   }
 }
 
@@ -61,8 +75,8 @@ export function currentWork(): Work | null {
   return request.value && { request: request.value, view };
 }
 
-/** Run `prepare` with a status message, then show its work, unless something else was opened meanwhile. */
-export async function open(message: string, prepare: () => Promise<Prepared>): Promise<void> {
+/** Run `prepare` with a status message, then show its work, unless something else was opened meanwhile. False if it failed. */
+export async function open(message: string, prepare: () => Promise<Prepared>): Promise<boolean> {
   const attempt = ++attempts;
   store.activity.value = message;
   store.activityProblem.value = null;
@@ -71,7 +85,7 @@ export async function open(message: string, prepare: () => Promise<Prepared>): P
     const title = view.title || request.program.hub || request.program.example || "Program";
     const isListed = !isStock;
     const alike = entry ? undefined : await findUnedited(title, request);
-    if (attempt !== attempts) return;
+    if (attempt !== attempts) return true;
     batch(() => {
       takeUp(entry ?? (alike ? { ...alike, isListed } : newEntry({ isListed })));
       store.planning.latest.value = planned ?? null;
@@ -87,8 +101,10 @@ export async function open(message: string, prepare: () => Promise<Prepared>): P
       store.restoredSelection.value = view.selection;
       store.opening.value += 1;
     });
+    return true;
   } catch (error) {
-    if (attempt === attempts) store.activityProblem.value = Problem.from(error);
+    if (attempt === attempts) store.reportProblem(error, () => open(message, prepare));
+    return false;
   } finally {
     if (attempt === attempts) store.activity.value = null;
   }
@@ -109,7 +125,7 @@ async function plannedWork(title: string, request: PlanRequest) {
     return { ...work, planned: await planNow(work.request) };
   } catch (error) {
     const problem = Problem.from(error);
-    throw problem.needsToken || problem.isBusy ? problem : new RefusedModel(problem.message, work);
+    throw problem.needsToken || problem.isBusy ? problem : new RefusedModel(problem, work);
   }
 }
 
@@ -131,11 +147,12 @@ export const openNewScript = () =>
     isStock: true,
   }));
 
-/** The address of a model's page stands for its id. */
-export const hubIdOf = (text: string) =>
-  text.trim().replace(/^https:\/\/huggingface\.co\/([^/?#]+(?:\/[^/?#]+)?)\/?$/, "$1");
+/** What to call a model that is given by its id or its address. It is the server that reads an address. */
+export const hubTitleOf = (hub: string) =>
+  hub.trim().replace(/^(https?:\/\/)?(www\.)?(huggingface|hf)\.co\/|\/(tree|blob|resolve)\/.*|\/?([?#].*)?$/gi, "");
 
-export const openHubModel = (hub: string) => open(`Fetching ${hub}…`, () => plannedWork(hub, { program: { hub } }));
+export const openHubModel = (hub: string) =>
+  open(`Fetching ${hubTitleOf(hub)}…`, () => plannedWork(hubTitleOf(hub), { program: { hub: hub.trim() } }));
 
 export const openRequest = (title: string, request: PlanRequest) =>
   open(`Opening ${title}…`, () => plannedWork(title, request));
@@ -192,12 +209,24 @@ async function workOfText(text: string, name?: string) {
 
 export const openText = (text: string) => open("Opening what you pasted…", () => workOfText(text));
 
-export const openFile = (file: File) =>
-  open(`Opening ${file.name}…`, async () =>
-    TEXT_FILE.test(file.name)
-      ? workOfText(await readText(file), file.name)
-      : plannedWork(file.name, { program: { upload: (await api.upload(file)).id } }),
-  );
+/** The program among files that came together. A checkpoint's folder has a config.json beside its weights. */
+function programAmong(files: File[]): File | undefined {
+  const models = files.filter(({ name }) => ONNX_FILE.test(name));
+  const [program, another] =
+    [models, files.filter(({ name }) => name === "config.json"), files].find(({ length }) => length > 0) ?? [];
+  return another ? undefined : program;
+}
+
+export function openFiles(files: File[]): Promise<boolean> {
+  const file = programAmong(files);
+  return open(`Opening ${file?.name ?? "the files"}…`, async () => {
+    if (!file) throw new Problem("Open one program at a time. An ONNX model may bring the files of its data along.");
+    const kind = OTHER_KINDS.find(([type]) => file.type.startsWith(type))?.[1] ?? (file.size === 0 && "empty");
+    if (kind) throw new Problem(`${file.name} is ${kind}. Open a script, an ONNX model or a model's config.json.`);
+    if (TEXT_FILE.test(file.name)) return workOfText(await readText(file), file.name);
+    return plannedWork(file.name, { program: { upload: (await api.upload(files)).id } });
+  });
+}
 
 async function readText(file: File): Promise<string> {
   const bytes = await file.arrayBuffer();

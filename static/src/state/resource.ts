@@ -63,3 +63,14 @@ export function resource<Key, Value>(
     pending: computed(() => key.value !== null && !isLoaded.value && failure.value?.key !== key.value),
   });
 }
+
+/** Resolves once the value has loaded or has failed to. */
+export function settled({ pending }: Pick<Resource<unknown, unknown>, "pending">): Promise<void> {
+  return new Promise((resolve) => {
+    effect(function () {
+      if (pending.value) return;
+      resolve();
+      this.dispose();
+    });
+  });
+}

@@ -2,26 +2,25 @@
 
 import { effect, untracked } from "@preact/signals";
 import { Problem, withToken } from "../api/client";
+import { addressOf, ROOT } from "../api/root";
 import { api } from "../api/routes";
 import type { Entry, SavedWork } from "./database";
 import { entry, lastEntryId } from "./entry";
 import { resumeJobs } from "./jobs";
 import { currentWork, open, openExample, openRecent, type Work } from "./opening";
 import { adoptEarlierWork, hasUnsavedWork, isKept, keepWork, pruneUnlisted, recentWork, refreshRecent } from "./recent";
-import { activityProblem, examples, opening, plannedRequest, reportProblem, request } from "./store";
+import { settled } from "./resource";
+import { activityProblem, exampleList, examples, opening, plannedRequest, request } from "./store";
 import { readView, writeView } from "./view";
 
 const SAVE_PAUSE_MS = 400;
 /** The details that a user writes, as opposed to those that say what is being looked at. */
 const WRITTEN_DETAILS = ["kernels.drafts", "run.prompt", "compare.baseline"];
 
-const linkInAddress = () => location.pathname.match(/^\/s\/([^/]+)/)?.[1];
+const linkInAddress = () => location.pathname.slice(ROOT.pathname.length).match(/^s\/([^/]+)/)?.[1];
 
 /** Open the link in the address, else the last work, else the first example. Then keep saving. */
 export async function startSession(): Promise<void> {
-  const listing = api.examples().then((listed) => {
-    examples.value = listed;
-  }, reportProblem);
   const [adopted] = await Promise.all([adoptEarlierWork(), refreshRecent(), resumeJobs()]);
   const link = linkInAddress();
   if (link) await open("Opening the link…", () => loadLink(link));
@@ -29,11 +28,26 @@ export async function startSession(): Promise<void> {
   const problem = activityProblem.value;
   const last = [adopted, lastEntryId(), recentWork.value[0]?.id].find((id) => id && isKept(id));
   if (!request.value && last) await openRecent(last);
-  if (!request.value) await listing;
-  if (!request.value && examples.value[0]) await openExample(examples.value[0]);
+  if (!request.value) await openFirstExample();
   activityProblem.value ??= problem;
   keepSaving();
   pruneUnlisted();
+}
+
+/** If the examples cannot be fetched now, it opens once they have been, unless something else has by then. */
+async function openFirstExample(): Promise<void> {
+  await settled(exampleList);
+  const [first] = examples.value;
+  if (request.value) return;
+  if (first) {
+    await openExample(first);
+    return;
+  }
+  effect(function () {
+    if (!exampleList.current.value) return;
+    this.dispose();
+    untracked(openFirstExample);
+  });
 }
 
 async function loadLink(id: string): Promise<Work> {
@@ -62,7 +76,7 @@ function keepSaving(): void {
     const written = writtenParts(work);
     const isOpened = opening.value !== last?.opening;
     const isEdited = !isOpened && written.some((part, index) => part !== last?.written[index]);
-    if (last && (isOpened || isEdited) && linkInAddress()) history.replaceState(null, "", "/");
+    if (last && (isOpened || isEdited) && linkInAddress()) history.replaceState(null, "", ROOT);
     last = { opening: opening.value, written };
     const marked = isEdited && !place.isEdited ? { ...place, isEdited, isListed: true } : place;
     entry.value = marked;
@@ -82,5 +96,5 @@ export async function createLink(): Promise<string> {
   const work = currentWork();
   if (!work) throw new Problem("There is nothing to share yet.");
   const { id } = await withToken(() => api.createLink(work.request, writeView(work.view)));
-  return `${location.origin}/s/${id}`;
+  return addressOf(`s/${id}`);
 }

@@ -1,6 +1,8 @@
 /** Small values kept in the browser. Each tab has its own, and a new tab starts from the last one written. */
 
-const keyOf = (name: string) => `axiscope.${name}`;
+import { STORAGE_NAME } from "../api/root";
+
+const keyOf = (name: string) => `${STORAGE_NAME}.${name}`;
 
 export const thisTab = () => sessionStorage;
 export const allTabs = () => localStorage;

@@ -1,11 +1,11 @@
 /** The page's one store: what the user asked for, what the server said, and what is being looked at. */
 
-import { batch, computed, effect, signal } from "@preact/signals";
+import { batch, computed, signal } from "@preact/signals";
 import { Problem, pause } from "../api/client";
 import type { Example, Move, PlanRequest } from "../api/documents";
 import { api } from "../api/routes";
 import { indexPlan, type Plan } from "../plan/plan";
-import { type Resource, resource } from "./resource";
+import { type Resource, resource, settled } from "./resource";
 import type { Selection, Tab } from "./view";
 
 const TYPING_PAUSE_MS = 100;
@@ -22,7 +22,6 @@ export const opening = signal(0);
 export const edits = signal<{ done: PlanRequest[]; undone: PlanRequest[] }>({ done: [], undone: [] });
 /** What the last edit did besides what was asked, in words. */
 export const editRemark = signal("");
-export const examples = signal<Example[]>([]);
 
 // What is being looked at.
 
@@ -64,9 +63,15 @@ export function detail<Value>(key: string, fallback: Value, isValid: (stored: un
 export const activity = signal<string | null>(null);
 export const activityProblem = signal<Problem | null>(null);
 
-export function reportProblem(error: unknown): void {
-  activityProblem.value = Problem.from(error);
+/** `retry` is offered if another attempt might work. */
+export function reportProblem(error: unknown, retry?: () => unknown): void {
+  const problem = Problem.from(error);
+  if (problem.isTransient) problem.retry = retry;
+  activityProblem.value = problem;
 }
+
+export const exampleList = resource(signal(true), api.examples);
+export const examples = computed((): Example[] => exampleList.current.value ?? []);
 
 /** When the request was last changed by typing. Any other change resets it. */
 let lastTypedAt = -Infinity;
@@ -81,15 +86,10 @@ export const plan = computed(() => planning.latest.value?.value ?? null);
 export const plannedRequest = computed(() => planning.latest.value?.key ?? null);
 
 /** The plan, once the request has been planned or has failed to be. Null if another program is opened meanwhile. */
-export function settledPlan(): Promise<Plan | null> {
+export async function settledPlan(): Promise<Plan | null> {
   const asked = opening.peek();
-  return new Promise((resolve) => {
-    effect(function () {
-      if (planning.pending.value) return;
-      resolve(opening.peek() === asked ? plan.peek() : null);
-      this.dispose();
-    });
-  });
+  await settled(planning);
+  return opening.peek() === asked ? plan.peek() : null;
 }
 
 /** What was planned before the last edit, which totals are compared with. */

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { Pairs } from "../../api/documents";
 import { formatAmount, HARDWARE_NAMES } from "../../format";
 import { OtherJobs, Progress } from "../../parts/Progress";
-import { hubIdOf } from "../../state/opening";
+import { hubTitleOf } from "../../state/opening";
 import { editRequest, request, title } from "../../state/store";
 import { ChoiceField, Labelled, NumberField } from "./Fields";
 import * as question from "./question";
@@ -106,7 +106,7 @@ function HubForm() {
   const [text, setText] = useState("");
   function submit(event: Event) {
     event.preventDefault();
-    question.askOf(hubIdOf(text), { program: { hub: hubIdOf(text) } });
+    question.askOf(hubTitleOf(text), { program: { hub: text.trim() } });
   }
   return (
     <form class="hub-form" onSubmit={submit}>

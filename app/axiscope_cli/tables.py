@@ -120,7 +120,7 @@ def print_report(console: Console, report: RunReport) -> None:
         console.print(f"The loss at each step: {', '.join(shown)}.")
     if report["comparison"] == "steps":
         drift = max(math.inf if output["drift"] is None else output["drift"] for output in report["outputs"])
-        console.print(f"This 16-bit program was compared step by step. End to end, its outputs differ by {drift:.3g}.")
+        console.print(f"This program was compared step by step. End to end, its outputs differ by {drift:.3g}.")
     for output in report["outputs"]:
         if not output["all_finite"]:
             console.print(plain("warning: ", "bold yellow") + plain(f"`{output['name']}` holds NaN or infinity."))

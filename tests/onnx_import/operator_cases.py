@@ -236,6 +236,19 @@ for table, zeros in [
     body = f"t = {MS}GatherBlockQuantized<block_size = 16>(w, i, ws, wz)  y = Mul(t, x)"
     case((2, 1 + (table.dtype == int4), 32), body, w=table, ws=scales(9, 2), wz=zeros, i=[[8, 0], [3, -1]])
 
+case(
+    (3, 1, 4),
+    f'y, h, c = {MS}DynamicQuantizeLSTM<hidden_size = 2>(x, w, r, b, "", "", "", "", ws, wz, rs, wz)',
+    "y, h, c",
+    has_slope=False,
+    w=codes(1, 4, 8, dtype="uint8"),
+    r=codes(1, 2, 8, dtype="uint8"),
+    b=floats(1, 16),
+    ws=scales(1),
+    rs=scales(1),
+    wz=np.uint8([128]),
+)
+
 # ONNX Runtime's fused layers
 
 for op in ("BiasGelu", "FastGelu"):

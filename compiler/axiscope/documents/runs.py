@@ -197,7 +197,7 @@ class RunReport(Document):
     matches: bool
     """Whether the numbers are those of the reference, within the tolerance."""
     comparison: Literal["outputs", "steps"]
-    """A program with 16-bit tensors is compared step by step."""
+    """A 16-bit program is compared step by step, and so is a quantised one that drifts."""
     max_error: float | None
     """The largest of the outputs' errors."""
     first_difference: Difference | None

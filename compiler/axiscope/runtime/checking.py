@@ -31,6 +31,10 @@ _DRIFTED = (
     "Every step is within its tolerance, but the outputs have drifted further than that from a reference that rounds "
     "every tensor. 16-bit rounding grows through this program, or overflows. To compare end to end, use float32."
 )
+_FLIPPED = (
+    "Every step is within its tolerance, but the outputs have drifted further than that. The program rounds to whole "
+    "numbers, as a quantised model does, and a value near a half goes either way with the order of a sum."
+)
 
 
 @dataclass(frozen=True)
@@ -46,17 +50,22 @@ class Report:
         return chrome_trace(self._summary["timeline"])
 
 
+def _rounded(sharded: ShardedProgram) -> list[Node]:
+    """What is rounded to whole numbers, as an activation is when it is quantised. Its last bit can move it by one."""
+    return [x for node in sharded.placed if node.op == "round" for x in node.operands if x.form and x in sharded.placed]
+
+
 def watching(sharded: ShardedProgram) -> ShardedProgram:
     """The same kernels, with every tensor that they or the loader leave in memory as an output.
 
-    Of a training step, just the loss and the gradients.
+    What is about to be rounded is stored too. Of a training step, just the loss and the gradients.
     A 16-bit program is watched in every check, so there the weights and their views are not copied out again.
     """
     if sharded.training:
         return replace(
             sharded, outputs=(sharded.outputs[0], *map(sharded.placed.__getitem__, sharded.training.gradients.values()))
         )
-    held = stored_steps(sharded)
+    held = {*stored_steps(sharded), *map(sharded.placed.__getitem__, _rounded(sharded))}
     left_out = {node for node in sharded.placed if node.op in ("input", "constant", "state") or node.replaces}
     if sharded.has_halves:
         views: set[Node] = set()
@@ -168,12 +177,13 @@ class Check:
     ) -> Verdict:
         outputs = self._program.graph.outputs
         drifts = self._distances(outputs, results, arrays, self._loads.count)
-        steps = self._steps(results, arrays, notes, progress) if self._sharded.has_halves else None
+        is_by_steps = self._sharded.has_halves or (_rounded(self._sharded) and not all(each.matches for each in drifts))
+        steps = self._steps(results, arrays, notes, progress) if is_by_steps else None
         matches = all(each.matches for each in (steps.values() if steps else drifts))
         errors = [steps[node] for node in outputs] if steps and matches else drifts
         if matches and not all(drift.matches for drift in drifts):
-            notes.append(_DRIFTED)
-        suspects = steps or ({} if matches or self._sharded.has_halves else self._watched(arrays, notes, progress))
+            notes.append(_DRIFTED if self._sharded.has_halves else _FLIPPED)
+        suspects = steps or ({} if matches or is_by_steps else self._watched(arrays, notes, progress))
         return Verdict(matches, outputs, errors, drifts, suspects, bool(steps))
 
     def _encode(self, prompt: str | None, given: Mapping[str, Array]) -> tuple[dict[str, Array], int]:
@@ -218,7 +228,7 @@ class Check:
     ) -> dict[Node, Distance]:
         """Each stored tensor's distance from what the reference makes of those before it, in program order."""
         progress(0.85, "Comparing each step")
-        stored = self._stored(arrays, notes, "Only the outputs were compared, and 16-bit rounding alone can move them.")
+        stored = self._stored(arrays, notes, "Only the outputs were compared, and rounding alone can move them.")
         if not stored:
             return {}
         graph, distances = self._program.graph, {}

@@ -30,7 +30,7 @@ export function Findings({ report }: { report: RunReport }) {
         The sharded program ran on the server, on <code>{report.targets.join(", ")}</code>, and was compared with an
         unsharded NumPy reference.
         {report.comparison === "steps" &&
-          " Since 16-bit rounding adds up, every step was compared by itself, on the operands that the run gave it."}
+          " Since rounding adds up, every step was compared by itself, on the operands that the run gave it."}
       </p>
       {difference && (
         <p class="callout failure">

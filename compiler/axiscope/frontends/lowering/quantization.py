@@ -10,7 +10,8 @@ from axiscope.frontends.lowering.emit import Emit
 from axiscope.frontends.lowering.shapes import along, reshaped, resized, sliced
 from axiscope.ir.cut import ceil_divide
 from axiscope.ir.graph import Node
-from axiscope.ir.types import FLOATS, INTEGERS, integer_range, working_dtype
+from axiscope.ir.packing import Packing
+from axiscope.ir.types import FLOATS, INTEGERS, Shape, integer_range, working_dtype
 from axiscope.ops.registry import expect, normalize_axis
 
 
@@ -60,7 +61,8 @@ def centred(emit: Emit, codes: Node, zero: Node | None) -> Node:
     """The codes less their zero point, in int32, where products of them are summed exactly."""
     expect(codes.type.dtype in INTEGERS, f"{codes.type} does not hold integer codes")
     wide = emit.cast(codes, "int32")
-    return emit("subtract", wide, emit.cast(zero, "int32")) if zero else wide
+    wide = emit("subtract", wide, emit.cast(zero, "int32")) if zero else wide
+    return counted_as_codes(wide, codes, 8 * codes.type.itemsize, product_bits=8)
 
 
 def unpacked(emit: Emit, packed: Node, bits: int) -> Node:
@@ -71,3 +73,13 @@ def unpacked(emit: Emit, packed: Node, bits: int) -> Node:
     shape, places = packed.type.shape, emit.constant(np.uint8(1) << np.arange(0, 8, bits, dtype="uint8"))
     codes = emit("bitwise_and", emit("floor_divide", reshaped(emit, packed, (*shape, 1)), places), 2**bits - 1)
     return reshaped(emit, codes, (*shape[:-1], shape[-1] * 8 // bits))
+
+
+def counted_as_codes(
+    widened: Node, codes: Node, bits: int, block: Shape | None = None, scale_bits: int = 0, product_bits: int = 16
+) -> Node:
+    """Marks a weight's widened form, so that a plan counts what a runtime with narrow products would hold."""
+    if codes.role == "weight" and widened is not codes and bits <= 8:
+        block = block or (0,) * widened.type.rank
+        widened.packing = Packing("int8" if bits > 4 else "int4", block, scale_bits, product_bits)
+    return widened

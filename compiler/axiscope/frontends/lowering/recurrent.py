@@ -36,6 +36,7 @@ class Cell:
     couples_gates: bool = False  # an LSTM forgets as much as it takes in
     peepholes: Node | None = None  # of an LSTM, `[3 × hidden]`, for the input, output and forget gates
     projection: Node | None = None  # of an LSTM's output, `[features, hidden]`
+    rounding: Activation | None = None  # of what a quantised layer's weights multiply
 
 
 def recurrent(
@@ -65,7 +66,7 @@ def recurrent(
     expect(not lengths or lengths.type.shape == (batch,), "it needs one length for each sequence")
     lengths = lengths and reshaped(emit, emit.cast(lengths, "int64"), (batch, 1))
 
-    inputs = _linear(emit, x, cell.input_weight, cell.input_bias)
+    inputs = _linear(emit, cell.rounding(x) if cell.rounding else x, cell.input_weight, cell.input_bias)
     advance, outputs = _Step(emit, cell, hidden), list[Node]()
     for step in range(steps)[:: -1 if reverse else 1]:
         place = emit.constant(np.array(step, "int64"))  # as an operand, so that all the steps share their kernels
@@ -107,7 +108,7 @@ class _Step:
         return sliced(self._emit, x, {x.type.rank - 1: slice(start, start + self._hidden)})
 
     def _product(self, x: Node, weight: Node, bias: Node | None) -> Node:
-        product = self._emit("matmul", x, weight)
+        product = self._emit("matmul", self._cell.rounding(x) if self._cell.rounding else x, weight)
         return self._emit("add", product, bias) if bias else product
 
     def _activated(self, x: Node, which: int, default: str) -> Node:

@@ -63,6 +63,9 @@ class NodeCall(Emit):
         expect(self.is_standard or default is None or _is_like(value, default), f"its `{name}` has the wrong type")
         return value
 
+    def floats(self, name: str) -> tuple[float, ...]:
+        return tuple(self.attribute(name, (0.0,))) if name in self.unread else ()
+
     def choice(self, name: str, default: Any, *others: Any) -> Any:
         """An attribute of which only these values are implemented."""
         value = self.attribute(name, default)

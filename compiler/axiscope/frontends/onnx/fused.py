@@ -1,6 +1,7 @@
 """Converters for the layers that ONNX Runtime's optimisers fuse. Each is written out again."""
 
 from axiscope.frontends.lowering import activations, norms
+from axiscope.frontends.lowering.quantization import dequantize
 from axiscope.frontends.lowering.shapes import along, counting, moved, onto, permuted, reshaped, sliced
 from axiscope.frontends.onnx.calls import MICROSOFT, NodeCall, converts, support
 from axiscope.frontends.onnx.elementwise import ACTIVATIONS
@@ -51,16 +52,24 @@ def _skip_norm(call: NodeCall) -> list[Node | None]:
     return [call.cast(result, x.type.dtype), None, None, total]
 
 
-@converts("EmbedLayerNormalization", domain=MICROSOFT)
+@converts("EmbedLayerNormalization", "QEmbedLayerNormalization", domain=MICROSOFT)
 def _embedding_norm(call: NodeCall) -> list[Node]:
-    (ids,), mask = call.takes(1, 9), call.optional(7)
+    has_codes = call.op_type.startswith("Q")
+    (ids,), mask = call.takes(1, 18 if has_codes else 9), call.optional(7)
     expect(ids.type.rank == 2 and (not mask or mask.type.shape == ids.type.shape), "its ids and mask need two axes")
     call.choice("mask_index_type", 1, 0)
-    places = call("take", call.required(3), call.optional(8) or counting(call, ids.type.shape[1]), axis=0)
-    segments = call.optional(1) and call("take", call.required(4), call.required(1), axis=0)
-    total = _plus(call, call("take", call.required(2), ids, axis=0), places, segments)
-    epsilon = call.attribute("epsilon", 1e-12)
-    result = norms.row_norm(call, total, call.required(5), call.required(6), -1, epsilon, centred=True)
+
+    def values(position: int, rows: Node | None = None) -> Node:
+        x = call("take", call.required(position), rows, axis=0) if rows else call.required(position)
+        return (
+            dequantize(call, x, call.required(position + 6), call.required(position + 11), "float32")
+            if has_codes
+            else x
+        )
+
+    places = (not has_codes and call.optional(8)) or counting(call, ids.type.shape[1])
+    total = _plus(call, values(2, ids), values(3, places), call.optional(1) and values(4, call.required(1)))
+    result = norms.row_norm(call, total, values(5), values(6), -1, call.attribute("epsilon", 1e-12), centred=True)
     is_token = call("equal", mask, 1) if mask else call("not_equal", ids, ids)
     return [result, call("sum", call.cast(is_token, "int32"), axis=(1,), keepdims=False), total]
 
@@ -106,7 +115,7 @@ def _activated(call: NodeCall, x: Node, parameters: tuple[float, ...]) -> Node:
 @converts("FusedConv", domain=MICROSOFT)
 def _fused_conv(call: NodeCall) -> Node:
     x, weight = call.takes(2, 4)
-    parameters = call.attribute("activation_params", (0.0,)) if "activation_params" in call.unread else ()
+    parameters = call.floats("activation_params")
     return _activated(call, _plus(call, convolved(call, x, weight, call.optional(2)), call.optional(3)), parameters)
 
 

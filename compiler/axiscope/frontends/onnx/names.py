@@ -42,6 +42,8 @@ def scopes_of(nodes: Sequence[NodeProto]) -> list[Scope]:
     return scopes[::-1]
 
 
-def is_bias(node: NodeProto, position: int, rank: int) -> bool:
-    """Whether a weight of this rank is a bias to the node that reads it at this position."""
-    return rank == 1 and (node.op_type == "Add" or position == 2)
+def label_of(node: NodeProto, position: int, rank: int) -> str:
+    """What a weight of this rank is to the node that reads it at this position."""
+    if suffix := re.search("_(scale|zero_point)s?$", node.input[position]):  # as ONNX Runtime's quantisers name them
+        return suffix[1]
+    return "bias" if rank == 1 and (node.op_type == "Add" or position == 2) else "weight"

@@ -12,7 +12,7 @@ from axiscope.frontends.onnx.bodies import Bodies, Body, domain_of, names_read
 from axiscope.frontends.onnx.calls import NodeCall, UnsupportedError, support
 from axiscope.frontends.onnx.control import CONTROL
 from axiscope.frontends.onnx.converters import CONVERTERS
-from axiscope.frontends.onnx.names import Scope, is_bias, scope_of
+from axiscope.frontends.onnx.names import Scope, label_of, scope_of
 from axiscope.frontends.onnx.schemas import OPSETS, checked_schema, definition_of, result_types
 from axiscope.frontends.onnx.sequences import SEQUENCE_READERS
 from axiscope.frontends.onnx.tensors import SEQUENCE, Tensors
@@ -64,7 +64,7 @@ class NodeReader:
         inputs = [tensors.lookup(body.name(name)) if name else None for name in node.input]
         for position, operand in enumerate(inputs if op not in ("Shape", "Size") else ()):
             if operand and operand in tensors.stored:
-                tensors.note_use(operand, "bias" if is_bias(node, position, operand.type.rank) else "weight")
+                tensors.note_use(operand, label_of(node, position, operand.type.rank))
             may_be_sequence = op in ("Identity", "Loop") or (op in SEQUENCE_READERS and not position)
             expect(
                 not operand or operand.op != SEQUENCE or may_be_sequence, f"`{node.input[position]}` is not a tensor"

@@ -3,6 +3,7 @@
 from axiscope.frontends.lowering import activations
 from axiscope.frontends.lowering.quantization import (
     centred,
+    counted_as_codes,
     dequantize,
     quantize,
     quantize_dynamically,
@@ -19,8 +20,8 @@ from axiscope.ir.types import INTEGERS
 from axiscope.ops.registry import expect, normalize_axis
 
 
-def _scale_and_zero(call: NodeCall, x: Node) -> tuple[Node, Node | None]:
-    axis, block, zero = call.attribute("axis", 1), call.attribute("block_size", 0), call.optional(2)
+def _scale_and_zero(call: NodeCall, x: Node, axis: int, block: int) -> tuple[Node, Node | None]:
+    zero = call.optional(2)
     return spread(call, call.required(1), x, axis, block), zero and spread(call, zero, x, axis, block)
 
 
@@ -28,11 +29,8 @@ def _scale_and_zero(call: NodeCall, x: Node) -> tuple[Node, Node | None]:
 @converts("QuantizeLinear", domain=MICROSOFT)
 def _quantize(call: NodeCall) -> Node:
     (x, _), given = call.takes(2, 3), call.optional(2)
-    (scale, zero), code, precision = (
-        _scale_and_zero(call, x),
-        call.attribute("output_dtype", 0),
-        call.attribute("precision", 0),
-    )
+    scale, zero = _scale_and_zero(call, x, call.attribute("axis", 1), call.attribute("block_size", 0))
+    code, precision = call.attribute("output_dtype", 0), call.attribute("precision", 0)
     call.attribute("saturate")  # it matters only for the 8-bit floats, which are refused
     if given:
         dtype, limits = given.type.dtype, call.limits(given)
@@ -48,7 +46,14 @@ def _quantize(call: NodeCall) -> Node:
 @converts("DequantizeLinear", domain=MICROSOFT)
 def _dequantize(call: NodeCall) -> Node:
     (codes, scale), code = call.takes(2, 3), call.attribute("output_dtype", 0)
-    return dequantize(call, codes, *_scale_and_zero(call, codes), dtype_of(code) if code else scale.type.dtype)
+    axis, block = call.attribute("axis", 1), call.attribute("block_size", 0)
+    factor, zero = _scale_and_zero(call, codes, axis, block)
+    values = dequantize(call, codes, factor, zero, dtype_of(code) if code else scale.type.dtype)
+    sharing = [int(block > 0)] * codes.type.rank
+    if factor.type.rank:
+        sharing[axis] = block or 1
+    bits = 4 if call.limits(codes) else 8 * codes.type.itemsize
+    return counted_as_codes(values, codes, bits, tuple(sharing), 8 * scale.type.itemsize + bits * bool(zero))
 
 
 @converts("DynamicQuantizeLinear")
@@ -197,6 +202,7 @@ def _matmul_of_packed_codes(call: NodeCall) -> Node:
     zero = reshaped(call, zeros, (width, blocks, 1)) if zeros else 2 ** (bits - 1)
     values = dequantize(call, codes, reshaped(call, scales, (width, blocks, 1)), zero, x.type.dtype)
     weight = sliced(call, reshaped(call, values, (width, blocks * block)), {1: slice(depth)})
+    counted_as_codes(weight, packed, bits, (1, block), 8 * scales.type.itemsize + bits * bool(zeros))
     product = call("matmul", x, permuted(call, weight, (1, 0)))
     return call("add", product, along(call, bias, product, -1)) if (bias := call.optional(5)) else product
 

@@ -107,7 +107,10 @@ class Tensors:
             return operands[0]
         if (value := self._folder.value(op, operands, attributes)) is not None:
             return self.builder.constant("", value)
-        return self.builder.apply(op, operands, "", **attributes)
+        result = self.builder.apply(op, operands, "", **attributes)
+        if op == "permute_dims" and (packing := operands[0].packing):
+            result.packing = packing.permuted(attributes["axes"])
+        return result
 
     def finish(self, output_names: Sequence[str]) -> Graph:
         """The graph of all inputs and whatever the outputs need, with its tensors named."""

@@ -31,7 +31,7 @@ from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, loads_
 from axiscope.ir.form import Form, spatial_loops
 from axiscope.ir.types import FLOATS, TensorType, working_dtype
 from axiscope.passes.gradient.derivatives import STEPS, flows
-from axiscope.passes.gradient.inversion import invert
+from axiscope.passes.gradient.inversion import invert, named_by_data
 
 Loops = tuple[Var, ...]
 # What reaches an expression: for each condition and set of enclosing loops, one sum.
@@ -195,6 +195,9 @@ class Tape:
             type, longer = self.form.operands[load.operand], [loop for loop in loops if loop.extent > 1]
             element, summed, solution, inside = invert([*map(self.value, load.indices)], type.shape, longer)
             guard, adjoint = both(inside, rewrite(guard, solution)), rewrite(adjoint, solution)
+            if named := named_by_data(guard, summed):
+                summed = tuple(loop for loop in summed if loop not in named)
+                guard, adjoint = rewrite(guard, named), rewrite(adjoint, named)
             if guard is FALSE or not type.size:
                 continue
             match adjoint:

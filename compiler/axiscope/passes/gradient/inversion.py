@@ -24,9 +24,9 @@ from axiscope.ir.arithmetic import (
     variable,
     within,
 )
-from axiscope.ir.conditions import FALSE, TRUE, both
+from axiscope.ir.conditions import FALSE, TRUE, both, conjuncts
 from axiscope.ir.cut import ceil_divide
-from axiscope.ir.expression import Apply, Const, Expr, Var, walk
+from axiscope.ir.expression import Apply, Const, Expr, Load, Var, walk
 from axiscope.ir.types import Shape
 
 
@@ -49,6 +49,20 @@ def invert(indices: Sequence[Expr], shape: Shape, loops: Sequence[Var]) -> Inver
     for index, wanted in sorted(equations, key=lambda pair: (not _is_linear(pair[0]), len(pair[0].variables))):
         solver.solve(index, wanted)
     return Inverse(element, tuple(solver.free), solver.solution, solver.guard)
+
+
+def named_by_data(guard: Expr, summed: Sequence[Var]) -> dict[Var, Expr]:
+    """The loops of which `guard` allows only the turn that data names. So the gradient of a scatter is a lookup.
+
+    Each gets its turn, clamped to the loop. Where that changes it, `guard` fails.
+    """
+    named: dict[Var, Expr] = {}
+    for condition in conjuncts(guard):
+        match condition:
+            case Apply(function="equal", arguments=(Load() as given, Var() as loop)):
+                if loop in summed and given.variables.isdisjoint(summed):
+                    named[loop] = call("minimum", call("maximum", given, 0), loop.extent - 1)
+    return named
 
 
 def _is_linear(index: Expr) -> bool:

@@ -85,6 +85,8 @@ $(BIN)/pip:
 	.venv-peers/bin/python -m pip install --quiet "pip>=25.1"
 	.venv-peers/bin/python -m pip install --quiet --group peers --editable .
 	.venv-peers/bin/python -m pip check
+	# It stands apart, since transformers would import it, and that fails beside a CPU build of PyTorch.
+	.venv-peers/bin/python -m pip install --quiet --no-deps --upgrade --target .venv-peers/vision torchvision==0.28.0
 	@touch $@
 
 node_modules/.package-lock.json: package.json package-lock.json

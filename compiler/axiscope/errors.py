@@ -1,7 +1,8 @@
 """The one exception that Axiscope raises for anything it refuses."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 _LONGEST_MESSAGE = 10_000  # a message may quote a user's text, of any length
@@ -24,6 +25,15 @@ class AxiscopeError(Exception):
             return self.message
         column = "" if self.column is None else f", column {self.column}"
         return f"line {self.line}{column}: {self.message}"
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Puts what was being read before a refusal, which stays of its kind."""
+    try:
+        yield
+    except AxiscopeError as error:
+        raise type(error)(f"{subject}: {error.message.removesuffix('.')}.") from error.__cause__
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -117,8 +117,8 @@ class Builder:
 
     def write_shards(self, folder: Path, progress: Progress | None) -> list[Path]:
         program, progress = self._build.program, progress or silent
-        if not program.stored or (program.model and not program.model.has_weights):
-            raise AxiscopeError("This program has no weights of its own. Give a checkpoint or an ONNX model.")
+        if not program.stored or program.has_random_weights:
+            raise AxiscopeError("This program has no weights of its own. Give a checkpoint or a model's file.")
         if program.model:
             program.model.fetch(stretched(progress, 0, 0.3))
             self._warn()

@@ -162,6 +162,13 @@ def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Pr
             config = with_files_beside(config, Folder(path.parent).fetch)
         return read_model(config, dims, reading, None)
     _refuse_settings(reading)
+    if kind == "zip":
+        from axiscope.frontends.torch import is_export, read_export  # most plans need not wait for this import
+
+        if is_export(path):
+            return read_export(path, dims)
+    if (kind, suffix) == ("other", ".pt2"):
+        raise AxiscopeError("The file is not an archive of `torch.export.save`." if start else "The file is empty.")
     if kind != "other" or suffix == ".onnx":
         from axiscope.frontends.onnx import beside, read_onnx, read_onnx_archive
 
@@ -176,11 +183,11 @@ def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Pr
 def _refuse_settings(reading: Reading) -> None:
     if reading.workload.has_cache:
         raise AxiscopeError(
-            f"`{reading.workload.kind}` is for a language model's config or checkpoint. A script or an ONNX model has "
+            f"`{reading.workload.kind}` is for a language model's config or checkpoint. A script or a model's file has "
             "no cache that Axiscope knows of: plan it with the workload `forward`."
         )
     for field in ("dtype", "quantization"):
         if getattr(reading, field) is not None:
             raise AxiscopeError(
-                f"`{field}` is for a config or a checkpoint. A script or an ONNX model states its own types."
+                f"`{field}` is for a config or a checkpoint. A script or a model's file states its own types."
             )

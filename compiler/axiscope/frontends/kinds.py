@@ -8,7 +8,10 @@ from axiscope.errors import AxiscopeError
 
 Kind = Literal["safetensors", "pickle", "zip", "onnx", "json", "pointer", "page", "reply", "other"]
 START_BYTES = 1024
-PICKLE_REFUSAL = "Axiscope never reads a pickle, since loading one can run any code. Save the model as safetensors."
+PICKLE_REFUSAL = (
+    "Axiscope never reads a pickle, since loading one can run any code. Save the model as safetensors, or export it "
+    "with `torch.export.save`."
+)
 
 # In this order, since a safetensors file starts with a length, which can look like any other start.
 _BINARY: dict[Kind, bytes] = {

@@ -236,6 +236,7 @@ class Program:
     targets: Mapping[Node, str] = field(default_factory=dict)  # where the source puts a tensor
     tied: Mapping[Node, Node] = field(default_factory=dict)  # for a pipeline stage's copy of a weight
     training: Training | None = None
+    has_random_weights: bool = False  # some that are `stored` are seeded random numbers
 
     @cached_property
     def parameters(self) -> list[Node]:

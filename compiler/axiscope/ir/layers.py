@@ -6,6 +6,11 @@ from functools import lru_cache
 _LAYER_NUMBER = re.compile(r"(?<![^.])\d+(?=\.)")
 
 
+def scope_of_module(path: str) -> tuple[str, ...]:
+    """From a module's name in PyTorch. An index stays with its list's name: `layer.0`."""
+    return tuple(re.findall(r"[^.]+(?:\.[0-9]+(?![^.]))*", path))
+
+
 @lru_cache(maxsize=1 << 12)
 def layer_of(scope: tuple[str, ...]) -> tuple[str, ...]:
     """A scope as far as its numbered layer, or nothing outside any layer."""

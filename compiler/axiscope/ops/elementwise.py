@@ -14,6 +14,7 @@ from axiscope.ops.registry import Result, Tensor, broadcast_shapes, define, expe
 NUMBERS = (*FLOATS, *INTEGERS)
 BITS = ("bool", *INTEGERS)
 ANY = tuple(DTYPES)
+STOP_GRADIENT = "stop_gradient"
 UNARY: list[str] = []
 BINARY: list[str] = []
 
@@ -81,6 +82,8 @@ _unary("logical_not", ANY, partial(_logical, "not"))
 _unary("bitwise_not", BITS, partial(call, "not"))
 # The identity. A script's annotation is attached to its result.
 _unary("annotate_sharding", ANY, lambda x: x)
+# The identity too, through which no gradient passes.
+define(STOP_GRADIENT)(lambda x: _pointwise(FLOATS, lambda element: element, x))
 
 for _name in ("add", "subtract", "multiply", "divide", "floor_divide", "floor_mod", "power"):
     _binary(_name, NUMBERS, partial(call, _name))

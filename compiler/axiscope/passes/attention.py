@@ -19,6 +19,7 @@ from axiscope.ir.form import Form
 from axiscope.ir.graph import Graph, Node, Program, Spelling
 from axiscope.ir.types import FLOATS, Shape
 from axiscope.ops.attention import ATTENTION, Softmax, attention_of, factors_of, softmax_of
+from axiscope.ops.elementwise import STOP_GRADIENT
 from axiscope.passes.masks import pattern_of, structured
 
 MAX_STEPS = 12  # on either side of the softmax
@@ -34,7 +35,7 @@ def recognise_attention(program: Program) -> Program:
 
 
 def _is_pointwise(node: Node) -> bool:
-    return node.form is not None and not node.form.reductions and not node.form.has_checks
+    return node.form is not None and not (node.form.reductions or node.form.has_checks or node.op == STOP_GRADIENT)
 
 
 def _is_product(node: Node) -> bool:

@@ -15,6 +15,13 @@ MAX_FOLDING_STEPS = 1 << 31  # elements visited, in all
 SHAPE_ELEMENTS = 64
 # Their references pad the data first, which can take far more memory than the result does.
 _NEVER_FOLDED = ("nn.conv", "nn.max_pool", "nn.avg_pool")
+_VANISHING = ("astype", "broadcast_to", "concat", "reshape", "tile")
+
+
+def changes_nothing(op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> bool:
+    """Some ops give their only operand back, if their result has its type."""
+    types = tuple(operand.type for operand in operands)
+    return op in _VANISHING and types == (form_of(op, types, attributes).result,)
 
 
 class ConstantFolder:

@@ -81,6 +81,7 @@ def read_model(config: Mapping[str, Any], dims: Mapping[str, int], reading: Read
         dimensions=dimensions.bound,
         axis_names=decoder.axis_names,
         diagnostics=tuple(diagnostics),
+        has_random_weights=checkpoint is None,
         model=Model(text.values, architecture, {"batch": batch, "seq": seq}, dtype, decoder.weights, checkpoint, cache),
     )
 

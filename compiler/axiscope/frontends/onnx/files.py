@@ -2,7 +2,6 @@
 
 import mmap
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
@@ -11,8 +10,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, TensorProto
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.files import mapped, reading, unchanged
 from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
-from axiscope.frontends.onnx.storage import TRUNCATED, as_declared, decode, mapped, stored_type
+from axiscope.frontends.onnx.storage import TRUNCATED, as_declared, decode, stored_type
 from axiscope.ir.types import Array
 
 MAX_FILE_BYTES = 2**31  # Protocol Buffers' own limit
@@ -114,18 +114,6 @@ def _unreadable(start: bytes) -> AxiscopeError:
     return AxiscopeError(TRUNCATED if kind_of(start) == "onnx" else "The file is not an ONNX model.")
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[tuple[int, ...]]:
-    """Gives what changes whenever the file does, and names the file in any failure to read it."""
-    try:
-        status = path.stat()
-        if not path.is_file():
-            raise AxiscopeError(f"`{path.name}` is not a file.")
-        yield status.st_ino, status.st_size, status.st_mtime_ns
-    except OSError as error:
-        raise AxiscopeError(f"`{path.name}` cannot be read: {error.strerror}.") from None
-
-
 def load_model(path: Path) -> ModelFile:
     with reading(path) as version:
         return _parse(path.resolve(), version, path.stat().st_ctime_ns)
@@ -133,11 +121,5 @@ def load_model(path: Path) -> ModelFile:
 
 @lru_cache(maxsize=2)
 def _parse(path: Path, version: tuple[int, ...], changed: int) -> ModelFile:
-    def reopen() -> Path:
-        with reading(path) as current:
-            if current != version:
-                raise AxiscopeError(f"`{path.name}` has changed since it was planned. Plan it again.")
-        return path
-
     with path.open("rb") as file:
-        return ModelFile(file, reopen)
+        return ModelFile(file, partial(unchanged, path, version))

@@ -5,9 +5,8 @@ import re
 import numpy as np
 from onnx import GraphProto, ValueInfoProto
 
-from axiscope.errors import AxiscopeError
+from axiscope.errors import AxiscopeError, blaming
 from axiscope.frontends.dimensions import DEFAULT_SIZE, Dimensions
-from axiscope.frontends.onnx.nodes import blaming
 from axiscope.frontends.onnx.storage import dtype_of
 from axiscope.frontends.onnx.tensors import Tensors
 from axiscope.ir.graph import Node

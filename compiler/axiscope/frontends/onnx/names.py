@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from onnx import NodeProto
 
+from axiscope.ir.layers import scope_of_module
+
 Scope = tuple[str, ...]
 
 _SCOPES_KEY = "pkg.torch.onnx.name_scopes"
@@ -23,7 +25,7 @@ def scope_of(node: NodeProto) -> Scope:
         if entry.key == _SCOPES_KEY:
             # The dynamo exporter writes "['', 'encoder', 'encoder.layer.0', 'linear']": the root, modules, the op.
             modules = re.findall(r"'([^']*)'", entry.value)[1:-1]
-            return tuple(re.findall(r"[^.]+(?:\.[0-9]+(?![^.]))*", modules[-1])) if modules else ()
+            return scope_of_module(modules[-1]) if modules else ()
     # The legacy exporter writes "/encoder/layer.0/MatMul", and names a Sequential twice: "/stem/stem.0/Conv".
     pairs = itertools.pairwise(node.name.split("/"))
     return tuple(part for part, inner in pairs if part and not inner.startswith(f"{part}."))

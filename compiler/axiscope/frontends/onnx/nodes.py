@@ -1,13 +1,12 @@
 """Reads the nodes of a model into a graph: converts them, writes out their bodies, or leaves them opaque."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 
 from onnx import GraphProto, NodeProto
 from onnx.defs import OpSchema
 
-from axiscope.errors import AxiscopeError
+from axiscope.errors import AxiscopeError, blaming
 from axiscope.frontends.onnx.bodies import Bodies, Body, domain_of, names_read
 from axiscope.frontends.onnx.calls import NodeCall, UnsupportedError, support
 from axiscope.frontends.onnx.control import CONTROL
@@ -21,14 +20,6 @@ from axiscope.ir.graph import Node
 from axiscope.ops.registry import expect
 
 _TAKE_FOUR_BITS = ("QuantizeLinear", "DequantizeLinear", "GatherBlockQuantized", "Identity", "Shape")
-
-
-@contextmanager
-def blaming(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except AxiscopeError as error:
-        raise AxiscopeError(f"{subject}: {error.message.removesuffix('.')}.") from None
 
 
 def full_name(node: NodeProto) -> str:

@@ -1,13 +1,12 @@
 """Turns an ONNX file into a `Program`."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from onnx import TensorProto
 
-from axiscope.errors import AxiscopeError
+from axiscope.errors import AxiscopeError, blaming
 from axiscope.frontends.dimensions import Dimensions
 from axiscope.frontends.onnx.archive import load_archive
 from axiscope.frontends.onnx.bodies import Bodies
@@ -15,13 +14,14 @@ from axiscope.frontends.onnx.control import CONTROL
 from axiscope.frontends.onnx.converters import CONVERTERS
 from axiscope.frontends.onnx.files import ModelFile, load_model
 from axiscope.frontends.onnx.inputs import read_inputs
-from axiscope.frontends.onnx.nodes import NodeReader, blaming, full_name
+from axiscope.frontends.onnx.nodes import NodeReader, full_name
 from axiscope.frontends.onnx.record import find_record
 from axiscope.frontends.onnx.schemas import is_defined, standard_opset
 from axiscope.frontends.onnx.sharding import read_sharding
 from axiscope.frontends.onnx.storage import DataFiles, FindData
 from axiscope.frontends.onnx.tensors import Tensors
-from axiscope.ir.graph import Diagnostic, Graph, Node, Program
+from axiscope.frontends.opaque import opaque_warnings
+from axiscope.ir.graph import Node, Program
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,7 +83,7 @@ def _read(file: ModelFile, data: DataFiles, dims: Mapping[str, int]) -> Program:
         stored_as=tensors.stored_as,
         dimensions=dimensions.bound,
         axis_names=axis_names,
-        diagnostics=(*notes, *_opaque_warnings(result, reader.reasons), *sharding.diagnostics),
+        diagnostics=(*notes, *opaque_warnings(result, "ONNX", reader.reasons.__getitem__), *sharding.diagnostics),
         file=file,
         data=data,
         by_file_name=by_file_name,
@@ -96,21 +96,3 @@ def _ops_lacking(bodies: Bodies) -> str:
     names -= {*CONTROL, *CONVERTERS}
     listed = ", ".join(f"`{name}`" for name in sorted(names)[:20])
     return listed and f" The model uses ops that are not supported: {listed}."
-
-
-def _opaque_warnings(graph: Graph, reasons: Mapping[str, str]) -> list[Diagnostic]:
-    results = defaultdict(list)
-    for node in graph.nodes:
-        if node.op == "call_packed":
-            results[node.attributes["function"].partition("[")[0]].append(node.name)
-    return [
-        Diagnostic(
-            "warning",
-            "opaque",
-            f"The ONNX op `{op}`, which makes `{first}`{f' and {len(others)} more' if others else ''}, "
-            f"{f'cannot be computed: {reasons[op]}' if reasons[op] else 'is not supported'}. "
-            "It is planned with whole operands, and the model cannot run.",
-            first,
-        )
-        for op, (first, *others) in results.items()
-    ]

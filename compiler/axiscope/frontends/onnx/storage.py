@@ -1,17 +1,15 @@
 """Finds the data of the tensors that a model stores, and maps it into memory."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO
-from weakref import WeakValueDictionary
 
-import numpy as np
 import onnx
 from onnx import TensorProto
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.files import mapped
 from axiscope.ir.types import DTYPES, PROGRAM_DTYPES, Array, TensorType
 
 _DTYPES = {int(onnx.helper.np_dtype_to_tensor_dtype(DTYPES[name])): name for name in PROGRAM_DTYPES}
@@ -20,8 +18,6 @@ NARROW: dict[int, tuple[str, tuple[int, int]]] = {
     TensorProto.INT4: ("int8", (-8, 7)),
     TensorProto.UINT4: ("uint8", (0, 15)),
 }
-# A map keeps its file open, so all the tensors in use share one.
-_MAPS: WeakValueDictionary[tuple[int, int, int], Array] = WeakValueDictionary()
 TRUNCATED = "The ONNX file is truncated or damaged. Download or export it again."
 
 # From a location that is relative to the model's folder, and has no `..`, to the file.
@@ -58,16 +54,6 @@ def decode(tensor: TensorProto) -> Array:
         return onnx.numpy_helper.to_array(tensor).astype(DTYPES[type_of(tensor).dtype], copy=False)
     except ValueError:
         raise AxiscopeError(f"The data of `{tensor.name}` does not fill {type_of(tensor)}. {TRUNCATED}") from None
-
-
-def mapped(file: Path | IO[bytes], offset: int, type: TensorType) -> Array:
-    if not type.size:
-        return np.empty(type.shape, DTYPES[type.dtype])
-    status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
-    version = status.st_dev, status.st_ino, status.st_size
-    if (whole := _MAPS.get(version)) is None:
-        whole = _MAPS[version] = np.memmap(file, "uint8", "r")
-    return whole[offset : offset + type.bytes].view(DTYPES[type.dtype]).reshape(type.shape)
 
 
 class DataFiles:

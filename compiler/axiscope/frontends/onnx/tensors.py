@@ -17,15 +17,12 @@ from axiscope.ir.graph import Graph, Node
 from axiscope.ir.names import Names
 from axiscope.ir.packing import Packing
 from axiscope.ir.types import FLOATS, Array, TensorType
-from axiscope.ops import form_of
 from axiscope.ops.registry import expect
 from axiscope.passes.dead_code import remove_dead_code
-from axiscope.passes.folding import SHAPE_ELEMENTS, ConstantFolder
+from axiscope.passes.folding import SHAPE_ELEMENTS, ConstantFolder, changes_nothing
 
 SEQUENCE = "sequence"  # the op of a node that is in no graph, and stands for the list of its operands
 _MAX_CONSTANT_ELEMENTS = 1 << 24
-# These change nothing if their result has the type of their only operand.
-_VANISHING = ("astype", "broadcast_to", "concat", "reshape", "tile")
 
 
 class Tensors:
@@ -102,8 +99,7 @@ class Tensors:
 
     def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
         """The result of an op: its operand if it does nothing, and a constant if it is small and can be known now."""
-        types = tuple(operand.type for operand in operands)
-        if op in _VANISHING and types == (form_of(op, types, attributes).result,):
+        if changes_nothing(op, operands, attributes):
             return operands[0]
         if (value := self._folder.value(op, operands, attributes)) is not None:
             return self.builder.constant("", value)

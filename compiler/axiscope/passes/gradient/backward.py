@@ -16,6 +16,7 @@ from axiscope.ir.names import Names
 from axiscope.ir.types import FLOATS, TensorType
 from axiscope.ops.attention import ATTENTION
 from axiscope.ops.attention_gradient import ATTENTION_BACKWARD, PASSES
+from axiscope.ops.elementwise import STOP_GRADIENT
 from axiscope.ops.experts import MATMULS
 from axiscope.ops.scatter import SCATTER, scatter_of
 from axiscope.passes.gradient.adjoints import Piece, Tape, adjoint_pieces, is_copy
@@ -80,7 +81,7 @@ class Backward:
         self._needed = live(self._graph.nodes, self._graph.outputs)
         self._varying = set(learning)
         for node in self._needed:
-            wanted = node not in fixed and self._wanted(node.operands)
+            wanted = node not in fixed and node.op != STOP_GRADIENT and self._wanted(node.operands)
             if wanted and (_has_slope(node.form, wanted) if node.form else node.type.dtype in FLOATS):
                 self._varying.add(node)
         self._terms: dict[Node, list[Node]] = defaultdict(list)
@@ -107,7 +108,7 @@ class Backward:
     def refusal(self, weight: Node) -> AxiscopeError | None:
         """Why a weight that the loss depends on has got no gradient."""
         reached = {weight}
-        for node in self._needed:
+        for node in (node for node in self._needed if node.op != STOP_GRADIENT):
             if read := frozenset(number for number, operand in enumerate(node.operands) if operand in reached):
                 if not (node.form and _has_slope(node.form, read)):
                     advice = f"`{weight.name}` reaches the loss only through such ops, so leave it out of `trainable`."

@@ -8,6 +8,7 @@ from axiscope.ir.expression import Expr, Load
 from axiscope.ir.form import Form
 from axiscope.ir.graph import Node, Program
 from axiscope.ir.layers import layer_of
+from axiscope.ops.elementwise import STOP_GRADIENT
 
 MOST_INLINED = 4  # ops in a row
 
@@ -55,7 +56,12 @@ class Saving:
     def _is_passed(self, operand: Node, reader: Form) -> bool:
         form = operand.form
         assert form is not None
-        if len(form.operands) != 1 or form.reductions or form.operands[0].size != form.size:
+        if (
+            operand.op == STOP_GRADIENT
+            or len(form.operands) != 1
+            or form.reductions
+            or form.operands[0].size != form.size
+        ):
             return False
         if operand not in self._from_inputs:
             return isinstance(form.body, Load)

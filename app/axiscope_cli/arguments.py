@@ -21,7 +21,7 @@ from axiscope_cli.settings import parse_degrees, parse_pair, parse_size, parse_w
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 BYTE_SIZE = re.compile(r"\s*(\d*\.?\d+(?:e\+?\d\d?)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE | re.ASCII)
 PATH_FIELDS = ("path", "shards")
-FILE_SUFFIXES = (".json", ".onnx", ".py", ".relax", ".txt")
+FILE_SUFFIXES = (".json", ".onnx", ".pt2", ".py", ".relax", ".txt")
 
 
 def build_request(options: RequestOptions, example_rules: bool = True) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def _option(metavar: str, help: str) -> Any:
 class RequestOptions:
     """What a command line says about its request."""
 
-    program: Annotated[str, typer.Argument(help="A request, script, ONNX file, checkpoint, hub id or example.")]
+    program: Annotated[str, typer.Argument(help="A request, script, model file, checkpoint, hub id or example.")]
     workload: Annotated[
         str | None, _option("KIND,NAME=VALUE,...", "forward, train, prefill or decode: train,microbatches=4.")
     ] = None

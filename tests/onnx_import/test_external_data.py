@@ -157,9 +157,9 @@ def test_archives_that_lack_something(members, message, model):
         read_onnx_archive(zipped(model, members), {})
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_MEMBERS", 1), ("MAX_UNPACKED_BYTES", 2000), ("MAX_FILE_BYTES", 9)])
+@pytest.mark.parametrize(("limit", "value"), [("files.MAX_MEMBERS", 1), ("onnx.archive.MAX_FILE_BYTES", 9)])
 def test_an_archives_limits(limit, value, model, monkeypatch):
-    monkeypatch.setattr(archive, limit, value)
+    monkeypatch.setattr(f"axiscope.frontends.{limit}", value)
     with pytest.raises(AxiscopeError, match="passes the limit"):
         read_onnx_archive(zipped(model, {"model.onnx": "model.onnx", "model.data": "model.data"}), {})
 
@@ -170,7 +170,7 @@ def test_an_archives_data_is_unpacked_only_for_a_run(loader, model):
     plan = axiscope.plan(
         {"program": {"path": str(path)}, "mesh": {"tp": 3}, "shard": {"order": "S[0]"}, "loader": loader}
     )
-    assert list(archive.load_archive(path)._unpacked) == ["model.onnx"]
+    assert list(archive.load_archive(path)._zip._unpacked) == ["model.onnx"]
     with plan.build(1) as run:
         np.testing.assert_array_equal(run({"x": X})[0], (X @ WEIGHT)[:, ORDER])
 

@@ -16,7 +16,7 @@ from axiscope_web.storage.uploads import find_upload, save_upload
 @api.input(documents.UploadBody, location="files", arg_name="body")
 @api.output(documents.Upload, status_code=201)
 def create_upload(body: documents.UploadBody) -> Json:
-    """Store a script, a config.json, an ONNX file, a .zip of one with its data, or an .npz of inputs.
+    """Store a script, a config.json, a .pt2 file, an ONNX file, a .zip of one with its data, or an .npz of inputs.
 
     Repeat `file` to send an ONNX model and the files of its data, which are stored as one .zip.
     """

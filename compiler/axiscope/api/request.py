@@ -36,11 +36,11 @@ class ProgramSource(Strict):
 
     source: str | None = Field(None, description="A script.")
     example: str | None = Field(None, description="The name of an example.")
-    upload: str | None = Field(None, description="The id of an uploaded script or ONNX file.")
+    upload: str | None = Field(None, description="The id of an uploaded script, ONNX file or .pt2 file.")
     hub: str | None = Field(None, description="The id or address of a Hugging Face checkpoint or ONNX file.")
     file: str | None = Field(None, description="With `hub`: the ONNX file to read.")
     revision: str | None = Field(None, description="With `hub`: a branch, tag or commit.")
-    path: str | None = Field(None, description="A script, ONNX file or checkpoint folder. Refused over HTTP.")
+    path: str | None = Field(None, description="A script, model file or checkpoint folder. Refused over HTTP.")
     config: dict[str, Any] | None = Field(None, description="A Hugging Face config.json. Its weights are random.")
     shards: str | None = Field(None, description="The folder that `axiscope shard` wrote. Refused over HTTP.")
 

@@ -171,10 +171,6 @@ class Diagnostic:
 class LanguageModel(Protocol):
     """What a checkpoint has beyond its graph."""
 
-    @property
-    def has_weights(self) -> bool:
-        """False for a bare config, whose stored weights are seeded random numbers."""
-
     def describe(
         self, devices: int, stages: int, devices_per_node: int, microbatches: int = 1, layers: int | None = None
     ) -> Model:

@@ -130,7 +130,7 @@ class Check:
             progress(0.65, "Running the sharded program")
             (results, events), run_seconds = self._execute(run, arrays, progress)
         progress(0.75, "Running the unsharded reference")
-        notes = ["The weights are seeded random numbers."] if model and not model.has_weights else []
+        notes = ["The weights are seeded random numbers."] if self._program.has_random_weights else []
         verdict = self._judge(results, arrays, notes, progress)
         targets = list(dict.fromkeys(step.target for step in self._sharded.steps if step.choice)) or ["llvm"]
         is_asked = model and encoded and not self._program.training

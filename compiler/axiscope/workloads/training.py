@@ -64,7 +64,7 @@ def _divided(
     if (name := whole.batch_dimension) is None:
         raise AxiscopeError(
             "`microbatches` divides the batch, and this program has none: give the first axis of its input a "
-            'symbolic size, as in `R.Tensor(("batch", 64), "float32")`.'
+            'symbolic size, as in `R.Tensor(("batch", 64), "float32")`, or with `dynamic_shapes` in PyTorch.'
         )
     if (batch := whole.dimensions[name]) < parts * sharers:
         shared = f" on each of {sharers:,} devices" * (sharers > 1)

@@ -35,5 +35,5 @@ export function DropTarget() {
     return () => listeners.abort();
   }, []);
 
-  return isOver ? <div class="drop-target">Drop a script, a config.json, or an ONNX model with its data</div> : null;
+  return isOver ? <div class="drop-target">Drop a script, a config.json, a .pt2 or ONNX with its data</div> : null;
 }

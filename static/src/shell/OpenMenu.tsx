@@ -66,7 +66,7 @@ function OpenPanel({ close }: { close: () => void }) {
         <h2>Your program</h2>
         <label class="file-picker">
           <strong>Choose a file</strong>
-          <span class="muted">A script, a config.json, or an ONNX model with its data. Or drop it on the page.</span>
+          <span class="muted">A script, a config.json, PyTorch's .pt2, or ONNX with its data. Or drop it here.</span>
           <input
             type="file"
             multiple

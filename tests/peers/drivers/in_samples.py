@@ -18,6 +18,7 @@ from axiscope.ops.reference import evaluate_graph
 SAMPLES = 8
 # Their results are random, or whatever was in memory.
 UNSETTLED = ("empty", "dropout", "rrelu", "resize")
+TIES_UNSETTLED = ("topk", "kthvalue", "sort", "argsort")
 
 
 class Sample(torch.nn.Module):
@@ -68,7 +69,8 @@ def main(folder, *only):
         if (only and op.full_name not in only) or any(word in op.name for word in UNSETTLED):
             continue
         counts, details = Counter(), {}
-        for dtype in (each for each in (torch.float32, torch.int64) if op.supports_dtype(each, "cpu")):
+        dtypes = (torch.float32, torch.int64)[: 1 if op.name in TIES_UNSETTLED else 2]
+        for dtype in (each for each in dtypes if op.supports_dtype(each, "cpu")):
             torch.manual_seed(0)
             samples = list(op.sample_inputs("cpu", dtype))
             for sample in random.Random(0).sample(

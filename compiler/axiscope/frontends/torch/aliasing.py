@@ -3,7 +3,7 @@
 A view is worked out again when its base has changed. A write to a view becomes a new value of its base.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -40,14 +40,19 @@ class View(Tensor):
         return self._node
 
     def write(self, node: Node) -> None:
-        base, value = self._base.read(), node
+        base = self._base.read()
         with self._graph.traced() as trail:
             view = self._replay(base)
-        while view is not base:
-            value = _undone(self._graph, trail.get(view), value)
-            view = trail[view].operands[0]
-        self._base.write(value)
+        self._base.write(written_back(self._graph, trail, view, base, node))
         self._seen, self._node = self._base.read(), node
+
+
+def written_back(graph: GrowingGraph, trail: Mapping[Node, Step], view: Node, base: Node, value: Node) -> Node:
+    """What `base` would be if `view`, which the `trail` made from it, held `value`."""
+    while view is not base:
+        value = _undone(graph, trail.get(view), value)
+        view = trail[view].operands[0]
+    return value
 
 
 def _undone(graph: GrowingGraph, step: Step | None, value: Node) -> Node:

@@ -65,7 +65,8 @@ class Archive:
 
     def _only_model(self) -> str:
         models = [name[7:-5] for name in self._members if name.startswith("models/") and name.endswith(".json")]
-        if _MARKS[1] in self._members or any(f"data/weights/{model}.pt" in self._members for model in models):
+        is_old = any(name.endswith(_MARKS[1]) for name in self._members)
+        if is_old or any(f"data/weights/{model}.pt" in self._members for model in models):
             raise AxiscopeError(f"This .pt2 file keeps its weights in a pickle, {_NO_PICKLES}. {_AGAIN}")
         if not models:
             raise AxiscopeError(

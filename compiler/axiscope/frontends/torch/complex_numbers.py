@@ -171,4 +171,4 @@ def _spectrogram(
     )
     frames = stft(call, signal, hop_length or n_fft // 4, n_fft, window, onesided=onesided is not False)
     frames = call("multiply", frames, n_fft**-0.5) if normalized else frames
-    return reshaped(call, permuted(call, frames, (0, 2, 1, 3)), (*call.shape, 2))
+    return reshaped(call, permuted(call, frames, (0, 2, 1, 3)), (*call.shape, *(2,) * call.results[0].is_complex))

@@ -81,7 +81,7 @@ def _new_memory(call: Call, x: Node) -> Node:
     return x
 
 
-@converts("alias", "contiguous", "to", "type_as", "positive", "resolve_conj", "resolve_neg", is_view=True)
+@converts("alias", "contiguous", "to", "type_as", "positive", "real", "resolve_conj", "resolve_neg", is_view=True)
 def _same(call: Call, x: Node, other: Node | None = None) -> Node:
     return x
 

@@ -138,6 +138,25 @@ def _interpolate(call: Call, x: Node, end: Node, weight: Operand) -> Node:
     return call("add", x, call("multiply", weight, call("subtract", end, x)))
 
 
+@converts("logaddexp")
+def _log_add_exp(call: Call, x: Node, other: Node) -> Node:
+    x, other = call.promoted(x, other)
+    gap = call("where", call("equal", x, other), 0, call("abs", call("subtract", x, other)))  # infinities too
+    return call("add", call("maximum", x, other), call("log1p", call("exp", call("negative", gap))))
+
+
+@converts("fmax", "fmin")
+def _extreme_number(call: Call, x: Node, other: Node) -> Node:
+    x, other = call.promoted(x, other)
+    wins = call("greater_equal" if call.op == "fmax" else "less_equal", x, other)
+    return call("where", call("logical_or", wins, call("not_equal", other, other)), x, other)
+
+
+@converts("deg2rad", "rad2deg")
+def _angle_unit(call: Call, x: Node) -> Node:
+    return call("multiply", *call.promoted(x, math.radians(1) if call.op == "deg2rad" else math.degrees(1)))
+
+
 @converts("xlogy")
 def _x_log_y(call: Call, x: Operand, other: Operand) -> Node:
     x, other = call.promoted(x, other)

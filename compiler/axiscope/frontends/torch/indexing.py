@@ -8,8 +8,10 @@ import numpy as np
 from axiscope.frontends.lowering.activations import scaled
 from axiscope.frontends.lowering.scatters import Reduction, scatter_elements, scatter_nd, scatter_slice
 from axiscope.frontends.lowering.shapes import broadcast, filled, moved, permuted, reshaped, resized, sliced, stacked
+from axiscope.frontends.torch.aliasing import written_back
 from axiscope.frontends.torch.calls import Call, Operand, axis_of, converts, known
 from axiscope.frontends.torch.elementwise import comparable
+from axiscope.frontends.torch.views import diagonal
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Shape
 from axiscope.ops.registry import broadcast_shapes, expect
@@ -58,6 +60,8 @@ def _embedding_bag(
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> Node:
+    if padding_idx is not None and call.op == "embedding_bag":  # to the others, -1 means none
+        padding_idx %= weight.type.shape[0]
     (bags, width), count, has_padding = call.shape, indices.type.size, padding_idx is not None and padding_idx >= 0
     indices, offsets = reshaped(call, indices, (count,)), call.cast(offsets, "int64")
     rows = _rows(call, weight, indices, None, scale_grad_by_freq)
@@ -220,6 +224,13 @@ def _write_slice(
 def _write_row(call: Call, x: Node, src: Node, dim: int, index: int) -> Node:
     row = reshaped(call, src, resized(x.type.shape, axis_of(x, dim), 1))
     return _write_slice(call, x, row, dim, index, index + 1 or None)
+
+
+@converts("diagonal_scatter")
+def _write_diagonal(call: Call, x: Node, src: Node, **place: int) -> Node:
+    with call.graph.traced() as trail:
+        view = diagonal(call, x, **place)
+    return written_back(call.graph, trail, view, x, src)
 
 
 @converts("masked_scatter")

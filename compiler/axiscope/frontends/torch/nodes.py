@@ -143,7 +143,7 @@ class NodeReader:
         writes_to = arguments.pop("out", None) or (base if not op.endswith(written) else None)
         converter = CONVERTERS.get(f"{op}.{overload}") or CONVERTERS.get(op) or CONVERTERS.get(op.removesuffix("_copy"))
         operands = [each for each in _leaves([*arguments.values()]) if isinstance(each, Tensor)]
-        if any(each.is_complex for each in (*declared, *(operand.declared for operand in operands))):
+        if op == "stft" or any(each.is_complex for each in (*declared, *(operand.declared for operand in operands))):
             complex_ones = {name for name, value in arguments.items() if complex_numbers.holds_complex(value)}
             converter = complex_numbers.converter_of(op, converter, complex_ones)
         call = Call(self._graph, op.removesuffix("_copy"), declared, first, self._records_gradients)

@@ -5,7 +5,7 @@ import math
 from axiscope.frontends.lowering import ordering
 from axiscope.frontends.lowering.norms import log_sum_exp
 from axiscope.frontends.lowering.running import running_product
-from axiscope.frontends.lowering.shapes import reshaped
+from axiscope.frontends.lowering.shapes import picked, reshaped
 from axiscope.frontends.torch.calls import Axes, Call, axes_of, axis_of, converts
 from axiscope.ir.graph import Node
 
@@ -15,6 +15,11 @@ _REDUCTIONS = {"sum": "sum", "mean": "mean", "prod": "prod", "amax": "max", "ami
 @converts("sum", "mean", "prod", "amax", "amin", "max.default", "min.default")
 def _reduce(call: Call, x: Node, dim: Axes = None, keepdim: bool = False) -> Node:
     return call(_REDUCTIONS[call.op], call.typed(x), axis=axes_of(x, dim), keepdims=keepdim)
+
+
+@converts("aminmax")
+def _both_extremes(call: Call, x: Node, dim: Axes = None, keepdim: bool = False) -> list[Node]:
+    return [call(op, x, axis=axes_of(x, dim), keepdims=keepdim) for op in ("min", "max")]
 
 
 @converts("any", "all")
@@ -113,6 +118,13 @@ def _position(call: Call, x: Node, dim: int | None = None, keepdim: bool = False
 @converts("topk")
 def _top(call: Call, x: Node, k: int, dim: int = -1, largest: bool = True) -> tuple[Node, Node]:
     return ordering.top_k(call, x, k, dim, largest=largest)
+
+
+@converts("kthvalue")
+def _kth_least(call: Call, x: Node, k: int, dim: int = -1, keepdim: bool = False) -> list[Node]:
+    return [
+        reshaped(call, picked(call, each, axis_of(x, dim), k - 1), call.shape) for each in _top(call, x, k, dim, False)
+    ]
 
 
 @converts("sort", "argsort")

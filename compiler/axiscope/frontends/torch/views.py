@@ -21,7 +21,7 @@ _SPACES = ("1d", "2d", "3d")
 
 @converts(
     *("view.default", "view_copy.default", "reshape", "view_as", "reshape_as", "_unsafe_view", "_reshape_alias"),
-    *("flatten", "unflatten", "ravel", "squeeze", "unsqueeze", "atleast_1d", "atleast_2d", "atleast_3d"),
+    *("flatten", "unflatten", "ravel", "squeeze", "unsqueeze", *(f"atleast_{space}.default" for space in _SPACES)),
     is_view=True,
 )
 def _reshape(call: Call, x: Node, **shape: Any) -> Node:
@@ -105,7 +105,7 @@ def _concatenate(call: Call, tensors: list[Node], dim: int = 0) -> Node:
 
 @converts("hstack")
 def _side_by_side(call: Call, tensors: list[Node]) -> Node:
-    return _concatenate(call, [reshaped(call, x, x.type.shape or (1,)) for x in tensors], len(call.shape) > 1)
+    return _concatenate(call, [reshaped(call, x, x.type.shape or (1,)) for x in tensors], int(len(call.shape) > 1))
 
 
 @converts("vstack")
@@ -129,9 +129,16 @@ def _repeat(call: Call, x: Node, repeats: int, dim: int | None = None, output_si
     return call("repeat", reshaped(call, x, (x.type.size,)) if dim is None else x, repeats=repeats, axis=dim or 0)
 
 
-@converts("flip")
-def _flip(call: Call, x: Node, dims: Sequence[int]) -> Node:
-    return shapes.flipped(call, x, normalize_axes(dims, x.type.rank))
+@converts("flip", "flipud", "fliplr")
+def _flip(call: Call, x: Node, dims: Sequence[int] | None = None) -> Node:
+    return shapes.flipped(call, x, normalize_axes([int(call.op == "fliplr")] if dims is None else dims, x.type.rank))
+
+
+@converts("rot90")
+def _turn(call: Call, x: Node, k: int = 1, dims: Sequence[int] = (0, 1)) -> Node:
+    for _ in range(k % 4):
+        x = _swap(call, _flip(call, x, dims[1:]), one=dims[0], other=dims[1])
+    return x
 
 
 @converts("roll")
@@ -151,7 +158,7 @@ def _pad(call: Call, x: Node, mode: str = "constant", value: float | None = 0, *
     mode = {"reflection": "reflect", "replication": "replicate"}.get(call.op.partition("_")[0], mode)
     (given,) = widths.values()
     pairs = dict(zip(range(x.type.rank)[::-1], zip(given[::2], given[1::2], strict=True), strict=False))
-    if mode != "constant" and min(given, default=0) < 0:  # the padding may come from what is then cut off
+    if mode in ("reflect", "replicate") and min(given, default=0) < 0:  # the padding may come from what is then cut off
         x = pad(call, x, {axis: (max(a, 0), max(b, 0)) for axis, (a, b) in pairs.items()}, _PADDINGS[mode])
         return pad(call, x, {axis: (min(a, 0), min(b, 0)) for axis, (a, b) in pairs.items()})
     return pad(call, x, pairs, _PADDINGS[mode], call.typed(value or 0).attributes["value"].item())
@@ -164,7 +171,7 @@ def _triangle(call: Call, x: Node, diagonal: int = 0) -> Node:
 
 
 @converts("diagonal", is_view=True)
-def _diagonal(call: Call, x: Node, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Node:
+def diagonal(call: Call, x: Node, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Node:
     x = _move(call, x, [dim1, dim2], [-2, -1])
     *outer, rows, columns = x.type.shape
     start = offset if offset >= 0 else -offset * columns
@@ -182,8 +189,8 @@ def _on_diagonal(call: Call, x: Node, offset: int = 0, dim1: int = -2, dim2: int
 
 
 @converts("diag")
-def _to_or_from_diagonal(call: Call, x: Node, diagonal: int = 0) -> Node:
-    return (_on_diagonal if x.type.rank == 1 else _diagonal)(call, x, diagonal)
+def _to_or_from_diagonal(call: Call, x: Node, **offset: int) -> Node:
+    return (_on_diagonal if x.type.rank == 1 else diagonal)(call, x, *offset.values())
 
 
 @converts("unfold", is_view=True)
@@ -240,7 +247,7 @@ def _shuffle_channels(call: Call, x: Node, groups: int) -> Node:
 def _difference(
     call: Call, x: Node, n: int = 1, dim: int = -1, prepend: Node | None = None, append: Node | None = None
 ) -> Node:
-    x = _concatenate(call, [each for each in (prepend, x, append) if each], dim)
+    x = _concatenate(call, [each for each in (prepend, x, append) if each], dim) if n else x
     for _ in range(min(n, x.type.shape[dim])):
         x = call(
             "not_equal" if call.dtype == "bool" else "subtract", _slice(call, x, dim, 1), _slice(call, x, dim, 0, -1)

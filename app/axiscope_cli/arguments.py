@@ -42,6 +42,8 @@ def build_request(options: RequestOptions, example_rules: bool = True) -> dict[s
         "engine": options.engine,
     }
     request = inline_example(given) | {name: value for name, value in fields.items() if value is not None}
+    if options.entry is not None:
+        request["program"] = request["program"] | {"entry": options.entry}
     if options.workload is not None:
         request = with_workload(request, parse_workload(options.workload))
     old_axes = [name for name, _ in pairs(request.get("mesh"))]

@@ -41,6 +41,7 @@ class RequestOptions:
     preset: Annotated[str | None, _option("NAME", "A language model's mesh and rules, like tensor or data_tensor.")] = (
         None
     )
+    entry: Annotated[str | None, _option("FUNCTION", "The function of a script to plan.")] = None
     dim: Annotated[list[str] | None, _option("NAME=N", "The size of a symbolic dimension. Repeat it.")] = None
     hardware: Annotated[str | None, _option("NAME|FILE", f"Predict on {', '.join(PROFILES)} or a profile's JSON.")] = (
         None

@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+from axiscope.frontends.script.indexing import INDEXING
 from axiscope.frontends.script.layers import LAYERS
 from axiscope.frontends.script.operators import OPERATORS
+from axiscope.frontends.script.windows import WINDOWS
 from script.scripts import assert_close, floats, run
 
 PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "scripts.md").read_text()
@@ -18,4 +20,10 @@ def test_the_example_runs():
 
 def test_the_table_of_operators_is_complete():
     table = PAGE.split("| Kind | Under `R` |")[1].split("\n\n")[0]
-    assert {f"R.{name}" for name in re.findall("`(.+?)`", table)} == {*OPERATORS, *LAYERS, "R.const"}
+    assert {f"R.{name}" for name in re.findall("`(.+?)`", table)} == {
+        *OPERATORS,
+        *INDEXING,
+        *LAYERS,
+        *WINDOWS,
+        "R.const",
+    }

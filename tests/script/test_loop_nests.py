@@ -115,7 +115,7 @@ REFUSED = [
     ("for i in range(ids[0]):\n    out[0, 0] = 0", 3, "cannot come from data"),
     ("while True:\n    pass", 3, "`While`"),
     ("t = T.alloc_buffer((4,), strides=[2])", 3, "`strides`"),
-    (ALL + "out[i, j] = T.atan(T.acos(x[i, j]))", 4, "`T.atan` (line 4), `T.acos` (line 4)"),
+    (ALL + "out[i, j] = T.clz(T.popcount(x[i, j]))", 4, "`T.clz` (line 4), `T.popcount` (line 4)"),
     ("t = T.match_buffer(x, (4, 7))", 3, "declared float32[4, 7], but the call gives float32[4, 6]"),
 ]
 

@@ -99,6 +99,41 @@ CASES = {
     "R.nn.max_pool2d(image, 3, 2, 1)": windows(image, 3, 2, 1, -np.inf).max((4, 5)),
     "R.nn.avg_pool2d(image, 3, 2, 1)": np.nanmean(windows(image, 3, 2, 1, np.nan), (4, 5)),
     "R.nn.adaptive_avg_pool2d(image, 2)": windows(image, 3, 3).mean((4, 5)),
+    "relax.op.nn.relu(tvm.relax.op.add(a, b))": np.maximum(a + b, 0),
+    "R.einsum((t, a), 'abi,ij->bja')": np.einsum("abi,ij->bja", t, a),
+    "R.topk(a, 2, largest=False)[1]": np.argsort(a)[:, :2].astype("int32"),
+    "R.topk(image, 0, 2, 'values')": -np.sort(-image, 2),
+    "R.sort(R.flatten(t))": np.sort(t, None),
+    "R.argsort(R.flatten(i), descending=True, dtype='int64')": np.argsort(-i.ravel(), kind="stable"),
+    "R.scatter_elements(R.zeros_like(a), R.argsort(b), a, 1, 'add')": np.take_along_axis(a, b.argsort().argsort(), 1),
+    "R.scatter_nd(a, R.const([[2], [0], [1], [2]]), b)": np.stack([b[1], b[2], b[3], a[3]]),
+    "R.slice_scatter(a, R.strided_slice(b, [1], [0], [2]), 1, 6, 3, 1)": np.c_[
+        a[:, 0], b[:, 0], a[:, 2:4], b[:, 1], a[:, 5]
+    ],
+    "R.slice_scatter(a, R.strided_slice(b, [0], [0], [2]), 1, 3, 1)": np.r_[a[:1], b[:2], a[3:]],
+    "R.one_hot(R.argmax(a, 1), 2.0, -1.0, 6)": np.eye(6, dtype="float32")[a.argmax(1)] * 3 - 1,
+    "R.cumprod(a, 1)": a.cumprod(1),
+    "R.right_shift(R.left_shift(i, 3), 5)": i << 3 >> 5,
+    "R.trunc(a * 3) + R.log_add_exp(a, b) + R.eye(4, 6, 1)": np.trunc(a * 3)
+    + np.logaddexp(a, b)
+    + np.eye(4, 6, 1, "float32"),
+    "R.dequantize(R.quantize(a, v * v, R.const(3, 'int8')), v * v, R.const(3, 'int8'))": (
+        np.rint(a / (v * v)).clip(-131, 124) * (v * v)
+    ),
+    "R.nn.pad(a, [5, 2, 0, 3], 'reflect')": np.pad(a, [(5, 2), (0, 3)], "reflect"),
+    "R.nn.pad(a, [1, 2, 7, 3], 'circular')": np.pad(a, [(1, 2), (7, 3)], "wrap"),
+    "R.nn.instance_norm(image, u, u, 1, [2, 3])": standardized(image, (2, 3)) * channel + channel,
+    "R.nn.batch_norm(image, u, u, u, u * u, 1)[0]": standardized(image, (0, 2, 3)) * channel + channel,
+    "R.nn.batch_norm(image, u, u, u, u * u, 1)[2]": 0.9 * u * u + 0.1 * image.var((0, 2, 3)),
+    "R.nn.pixel_shuffle(image, 2)": image.reshape(2, 2, 2, 6, 6).transpose(0, 3, 1, 4, 2).reshape(2, 1, 12, 12),
+    "R.nn.adaptive_avg_pool2d(image, [4, 6])": np.stack([image[:, :, at : at + 2].mean(2) for at in (0, 1, 3, 4)], 2),
+    "R.nn.conv2d_transpose(image, R.permute_dims(kernel, [1, 0, 2, 3]), 3)": (
+        np.einsum("nchw,ocij->nohiwj", image, kernel).reshape(2, 3, 18, 18)
+    ),
+    "R.image.resize2d(image, (12, 4), None, 'NCHW', 'nearest_neighbor', 'asymmetric')": (
+        image[:, :, [0, 0, 1, 2, 2, 2, 3, 4, 4, 4, 5, 5]][..., [0, 2, 3, 4]]  # halves go to even, as in TVM 0.27
+    ),
+    "R.image.resize2d(image, (3, 2))": image.reshape(2, 4, 3, 2, 6).mean(3)[..., 1::3],
     "R.nn.attention(q, k, k)": attention(),
     "R.nn.attention(q, k, k, v, T.float32(0.3))": attention(0.3, v),
     "R.nn.attention(q, k, k, causal_mask='TopLeft')": attention(visible=0),

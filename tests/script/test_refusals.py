@@ -22,7 +22,7 @@ X = floats(4, 6)
         ("y = R.const([[1], [2, 3]])", 9, "one length"),
         ("y = R.nn.attention(x, x, x, window_size=2)", 9, "`window_size`"),
         ("y = R.nn.layer_norm(x, x, x, [0, 1], center=False)", 9, "`center=False`"),
-        ("y = R.add(x, metadata['ir.GenericConst'][0])", 18, "left this constant out"),
+        ("y = R.add(x, metadata['ir.GenericConst'][0])", 9, "left this constant out"),
         ("y: R.Tensor((4, 5), 'float32') = R.exp(x)", 5, "declared float32[4, 5], but it is float32[4, 6]"),
         ("y: R.Tensor(dtype='int8') = x", 5, "declared int8"),
         ("y: R.Tensor(ndim=3) = x", 5, "with 3 axes"),
@@ -55,8 +55,8 @@ def test_refused_at_its_place(statement, column, words):
 
 
 def test_all_unsupported_calls_are_listed_at_once():
-    error = refusal(function("a = R.unique(x)\nb = R.sort(R.exp(a))\nreturn R.unique(b), R.nn.dropout(b)", x=X))
-    assert error.message == "Not supported: `R.unique` (line 3), `R.sort` (line 4), `R.nn.dropout` (line 5)."
+    error = refusal(function("a = R.unique(x)\nb = R.median(R.exp(a))\nreturn R.unique(b), R.nonzero(b)", x=X))
+    assert error.message == "Not supported: `R.unique` (line 3), `R.median` (line 4), `R.nonzero` (line 5)."
     assert (error.line, error.column) == (3, 9)
 
 
@@ -70,7 +70,6 @@ def test_all_unsupported_calls_are_listed_at_once():
         ("@R.function\ndef f(x):\n    return x", "needs a type"),
         ("@R.function\ndef f(x: R.Tensor(ndim=2)):\n    return x", "needs a shape"),
         (function("return x", x=X) * 2, "two functions"),
-        ("".join(function("return x", x=X).replace("main", name) for name in "fg"), "Call one of them `main`"),
     ],
 )
 def test_refused_as_a_whole(source, words):

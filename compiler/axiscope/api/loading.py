@@ -56,6 +56,8 @@ def needs_download(source: ProgramSource) -> bool:
 def load_program(source: ProgramSource, dims: _Dims, reading: Reading = _AS_WRITTEN) -> Program:
     """A rule in a stored link may match any tensor that a front end has named, so the passes keep all of those."""
     program = _read_source(source, dims, reading)
+    if source.entry is not None and program.source is None:
+        raise AxiscopeError("`entry` goes with a script.")
     return recognise_attention(replace(program, graph=run_passes(program.graph, keep=set(program.graph.nodes))))
 
 
@@ -64,20 +66,20 @@ def _read_source(source: ProgramSource, dims: _Dims, reading: Reading) -> Progra
         return read_model(source.config, dims, reading, None)
     if source.source is not None:
         _refuse_settings(reading)
-        return read_script(source.source, dims)
+        return read_script(source.source, dims, source.entry)
     if source.hub is not None:
         return _read_repository(source.hub, _find_in_repository(source.hub, source), dims, reading)
     if source.upload is not None:
         if not upload_path(source.upload).is_file():
             raise AxiscopeError("There is no upload with that id. Upload the file again.")
-        return _read_file(upload_path(source.upload), dims, reading, is_upload=True)
+        return _read_file(upload_path(source.upload), dims, reading, source.entry, is_upload=True)
     assert source.path is not None
     if "\0" in source.path:
         raise AxiscopeError("A path cannot contain a NUL character.")
     try:
         if (path := Path(source.path)).is_dir():
             return _read_folder(path, dims, reading)
-        return _read_file(path, dims, reading, is_upload=False)
+        return _read_file(path, dims, reading, source.entry, is_upload=False)
     except OSError as error:
         raise AxiscopeError(f"Cannot read {source.path}: {error.strerror}.") from None
 
@@ -150,7 +152,7 @@ def _read_folder(path: Path, dims: _Dims, reading: Reading) -> Program:
     return read_model(with_files_beside(config, folder.fetch), dims, reading, folder)
 
 
-def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Program:
+def _read_file(path: Path, dims: _Dims, reading: Reading, entry: str | None, is_upload: bool) -> Program:
     """An upload has no name, so the content decides."""
     with path.open("rb") as file:
         start = file.read(START_BYTES)
@@ -177,7 +179,7 @@ def _read_file(path: Path, dims: _Dims, reading: Reading, is_upload: bool) -> Pr
         return read_onnx(path, dims, None if is_upload else beside(path))
     # The reader points at the first byte that is not UTF-8, and refuses a text that is too long.
     with path.open(encoding="utf-8", errors="surrogateescape") as text:
-        return read_script(text.read(MAX_CHARACTERS + 1), dims)
+        return read_script(text.read(MAX_CHARACTERS + 1), dims, entry)
 
 
 def _refuse_settings(reading: Reading) -> None:

@@ -38,6 +38,7 @@ class ProgramSource(Strict):
     example: str | None = Field(None, description="The name of an example.")
     upload: str | None = Field(None, description="The id of an uploaded script, ONNX file or .pt2 file.")
     hub: str | None = Field(None, description="The id or address of a Hugging Face checkpoint or ONNX file.")
+    entry: str | None = Field(None, description="Of a script: the function to plan. By default, `main`.")
     file: str | None = Field(None, description="With `hub`: the ONNX file to read.")
     revision: str | None = Field(None, description="With `hub`: a branch, tag or commit.")
     path: str | None = Field(None, description="A script, model file or checkpoint folder. Refused over HTTP.")

@@ -14,6 +14,7 @@ from axiscope.ir.types import FLOATS, Shape, integer_range, strides_of
 # Arguments share one type. On integers `divide` and `remainder` truncate, a zero divisor gives zero, and
 # `and`, `or`, `xor` and `not` work on bits. `maximum` and `minimum` keep NaN. `round` rounds halves to even.
 FLOAT_FUNCTIONS = ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos", "floor", "ceil", "round")
+BITWISE = ("and", "or", "xor")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 # `add`, `subtract`, `multiply`, `divide`, `remainder`, `floor_divide`, `floor_mod`, `power`, `maximum`, `minimum`,
 # `and`, `or` and `xor` take two arguments; `negative`, `abs` and `not` take one. `select`, `cast` and `checked` have
@@ -192,6 +193,8 @@ def checked(index: Expr, size: int) -> Expr:
 
 def identity_of(combiner: str, dtype: str) -> Const:
     """What a reduction gives for no elements."""
+    if combiner in BITWISE:
+        return const(-(combiner == "and"), dtype)
     if combiner in ("add", "multiply"):
         return const(combiner == "multiply", dtype)
     low, high = (-math.inf, math.inf) if dtype in FLOATS else integer_range(dtype)

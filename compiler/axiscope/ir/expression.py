@@ -101,7 +101,7 @@ class Load(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Expr):
-    """`body` combined over all values of `loops` by "add", "multiply", "maximum" or "minimum"."""
+    """`body` combined over all values of `loops` by "add", "multiply", "maximum", "minimum", "and", "or" or "xor"."""
 
     combiner: str
     loops: tuple[Var, ...]

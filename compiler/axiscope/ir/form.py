@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from axiscope.ir.arithmetic import variable
+from axiscope.ir.arithmetic import BITWISE, variable
 from axiscope.ir.expression import Apply, Const, Expr, Load, Reduce, Var, checks_in, loads_in, reductions_in, walk
 from axiscope.ir.types import FLOATS, Shape, TensorType
 
@@ -67,7 +67,7 @@ class Form:
         """The reduction whose parts may be computed apart and combined afterwards, if the result is one."""
         match self.body:
             case Reduce():
-                return self.body
+                return None if self.body.combiner in BITWISE else self.body  # no collective combines bits
             case Apply(function="divide" | "multiply", arguments=(Reduce(combiner="add") as total, Const())):
                 return total if total.dtype in FLOATS else None
         return self.biased_sum

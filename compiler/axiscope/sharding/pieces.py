@@ -51,7 +51,7 @@ def _piece(shape: Shape, body: Expr, types: dict[int, TensorType], part: str = "
 @lru_cache(maxsize=1 << 10)
 def by_statistics(form: Form) -> tuple[Piece, ...]:
     """Each reduction inside a softmax or a norm as a tensor of its own, and then the elementwise rest."""
-    if not all(reduction.variables <= set(form.loops) for reduction in form.reductions):
+    if not all(each.variables <= set(form.loops) and each.combiner in _STATISTICS for each in form.reductions):
         return ()
     pieces, types, done = list[Piece](), dict(enumerate(form.operands)), dict[Expr, Expr]()
     for part in walk(form.body):

@@ -29,6 +29,8 @@ class Sampling(NamedTuple):
     antialias: bool = False  # the filter widens as the axis shrinks
     exclude_outside: bool = False  # taps beyond an end count for nothing, and do not repeat the edge
     extrapolation: float = 0.0  # of "tf_crop_and_resize"
+    slack: float = 0.0  # added to a point before it is rounded
+    multiplies: bool = False  # by the inverse of the scale, which can move a point off a tie that dividing would meet
 
 
 class Extent(NamedTuple):
@@ -63,13 +65,19 @@ def _points(size: int, extent: Extent, scale: float, sampling: Sampling) -> Arra
     """Where each result lies along the operand. Runtimes choose a nearest one in float32, and so does this."""
     places: Array = np.arange(extent.size, dtype="float32" if sampling.method == "nearest" else "float64")
     count, (start, end) = extent.size, extent.region
+
+    def stretched(points: Array) -> Array:
+        return points * (1 / scale) if sampling.multiplies else points / scale
+
     match sampling.coordinates:
         case "asymmetric":
-            return places / scale
+            return stretched(places)
+        case "align_corners" if sampling.multiplies:
+            return places * ((size - 1) / max(count - 1, 1))
         case "align_corners":
             return np.asarray(places * (size - 1) / max(count - 1, 1))
         case "tf_half_pixel_for_nn":
-            return (places + 0.5) / scale
+            return stretched(places + 0.5)
         case "tf_crop_and_resize" if count > 1:
             return start * (size - 1) + places * (end - start) * (size - 1) / (count - 1)
         case "tf_crop_and_resize":
@@ -77,8 +85,8 @@ def _points(size: int, extent: Extent, scale: float, sampling: Sampling) -> Arra
         case "pytorch_half_pixel" if count == 1:
             return places
         case "half_pixel_symmetric":
-            return (places + 0.5) / scale - 0.5 + size / 2 * (1 - count / (scale * size))
-    return (places + 0.5) / scale - 0.5
+            return stretched(places + 0.5) - 0.5 + size / 2 * (1 - count / (scale * size))
+    return stretched(places + 0.5) - 0.5
 
 
 def resample(emit: Emit, x: Node, axis: int, points: Array, scale: float, sampling: Sampling) -> Node:
@@ -86,7 +94,9 @@ def resample(emit: Emit, x: Node, axis: int, points: Array, scale: float, sampli
     size = x.type.shape[axis]
     expect(np.isfinite(points).all(), "its scales and its region must be finite")
     if sampling.method == "nearest":
-        return taken(emit, x, axis, np.clip(_ROUNDINGS[sampling.rounding](points), 0, size - 1).astype("int64"))
+        return taken(
+            emit, x, axis, np.clip(_ROUNDINGS[sampling.rounding](points + sampling.slack), 0, size - 1).astype("int64")
+        )
     squeeze = min(scale, 1) if sampling.antialias else 1
     if squeeze == 1 and np.array_equal(points, np.arange(size)):
         return x

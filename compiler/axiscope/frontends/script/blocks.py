@@ -149,7 +149,7 @@ class _Assembler:
         if repeats and any(own in loads_in(part) for part in (value, inner, outer)):
             raise AxiscopeError(
                 f"Each step uses the `{buffer.name}` that the last one left, and this is not a sum, a product, a "
-                "maximum or a minimum. Other loop-carried dependences are not supported."
+                "maximum, a minimum or a bitwise reduction. Other loop-carried dependences are not supported."
             )
         if not update and (inner is not TRUE or not value.variables.isdisjoint(repeats)):
             raise AxiscopeError(f"A loop that does not index `{buffer.name}` overwrites it at every step.")

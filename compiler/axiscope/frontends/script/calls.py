@@ -1,14 +1,18 @@
 """The Relax calls that declare their result's type: loop nests, opaque functions and casts."""
 
+import ast
 from typing import Any
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.script.declarations import require_types
 from axiscope.frontends.script.emitter import array_of
-from axiscope.frontends.script.prim_func import read_prim_func
+from axiscope.frontends.script.kernels import declared_type, emit_kernel
+from axiscope.frontends.script.left_out import LeftOut
+from axiscope.frontends.script.local_view import LocalView
 from axiscope.frontends.script.relax import RelaxReader
 from axiscope.frontends.script.signatures import Integers, Table, as_tuple, convert
 from axiscope.ir.graph import Node
+from axiscope.ir.types import TensorType
 
 CALLS = Table()
 
@@ -22,41 +26,53 @@ def _one_of(*spellings: Any) -> Any:
     return declared[0] if isinstance(declared, tuple) and len(declared) == 1 else declared
 
 
-@CALLS.define("R.call_tir", "R.dist.call_tir")
-def _call_tir(
-    reader: RelaxReader,
-    gvar: Any,
-    args: Any,
-    out_ty: Any = None,
-    tir_vars: Integers = (),
-    *,
-    out_sinfo: Any = None,
-    ty_args: Any = None,
-) -> Any:
-    module, emit, declared = reader.module, reader.emit, _one_of(out_sinfo, out_ty, ty_args)
-    if not declared:
-        raise AxiscopeError("`R.call_tir` needs the type of its result, `out_ty`.")
-    if isinstance(gvar, str) and gvar not in module.functions:
-        return reader.opaque(gvar, as_tuple(args), declared)
-    function = reader.function(module.functions[gvar] if isinstance(gvar, str) else gvar, "T.prim_func")
-    given = [convert(item, [Node, float], "An argument of `R.call_tir`", emit) for item in as_tuple(args)]
-    results = [reader.concrete(item) for item in as_tuple(declared)]
-    types = [item.type if isinstance(item, Node) else item for item in given]
-    # Scripts whose sizes were made static often keep `tir_vars` that no parameter takes, and TVM lets them.
-    scalars = tir_vars[: max(len(function.args.args) - len(types) - len(results), 0)]
-    key = function, (*types, *results, *scalars), len(given)
-    if key not in module.kernels:
-        module.expand(function)
-        module.kernels[key] = read_prim_func(module.source, module.names, module.prover, *key)
-    kernel = module.kernels[key]
-    values = dict(enumerate(given))
-    for block in kernel.blocks:
-        operands, name = [values[value] for value in block.operands], f"{emit.variable}.{block.name}"
-        values[block.result] = emit.builder.loop_nest(block.form, operands, name, function.name)
-    nodes = tuple(
-        reader.placed(values[value], item) for value, item in zip(kernel.outputs, as_tuple(declared), strict=True)
-    )
-    return nodes if isinstance(declared, tuple) else nodes[0]
+def _define_call_tir(*names: str, is_local: bool) -> None:
+    @CALLS.define(*names)
+    def call_tir(
+        reader: RelaxReader,
+        gvar: Any,
+        args: Any,
+        out_ty: Any = None,
+        tir_vars: Integers = (),
+        *,
+        out_sinfo: Any = None,
+        ty_args: Any = None,
+    ) -> Any:
+        module, emit, declared = reader.module, reader.emit, _one_of(out_sinfo, out_ty, ty_args)
+        if not declared:
+            raise AxiscopeError("`R.call_tir` needs the type of its result, `out_ty`.")
+        if isinstance(gvar, str) and gvar not in module.functions:
+            return reader.opaque(gvar, as_tuple(args), declared)
+        function = reader.function(module.functions[gvar] if isinstance(gvar, str) else gvar, "T.prim_func")
+        given = [_argument(reader, function, position, item) for position, item in enumerate(as_tuple(args))]
+        results = [reader.concrete(item) for item in as_tuple(declared)]
+        types = [*(item.type if isinstance(item, Node) else item for item in given), *results]
+        # Scripts whose sizes were made static often keep `tir_vars` that no parameter takes, and TVM lets them.
+        types += tir_vars[: max(len(function.args.args) - len(types), 0)]
+        outputs = range(len(given), len(given) + len(results))
+        if is_local:
+            view = LocalView(emit, given, as_tuple(declared))
+            kernel = view.lifted(module.kernel(function, view.local_types(types), outputs), types)
+        else:
+            kernel = module.kernel(function, types, outputs)
+        made = emit_kernel(emit, kernel, dict(enumerate(given)), function.name, f"{emit.variable}.")
+        for at, (node, item) in enumerate(zip(made, as_tuple(declared), strict=True)):
+            if is_local and at in view.summed:
+                emit.terms[node] = item.annotation
+            else:
+                reader.placed(node, item)
+        return tuple(made) if isinstance(declared, tuple) else made[0]
+
+
+_define_call_tir("R.call_tir", "R.dist.call_tir", is_local=False)
+_define_call_tir("R.dist.call_tir_local_view", is_local=True)
+
+
+def _argument(reader: RelaxReader, function: ast.FunctionDef, position: int, value: Any) -> Any:
+    if isinstance(value, LeftOut):
+        type = declared_type(reader.module, function, position)
+        value = reader.module.stand_in(value, type) if isinstance(type, TensorType) else value
+    return convert(value, [Node, float], "An argument of `R.call_tir`", reader.emit)
 
 
 @CALLS.define("R.call_packed", "R.call_pure_packed")
@@ -64,7 +80,7 @@ def _call_packed(reader: RelaxReader, func: str, *args: Any, sinfo_args: Any = N
     return reader.opaque(func, args, _one_of(sinfo_args, ty_args))
 
 
-@CALLS.define("R.call_dps_packed")
+@CALLS.define("R.call_dps_packed", "R.call_py_func")
 def _call_dps_packed(reader: RelaxReader, func: str, args: Any, out_ty: Any = None, *, out_sinfo: Any = None) -> Any:
     return reader.opaque(func, as_tuple(args), _one_of(out_sinfo, out_ty))
 

@@ -1,4 +1,4 @@
-"""The calls under `R.dist`, which annotate, and under `R.ccl`, which are opaque."""
+"""The calls under `R.dist`, which annotate, and under `R.ccl`, which are opaque outside a local view."""
 
 from typing import Any
 
@@ -29,6 +29,9 @@ def _replica_to_shard(emit: Emitter, input: Node, num_workers: int, axis: int) -
 
 @define("R.ccl.allreduce")
 def _allreduce(emit: Emitter, x: Node, op_type: str = "sum", in_group: bool = True) -> Node:
+    if x in emit.terms and op_type == "sum":
+        emit.finished.add(total := emit("annotate_sharding", x))
+        return emit.annotate(total, emit.terms[x])
     return emit.opaque(x.type, "ccl.allreduce", (x, op_type, int(in_group)))
 
 

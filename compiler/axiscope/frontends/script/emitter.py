@@ -1,18 +1,19 @@
 """Adds a script's tensors to the graph, and names them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from axiscope.errors import AxiscopeError
+from axiscope.frontends.lowering.emit import Emit
 from axiscope.frontends.script.signatures import convert, describe
 from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Annotation, Node
 from axiscope.ir.mesh import DeviceMesh
 from axiscope.ir.placement import Placement
-from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integer_range, working_dtype
+from axiscope.ir.types import DTYPES, FLOATS, MAX_RANK, Array, TensorType, integer_range
 
 MAX_MESHES = 1024
 # What stands for an `R.Object`, which holds nothing that can be split.
@@ -28,7 +29,7 @@ class TargetName:
         return f"{self.kind}:{self.index}" if self.index or self.kind not in ("llvm", "blas") else self.kind
 
 
-class Emitter:
+class Emitter(Emit):
     """A new node is called after the variable being assigned, as `y.matmul`, until a variable takes it.
 
     No variable has a dot in its name, so these names never displace one.
@@ -41,10 +42,12 @@ class Emitter:
         self.vdevices: list[TargetName] = []
         self.targets: dict[Node, str] = {}
         self.named: set[Node] = set()
+        self.terms: dict[Node, Annotation] = {}  # sums over devices, which the script has yet to all-reduce
+        self.finished: set[Node] = set()  # the all-reduces of those
         self.variable = "result"
         self._assignments: dict[str, int] = {}
 
-    def __call__(self, op: str, /, *operands: Node, **attributes: Any) -> Node:
+    def apply(self, op: str, operands: Sequence[Node], attributes: Mapping[str, Any]) -> Node:
         if len(attributes.get("shape", ())) > MAX_RANK:
             raise AxiscopeError(f"A tensor has at most {MAX_RANK} axes.")
         return self.builder.apply(op, operands, f"{self.variable}.{op.removeprefix('nn.')}", **attributes)
@@ -52,16 +55,9 @@ class Emitter:
     def constant(self, value: Array) -> Node:
         return self.builder.constant(f"{self.variable}.const", value)
 
-    def like(self, value: Node | float, other: Node) -> Node:
-        """A tensor as it is, or a number as a constant with the element type of `other`."""
-        return value if isinstance(value, Node) else self.constant(array_of(value, other.type.dtype))
-
     def cast(self, x: Node, dtype: str | None) -> Node:
-        return x if dtype in (None, "", "void", x.type.dtype) else self("astype", x, dtype=dtype)
-
-    def widened(self, x: Node) -> Node:
-        """For the inside of a composite op, whose squares and scores would overflow 16 bits."""
-        return self.cast(x, working_dtype(x.type.dtype))
+        """TVM has several ways to ask for no conversion."""
+        return super().cast(x, dtype) if dtype and dtype != "void" else x
 
     def opaque(self, result: TensorType, function: str, arguments: tuple[Any, ...]) -> Node:
         given = [self.constant(item) if isinstance(item, np.ndarray) else item for item in leaves(arguments)]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.frontends.script.left_out import LEFT_OUT
 from axiscope.frontends.script.signatures import Signature, Table, as_tuple, convert, describe
 from axiscope.frontends.script.source import Source, is_remark
 
@@ -106,9 +107,7 @@ class Evaluator:
         raise AxiscopeError(f"This kind of expression (`{type(syntax).__name__}`) is not supported here.")
 
     def saved_constant(self, kind: Any, number: Any) -> Any:
-        raise AxiscopeError(
-            "TVM left this constant out of the text. Print with `show_meta=True`, or use `R.const` or a parameter."
-        )
+        raise AxiscopeError(LEFT_OUT)
 
     def _look_up(self, name: str) -> Any:
         if name not in self.names:

@@ -14,6 +14,7 @@ from axiscope.frontends.script.signatures import Table, convert
 from axiscope.ir.arithmetic import FLOAT_FUNCTIONS, checked, const, select
 from axiscope.ir.expression import INDEX, Expr
 from axiscope.ir.types import DTYPES, FLOATS, TensorType, integer_range
+from axiscope.ops import transcendental
 
 FUNCTIONS = Table(COMMON)
 
@@ -58,6 +59,7 @@ _BINARY = {
     "floor_divide": "FloorDiv floordiv",
     "floor_mod": "FloorMod floormod",
     "power": "pow power",
+    "atan2": "atan2",
     "maximum": "Max max",
     "minimum": "Min min",
     "less": "LT",
@@ -74,6 +76,7 @@ _BINARY = {
 }
 _UNARY = {
     **{name: name for name in (*FLOAT_FUNCTIONS, "rsqrt", "sigmoid", "isnan", "bitwise_not")},
+    **{function.__name__: function.__name__ for function in transcendental.FUNCTIONS},
     "abs": "abs fabs",
     "round": "round nearbyint",
     "logical_not": "Not",
@@ -83,9 +86,6 @@ _FORMULAS: dict[str, Callable[[Callable[..., Expr], Expr], Expr]] = {
     "exp10": lambda op, x: op("power", 10, x),
     "log2": lambda op, x: op("divide", op("log", x), math.log(2)),
     "log10": lambda op, x: op("divide", op("log", x), math.log(10)),
-    "tan": lambda op, x: op("divide", op("sin", x), op("cos", x)),
-    "cosh": lambda op, x: op("multiply", op("add", op("exp", x), op("exp", op("negative", x))), 0.5),
-    "sinh": lambda op, x: op("multiply", op("tanh", x), _FORMULAS["cosh"](op, x)),
     "trunc": lambda op, x: select(op("less", x, 0), op("ceil", x), op("floor", x)),
     "isinf": lambda op, x: op("equal", op("abs", x), math.inf),
     "isfinite": lambda op, x: op("less", op("abs", x), math.inf),

@@ -1,15 +1,21 @@
-"""The operators under `R.nn`."""
+"""The operators under `R.nn` that slide no window, and quantisation."""
 
 import math
 
+from axiscope.frontends.lowering import activations, norms
+from axiscope.frontends.lowering.activations import scaled
+from axiscope.frontends.lowering.padding import Mode, pad
+from axiscope.frontends.lowering.quantization import dequantize, quantize, spread
+from axiscope.frontends.lowering.shapes import along, depth_to_space, reshaped
 from axiscope.frontends.script.emitter import Emitter, array_of
-from axiscope.frontends.script.operators import clip, concat, full, permute_dims, scaled, variance, where
+from axiscope.frontends.script.operators import clip, full, permute_dims
 from axiscope.frontends.script.signatures import Integers, Table, Tensors
 from axiscope.ir.graph import Node
-from axiscope.ops.registry import expect, normalize_axis
+from axiscope.ops.registry import expect
 
 LAYERS = Table()
 define = LAYERS.define
+_PADDINGS: dict[str, Mode] = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 @define("R.nn.softmax")
@@ -24,7 +30,23 @@ def _log_softmax(emit: Emitter, data: Node, axis: int = -1) -> Node:
 
 @define("R.nn.leakyrelu")
 def _leakyrelu(emit: Emitter, data: Node, alpha: float = 0.01) -> Node:
-    return where(emit, emit("greater", data, emit.like(0, data)), data, scaled(emit, data, alpha))
+    return activations.leaky_relu(emit, data, alpha)
+
+
+@define("R.nn.prelu")
+def _prelu(emit: Emitter, data: Node, alpha: Node, axis: int = 1) -> Node:
+    return activations.leaky_relu(emit, data, alpha if alpha.type.size == 1 else along(emit, alpha, data, axis))
+
+
+@define("R.nn.dropout")
+def _dropout(emit: Emitter, data: Node, rate: float = 0.5) -> Tensors:
+    """TVM drops nothing, and gives a mask of ones."""
+    return data, full(emit, data.type.shape, 1, data.type.dtype)
+
+
+@define("R.nn.selu")
+def _selu(emit: Emitter, data: Node) -> Node:
+    return activations.elu(emit, data, activations.SELU_ALPHA, activations.SELU_SCALE)
 
 
 @define("R.nn.relu6")
@@ -34,11 +56,7 @@ def _relu6(emit: Emitter, data: Node) -> Node:
 
 @define("R.nn.softplus")
 def _softplus(emit: Emitter, data: Node, beta: float = 1.0, threshold: float = 20.0) -> Node:
-    if beta == 1 and threshold >= 20:  # past 20 the two sides agree to nine digits
-        return emit("nn.softplus", data)
-    steep = scaled(emit, data, beta)
-    smooth = emit("divide", emit("nn.softplus", steep), emit.like(beta, data))
-    return where(emit, emit("greater", steep, emit.like(threshold, data)), data, smooth)
+    return activations.softplus(emit, data, beta, threshold)
 
 
 @define("R.nn.batch_flatten")
@@ -48,16 +66,31 @@ def _batch_flatten(emit: Emitter, data: Node) -> Node:
 
 @define("R.nn.pad")
 def _pad(emit: Emitter, data: Node, pad_width: Integers, pad_mode: str = "constant", pad_value: float = 0.0) -> Node:
-    expect(pad_mode == "constant", 'The only `pad_mode` that is supported is "constant".')
+    expect(pad_mode in _PADDINGS, f"`pad_mode` is one of {', '.join(_PADDINGS)}.")
     expect(len(pad_width) == 2 * data.type.rank, "`pad_width` needs a start and an end for each axis.")
-    for axis, widths in enumerate(zip(pad_width[::2], pad_width[1::2], strict=True)):
-        shape, dtype = data.type
-        before, after = (
-            (full(emit, (*shape[:axis], width, *shape[axis + 1 :]), pad_value, dtype),) if width else ()
-            for width in widths
-        )
-        data = concat(emit, (*before, data, *after), axis) if any(widths) else data
-    return data
+    widths = dict(enumerate(zip(pad_width[::2], pad_width[1::2], strict=True)))
+    return pad(emit, data, widths, _PADDINGS[pad_mode], pad_value)
+
+
+@define("R.nn.pixel_shuffle")
+def _pixel_shuffle(emit: Emitter, data: Node, upscale_factor: int) -> Node:
+    outer, image = data.type.shape[:-3], data.type.shape[-3:]
+    images = depth_to_space(emit, reshaped(emit, data, (math.prod(outer), *image)), upscale_factor, channels_first=True)
+    return reshaped(emit, images, (*outer, *images.type.shape[1:]))
+
+
+@define("R.quantize")
+def _quantize(
+    emit: Emitter, data: Node, scale: Node, zero_point: Node, axis: int = -1, out_dtype: str = "int8"
+) -> Node:
+    return quantize(emit, data, spread(emit, scale, data, axis), spread(emit, zero_point, data, axis), out_dtype)
+
+
+@define("R.dequantize")
+def _dequantize(
+    emit: Emitter, data: Node, scale: Node, zero_point: Node, axis: int = -1, out_dtype: str = "float32"
+) -> Node:
+    return dequantize(emit, data, spread(emit, scale, data, axis), spread(emit, zero_point, data, axis), out_dtype)
 
 
 @define("R.nn.rms_norm")
@@ -85,22 +118,6 @@ def _layer_norm(
     return emit("nn.layer_norm", data, gamma, beta, axes=axes, epsilon=epsilon)
 
 
-def _along(emit: Emitter, parameter: Node, data: Node, axis: int) -> Node:
-    """A vector with one value for each channel, shaped to broadcast over `data`."""
-    size = data.type.shape[axis]
-    expect(parameter.type.shape == (size,), f"A value for each channel has the shape [{size}].")
-    return emit("reshape", parameter, shape=(size, *(1,) * (data.type.rank - axis - 1)))
-
-
-def _standardize(emit: Emitter, data: Node, mean: Node, spread: Node, epsilon: float) -> Node:
-    deviation = emit("sqrt", emit("add", spread, emit.like(epsilon, data)))
-    return emit("divide", emit("subtract", data, mean), deviation)
-
-
-def _scale_and_shift(emit: Emitter, data: Node, gamma: Node, beta: Node, axis: int) -> Node:
-    return emit("add", emit("multiply", data, _along(emit, gamma, data, axis)), _along(emit, beta, data, axis))
-
-
 @define("R.nn.batch_norm")
 def _batch_norm(
     emit: Emitter,
@@ -113,15 +130,39 @@ def _batch_norm(
     epsilon: float = 1e-5,
     center: bool = True,
     scale: bool = True,
-    momentum: float = 0.1,  # only training uses it
+    momentum: float = 0.1,
     training: bool = True,
 ) -> Tensors:
-    expect(not training, "`R.nn.batch_norm` is supported with `training=False` only.")
     _require_affine(center, scale)
-    axis = normalize_axis(axis, data.type.rank)
-    mean, spread = _along(emit, moving_mean, data, axis), _along(emit, moving_var, data, axis)
-    normal = _standardize(emit, data, mean, spread, epsilon)
-    return _scale_and_shift(emit, normal, gamma, beta, axis), moving_mean, moving_var
+    if not training:
+        return (
+            norms.batch_norm(emit, data, gamma, beta, moving_mean, moving_var, epsilon, axis),
+            moving_mean,
+            moving_var,
+        )
+    now = norms.batch_statistics(emit, data, axis)
+    moving = (
+        emit("add", scaled(emit, old, 1 - momentum), scaled(emit, emit.cast(new, old.type.dtype), momentum))
+        for old, new in zip((moving_mean, moving_var), now, strict=True)
+    )
+    return norms.batch_norm(emit, data, gamma, beta, *now, epsilon, axis), *moving
+
+
+@define("R.nn.instance_norm")
+def _instance_norm(
+    emit: Emitter,
+    data: Node,
+    gamma: Node,
+    beta: Node,
+    channel_axis: int,
+    axes: Integers,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Node:
+    _require_affine(center, scale)
+    expect(axes, "`axes` must not be empty.")
+    return norms.instance_norm(emit, data, gamma, beta, epsilon, channel_axis, axes)
 
 
 @define("R.nn.group_norm")
@@ -138,14 +179,8 @@ def _group_norm(
     scale: bool = True,
 ) -> Node:
     _require_affine(center, scale)
-    shape = data.type.shape
-    channel, *others = (normalize_axis(axis, len(shape)) for axis in (channel_axis, *axes))
-    expect(num_groups > 0 and shape[channel] % num_groups == 0, "`num_groups` must divide the channels.")
-    groups = emit("reshape", emit.widened(data), shape=(*shape[:channel], num_groups, -1, *shape[channel + 1 :]))
-    over = (channel + 1, *(axis + (axis >= channel) for axis in others))
-    mean, spread = emit("mean", groups, axis=over, keepdims=True), variance(emit, groups, over, keepdims=True)
-    normal = emit("reshape", _standardize(emit, groups, mean, spread, epsilon), shape=shape)
-    return _scale_and_shift(emit, emit.cast(normal, data.type.dtype), gamma, beta, channel)
+    expect(axes or data.type.rank == 2, "`axes` must not be empty.")
+    return norms.group_norm(emit, data, gamma, beta, num_groups, epsilon, channel_axis, axes)
 
 
 @define("R.nn.attention", "R.nn.attention_bias")
@@ -173,7 +208,7 @@ def _attention(
     expect(query.type.dtype == key.type.dtype == value.type.dtype, "Queries, keys and values need one element type.")
     query, key = emit.widened(query), emit.widened(key)
     scores = emit("matmul", permute_dims(emit, query, (0, 2, 1, 3)), permute_dims(emit, key, (0, 2, 3, 1)))
-    scores = scaled(emit, scores, max(depth, 1) ** -0.5 if scale is None else scale)
+    scores = emit("multiply", scores, max(depth, 1) ** -0.5 if scale is None else scale)
     if bias:
         scores = emit("add", scores, emit.widened(bias))
         expect(scores.type.shape == (batch, heads, rows, columns), "`bias` must broadcast to the scores.")
@@ -186,84 +221,3 @@ def _attention(
     shares = emit.cast(emit("nn.softmax", scores, axis=-1), value.type.dtype)
     mixed = emit("matmul", shares, permute_dims(emit, value, (0, 2, 1, 3)))
     return permute_dims(emit, mixed, (0, 2, 1, 3))
-
-
-def _relayout(emit: Emitter, x: Node, layout: str, wanted: str) -> Node:
-    expect(sorted(layout) == sorted(wanted), f"The layouts `{layout[:20]}` and `{wanted[:20]}` name different axes.")
-    expect(x.type.rank == len(layout), f"The layout `{layout}` does not fit a tensor of {x.type}.")
-    return x if layout == wanted else permute_dims(emit, x, tuple(map(layout.index, wanted)))
-
-
-def _define_windows(space: str) -> None:
-    """Convolution and pooling over the spatial axes that `space` names."""
-    rank, plain = len(space), f"NC{space}"
-
-    def each(sizes: Integers) -> Integers:
-        return sizes * rank if len(sizes) == 1 else sizes
-
-    def window(strides: Integers, padding: Integers, dilation: Integers) -> dict[str, Integers]:
-        ends = each(padding) * 2 if len(each(padding)) == rank else padding
-        return {"strides": each(strides), "padding": ends, "dilation": each(dilation)}
-
-    @define(f"R.nn.conv{rank}d")
-    def conv(
-        emit: Emitter,
-        data: Node,
-        weight: Node,
-        strides: Integers = (1,),
-        padding: Integers = (0,),
-        dilation: Integers = (1,),
-        groups: int = 1,
-        data_layout: str = plain,
-        kernel_layout: str = f"OI{space}",
-        out_layout: str | None = None,
-        out_dtype: str | None = None,
-    ) -> Node:
-        data = emit.cast(_relayout(emit, data, data_layout, plain), out_dtype)
-        weight = emit.cast(_relayout(emit, weight, kernel_layout, f"OI{space}"), out_dtype)
-        result = emit("nn.conv", data, weight, **window(strides, padding, dilation), groups=groups)
-        return _relayout(emit, result, plain, out_layout or data_layout)
-
-    def define_pool(kind: str, counts_padding: bool) -> None:
-        @define(f"R.nn.{kind}_pool{rank}d")
-        def pool(
-            emit: Emitter,
-            data: Node,
-            pool_size: Integers = (1,),
-            strides: Integers = (1,),
-            padding: Integers = (0,),
-            dilation: Integers = (1,),
-            ceil_mode: bool = False,
-            count_include_pad: bool = counts_padding,
-            layout: str = plain,
-            out_layout: str | None = None,
-        ) -> Node:
-            shape = {"pool_size": each(pool_size), **window(strides, padding, dilation), "ceil_mode": ceil_mode}
-            count = {"count_include_pad": count_include_pad} if kind == "avg" else {}
-            result = emit(f"nn.{kind}_pool", _relayout(emit, data, layout, plain), **shape, **count)
-            return _relayout(emit, result, plain, out_layout or layout)
-
-    define_pool("max", False)
-    define_pool("avg", rank != 2)  # TVM's defaults differ by rank
-
-    @define(f"R.nn.adaptive_avg_pool{rank}d")
-    def adaptive_pool(
-        emit: Emitter,
-        data: Node,
-        output_size: Integers | None = None,
-        layout: str = plain,
-        out_layout: str | None = None,
-    ) -> Node:
-        data = _relayout(emit, data, layout, plain)
-        extents = data.type.shape[2:]
-        pairs = list(zip(extents, each(output_size or extents), strict=False))
-        divides = len(each(output_size or extents)) == rank and all(n > 0 and size % n == 0 for size, n in pairs)
-        expect(divides, f"Adaptive pooling is supported where `output_size` divides the data's {list(extents)}.")
-        sizes = tuple(size // count for size, count in pairs)
-        shape = window(sizes, (0,), (1,))
-        result = emit("nn.avg_pool", data, pool_size=sizes, **shape, ceil_mode=False, count_include_pad=False)
-        return _relayout(emit, result, plain, out_layout or layout)
-
-
-for _space in ("W", "HW", "DHW"):
-    _define_windows(_space)

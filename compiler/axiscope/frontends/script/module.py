@@ -14,6 +14,8 @@ from axiscope.frontends.script.calls import CALLS
 from axiscope.frontends.script.declarations import TYPES
 from axiscope.frontends.script.emitter import TargetName
 from axiscope.frontends.script.evaluator import SYMBOL_MAKERS, UnknownCall
+from axiscope.frontends.script.kernels import read_alone
+from axiscope.frontends.script.local_view import check_terms
 from axiscope.frontends.script.metadata import read_constants
 from axiscope.frontends.script.relax import Module, RelaxReader
 from axiscope.frontends.script.signatures import as_tuple, convert
@@ -28,10 +30,10 @@ _KNOWN_CALLS = {
 }
 
 
-def read_script(source: str, dims: Mapping[str, int]) -> Program:
+def read_script(source: str, dims: Mapping[str, int], entry: str | None = None) -> Program:
     """The program that a script describes, with `dims` giving the sizes of its symbolic dimensions."""
     try:
-        program = _read(source, {_folded(name): size for name, size in dims.items()})
+        program = _read(source, {_folded(name): size for name, size in dims.items()}, entry and _folded(entry))
     except AxiscopeError:
         refuse_other_kinds(source[:START_BYTES].encode(errors="replace"), "The text", line=1)
         raise
@@ -46,7 +48,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name)
 
 
-def _read(source: str, dims: Mapping[str, int]) -> Program:
+def _read(source: str, dims: Mapping[str, int], name: str | None) -> Program:
     module = Module(Source(source), Dimensions(dims), CALLS)
     diagnostics = []
     statements = module.source.statements
@@ -56,11 +58,23 @@ def _read(source: str, dims: Mapping[str, int]) -> Program:
         diagnostics.append(Diagnostic("note", "script", "The code after the last definition is not run.", line=line))
     try:
         _TopReader(module).read(statements[:count])
-        entry = _entry(module)
+        entry, *others = _entries(module, name)
         with module.source.blaming(entry):
-            outputs = RelaxReader(module, (entry,)).read_entry(entry)
+            is_nest = module.source.decorator(entry) == "T.prim_func"
+            outputs = read_alone(module, entry) if is_nest else RelaxReader(module, (entry,)).read_entry(entry)
+            check_terms(module.emit, outputs)
     except UnknownCall as error:
         raise _unsupported(module) or AxiscopeError(error.message, error.line, error.column) from None
+    if others:
+        names = ", ".join(f"`{function.name}`" for function in others[:10])
+        message = f"This is `{entry.name}`. For {names}, give the program an `entry`, or call that function `main`."
+        diagnostics.append(Diagnostic("note", "script", message, line=module.source.span(entry).line))
+    for node in module.stand_ins.values():
+        message = (
+            f"TVM left a constant out of the text. It is planned as the weight `{node.name}`, of {node.type}, "
+            "and a run needs its value. To have it read, print with `show_meta=True`."
+        )
+        diagnostics.append(Diagnostic("warning", "constant", message, node.name, node.span and node.span.line))
     graph = module.emit.builder.finish(outputs)
     for node in graph.nodes:
         if (folded := _folded(node.name)) not in graph.by_name:
@@ -84,6 +98,13 @@ def _is_definition(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.ClassDef) or bool(getattr(statement, "decorator_list", None))
 
 
+def _is_python(source: Source, function: ast.FunctionDef) -> bool:
+    """Whether it is neither TVMScript nor a mistaken attempt at that."""
+    names = [source.called(each) or source.dotted(each) for each in function.decorator_list]
+    types = [source.called(each.annotation) for each in function.args.args if each.annotation]
+    return "I.pyfunc" in names or not any(name.startswith(("R.", "T.")) for name in (*names, *types))
+
+
 class _TopReader(RelaxReader):
     _mesh_axes: tuple[Any, ...] = ()
 
@@ -105,6 +126,8 @@ class _TopReader(RelaxReader):
                     raise AxiscopeError("A script has at most one class, marked `@I.ir_module`.")
                 self.names[name] = self.names["cls"] = self.module
                 self.run(body)
+            case ast.FunctionDef(name=name) if _is_python(self.source, statement):
+                self.module.python.add(name)
             case ast.FunctionDef(name=name):
                 if self.source.decorator(statement) not in ("R.function", "T.prim_func"):
                     raise AxiscopeError("A function is marked `@R.function` or `@T.prim_func`.")
@@ -142,22 +165,23 @@ class _TopReader(RelaxReader):
                 self.emit.add_meshes(*as_tuple(self.evaluate(value)))
 
 
-def _entry(module: Module) -> ast.FunctionDef:
-    """`main`, or else the one Relax function that no other calls, preferring one that is not private."""
+def _entries(module: Module, name: str | None) -> list[ast.FunctionDef]:
+    """The one that is asked for, or `main`, or else the public functions that no other calls. Relax's come first."""
     source = module.source
+    if name is not None:
+        if name not in module.functions:
+            known = ", ".join(f"`{each}`" for each in list(module.functions)[:20]) or "none"
+            raise AxiscopeError(f"The script has no function `{name[:80]}`. It has {known}.")
+        return [module.functions[name]]
     functions = {name: value for name, value in module.functions.items() if source.decorator(value) == "R.function"}
-    if not functions:
-        raise AxiscopeError("The script has no function marked `@R.function`.", 1, 1)
+    if not (functions := functions or module.functions):
+        raise AxiscopeError("The script has no function marked `@R.function` or `@T.prim_func`.", 1, 1)
     if "main" in functions or len(functions) == 1:
-        return functions.get("main") or next(iter(functions.values()))
+        return [functions.get("main") or next(iter(functions.values()))]
     calls = [part for function in functions.values() for part in ast.walk(function) if isinstance(part, ast.Call)]
     called = {name.rpartition(".")[2] for call in calls if not (name := source.dotted(call.func)).startswith("R.")}
     roots = [function for name, function in functions.items() if name not in called] or list(functions.values())
-    roots = [function for function in roots if not _is_private(function)] or roots
-    if len(roots) > 1:
-        names = ", ".join(f"`{function.name}`" for function in roots[:10])
-        raise source.error(roots[1], f"Any of {names} could be the entry function. Call one of them `main`.")
-    return roots[0]
+    return [function for function in roots if not _is_private(function)] or roots
 
 
 def _is_private(function: ast.FunctionDef) -> bool:

@@ -4,6 +4,12 @@ import itertools
 import math
 from typing import Any
 
+from axiscope.frontends.lowering.bits import shifted
+from axiscope.frontends.lowering.norms import moments
+from axiscope.frontends.lowering.ordering import position_of_extreme
+from axiscope.frontends.lowering.products import einsum
+from axiscope.frontends.lowering.running import running_product
+from axiscope.frontends.lowering.shapes import counting
 from axiscope.frontends.script.emitter import Emitter, array_of
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, Tensors, convert
 from axiscope.ir.graph import Node
@@ -46,12 +52,7 @@ def _define_search(op: str) -> None:
         if axis is None:
             first = search(emit, _flatten(emit, x), 0)
             return emit("reshape", first, shape=(1,) * x.type.rank) if keepdims else first
-        axis = normalize_axis(axis, x.type.rank)
-        size = x.type.shape[axis]
-        expect(size, f"`R.arg{op}` needs an axis that is not empty.")
-        found = emit("logical_or", emit("equal", x, emit(op, x, axis=(axis,), keepdims=True)), emit("not_equal", x, x))
-        positions = emit("reshape", _arange(emit, size), shape=(size, *(1,) * (x.type.rank - axis - 1)))
-        return emit("min", where(emit, found, positions, size), axis=(axis,), keepdims=keepdims)
+        return position_of_extreme(emit, x, axis, largest=op == "max", keepdims=keepdims)
 
 
 def _define_filled(name: str, value: int) -> None:
@@ -81,11 +82,7 @@ def _axes(x: Node, axis: Integers | None) -> Integers:
     return tuple(range(x.type.rank)) if axis is None else axis
 
 
-def scaled(emit: Emitter, x: Node, factor: float) -> Node:
-    return emit("multiply", x, emit.like(factor, x))
-
-
-@define("R.astype")
+@define("R.astype", "R.wrap_param")
 def _astype(emit: Emitter, x: Node, dtype: str) -> Node:
     return emit("astype", x, dtype=dtype)
 
@@ -111,6 +108,32 @@ def _ewise_fma(emit: Emitter, x1: Node, x2: Node, x3: Node) -> Node:
     return emit("add", emit("multiply", x1, x2), x3)
 
 
+@define("R.trunc")
+def _trunc(emit: Emitter, x: Node) -> Node:
+    return emit("where", emit("less", x, 0), emit("ceil", x), emit("floor", x)) if x.type.dtype in FLOATS else x
+
+
+@define("R.log_add_exp")
+def _log_add_exp(emit: Emitter, x1: Node, x2: Node) -> Node:
+    gap = emit("where", emit("equal", x1, x2), 0, emit("subtract", emit("minimum", x1, x2), emit("maximum", x1, x2)))
+    return emit("add", emit("maximum", x1, x2), emit("nn.softplus", gap))
+
+
+@define("R.left_shift")
+def _left_shift(emit: Emitter, x1: Node, x2: Node | float) -> Node:
+    return shifted(emit, x1, emit.like(x2, x1), left=True)
+
+
+@define("R.right_shift")
+def _right_shift(emit: Emitter, x1: Node, x2: Node | float) -> Node:
+    return shifted(emit, x1, emit.like(x2, x1), left=False)
+
+
+@define("R.stop_lift_params")
+def _unchanged(_: Emitter, x: Node) -> Node:
+    return x
+
+
 @define("R.isinf")
 def _isinf(emit: Emitter, x: Node) -> Node:
     return emit("equal", emit("abs", x), emit.like(math.inf, x))
@@ -133,6 +156,11 @@ def _linear(emit: Emitter, data: Node, weight: Node, bias: Node | None = None, o
     return emit("add", product, bias) if bias else product
 
 
+@define("R.einsum")
+def _einsum(emit: Emitter, operands: Tensors, subscripts: str) -> Node:
+    return einsum(emit, subscripts, operands)
+
+
 @define("R.outer")
 def _outer(emit: Emitter, x1: Node, x2: Node) -> Node:
     expect(x1.type.rank == x2.type.rank == 1, "`R.outer` takes two vectors.")
@@ -141,9 +169,7 @@ def _outer(emit: Emitter, x1: Node, x2: Node) -> Node:
 
 @define("R.variance")
 def variance(emit: Emitter, x: Node, axis: Integers | None = None, keepdims: bool = False) -> Node:
-    wide = emit.widened(x)
-    centred = emit("subtract", wide, emit("mean", wide, axis=_axes(x, axis), keepdims=True))
-    return emit.cast(emit("mean", emit("square", centred), axis=_axes(x, axis), keepdims=keepdims), x.type.dtype)
+    return emit.cast(moments(emit, emit.widened(x), _axes(x, axis), keepdims)[1], x.type.dtype)
 
 
 @define("R.std")
@@ -157,6 +183,14 @@ def _cumsum(
 ) -> Node:
     data = emit.cast(_flatten(emit, data) if axis is None else data, dtype)
     return emit("cumsum", data, axis=axis or 0, exclusive=exclusive)
+
+
+@define("R.cumprod")
+def _cumprod(
+    emit: Emitter, data: Node, axis: int | None = None, dtype: str | None = None, exclusive: bool = False
+) -> Node:
+    data = emit.cast(_flatten(emit, data) if axis is None else data, dtype)
+    return running_product(emit, data, axis or 0, exclusive=exclusive)
 
 
 @define("R.reshape")
@@ -251,39 +285,6 @@ def _tile(emit: Emitter, data: Node, repeats: Integers) -> Node:
     return emit("tile", data, repeats=(1,) * (data.type.rank - len(repeats)) + repeats)
 
 
-@define("R.take")
-def _take(emit: Emitter, x: Node, indices: Node | int, axis: int | None = None, mode: str = "fast") -> Node:
-    expect(axis is not None or x.type.rank == 1, "`R.take` needs an `axis` unless the tensor has only one.")
-    expect(mode in ("fast", "clip", "wrap"), 'The `mode` of `R.take` is "fast", "clip" or "wrap".')
-    size = x.type.shape[normalize_axis(axis or 0, x.type.rank)]
-    index = indices if isinstance(indices, Node) else emit.constant(array_of(indices, "int64"))
-    if mode != "fast":
-        expect(index.type.dtype not in FLOATS, "The indices of `R.take` must be integers.")
-        index = emit.cast(index, "int64")
-        index = clip(emit, index, 0, size - 1) if mode == "clip" else emit("floor_mod", index, emit.like(size, index))
-    return emit("take", x, index, axis=axis or 0)
-
-
-@define("R.gather_elements")
-def _gather_elements(emit: Emitter, data: Node, indices: Node, axis: int = 0) -> Node:
-    return emit("gather_elements", data, indices, axis=axis)
-
-
-@define("R.gather_nd")
-def _gather_nd(emit: Emitter, data: Node, indices: Node, batch_dims: int = 0) -> Node:
-    return emit("gather_nd", data, indices, batch_dims=batch_dims)
-
-
-@define("R.tril")
-def _tril(emit: Emitter, x: Node, k: int = 0) -> Node:
-    return emit("tril", x, k=k)
-
-
-@define("R.triu")
-def _triu(emit: Emitter, x: Node, k: int = 0) -> Node:
-    return emit("triu", x, k=k)
-
-
 @define("R.full")
 def full(emit: Emitter, shape: Integers, fill_value: Any, dtype: str | None = None) -> Node:
     value = convert(fill_value, [float, Node], "`fill_value`", emit)
@@ -309,6 +310,11 @@ def _arange(emit: Emitter, start: float, end: float | None = None, step: float =
     whole = all(isinstance(number, int) for number in (start, end, step))
     count = max(0, int(-((start - end) // step)) if whole else math.ceil((end - start) / step))
     return emit("arange", start=start, step=step, count=count, dtype=dtype or ("int64" if whole else "float32"))
+
+
+@define("R.eye")
+def _eye(emit: Emitter, n: int, m: int | None = None, k: int = 0, dtype: str = "float32") -> Node:
+    return emit.cast(emit("equal", counting(emit, n, 1, k), counting(emit, n if m is None else m)), dtype)
 
 
 @define("R.shape_of")

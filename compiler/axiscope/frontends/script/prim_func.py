@@ -6,7 +6,7 @@ What a nest declares about itself (`T.reads`, `T.writes`, the extents and kinds 
 import ast
 import itertools
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,11 +48,11 @@ def read_prim_func(
     prover: Prover,
     function: ast.FunctionDef,
     arguments: Sequence[TensorType | float],
-    input_count: int,
+    outputs: Container[int],
 ) -> Kernel:
-    """The blocks that `function` computes. The tensors after the first `input_count` arguments are its outputs."""
+    """The blocks that `function` computes. It fills the tensors at the positions `outputs`."""
     reader = NestReader(source, names, prover)
-    reader.read(function, arguments, input_count)
+    reader.read(function, arguments, outputs)
     with source.blaming(function):
         return assemble(reader.nest, prover, len(arguments))
 
@@ -60,7 +60,7 @@ def read_prim_func(
 class NestReader(ScalarReader):
     calls = FUNCTIONS
 
-    def read(self, function: ast.FunctionDef, arguments: Sequence[TensorType | float], input_count: int) -> None:
+    def read(self, function: ast.FunctionDef, arguments: Sequence[TensorType | float], outputs: Container[int]) -> None:
         self.names = self._scopes = ChainMap[str, Any]({}, dict(self.names))
         self.block: _Block | None = None
         self.span = self.source.span(function)
@@ -75,7 +75,7 @@ class NestReader(ScalarReader):
         for position, ((parameter, annotation), argument) in enumerate(zip(parameters, arguments, strict=True)):
             self.span = self.source.span(parameter)
             with self.source.blaming(parameter):
-                self._bind_parameter(parameter, annotation, argument, position, position < input_count)
+                self._bind_parameter(parameter, annotation, argument, position, position not in outputs)
         try:
             self.run(function.body)
         except AxiscopeError:

@@ -22,17 +22,21 @@ from axiscope.frontends.script.devices import DEVICES
 from axiscope.frontends.script.distributed import DISTRIBUTED
 from axiscope.frontends.script.emitter import OBJECT, Emitter, leaves
 from axiscope.frontends.script.evaluator import Evaluator, Symbol
+from axiscope.frontends.script.indexing import INDEXING
 from axiscope.frontends.script.layers import LAYERS
+from axiscope.frontends.script.left_out import LeftOut, type_in_call
 from axiscope.frontends.script.operators import OPERATORS
+from axiscope.frontends.script.prim_func import read_prim_func
 from axiscope.frontends.script.prover import Prover
 from axiscope.frontends.script.signatures import ShapeValue, Table, as_tuple, convert, describe
 from axiscope.frontends.script.source import Source
+from axiscope.frontends.script.windows import WINDOWS
 from axiscope.ir.graph import Node
 from axiscope.ir.types import Array, TensorType
 
 MAX_CALL_DEPTH = 32
 # These take the emitter. The calls that need the function's reader are in `Module.calls`.
-TENSOR_CALLS = Table(LITERALS | OPERATORS | LAYERS | DISTRIBUTED | DEVICES)
+TENSOR_CALLS = Table(LITERALS | OPERATORS | INDEXING | LAYERS | WINDOWS | DISTRIBUTED | DEVICES)
 SYNTAX = ("R.dataflow", "R.output", "R.func_attr", "R.Tuple", "R.Prim")
 
 
@@ -49,7 +53,25 @@ class Module:
     functions: dict[str, ast.FunctionDef] = field(default_factory=dict)
     constants: Mapping[tuple[str, int], Array] = field(default_factory=dict)
     axis_names: dict[tuple[Node, int], str] = field(default_factory=dict)
-    kernels: dict[tuple[ast.FunctionDef, tuple[TensorType | float, ...], int], Kernel] = field(default_factory=dict)
+    python: set[str] = field(default_factory=set)  # the functions that are plain Python, and are never read
+    stand_ins: dict[LeftOut, Node] = field(default_factory=dict)
+    _kernels: dict[tuple[ast.FunctionDef, tuple[TensorType | float, ...], Sequence[int]], Kernel] = field(
+        default_factory=dict
+    )
+
+    def kernel(self, function: ast.FunctionDef, types: Sequence[TensorType | float], outputs: Sequence[int]) -> Kernel:
+        key = function, tuple(types), outputs
+        if key not in self._kernels:
+            self.expand(function)
+            self._kernels[key] = read_prim_func(self.source, self.names, self.prover, *key)
+        return self._kernels[key]
+
+    def stand_in(self, constant: LeftOut, type: TensorType) -> Node:
+        """A weight in the place of a constant whose value is not in the script."""
+        if constant not in self.stand_ins:
+            self.stand_ins[constant] = self.emit.builder.parameter(f"constant{constant.number}", type, "weight")
+            self.emit.named.add(self.stand_ins[constant])
+        return self.stand_ins[constant]
 
     def expand(self, function: ast.FunctionDef) -> None:
         self.source.expand(sum(1 for _ in ast.walk(function)) + len(self.names))
@@ -63,10 +85,17 @@ class RelaxReader(Evaluator):
         self.module, self.emit, self.calls = module, module.emit, module.calls
         self._callers, self._prefix = callers, prefix
         self._input_count = 1
+        self._assigned: tuple[ast.expr, ast.expr] | None = None  # the value being assigned, and its declared type
 
     def saved_constant(self, kind: Any, number: Any) -> Any:
         value = self.module.constants.get((kind, number)) if isinstance(kind, str) and isinstance(number, int) else None
-        return super().saved_constant(kind, number) if value is None else self.emit.constant(value)
+        if value is not None:
+            return self.emit.constant(value)
+        if self.module.constants or not (
+            self._callers and isinstance(kind, str) and kind.endswith(("Constant", "Const")) and type(number) is int
+        ):
+            return super().saved_constant(kind, number)
+        return self.module.stand_ins.get(LeftOut(number), LeftOut(number))
 
     def read_entry(self, function: ast.FunctionDef) -> list[Node]:
         for statement in function.body:
@@ -155,7 +184,8 @@ class RelaxReader(Evaluator):
             case ast.Assign(targets=[target], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value):
                 first = target.elts[0] if isinstance(target, ast.Tuple) and target.elts else target
                 self._begin(statement, self.source.spelling(first) if isinstance(first, ast.Name) else "item")
-                self.assign(target, self.evaluate(value))
+                self._assigned = (value, statement.annotation) if isinstance(statement, ast.AnnAssign) else None
+                self.assign(target, self._with_stand_in(self.evaluate(value), value))
                 if isinstance(statement, ast.AnnAssign) and isinstance(target, ast.Name) and self._callers:
                     self.conform(self.names[target.id], self.declaration(statement.annotation), f"`{target.id}`")
             case ast.AugAssign(target=ast.Name() as target, op=op, value=value):
@@ -175,6 +205,15 @@ class RelaxReader(Evaluator):
                 raise AxiscopeError("`return` must be the function's last statement, outside `R.dataflow`.")
             case _:
                 super().execute(statement)
+
+    def _type_of(self, syntax: ast.expr) -> TensorType | None:
+        """As the statement declares it, if this is all that it assigns."""
+        declared = self._assigned and self._assigned[0] is syntax and self.declaration(self._assigned[1])
+        return self.concrete(declared) if isinstance(declared, DeclaredTensor) else None
+
+    def _with_stand_in(self, value: Any, syntax: ast.expr) -> Any:
+        type = isinstance(value, LeftOut) and self._type_of(syntax)
+        return self.module.stand_in(value, type) if type else value
 
     def bind(self, target: ast.Name, value: Any) -> None:
         if self._callers:
@@ -207,7 +246,12 @@ class RelaxReader(Evaluator):
     def call(self, name: str, syntax: ast.Call) -> Any:
         if name in TENSOR_CALLS:
             arguments = [self.evaluate(argument) for argument in syntax.args]
-            return TENSOR_CALLS[name](self.emit, arguments, self.keywords(syntax) if syntax.keywords else {})
+            keywords = self.keywords(syntax) if syntax.keywords else {}
+            for position, each in enumerate(arguments):
+                if isinstance(each, LeftOut):
+                    type = type_in_call(name.removeprefix("R."), position, arguments, keywords, self._type_of(syntax))
+                    arguments[position] = self.module.stand_in(each, type) if type else each
+            return TENSOR_CALLS[name](self.emit, arguments, keywords)
         if name in TYPES:
             shape = [self.shape(argument) for argument in syntax.args[:1]]
             keywords = self.keywords(syntax, "values" if name == "R.Shape" else "shape")
@@ -244,6 +288,10 @@ class RelaxReader(Evaluator):
 
     def attribute(self, base: Any, name: str) -> Any:
         if base is self.module:
+            if name in self.module.python:
+                raise AxiscopeError(
+                    f"`{name}` is Python, which is never run. Call it with `R.call_py_func` to plan it."
+                )
             if name not in self.module.functions:
                 raise AxiscopeError(f"The module has no function `{name}`.{did_you_mean(name, self.module.functions)}")
             return self.module.functions[name]
@@ -307,6 +355,8 @@ class RelaxReader(Evaluator):
                 rank = "" if declared.rank == -1 else f" with {declared.rank} axes"
                 shown = wanted.dtype if declared.shape is None else wanted
                 raise AxiscopeError(f"{what} is declared {shown}{rank}, but it is {value.type}.")
+            if value in self.emit.terms or value in self.emit.finished:  # TVM calls both whole, even along other axes
+                return value
             return self.placed(
                 self.emit("annotate_sharding", value) if copy and declared.annotation else value, declared
             )

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from axiscope.errors import AxiscopeError, did_you_mean
+from axiscope.frontends.script.left_out import LEFT_OUT, LeftOut
 from axiscope.ir.arithmetic import bounds
 from axiscope.ir.expression import Expr
 from axiscope.ir.graph import Node
@@ -70,6 +71,8 @@ def convert(value: Any, kinds: Sequence[Any], what: str, context: Any = None) ->
     for kind in kinds:
         if (converted := _convert(value, kind, context)) is not _MISMATCH:
             return converted
+    if any(isinstance(item, LeftOut) for item in as_tuple(value)):
+        raise AxiscopeError(f"{what} has no type that follows from the script. {LEFT_OUT}")
     raise AxiscopeError(f"{what} must be {' or '.join(_WORDS[kind] for kind in kinds)}, not {describe(value)}.")
 
 
@@ -107,9 +110,14 @@ class Signature:
         for name, value in given.items():
             if type(value) not in self._kinds[name]:
                 given[name] = convert(value, self._kinds[name], f"`{name}` of `{self.name}`", context)
-        if len(arguments) > count:
-            return self.function(context, *map(given.pop, self._positional), *arguments[count:], **given)
-        return self.function(context, **given)
+        try:
+            if len(arguments) > count:
+                return self.function(context, *map(given.pop, self._positional), *arguments[count:], **given)
+            return self.function(context, **given)
+        except AxiscopeError as error:
+            if error.line is None and not error.message.endswith((".", "?")):  # a clause, as the lowering gives
+                raise AxiscopeError(f"`{self.name}`: {error.message}.") from None
+            raise
 
 
 def _alternatives(annotation: Any) -> tuple[Any, ...]:

@@ -24,6 +24,13 @@ _NAMESPACES = {
     "tvm.script.relax": "R",
     "tvm.relax.op": "R",
     "tvm.relax": "R",
+    "relax.op": "R",  # as pasted without the imports
+    "relax": "R",
+    "R.op": "R",
+    "tvm.tir": "T",
+    "tvm.tirx": "T",
+    "tir": "T",
+    "tirx": "T",
     "tvm.script.tir": "T",
     "tvm.script.tirx": "T",
     "tvm.script.s_tir": "T",
@@ -123,6 +130,7 @@ class Source:
             full = self._imports.get(syntax.id, syntax.id) + name
             package = next((package for package in _NAMESPACES if full.startswith(package + ".")), None)
             short = _NAMESPACES[package] + full.removeprefix(package) if package else full
+            short = short.replace("R.distributed.", "R.dist.", 1)
             self._names[written] = _RENAMED.get(short, short)
         return self._names[written]
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from axiscope.ir.arithmetic import call, cast, identity_of, reduce, select, subtract
+from axiscope.ir.arithmetic import BITWISE, call, cast, identity_of, reduce, select, subtract
 from axiscope.ir.expression import Affine, Apply, Const, Expr, Load, Var, loads_in
 from axiscope.ir.types import DTYPES, FLOATS, INTEGERS
 
-_COMBINERS = ("add", "multiply", "maximum", "minimum")
+_COMBINERS = ("add", "multiply", "maximum", "minimum", *BITWISE)
 _LOGICAL = {"or": "maximum", "and": "minimum"}
 
 
@@ -19,7 +19,7 @@ class Update(NamedTuple):
 
 def find_update(value: Expr, total: Load) -> Update | None:
     """`value` as `combiner(total, term)`. The caller checks that the term does not use the total again."""
-    for combiner in _COMBINERS:
+    for combiner in _COMBINERS[: 4 if value.dtype in FLOATS else None]:
         if (term := _term(value, total, combiner)) is not None:
             return Update(combiner, term)
     return None
@@ -53,7 +53,7 @@ def _term(value: Expr, total: Expr, combiner: str) -> Expr | None:
 
 def _is_harmless(wide: str, narrow: str, combiner: str) -> bool:
     """Whether narrowing each term gives what narrowing each running total does, up to rounding."""
-    wraps = wide in INTEGERS and narrow in INTEGERS and combiner in ("add", "multiply")
+    wraps = wide in INTEGERS and narrow in INTEGERS and combiner in ("add", "multiply", *BITWISE)
     return (wraps or (wide in FLOATS and narrow in FLOATS)) and DTYPES[wide].itemsize > DTYPES[narrow].itemsize
 
 

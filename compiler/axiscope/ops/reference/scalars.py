@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from axiscope.errors import AxiscopeError
+from axiscope.ir.arithmetic import BITWISE
 from axiscope.ir.types import DTYPES, FLOATS, INTEGERS, Array, Shape, integer_range, working_dtype
 
 _ERF_POINTS_PER_UNIT = 256
@@ -37,6 +38,8 @@ def checked(indices: Array, size: int, lowest: int = 0) -> Array:
 def combine(combiner: str, x: Array, axis: Shape, keepdims: bool = False) -> Array:
     """Reduce `x` in its own type. Floats are summed in float64, so that long sums stay a fair yardstick."""
     is_float = x.dtype.kind == "f"
+    if combiner in BITWISE:
+        return np.asarray(getattr(np, f"bitwise_{combiner}").reduce(x, axis, keepdims=keepdims), x.dtype)
     if combiner in ("add", "multiply"):
         accumulator = np.float64 if is_float and combiner == "add" else x.dtype
         return np.asarray(getattr(np, combiner).reduce(x, axis, accumulator, keepdims=keepdims), x.dtype)

@@ -115,7 +115,11 @@ class Tape:
             if isinstance(part, Reduce):
                 whole = reduce(part.combiner, part.loops, *children)
                 is_inline = part in self.inline
-                found = whole if is_inline else self.helper(self._axes_of(part), whole, _STATISTICS[part.combiner])
+                found = (
+                    whole
+                    if is_inline
+                    else self.helper(self._axes_of(part), whole, _STATISTICS.get(part.combiner, "bits"))
+                )
             else:
                 is_check = isinstance(part, Apply) and part.function == "checked"
                 found = children[0] if is_check else with_children(part, children)

@@ -17,7 +17,8 @@ def programs():
 def test_one_round_of_seeds_covers_every_op(programs):
     rare = list(map(random_program, RARE_SEEDS))
     for batch in ([*programs[: len(FEATURES)], programs[-1], *rare], programs[len(FEATURES) :] + rare):
-        assert {node.op for graph, _ in batch for node in graph.with_role("activation")} == {*OPS, "call_tir"}
+        used = {node.op for graph, _ in batch for node in graph.with_role("activation")}
+        assert used == {*OPS, "call_tir"} - {"stop_gradient"}  # with that, a gradient is no longer the slope
 
 
 def test_loop_nests_cover_the_hard_accesses():

@@ -86,7 +86,7 @@ for op in ("bitwise_not", "logical_not", "annotate_sharding"):
     case(op, sample((3, 11), "bool"))
 case("logical_not", SPECIAL)
 case("annotate_sharding", sample((5, 3)))
-case("stop_gradient", sample((5, 3)))
+case("grad.no_grad", sample((5, 3)))
 case("exp", sample(()))
 case("exp", sample((3, 0)))
 

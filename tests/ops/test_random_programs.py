@@ -18,7 +18,7 @@ def test_one_round_of_seeds_covers_every_op(programs):
     rare = list(map(random_program, RARE_SEEDS))
     for batch in ([*programs[: len(FEATURES)], programs[-1], *rare], programs[len(FEATURES) :] + rare):
         used = {node.op for graph, _ in batch for node in graph.with_role("activation")}
-        assert used == {*OPS, "call_tir"} - {"stop_gradient"}  # with that, a gradient is no longer the slope
+        assert used == {*OPS, "call_tir"} - {"grad.no_grad"}  # with that, a gradient is no longer the slope
 
 
 def test_loop_nests_cover_the_hard_accesses():

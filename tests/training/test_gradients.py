@@ -30,7 +30,7 @@ DOMAINS = {
 def has_slope(case):
     if not any(array.dtype.name in FLOATS for array in case.arrays) or not all(array.size for array in case.arrays):
         return False
-    if case.op in FLAT or case.attributes.get("dtype", "float64") != "float64":
+    if case.op in (*FLAT, "grad.no_grad") or case.attributes.get("dtype", "float64") != "float64":
         return False
     result = evaluate_op(case.op, case.arrays, case.attributes)
     return result.dtype.name in FLOATS and result.any()

@@ -14,7 +14,7 @@ from axiscope.ops.registry import Result, Tensor, broadcast_shapes, define, expe
 NUMBERS = (*FLOATS, *INTEGERS)
 BITS = ("bool", *INTEGERS)
 ANY = tuple(DTYPES)
-STOP_GRADIENT = "stop_gradient"
+STOP_GRADIENT = "grad.no_grad"
 UNARY: list[str] = []
 BINARY: list[str] = []
 

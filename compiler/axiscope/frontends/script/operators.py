@@ -14,7 +14,7 @@ from axiscope.frontends.script.emitter import Emitter, array_of
 from axiscope.frontends.script.signatures import Integers, ShapeValue, Table, Tensors, convert
 from axiscope.ir.graph import Node
 from axiscope.ir.types import FLOATS, TensorType
-from axiscope.ops.elementwise import BINARY, UNARY
+from axiscope.ops.elementwise import BINARY, STOP_GRADIENT, UNARY
 from axiscope.ops.registry import expect, normalize_axes, normalize_axis
 
 MAX_SECTIONS = 4096
@@ -68,6 +68,7 @@ def _define_filled(name: str, value: int) -> None:
 for _op in UNARY:
     if _op not in ("annotate_sharding", "log1p", "expm1"):  # Relax has none of these under `R`
         _define_unary(_op)
+_define_unary(STOP_GRADIENT)
 for _op in BINARY:
     _define_binary(_op)
 for _op in ("sum", "prod", "max", "min", "mean"):

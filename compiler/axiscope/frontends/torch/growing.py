@@ -34,7 +34,7 @@ class GrowingGraph(Emit):
         if (value := self._folder.value(op, operands, attributes)) is not None:
             node = self.constant(value)
         else:
-            node = self.note(self.builder.apply(op, operands, "", **attributes), op.removeprefix("nn."))
+            node = self.note(self.builder.apply(op, operands, "", **attributes), op.rpartition(".")[2])
         for trail in self._trails:
             trail[node] = Step(op, operands, attributes)
         return node

@@ -162,7 +162,7 @@ _REFERENCES: dict[str, Callable[..., Array]] = {
     "nn.gelu_tanh": lambda x: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
     "nn.softplus": lambda x: np.logaddexp(x, 0),
     "annotate_sharding": lambda x: x,
-    "stop_gradient": lambda x: x,
+    "grad.no_grad": lambda x: x,
     "astype": convert,
     "sum": partial(combine, "add"),
     "prod": partial(combine, "multiply"),

@@ -81,7 +81,7 @@ for op, gates, attributes in [
 ]:
     ways, outputs = 1 + ("bidirectional" in attributes), "y, h, c" if op == "LSTM" else "y, h"
     weights = {"w": floats(ways, 4 * gates, 3), "r": floats(ways, 4 * gates, 4), "b": floats(ways, 8 * gates)}
-    weights |= {"n": np.int32([3, 2]), "first": floats(ways, 2, 4)}
+    weights |= {"n": np.int32([3, 2 * (op != "RNN")]), "first": floats(ways, 2, 4)}
     weights |= {"p": floats(ways, 12)} if op == "LSTM" else {}
     rest = ', "", p' if op == "LSTM" else ""
     case((3, 2, 3), f"{outputs} = {op}<hidden_size = 4, {attributes}>(x, w, r, b, n, first{rest})", outputs, **weights)
@@ -247,6 +247,17 @@ case(
     ws=scales(1),
     rs=scales(1),
     wz=np.uint8([128]),
+)
+
+case(
+    (2, 3, 8),
+    f't, n = {MS}QEmbedLayerNormalization(i, "", w, places, "", g, b, "", s, s, "", s, s, z, u, "", z, u)'
+    "  y = Add(t, x)",
+    has_slope=False,
+    i=np.int32([[5, 0, 1], [2, 2, 4]]),
+    w=codes(6, 8, dtype="uint8"),
+    places=codes(5, 8, dtype="uint8"),
+    **{"g": codes(8, dtype="uint8"), "b": codes(8, dtype="uint8"), **{name: CODED[name] for name in "szu"}},
 )
 
 # ONNX Runtime's fused layers

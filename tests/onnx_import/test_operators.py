@@ -31,14 +31,14 @@ def splits_of(path, **fields):
 
 
 @each_case
-@pytest.mark.sampled(16)
+@pytest.mark.sampled(40)
 def test_any_split_gives_the_same_numbers(case, save):
     for plan in splits_of(save(case.text, case.opset, **case.initializers)):
         assert_right(plan)
 
 
 @each_sloped_case
-@pytest.mark.sampled(4)
+@pytest.mark.sampled(8)
 def test_the_gradient_is_that_of_finite_differences(case, save):
     wide = {name: np.asarray(value) for name, value in case.initializers.items()}
     wide = {name: value.astype("float64") if value.dtype == "float32" else value for name, value in wide.items()}

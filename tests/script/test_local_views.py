@@ -60,6 +60,7 @@ COLUMNS = np.arange(8, dtype="float32")
     ],
     ids=["columns", "columns twice", "terms", "terms with a bias each", "rows and terms"],
 )
+@pytest.mark.sampled(2)
 def test_a_local_view_is_read_as_the_whole(source, expected, collectives):
     assert_close(*run(source, [A, B]), expected)
     planned = axiscope.plan({"program": {"source": source}})

@@ -62,6 +62,13 @@ def test_a_model_is_summarised():
     assert len(lines) < 60
 
 
+def test_entry_picks_a_function_of_a_script():
+    functions = (f'@R.function\ndef {name}({name}_x: R.Tensor((2,), "int8")):\n    return -{name}_x\n' for name in "fg")
+    Path("two.py").write_text("".join(functions))
+    assert "g_x" in invoke("plan", "two.py", "--entry", "g").stdout
+    assert "no function `h`" in refusal("plan", "two.py", "--entry", "h")
+
+
 def rules_of(*arguments):
     shown = json.loads(invoke("plan", *arguments, "--json").stdout)
     mesh = {axis["name"]: axis["size"] for axis in shown["meshes"][0]["axes"]}

@@ -51,6 +51,7 @@ def einsum(*operands: Tensor, subscripts: str) -> Result:
     expect(operands[0].dtype != "bool", "it does not take bool elements")
     sizes: dict[str, int] = {}
     for term, x in zip(terms, operands, strict=True):
+        expect(len({*zip(term, x.shape, strict=True)}) == len({*term}), "the axes of a diagonal differ in size")
         for label, size in zip(term, x.shape, strict=True):
             known = sizes.setdefault(label, size)
             expect(1 in (known, size) or known == size, f"the axes called `{label}` have sizes {known} and {size}")

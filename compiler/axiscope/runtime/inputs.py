@@ -80,7 +80,9 @@ def generate_input(graph: Graph, node: Node, limits: Mapping[Node, int]) -> Arra
     random = np.random.default_rng(zlib.crc32(node.name.encode(errors="replace")))
     shape, dtype = node.type
     array: Array
-    if "mask" in node.name.lower() and shape and node not in limits and (dtype not in FLOATS or node.op == "input"):
+    # Positions and lengths are often counted from an attention mask, which does not make it an index.
+    is_mask = node.name.endswith("attention_mask") or ("mask" in node.name.lower() and node not in limits)
+    if is_mask and shape and (dtype not in FLOATS or node.op == "input"):
         array = np.arange(shape[-1]) < random.integers(shape[-1] // 2, max(shape[-1], 1), (*shape[:-1], 1)) + 1
     elif dtype in FLOATS:
         scale = _summed_size(graph, node) ** -0.5 if node.op == "weight" else 1

@@ -77,6 +77,8 @@ def recurrent(
             outputs[-1] = emit("where", is_live, new[0], 0)
             new = [emit("where", is_live, *pair) for pair in zip(new, state, strict=True)]
         state = new
+    if lengths:  # as in ONNX Runtime, an empty sequence ends in zeros
+        state = [emit("where", emit("greater", lengths, 0), each, 0) for each in state]
     return stacked(emit, outputs[:: -1 if reverse else 1], 0), state
 
 

@@ -33,6 +33,7 @@ def _loop(call: NodeCall, run: Run) -> Sequence[Node | None]:
     turns, carried = call.integer(0, "M", MAX_TURNS + 1), call.inputs[bool(call.optional(0)) + is_conditional :]
     condition, made = call.optional(1) or call.constant(np.array(True)), list[list[Node]]()
     expect(len(body.output) == call.output_count + 1 > len(carried), "its body does not fit it")
+    support(turns <= MAX_TURNS or is_conditional, f"it has more than {MAX_TURNS:,} turns to write out")
     while len(made) < turns and (not is_conditional or _holds(condition)):
         support(len(made) < MAX_TURNS, f"it has more than {MAX_TURNS:,} turns to write out")
         condition, *results = filter(

@@ -214,6 +214,9 @@ def _gather_of_codes(call: NodeCall) -> Node:
     bits, block, rank = call.choice("bits", 4, 2, 8), call.attribute("block_size", 128), table.type.rank
     axis, blocked = (normalize_axis(call.attribute(*each), rank) for each in (("gather_axis", 0), ("quantize_axis", 1)))
     is_packed = not call.limits(table)
+    expect(
+        all(x.type.rank == rank for x in (scales, zeros) if x), "its scales and zero points need the rank of its data"
+    )
     support(axis != blocked and (not is_packed or blocked == rank - 1), "its axes are not supported")
     codes, scale, zero = (x and call("take", x, indices, axis=axis) for x in (table, scales, zeros))
     assert codes and scale

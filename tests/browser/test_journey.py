@@ -1,10 +1,12 @@
 """From a model file to a shared link."""
 
+import json
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from browser.explorer import BERT_RULES, PATIENCE_MS
+from browser.explorer import BERT_RULES, NINE_HEADS, PATIENCE_MS
 
 KEY_WEIGHT = "model.encoder.layer.1.attention.self.key.weight"
 
@@ -76,3 +78,24 @@ def test_shard_inspect_run_and_share_a_model(explorer, new_explorer):
     expect(reader.page.get_by_role("tab", name="Axes")).to_have_attribute("aria-selected", "true")
     expect(reader.chip(KEY_WEIGHT, 1)).to_have_attribute("data-light", "selected")
     expect(reader.chip(KEY_WEIGHT, 1)).to_be_in_viewport()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("work", "step", "command"), [("train", "A training step", "torchrun"), ("decode", "Decoding", "vllm serve")]
+)
+def test_a_newcomer_takes_a_model_to_a_checked_layout_and_its_command(explorer, work, step, command):
+    """The model is small, but not the step that a cluster would take with it."""
+    explorer.drop({"config.json": json.dumps(NINE_HEADS | {"num_hidden_layers": 2}).encode()})
+    explorer.button("Find a layout for more devices").click()
+    explorer.view.get_by_label("Work", exact=True).select_option(work)
+    explorer.button("Find layouts").click()
+    expect(explorer.view).to_contain_text("The fastest on 8 devices", timeout=PATIENCE_MS)
+    best = explorer.view.locator(".layout-name code").first.inner_text()
+    explorer.button("Check").first.click()
+    expect(explorer.view.get_by_role("heading", name="Shrunken model matches")).to_be_visible(timeout=PATIENCE_MS)
+    expect(explorer.view).to_contain_text(f"{step} on {best}.")
+    explorer.button("Get its launch command").click()
+    explorer.button("Copy").click()
+    expect(explorer.page.get_by_role("dialog")).to_contain_text("Copied.")
+    assert command in explorer.page.evaluate("navigator.clipboard.readText()")

@@ -85,6 +85,10 @@ def test_results_have_room_too(new_explorer, size):
     finish("Run this plan", "Matches unsharded")
     explorer.show("Find")
     finish("Search", "The fastest plan found")
+    explorer.visit_link(REQUESTS["serving"] | {"hardware": "h100"}, {"tab": "find"})
+    finish("Find layouts", "The fastest on 2 devices")
+    finish("Check", "Get its launch command")
+    finish("Get its launch command", "Decoding")
     assert not found, "\n".join(found)
 
 

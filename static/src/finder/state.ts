@@ -97,6 +97,11 @@ export function showFinder(): void {
   });
 }
 
+export function showLayoutFinder(): void {
+  chosenRules.value = false;
+  showFinder();
+}
+
 export function startSearch(): void {
   const present = asked.value;
   if (!present || activeJob.value || limit.value === null) return;

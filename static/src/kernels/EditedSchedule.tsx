@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Kernel } from "../api/reports";
 import { Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
@@ -11,6 +12,11 @@ export function EditedSchedule({ kernel }: { kernel: Kernel }) {
   const job = retimingOf(kernel);
   const isTiming = job !== undefined && isActive(job);
   const refusedStep = job?.error?.match(/^Step (\d+),/)?.[1];
+  const footer = useRef<HTMLDivElement>(null);
+  // On a low screen, the answer would arrive out of sight.
+  useLayoutEffect(() => {
+    if (job) footer.current?.scrollIntoView({ block: "nearest" });
+  }, [job?.state]);
   return (
     <>
       <ScheduleEditor
@@ -20,7 +26,7 @@ export function EditedSchedule({ kernel }: { kernel: Kernel }) {
         onEdit={(text) => editSchedule(kernel, text)}
         onSubmit={() => retime(kernel)}
       />
-      <div class="schedule-footer">
+      <div class="schedule-footer" ref={footer}>
         <div aria-live="polite">
           {job?.error && (
             <p class="callout failure message" role="alert">

@@ -1,10 +1,13 @@
 import type { RunJob } from "../api/reports";
 import { JobChart } from "../charts/Chart";
+import { showLaunch } from "../finder/layouts/ranking";
+import { formatSizes } from "../format";
 import { OtherJobs, Progress } from "../parts/Progress";
 import { Sentence } from "../parts/Sentence";
-import { decodes, trains } from "../plan/workload";
+import { formatDegrees } from "../plan/degrees";
+import { decodes, serves, trains, workloadOf } from "../plan/workload";
 import { isRunning, isRunStale, run, runDetails } from "../state/running";
-import { request } from "../state/store";
+import { plan, request } from "../state/store";
 import { Continuation } from "./Continuation";
 import { ExpertLoads } from "./ExpertLoads";
 import { Gradients } from "./Gradients";
@@ -18,12 +21,21 @@ export function RunView() {
   const { text, tone } = job
     ? verdictOf(job)
     : { text: isRunStale.value ? "Changed since the last run" : "Check this plan by running it", tone: undefined };
+  const hasLaunch = plan.value?.model && (trains(request.value) || serves(request.value));
   return (
     <div class="report cards run-view">
       <section class="card">
-        <h2 class={tone} aria-live="polite">
-          {text}
-        </h2>
+        <div class="actions">
+          <h2 class={tone ? `spacer ${tone}` : "spacer"} aria-live="polite">
+            {text}
+          </h2>
+          {hasLaunch && tone === "good" && (
+            <button type="button" class="button primary" onClick={showLaunch}>
+              Get its launch command
+            </button>
+          )}
+        </div>
+        <Subject />
         {job ? (
           <JobState job={job} />
         ) : (
@@ -55,6 +67,25 @@ export function RunView() {
       {job?.result?.kernel_times?.kernels.length ? <KernelTimes times={job.result.kernel_times} /> : null}
       {job?.result && <Outputs id={job.id} outputs={job.result.outputs.slice(0, job.result.losses ? 1 : undefined)} />}
     </div>
+  );
+}
+
+const STEPS = {
+  forward: "A forward pass",
+  train: "A training step",
+  prefill: "A prompt's prefill",
+  decode: "Decoding",
+};
+
+/** A layout that Find only lists is not the one on screen, so this says which is. */
+function Subject() {
+  if (!request.value || !plan.value?.model) return null;
+  const { parallel, mesh = [] } = request.value;
+  const layout = parallel ? formatDegrees(parallel) : formatSizes(mesh);
+  return (
+    <p>
+      {STEPS[workloadOf(request.value).kind ?? "forward"]} on {layout ? <code>{layout}</code> : "one device"}.
+    </p>
   );
 }
 

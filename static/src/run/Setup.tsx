@@ -3,7 +3,17 @@ import { CountField } from "../parts/CountField";
 import { Segmented } from "../parts/Segmented";
 import { Sentence } from "../parts/Sentence";
 import { decodes } from "../plan/workload";
-import { prompt, runPlan, shouldShrink, shrinking, steps, takesSteps, tokens } from "../state/running";
+import {
+  hasManyParameters,
+  prompt,
+  run,
+  runPlan,
+  shouldShrink,
+  shrinking,
+  steps,
+  takesSteps,
+  tokens,
+} from "../state/running";
 import { editRequest, plan, request } from "../state/store";
 
 const ENGINES = [
@@ -59,7 +69,7 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
         </label>
       )}
       <div class="actions">
-        {shouldShrink.value && (
+        {model && (shouldShrink.value || run.value?.job.state === "failed") && (
           <button type="button" class={hasRun ? "button" : "button primary"} onClick={start(true)}>
             Run a shrunken model
           </button>
@@ -83,13 +93,14 @@ export function Setup({ hasRun }: { hasRun: boolean }) {
 }
 
 function Offer({ model }: { model: Model }) {
+  const weights = model.has_weights ? ", which may not fit the server's memory" : " and no weights";
+  const size = `This model has ${inWords.format(model.parameters)} parameters${weights}`;
   return (
     <div class="callout">
       <p>
         <strong>
-          This model has {inWords.format(model.parameters)} parameters
-          {model.has_weights ? ", which may not fit the server's memory" : " and no weights"}. A stand-in can check its
-          plan:
+          {hasManyParameters.value ? size : "This step is a great deal of work for the server"}. A stand-in can check
+          its plan:
         </strong>
       </p>
       <p>

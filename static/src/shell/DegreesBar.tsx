@@ -2,6 +2,7 @@
 
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Parallel } from "../api/documents";
+import { showLayoutFinder } from "../finder/state";
 import { count, formatSizes, withCommas } from "../format";
 import { Select } from "../parts/Select";
 import { batchSharers, changedDegrees, DEGREES, type Degree, hasReplicas, USUAL_CHUNKS } from "../plan/degrees";
@@ -9,7 +10,7 @@ import type { Plan } from "../plan/plan";
 import { decodes, serves, trains, workloadOf } from "../plan/workload";
 import { deviceCount, isPresetApplied, meshAxes } from "../state/editing";
 import { applyPreset, setDegrees, speltPreset } from "../state/mesh";
-import { editRequest, plan, planning, request } from "../state/store";
+import { editRequest, plan, planning, request, tab } from "../state/store";
 import { CacheType } from "./WorkloadMenu";
 
 const MEANINGS: Record<FieldProps["name"], string> = {
@@ -95,6 +96,11 @@ export function DegreesBar() {
       {stated && trains(asked) && <TrainingOptions degrees={degrees} change={change} />}
       {serves(asked) && <CacheType />}
       {planned && <Extent plan={planned} isOwnMesh={stated === null} />}
+      {!asked.parallel && deviceCount(meshAxes.value) === 1 && tab.value !== "find" && (
+        <button type="button" class="text-button" onClick={showLayoutFinder}>
+          Find a layout for more devices
+        </button>
+      )}
       <SmallBatch sharers={batchSharers(stated ?? {}) * workloadOf(asked).microbatches} />
       <span class="spacer" />
       <Presets />

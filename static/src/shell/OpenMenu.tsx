@@ -90,7 +90,7 @@ function OpenPanel({ close }: { close: () => void }) {
         {tried === textToOpen && <Outcome />}
         <h2>Hugging Face hub</h2>
         <form class="inline-form" onSubmit={submits(openHubModel, hubToOpen)}>
-          <input aria-label="Hub id" placeholder="owner/model, or its address" {...edits(hubToOpen)} />
+          <input aria-label="Hub id" placeholder="owner/model or address" {...edits(hubToOpen)} />
           <button type="submit" class="button">
             Fetch
           </button>

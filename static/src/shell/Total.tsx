@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useRef, useState } from "preact/hooks";
+import { withCommas } from "../format";
 import { useDismissal } from "../parts/useDismissal";
 
 interface Props {
@@ -16,7 +17,7 @@ interface Props {
 }
 
 /** One figure of the bar. It is a button, so that a keyboard and a finger reach its panel too. */
-export function Total({ label, text, change = 0, format = String, isMoreBetter, isBad, title, children }: Props) {
+export function Total({ label, text, change = 0, format = withCommas, isMoreBetter, isBad, title, children }: Props) {
   const [place, setPlace] = useState<DOMRect | null>(null);
   const root = useRef<HTMLDivElement>(null);
   const button = useRef<HTMLButtonElement>(null);

@@ -12,6 +12,9 @@ import { isText } from "./view";
 /** Above these numbers of parameters, Run offers the shrunken model first. */
 const MOST_RANDOM_PARAMETERS = 2e7;
 const MOST_STORED_PARAMETERS = 1e9;
+/** And above these, over all devices, since a small model may be given a cluster's batch. */
+const MOST_FLOPS = 1e12;
+const MOST_BYTES = 2 ** 33;
 
 export const prompt = detail("run.prompt", "", isText);
 
@@ -45,9 +48,15 @@ export const isRunning = computed(() => run.value !== null && isActive(run.value
 /** Whether this program has been run, but not as it stands. */
 export const isRunStale = computed(() => runs.value.length > 0 && !run.value);
 
-export const shouldShrink = computed(() => {
+export const hasManyParameters = computed(() => {
   const model = plan.value?.model;
   return Boolean(model && model.parameters > (model.has_weights ? MOST_STORED_PARAMETERS : MOST_RANDOM_PARAMETERS));
+});
+
+export const shouldShrink = computed(() => {
+  const devices = plan.value?.model ? plan.value.per_device : [];
+  const sum = (field: "flops" | "peak_bytes") => devices.reduce((total, device) => total + device[field], 0);
+  return hasManyParameters.value || sum("flops") > MOST_FLOPS || sum("peak_bytes") > MOST_BYTES;
 });
 
 /** The edit that puts the shrunken model in the real one's place. */
@@ -58,8 +67,8 @@ export function shrinking(): Partial<PlanRequest> {
   return { program, dims: Object.entries(dims), parallel, workload };
 }
 
-/** Show the Run view, and start a run unless the user has to choose its size first. */
-export async function startRun(): Promise<void> {
+/** Show the Run view, and start a run. Of a large model, the user has to choose the size first, unless it `mayShrink`. */
+export async function startRun({ mayShrink = false } = {}): Promise<void> {
   batch(() => {
     tab.value = "run";
     pane.value = "view";
@@ -67,7 +76,7 @@ export async function startRun(): Promise<void> {
   // Only its plan says how large a model is.
   const asked = request.value;
   await settledPlan();
-  if (request.value === asked && !shouldShrink.value) await runPlan({ isShrunken: false });
+  if (request.value === asked && (mayShrink || !shouldShrink.value)) await runPlan({ isShrunken: shouldShrink.value });
 }
 
 export async function runPlan({ isShrunken }: { isShrunken: boolean }): Promise<void> {

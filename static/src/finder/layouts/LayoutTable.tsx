@@ -5,6 +5,7 @@ import { workloadOf } from "../../plan/workload";
 import { budgetColumns } from "./Budget";
 import { kind } from "./question";
 import {
+  checkLayout,
   compareLayout,
   editOf,
   exploreLayout,
@@ -115,6 +116,7 @@ function Row({ row, index, columns, hasRival }: RowProps) {
             <div class="actions">
               {action("Explore", exploreLayout)}
               {hasRival && action(`Compare with ${rivalOf(index) + 1}`, compareLayout)}
+              {action("Check", checkLayout)}
               {action("Launch", launchLayout, index === Math.max(0, loadedLayout.value))}
             </div>
           </div>

@@ -6,10 +6,11 @@ import type { FoundLayout, LayoutsReport } from "../../api/reports";
 import { api } from "../../api/routes";
 import { subjectOf } from "../../api/wire";
 import { chosen } from "../../compare/baseline";
-import { shownFormat } from "../../export/formats";
+import { LAUNCHERS, shownFormat, suits } from "../../export/formats";
 import { formatDegrees, plainDegrees, withoutTraining } from "../../plan/degrees";
 import { plainWorkload } from "../../plan/workload";
 import { answering, isActive, jobsOfKind, startJob } from "../../state/jobs";
+import { startRun } from "../../state/running";
 import { editRequest, request, tab } from "../../state/store";
 import * as question from "./question";
 
@@ -78,15 +79,26 @@ export function exploreLayout(index: number): void {
   });
 }
 
-/** With no framework chosen, the dialog turns to the second if only that one runs the layout. */
-export async function launchLayout(index: number): Promise<void> {
-  const [wanted, framework] = [requests.value[index], question.framework.value];
-  const [first, second] = question.launchers.value.map(({ id }) => id);
-  if (!wanted || !first) return;
+export function checkLayout(index: number): void {
+  loadLayout(index);
+  startRun({ mayShrink: true });
+}
+
+export function launchLayout(index: number): void {
   batch(() => {
     loadLayout(index);
-    shownFormat.value = framework ?? first;
+    showLaunch();
   });
+}
+
+/** Of the plan on screen. With no framework chosen, the dialog turns to the second if only that one runs it. */
+export async function showLaunch(): Promise<void> {
+  const wanted = request.value;
+  const suited = wanted ? LAUNCHERS.filter((launcher) => suits(launcher, wanted)).map(({ id }) => id) : [];
+  const [first, second] = suited;
+  const framework = suited.find((id) => id === question.framework.value);
+  if (!wanted || !first) return;
+  shownFormat.value = framework ?? first;
   if (framework || !second) return;
   const runs = (id: string) =>
     api.checkLaunch(wanted, id).then(

@@ -121,3 +121,13 @@ def test_the_copied_command_and_script_run_and_carry_any_text_unchanged(new_expl
     assert totals == str(expected["totals"])
     assert json.loads(sent) == request
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.long
+def test_the_report_names_the_hardware_that_is_chosen(mlp):
+    for hardware, name in (("h200", "H200"), ("tpu-v5e", "TPU v5e")):
+        mlp.page.get_by_label("Hardware", exact=True).select_option(hardware)
+        mlp.menu("Export")
+        mlp.page.get_by_role("button", name="Markdown").click()
+        expect(mlp.page.get_by_role("dialog")).to_contain_text(f"| Hardware | {name} |")
+        mlp.page.keyboard.press("Escape")

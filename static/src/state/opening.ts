@@ -222,7 +222,8 @@ export function openFiles(files: File[]): Promise<boolean> {
   return open(`Opening ${file?.name ?? "the files"}…`, async () => {
     if (!file) throw new Problem("Open one program at a time. An ONNX model may bring the files of its data along.");
     const kind = OTHER_KINDS.find(([type]) => file.type.startsWith(type))?.[1] ?? (file.size === 0 && "empty");
-    if (kind) throw new Problem(`${file.name} is ${kind}. Open a script, a .pt2 file, an ONNX model or a model's config.json.`);
+    if (kind)
+      throw new Problem(`${file.name} is ${kind}. Open a script, a .pt2 file, an ONNX model or a model's config.json.`);
     if (TEXT_FILE.test(file.name)) return workOfText(await readText(file), file.name);
     return plannedWork(file.name, { program: { upload: (await api.upload(files)).id } });
   });

@@ -86,6 +86,7 @@ def _copied_by_tiles(form: Form) -> Schedule | None:
         return None
     strides, (*_, down, last) = _strides(form, form.body), axes
     schedule, is_transposed = Schedule.naive(form), strides.get(last) != 1
+    down = next((axis for axis in axes if strides.get(axis) == 1), down) if is_transposed else down
     if is_transposed and strides.get(down) == 1 and min(down.extent, last.extent) >= SQUARE:
         schedule = schedule.split(down.name, SQUARE).split(f"{down.name}.0", SQUARES_PER_TASK).split(last.name, SQUARE)
         tasks, inner = f"{down.name}.0.0", [f"{last.name}.0", f"{down.name}.0.1", f"{last.name}.1", f"{down.name}.1"]

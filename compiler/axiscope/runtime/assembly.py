@@ -16,6 +16,7 @@ from axiscope.ops import form_of
 from axiscope.passes.fusion import Group, Item, fused_form, is_view, result_of
 from axiscope.passes.running_order import FusedProgram
 from axiscope.runtime.executable import HELPER, Communicate, Executable, Launch, Load, Shards, Site
+from axiscope.runtime.images import Images
 from axiscope.sharding.legalize import Step
 from axiscope.targets.backend import Backend, Buffer, Call, Kernel, Workload
 from axiscope.targets.records import TUNED, find_record
@@ -163,7 +164,7 @@ class _Assembler:
     def _add_passes(self, fused: FusedProgram) -> None:
         lookups = (item for item in fused.items if isinstance(item, Group) and item.op == "take")
         self._kept_plain = {operand for group in lookups for operand in group.operands}
-        self._replaced = fused.sharded.replaced
+        self._replaced, self._images = fused.sharded.replaced, Images(fused)
         own: dict[int, dict[Step, Shards]] = defaultdict(dict)
         for segment, self._microbatch in fused.passes:
             self._shards = ChainMap(own[self._microbatch], self._lasting)
@@ -274,22 +275,47 @@ class _Assembler:
                 for source, type in zip(sources, form.operands, strict=True)
             ]
             stored = frozenset(number for number, operand in enumerate(operands) if operand.is_stored)
-            shared = frozenset(n for n in stored if isinstance(sources[n], Step) and sources[n] in self._kept_plain)
-            panels = (self._panels.get(operands[number], 0) for number in stored if self._suffix)
-            workload = Workload(form, stored, shared, max(panels, default=0))
-            offered = self._implementations(target, workload)
-            if not offered:
-                raise AxiscopeError(f"{target} has no implementation for `{name}`. Put it on another target.")
-            chosen = self._choices.get((name, site.device), "")
-            chosen = chosen if chosen in offered else choose(group.op, target, form, tuple(offered))
-            kernels = _kernels(target.backend, _Same(offered[chosen]))
-            *helpers, last = launches(executable, name, group, site, workload, kernels, operands, is_prepared)
-            if old := self._replaced.get(group.root):
-                last = last._replace(call=_into(self._lasting[old][position], last.call, target.backend))
-            helpers = [helper._replace(implementation=chosen) for helper in helpers]
-            return self._add([*helpers, last._replace(implementation=chosen, offered=tuple(offered))])
+            steps = {number: source for number, source in enumerate(sources) if isinstance(source, Step)}
+            plain = {operands[number] for number, step in steps.items() if step in self._kept_plain}
+            turned = frozenset(number for number, step in steps.items() if step in self._images.turned)
+            stages = self._images.stages(group, form, stored, turned)
+            main = next((stage for stage in stages if stage.form.reductions), stages[-1])
+            for stage in stages:
+                read = [operands[number] for number in stage.operands]
+                made = self._launch(group, stage.form, read, plain, site, position, is_prepared, stage is main)
+                operands.append(made if stage.type == made.type else executable.reshaped(made, stage.type))
+            return operands[-1]
 
         return launch
+
+    def _launch(
+        self,
+        group: Group,
+        form: Form,
+        operands: Sequence[Buffer],
+        plain: Collection[Buffer],
+        site: Site,
+        position: int,
+        is_prepared: bool,
+        is_main: bool,
+    ) -> Buffer:
+        """One stage of a group. Only the main one bears its name, and can be given another implementation."""
+        target, name = site.target, group.root.node.name + self._suffix
+        stored = frozenset(number for number, operand in enumerate(operands) if operand.is_stored)
+        panels = (self._panels.get(operands[number], 0) for number in stored if self._suffix)
+        workload = Workload(form, stored, frozenset(n for n in stored if operands[n] in plain), max(panels, default=0))
+        offered = self._implementations(target, workload)
+        if not offered:
+            raise AxiscopeError(f"{target} has no implementation for `{name}`. Put it on another target.")
+        chosen = self._choices.get((name, site.device), "") if is_main else next(iter(offered))
+        chosen = chosen if chosen in offered else choose(group.op, target, form, tuple(offered))
+        kernels = _kernels(target.backend, _Same(offered[chosen]))
+        is_prepared = is_prepared if is_main else len(stored) == len(operands)
+        *helpers, last = launches(self._executable, name, group, site, workload, kernels, operands, is_prepared)
+        if old := self._replaced.get(group.root):
+            last = last._replace(call=_into(self._lasting[old][position], last.call, target.backend))
+        last = last._replace(offered=tuple(offered)) if is_main else last._replace(name=name + HELPER)
+        return self._add([launch._replace(implementation=chosen) for launch in (*helpers, last)])
 
     def _add(self, launched: Sequence[Launch]) -> Buffer:
         """Devices in one process that prepare the same weight in the same way share the result."""

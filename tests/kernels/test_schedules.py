@@ -49,6 +49,10 @@ KERNEL_KINDS = {
 }
 
 
+def main_launch(source):
+    return [launch for launch in plan(source, 1).builder().executable().launches if launch.offered][-1]
+
+
 def problem(op, shapes, attributes):
     arrays = [np.random.default_rng(len(shape)).standard_normal(shape, np.float32) for shape in shapes]
     form = form_of(op, tuple(TensorType(shape, "float32") for shape in shapes), attributes)
@@ -99,7 +103,7 @@ def test_sampled_schedules(op, shapes, attributes):
 @pytest.mark.parametrize("source", KERNEL_KINDS.values(), ids=KERNEL_KINDS)
 @pytest.mark.sampled(3)
 def test_the_tuners_candidates_of_every_kind_give_the_naive_numbers(source):
-    launch, cpu = plan(source, 1).builder().executable().launches[-1], host_cpu()
+    launch, cpu = main_launch(source), host_cpu()
     form = launch.workload.form
     arrays = [np.random.default_rng(0).standard_normal(shape).astype(DTYPES[dtype]) for shape, dtype in form.operands]
     expected = execute(Schedule.naive(form), arrays, cpu).astype("float32")
@@ -126,7 +130,7 @@ def test_contractions_compile_to_each_processors_vectors(triple, name, cpu, inst
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(name)
     for kind in ("matmul", "bfloat16", "convolution", "attention"):
-        workload = plan(KERNEL_KINDS[kind], 1).builder().executable().launches[-1].workload
+        workload = main_launch(KERNEL_KINDS[kind]).workload
         schedule = online_attention(workload.form, cpu) or register_tiled(workload, cpu)
         assembly = machine.emit_assembly(llvm.parse_assembly(kernels_of(schedule, cpu)[-1].module))
         assert len(re.findall(instruction, assembly)) >= 6, kind

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from axiscope.frontends.script import calls, declarations, distributed, intrinsics, layers, operators
+from axiscope.frontends.script import calls, declarations, intrinsics, relax
 from browser.explorer import MLP, SPLIT_MLP, TINY_LLAMA
 
 VOCABULARY = Path(__file__).parents[2] / "static" / "src" / "program" / "vocabulary.json"
@@ -113,7 +113,7 @@ def test_the_editor_completes_and_shares_one_history_with_the_rules(mlp):
 
 
 def test_completion_offers_only_calls_that_scripts_have():
-    tables = [operators.OPERATORS, layers.LAYERS, distributed.DISTRIBUTED, calls.CALLS, intrinsics.FUNCTIONS]
+    tables = [relax.TENSOR_CALLS, calls.CALLS, intrinsics.FUNCTIONS]
     known = {name for table in [*tables, declarations.TYPES, declarations.LITERALS] for name in table}
     assert set(json.loads(VOCABULARY.read_text())["calls"].split()) <= known
 

@@ -47,6 +47,11 @@ class MoveBadge extends WidgetType {
   override toDOM(): HTMLElement {
     return textElement(`move-badge ${this.move.kind}`, moveName(this.move));
   }
+
+  /** The editor then puts the cursor on the badge's line. Left to itself, Firefox does not always. */
+  override ignoreEvent(): boolean {
+    return false;
+  }
 }
 
 /** Shows the placement of the last tensor that a line makes, and of all of them as a tooltip.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from axiscope.ir.arithmetic import const, identity_of, rewrite, within
 from axiscope.ir.conditions import TRUE, both, evidently_implies, is_checked, negation
-from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Reduce, Var, reductions_in
+from axiscope.ir.expression import INDEX, Affine, Apply, Const, Expr, Load, Reduce, Var, loads_in, reductions_in
 from axiscope.ir.form import Form
 from axiscope.ir.types import FLOATS, TensorType
 
@@ -146,7 +146,10 @@ class _BlockPrinter:
         if function in _INFIX and (function not in _FUNCTIONS or part.dtype in ("bool", *FLOATS)):
             symbol, level = _INFIX[function]
             left = self._text(first, guard, level + (level == _COMPARISON), bare)
-            return f"{left} {symbol} {self._text(others[0], guard, level + 1, bare)}", level
+            right = self._text(others[0], guard, level + 1, bare)
+            if symbol in ("==", "!=") and first.dtype == INDEX and loads_in(first) and isinstance(others[0], Var):
+                right = f'T.Cast("{INDEX}", {right})'  # TVM's loops are int32, and it widens none for these two
+            return f"{left} {symbol} {right}", level
         arguments = ", ".join(self._text(argument, guard, bare=bare) for argument in part.arguments)
         if function == "cast":
             return f'T.Cast("{part.dtype}", {arguments})', _ATOM

@@ -60,7 +60,15 @@ def test_each_op_against_finite_differences(case):
 
 def test_those_cases_cover_every_op_that_has_a_slope():
     flat = {op for op in OPS if op.startswith(("logical", "bitwise", "less", "greater"))} | FLAT
-    assert set(OPS) - flat - {case.op for case in SLOPED} <= {"equal", "not_equal", "isnan", "full", "arange", "astype"}
+    assert set(OPS) - flat - {case.op for case in SLOPED} <= {
+        "equal",
+        "not_equal",
+        "isnan",
+        "full",
+        "arange",
+        "astype",
+        "grad.no_grad",
+    }
 
 
 def in_float64(text):

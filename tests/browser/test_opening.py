@@ -175,3 +175,18 @@ def test_a_link_opens_with_a_slash_and_a_wrong_address_leads_home(new_explorer):
     expect(explorer.page.get_by_role("heading")).to_have_text("There is no page at this address")
     explorer.page.get_by_role("link").click()
     expect(explorer.tensor("act")).to_be_visible()
+
+
+@pytest.mark.long
+def test_one_of_several_functions_is_chosen_and_stays_so_while_typing(mlp):
+    function = '@R.function\ndef {0}(x: R.Tensor((4, 4), "float32")):\n    {0}_y = R.exp(x)\n    return {0}_y\n'
+    mlp.paste_over_script(function.format("prefill") + function.format("decode"))
+    expect(mlp.tensor("prefill_y")).to_be_visible()
+    mlp.page.get_by_label("Function").select_option("decode")
+    expect(mlp.tensor("decode_y")).to_be_visible()
+    mlp.editor.click()
+    mlp.page.keyboard.press("Control+End")
+    mlp.type("# remark")
+    mlp.wait()
+    mlp.page.screenshot(path="/tmp/lead/a.png")  # SHOT
+    assert mlp.request()["program"]["entry"] == "decode"

@@ -58,6 +58,8 @@ LAYOUTS = [{"tp": 2}, {"tp": 3}, {"fsdp": 2, "tp": 2, "sequence": True}, {"pp": 
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.sampled(43)
 def test_sharded_kernels_compute_it_too(name, parallel):
+    if name == "oss_mxfp4":  # it has only one layer
+        parallel = {degree: size for degree, size in parallel.items() if degree != "pp"}
     with plan_of(FOLDER / name, parallel=parallel).build() as run:
         np.testing.assert_allclose(run(IDS)[0], RECORDED[f"{name}-plain"], 0, 1e-4)
 

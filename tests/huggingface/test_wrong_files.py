@@ -83,7 +83,7 @@ def model_with_data_in(location):
 def test_external_data_reaches_no_other_upload_and_nothing_outside_its_repository(hub):
     other = uploaded(b"someone else's")["upload"]
     for location in (other, f"../uploads/{other}", str(upload_path(other)), ".locks/x", "a/%2e%2e/b"):
-        assert_refused(uploaded(model_with_data_in(location)), "outside the model's folder|together as a .zip")
+        assert_refused(uploaded(model_with_data_in(location)), "outside the model's folder|its data together")
         hub.push("org/exported", {"model.onnx": model_with_data_in(location)})
         assert_refused({"hub": "org/exported"}, "outside the model's folder|is missing|not the path of a file")
 

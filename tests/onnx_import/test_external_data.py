@@ -53,7 +53,7 @@ def test_a_local_model_runs_sharded(model):
 
 def test_a_model_alone_is_refused(model):
     with pytest.raises(
-        AxiscopeError, match=r"`order` is stored as external data, in `model\.data`. Upload .* as a \.zip"
+        AxiscopeError, match=r"`order` is stored as external data, in `model\.data`. Upload .* together"
     ):
         read_onnx(model, {})
 

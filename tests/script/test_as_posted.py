@@ -73,6 +73,7 @@ def test_the_entry_is_chosen_and_python_is_passed_over():
     assert first.graph.outputs[0].op == "exp"
     assert "This is `prefill`. For `decode`, give the program an `entry`" in first.diagnostics[0].message
     chosen = axiscope.plan({"program": {"source": SEVERAL, "entry": "decode"}}).program
+    assert first.entries == chosen.entries == ("prefill", "decode")
     assert (chosen.graph.outputs[0].op, chosen.diagnostics) == ("negative", ())
     with pytest.raises(axiscope.AxiscopeError, match=r"no function `show`\. It has `prefill`, `decode`"):
         read_script(SEVERAL, {}, "show")

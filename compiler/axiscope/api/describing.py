@@ -218,6 +218,7 @@ class Describer:
             ],
         }
         described.update({"experts": experts} if (experts := experts_of(self._partition)) else {})
+        described.update({"entries": list(self._program.entries)} if self._program.entries[1:] else {})
         return described
 
     def _tensor(self, node: Node) -> documents.Tensor:

@@ -396,6 +396,8 @@ class Plan(Document):
     """The size of every symbolic dimension."""
     source: str | None
     """The text of a script."""
+    entries: NotRequired[list[str]]
+    """The choices for `program.entry`, with the default first. Only a script that has several has this."""
     model: Model | None
     """It is null unless the program is a language model."""
     workload: Settings

@@ -228,6 +228,7 @@ class Program:
     axis_names: Mapping[tuple[Node, int], str] = field(default_factory=dict)
     diagnostics: tuple[Diagnostic, ...] = ()
     source: str | None = None
+    entries: tuple[str, ...] = ()  # the functions of a script that one may want to plan, the usual one first
     model: LanguageModel | None = None
     targets: Mapping[Node, str] = field(default_factory=dict)  # where the source puts a tensor
     tied: Mapping[Node, Node] = field(default_factory=dict)  # for a pipeline stage's copy of a weight

@@ -16,6 +16,7 @@ import {
   select,
   selectedNames,
   selectedTensor,
+  withSource,
 } from "../state/store";
 import { litLines, moveBadges, placementGutter, problemMarks } from "./annotations";
 import { completion } from "./completion";
@@ -112,7 +113,7 @@ function pointAt(event: MouseEvent, view: EditorView): void {
 
 function onUpdate(update: ViewUpdate): void {
   if (update.transactions.some((transaction) => transaction.annotation(Transaction.remote))) return;
-  if (update.docChanged) editRequest({ program: { source: update.state.doc.toString() } }, { isTyping: true });
+  if (update.docChanged) editRequest({ program: withSource(update.state.doc.toString()) }, { isTyping: true });
   else if (update.selectionSet && planning.current.peek()) selectAtCursor(update);
 }
 

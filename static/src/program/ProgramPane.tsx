@@ -1,10 +1,11 @@
+import { Select } from "../parts/Select";
 import { Sentence } from "../parts/Sentence";
 import { serves, trains } from "../plan/workload";
 import { isRevisionOf } from "../plan/written";
 import { isApplied, isPresetApplied } from "../state/editing";
 import { requestOf } from "../state/opening";
 import { shownPlan } from "../state/phase";
-import { edits, examples, plan, redo, request, title, undo } from "../state/store";
+import { editRequest, edits, examples, plan, redo, request, title, undo } from "../state/store";
 import { Editor } from "./Editor";
 import { ModelFacts } from "./ModelFacts";
 import { ModuleTree } from "./ModuleTree";
@@ -29,6 +30,7 @@ export function ProgramPane() {
     <section class="pane program" aria-label="Program">
       <header class="pane-header">
         <h2 title={title.value}>{title.value || "Program"}</h2>
+        <EntryChoice />
         <span class="history">
           <button type="button" class="button small" title="Ctrl+Z" aria-disabled={!done.length} onClick={undo}>
             Undo
@@ -53,5 +55,19 @@ export function ProgramPane() {
       )}
       <Rules />
     </section>
+  );
+}
+
+/** Which function to plan, for a script that has several. */
+function EntryChoice() {
+  const [program, entries] = [request.value?.program, plan.value?.entries];
+  if (!program || !entries?.[0]) return null;
+  return (
+    <Select
+      label="Function"
+      options={entries.map((name) => [name, name])}
+      value={program.entry ?? entries[0]}
+      onChange={(entry) => editRequest({ program: { ...program, entry } })}
+    />
   );
 }

@@ -10,7 +10,7 @@ import { ruledBy } from "../plan/patterns";
 import { placementEntries, type Tensor } from "../plan/tensor";
 import { ownMesh, rewritePlacements } from "../plan/written";
 import { annotationEntries, degreeRules, meshAxes, rules } from "./editing";
-import { activity, editRemark, editRequest, plan, request, settledPlan } from "./store";
+import { activity, editRemark, editRequest, plan, request, settledPlan, withSource } from "./store";
 
 /** An empty mesh stands for the program's own. */
 export async function setMesh(mesh: Pairs<number>): Promise<void> {
@@ -108,7 +108,7 @@ function moveOnto(edit: Partial<PlanRequest>, after: Pairs<number>, remarks: str
   );
   const change: Partial<PlanRequest> = { ...edit, shard };
   const rewritten = source && rewritePlacements(source, follow);
-  if (rewritten !== source) change.program = { source: rewritten };
+  if (rewritten && rewritten !== source) change.program = withSource(rewritten);
 
   const fates = [...splitAxes].sort().flatMap((axis) => {
     const [name, heir] = [before[axis]?.[0], after[origins.indexOf(axis)]?.[0]];

@@ -153,6 +153,12 @@ export function editRequest(change: Partial<PlanRequest>, { isTyping = false } =
   moveTo(next, isStep ? { done: [...edits.value.done.slice(-MAX_UNDO), present], undone: [] } : edits.value, isTyping);
 }
 
+/** The script with other text. The chosen function stays chosen for as long as the text has it. */
+export function withSource(source: string): PlanRequest["program"] {
+  const entry = request.peek()?.program.entry;
+  return entry && source.includes(`def ${entry}(`) ? { source, entry } : { source };
+}
+
 export function undo(): void {
   const { done, undone } = edits.value;
   const [present, earlier] = [request.value, done.at(-1)];

@@ -46,6 +46,4 @@ def scopes_of(nodes: Sequence[NodeProto]) -> list[Scope]:
 
 def label_of(node: NodeProto, position: int, rank: int) -> str:
     """What a weight of this rank is to the node that reads it at this position."""
-    if suffix := re.search("_(scale|zero_point)s?$", node.input[position]):  # as ONNX Runtime's quantisers name them
-        return suffix[1]
     return "bias" if rank == 1 and (node.op_type == "Add" or position == 2) else "weight"

@@ -136,4 +136,4 @@ def beside(path: Path) -> FindData:
 
 
 def _refuse(location: str) -> Path:
-    raise AxiscopeError("Upload the model and its data together as a .zip, or save the model as one file.")
+    raise AxiscopeError("Upload the model and its data together, or save the model as one file.")

@@ -58,15 +58,16 @@ def _read(source: str, dims: Mapping[str, int], name: str | None) -> Program:
         diagnostics.append(Diagnostic("note", "script", "The code after the last definition is not run.", line=line))
     try:
         _TopReader(module).read(statements[:count])
-        entry, *others = _entries(module, name)
+        entries = _entries(module)
+        entry = entries[0] if name is None else _function_named(module, name)
         with module.source.blaming(entry):
             is_nest = module.source.decorator(entry) == "T.prim_func"
             outputs = read_alone(module, entry) if is_nest else RelaxReader(module, (entry,)).read_entry(entry)
             check_terms(module.emit, outputs)
     except UnknownCall as error:
         raise _unsupported(module) or AxiscopeError(error.message, error.line, error.column) from None
-    if others:
-        names = ", ".join(f"`{function.name}`" for function in others[:10])
+    if entries[1:] and name is None and entry.name != "main":
+        names = ", ".join(f"`{function.name}`" for function in entries[1:11])
         message = f"This is `{entry.name}`. For {names}, give the program an `entry`, or call that function `main`."
         diagnostics.append(Diagnostic("note", "script", message, line=module.source.span(entry).line))
     for node in module.stand_ins.values():
@@ -90,6 +91,7 @@ def _read(source: str, dims: Mapping[str, int], name: str | None) -> Program:
         axis_names=module.axis_names,
         diagnostics=(*module.dimensions.finish(), *diagnostics),
         source=source,
+        entries=tuple(dict.fromkeys(function.name for function in (*entries, entry))),
         targets=module.emit.targets,
     )
 
@@ -165,23 +167,24 @@ class _TopReader(RelaxReader):
                 self.emit.add_meshes(*as_tuple(self.evaluate(value)))
 
 
-def _entries(module: Module, name: str | None) -> list[ast.FunctionDef]:
-    """The one that is asked for, or `main`, or else the public functions that no other calls. Relax's come first."""
+def _function_named(module: Module, name: str) -> ast.FunctionDef:
+    if name not in module.functions:
+        known = ", ".join(f"`{each}`" for each in list(module.functions)[:20]) or "none"
+        raise AxiscopeError(f"The script has no function `{name[:80]}`. It has {known}.")
+    return module.functions[name]
+
+
+def _entries(module: Module) -> list[ast.FunctionDef]:
+    """`main`, and then the public functions that no other calls. A loop nest counts only if there is no other."""
     source = module.source
-    if name is not None:
-        if name not in module.functions:
-            known = ", ".join(f"`{each}`" for each in list(module.functions)[:20]) or "none"
-            raise AxiscopeError(f"The script has no function `{name[:80]}`. It has {known}.")
-        return [module.functions[name]]
     functions = {name: value for name, value in module.functions.items() if source.decorator(value) == "R.function"}
     if not (functions := functions or module.functions):
         raise AxiscopeError("The script has no function marked `@R.function` or `@T.prim_func`.", 1, 1)
-    if "main" in functions or len(functions) == 1:
-        return [functions.get("main") or next(iter(functions.values()))]
     calls = [part for function in functions.values() for part in ast.walk(function) if isinstance(part, ast.Call)]
     called = {name.rpartition(".")[2] for call in calls if not (name := source.dotted(call.func)).startswith("R.")}
     roots = [function for name, function in functions.items() if name not in called] or list(functions.values())
-    return [function for function in roots if not _is_private(function)] or roots
+    public = [function for function in roots if not _is_private(function)]
+    return list(dict.fromkeys([functions["main"], *public])) if "main" in functions else public or roots
 
 
 def _is_private(function: ast.FunctionDef) -> bool:

@@ -165,3 +165,18 @@ def test_refusals(call, message, save):
     text = f"(float[2, 2] x) => (y) {{ list = SequenceConstruct(x)  {outputs} = {call} }}"
     with pytest.raises(AxiscopeError, match=message):
         read_onnx(save(text, huge=[2, 2**40], three=[3], many=2**40), {})
+
+
+@pytest.mark.parametrize(
+    ("call", "steps"),
+    [
+        ("LeakyRelu(x)", "leakyrelu.less leakyrelu.multiply"),
+        ("PRelu(x, s)", "prelu.less prelu.multiply"),
+        ("Elu(x)", "elu.less elu.exp elu.subtract elu.multiply"),
+        ("InstanceNormalization(x, s, s)", "instancenormalization.sqrt instancenormalization.divide"),
+    ],
+)
+def test_a_stored_rule_on_a_step_that_a_release_had_still_applies(call, steps, save):
+    path = save(f"(float[2, 3, 3] x, float[3] s) => (y) {{ y = {call} }}")
+    for step in steps.split():
+        assert planned(path, mesh={"d": 2}, shard={step: "S[0]"}).to_json()["tensors"]["x"]["placement"] == "S[0]"

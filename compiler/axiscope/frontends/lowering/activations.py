@@ -25,7 +25,7 @@ def elu(emit: Emit, x: Node, alpha: float = 1.0, scale: float = 1.0, input_scale
     is_positive = emit("greater", x, 0)
     # An exponential that overflowed on the other side would turn the gradient into NaN.
     below = emit("expm1", scaled(emit, emit("where", is_positive, 0, x), input_scale))
-    return scaled(emit, emit("where", is_positive, x, scaled(emit, below, alpha)), scale)
+    return scaled(emit, emit("where", is_positive, x, emit("multiply", below, alpha)), scale)
 
 
 def hard_sigmoid(emit: Emit, x: Node, slope: float = 1 / 6, offset: float = 0.5) -> Node:

@@ -12,6 +12,14 @@ Scope = tuple[str, ...]
 
 _SCOPES_KEY = "pkg.torch.onnx.name_scopes"
 _GENERATED = re.compile(r"onnx::.*|/.*|((val|_v|t|permute|transpose)_)?[0-9]+")
+# A stored link's rules may name the steps that an op had in a release. Each now means the step that does its work.
+FORMER_LABELS = {
+    "leakyrelu.greater": ("leakyrelu.less",),
+    "prelu.greater": ("prelu.less",),
+    "elu.greater": ("elu.less",),
+    "elu.expm1": ("elu.exp", "elu.subtract"),
+    "instancenormalization.rsqrt": ("instancenormalization.sqrt", "instancenormalization.divide"),
+}
 
 
 def is_generated(name: str) -> bool:

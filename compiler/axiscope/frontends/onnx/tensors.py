@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from axiscope.errors import AxiscopeError
 from axiscope.frontends.onnx.files import ModelFile
-from axiscope.frontends.onnx.names import Scope, is_generated
+from axiscope.frontends.onnx.names import FORMER_LABELS, Scope, is_generated
 from axiscope.frontends.onnx.storage import NARROW, DataFiles, type_of
 from axiscope.ir.builder import GraphBuilder
 from axiscope.ir.graph import Graph, Node
@@ -172,7 +172,8 @@ class Tensors:
                 node.name = original
             else:
                 node.name = names.claim(".".join((*node.scope, self.labels.get(node, node.op))))
-            node.aliases = tuple(name for name in originals[node] if name != node.name)
+            former = (".".join((*node.scope, label)) for label in FORMER_LABELS.get(self.labels.get(node, ""), ()))
+            node.aliases = (*(name for name in originals[node] if name != node.name), *map(names.claim, former))
 
     def _keeps(self, node: Node, original: str) -> bool:
         """Whether the file's name for a tensor says more than one made from its scope would."""

@@ -64,7 +64,10 @@ class FusedProgram:
             if isinstance(item, Group):
                 if all(step.node.op in ALIASING for step in item.steps):
                     (source,) = item.operands
-                    is_made = source.operands and own.isdisjoint((item.root, found.get(source, source)))
+                    origin = source
+                    while origin.exchange and origin.exchange.kind == "copy":  # a run makes it only when it is read
+                        origin = origin.operands[0]
+                    is_made = origin.operands and own.isdisjoint((item.root, origin, found.get(source, source)))
                     is_same_type = source.tensor.type.dtype == item.root.tensor.type.dtype  # one may be widened
                     if is_made and is_same_type and holds_as_many(source.tensor, item.root.tensor):
                         found[item.root] = found.get(source, source)

@@ -41,6 +41,7 @@ def test_degrees_are_typed_and_then_refined_by_rules_that_follow_them(new_explor
     assert (request["parallel"], request["dims"]["batch"]) == ({"pp": 2, "dp": 16, "tp": 2}, 16)
 
 
+@pytest.mark.long
 def test_each_total_says_where_it_comes_from_and_an_unchecked_time_says_so(new_explorer):
     explorer, request = new_explorer(), MODEL | {"parallel": {"tp": 2}, "hardware": "tpu-v5e"}
     explorer.visit_link(request, {})

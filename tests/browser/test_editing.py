@@ -47,6 +47,7 @@ def test_a_broken_script_keeps_the_picture_even_through_a_reload(mlp):
     expect(mlp.tensor("hidden")).to_be_visible()
 
 
+@pytest.mark.long
 def test_typing_beside_an_error_and_pasting_change_only_that_text(new_explorer):
     explorer = new_explorer()
     keyboard, errors = explorer.page.keyboard, explorer.page.locator("[data-error]")

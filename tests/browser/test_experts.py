@@ -10,6 +10,7 @@ CONFIG = TINY_LLAMA | {"model_type": "mixtral", "num_local_experts": 8, "num_hid
 MODEL = {"program": {"config": CONFIG}, "dims": {"batch": 4, "seq": 8}, "dtype": "float32"}
 
 
+@pytest.mark.long
 def test_experts_take_their_devices_from_the_other_degrees(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(MODEL, {"tab": "sharding"})

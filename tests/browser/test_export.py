@@ -99,6 +99,7 @@ def copied(explorer, label):
     return explorer.page.evaluate("navigator.clipboard.readText()")
 
 
+@pytest.mark.long
 def test_the_copied_command_and_script_run_and_carry_any_text_unchanged(new_explorer, tmp_path):
     explorer = new_explorer()
     source = f"# {AWKWARD}\n{MLP}REQUEST\n"

@@ -10,6 +10,7 @@ from launch.cases import SLURM_JOB
 SERVED = {"program": {"config": TINY_LLAMA}, "workload": "decode", "dims": {"batch": 4, "context": 32}}
 
 
+@pytest.mark.long
 def test_a_refused_layout_is_mended_and_its_command_copied(new_explorer):
     explorer = new_explorer()
     explorer.refusals_expected = True

@@ -53,6 +53,7 @@ def test_a_new_user_goes_from_the_invitation_to_a_command(new_explorer, width):
     assert explorer.page.evaluate("navigator.clipboard.readText()") == axiscope.plan(found[0]["request"]).export("vllm")
 
 
+@pytest.mark.long
 def test_rows_are_priced_loaded_and_compared(new_explorer):
     explorer = new_explorer(height=1100)
     request = {"program": {"config": SMALL}, "dims": {"batch": 4, "seq": 512}, "workload": "train"}

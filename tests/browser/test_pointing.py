@@ -118,6 +118,7 @@ def test_completion_offers_only_calls_that_scripts_have():
     assert set(json.loads(VOCABULARY.read_text())["calls"].split()) <= known
 
 
+@pytest.mark.long
 def test_a_pasted_config_opens_with_presets_and_settings(explorer):
     explorer.menu("Open")
     explorer.page.get_by_label("Text to open").fill(json.dumps(TINY_LLAMA, indent=2))
@@ -153,6 +154,7 @@ def test_json_files_open_as_configs_or_requests_or_say_why_not(mlp):
     expect(mlp.alert).to_contain_text("mesh maps axis names")
 
 
+@pytest.mark.long
 def test_targets_show_in_the_views_and_their_rules_can_be_removed(new_explorer):
     explorer = new_explorer()
     choices = {"devices": {"*": "llvm", "up": "cuda:0"}, "strategies": {"matmul": {"llvm": "naive"}}}

@@ -51,6 +51,7 @@ def test_a_programs_own_annotations_follow_the_first_mesh_and_later_stages_stay(
         assert dict(explorer.rules())["w"] == placement
 
 
+@pytest.mark.long
 def test_choices_made_before_the_plan_returns_all_hold(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(SPLIT_MLP, {"selection": {"tensor": "x"}})

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from browser.explorer import TINY_LLAMA
 
 
+@pytest.mark.long
 def test_a_closed_group_counts_its_matches_and_opens_for_the_one_picked(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(explorer.upload_bert(), {"open": []})

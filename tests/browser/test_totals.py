@@ -1,6 +1,7 @@
 """The bar of totals says when a figure is not the whole truth."""
 
 import onnx
+import pytest
 from playwright.sync_api import expect
 
 from browser.explorer import MLP, PATIENCE_MS, SPLIT_MLP, model_bytes
@@ -23,6 +24,7 @@ def test_an_op_of_unknown_cost_makes_the_time_a_bound(explorer):
     expect(explorer.totals).to_contain_text("without RandomUniformLike")
 
 
+@pytest.mark.long
 def test_a_sixteen_bit_run_says_that_it_is_checked_by_steps(new_explorer):
     explorer = new_explorer()
     explorer.visit_link(SPLIT_MLP | {"program": {"source": MLP.replace("float32", "bfloat16")}}, {})

@@ -62,6 +62,7 @@ def test_a_pass_that_changes_thousands_of_lines_is_still_aligned(new_explorer):
     assert explorer.view.locator(".cm-line").count() < 500
 
 
+@pytest.mark.long
 def test_a_plan_is_compared_with_the_last_edit_a_pinned_plan_and_a_link(mlp):
     view = mlp.view
     changed = view.get_by_role("table", name="Changed placements").locator("tbody")

@@ -55,6 +55,7 @@ def test_a_collective_shows_before_and_after(show):
     expect(explorer.inspector.get_by_role("heading", name="Collective")).to_be_visible()
 
 
+@pytest.mark.long
 def test_axes_that_are_not_chosen_become_facets(show):
     explorer = show(split((4, 6, 8), {"a": 2, "b": 3}, "S[0], S[1]"), selection={"tensor": "y"})
     expect(explorer.view.locator(".facet")).to_have_count(1)

@@ -148,6 +148,7 @@ def test_the_command_writes_what_hardware_takes(tmp_path, monkeypatch):
     assert json.loads(invoke("plan", "mlp", "--hardware", "ours.json", "--json"))["hardware"] == saved
 
 
+@pytest.mark.long
 def test_measuring_the_cpu_changes_host(monkeypatch):
     monkeypatch.setitem(probes.SIZES, "llvm", tiny_sizes("float32"))
     monkeypatch.setattr(probes, "MOST_LINKS", 2)
@@ -159,6 +160,7 @@ def test_measuring_the_cpu_changes_host(monkeypatch):
     assert len(planned["checked"]) == 4
 
 
+@pytest.mark.long
 def test_busy_cores_are_reported(monkeypatch):
     monkeypatch.setitem(probes.SIZES, "llvm", tiny_sizes("float32"))
     monkeypatch.setattr(probes, "MOST_LINKS", 2)

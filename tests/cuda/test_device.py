@@ -147,6 +147,7 @@ def test_a_kernel_that_fails_is_an_error_and_leaves_no_context_pushed(stand_in):
     assert process_is_spent.is_set()
 
 
+@pytest.mark.long
 def test_a_worker_is_replaced_after_an_error_that_lasts_and_only_then():
     settings = Settings()
     bounds = Bounds("It", settings.limit("max_job_seconds"), settings.limit("max_job_memory_bytes"))

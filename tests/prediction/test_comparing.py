@@ -25,6 +25,7 @@ def test_each_kernel_has_the_hosts_prediction_whatever_hardware_was_asked_for(mo
     assert [row["launches"] for row in times["kernels"] if row["work"] == "attention"] == [LLAMA["num_hidden_layers"]]
 
 
+@pytest.mark.long
 def test_a_target_that_was_not_measured_has_no_prediction(monkeypatch, tmp_path):
     monkeypatch.setenv("AXISCOPE_DATA_DIR", str(tmp_path))
     report = axiscope.plan({"program": {"example": "mlp"}, "dims": {"tokens": 4}, "devices": {"up": "vulkan"}}).check()

@@ -78,7 +78,7 @@ def test_a_prompt_is_followed_by_tokens_that_vary_and_that_it_cannot_see(tmp_pat
 
 
 @pytest.mark.parametrize(("dtype", "times"), [("bfloat16", 0), ("bfloat16", 2), ("float16", 0), ("float16", 2)])
-@pytest.mark.sampled(4)
+@pytest.mark.long
 def test_one_term_dropped_or_doubled_in_one_layer_of_a_sixteen_bit_model_fails(monkeypatch, dtype, times):
     """One of 8 terms in one of 24 layers moves the logits by less than bfloat16's tolerance."""
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "vocab_size": 50}

@@ -107,6 +107,7 @@ def test_ranks_load_a_checkpoint(tmp_path, loader):
     assert {event["device"] for event in report["timeline"]["events"] if event["kind"] == "collective"} == {0, 1}
 
 
+@pytest.mark.long
 def test_overrides_and_annotated_targets_reach_the_ranks():
     planned = axiscope.plan({"program": {"example": "pipeline"}, "engine": "mpi"})
     planned = axiscope.annotate_device_placement(planned, lambda op: "blas" if op.name == "logits" else None)
@@ -135,6 +136,7 @@ def test_a_rank_that_dies_while_the_others_wait_ends_the_job():
     assert not any(map(is_running, run.processes))
 
 
+@pytest.mark.long
 def test_ranks_end_with_a_killed_parent():
     request = {"program": {"source": LOOKUP}, "mesh": {"tp": 2}, "engine": "mpi"}
     code = (

@@ -135,6 +135,7 @@ def test_each_row_says_why_it_is_slower_and_rows_arrive_one_by_one():
     assert {len(report["layouts"]) for report in reports} == {0, 1, 2, 3}
 
 
+@pytest.mark.long
 def test_only_what_a_framework_runs_is_offered():
     request = request_of(LLAMA | {"num_hidden_layers": 2}, "train", {"batch": 4, "seq": 512})
     for row in axiscope.layouts(request, devices=2, framework="megatron"):

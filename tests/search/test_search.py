@@ -65,6 +65,7 @@ def test_layers_are_solved_once():
     assert all(len(nodes) == (20 if ".layers." in family.name else 1) for family, nodes in folding.members.items())
 
 
+@pytest.mark.long
 def test_a_rule_on_one_layer_holds_and_the_plan_gives_the_right_numbers():
     own = {"model.layers.2.mlp.up_proj.weight": "S[1]", "input_ids": "R"}
     request = {"program": {"config": TINY_LLAMA}, "dims": {"batch": 2, "seq": 6}, "mesh": {"tp": 3}, "hardware": SLOW}

@@ -4,7 +4,7 @@ from random_placements import SAVINGS, check_seed, lean_seed
 
 
 @pytest.mark.parametrize(
-    "seeds", [[-53, *range(-4, 40)], pytest.param([*range(-60, -4), *range(40, 400)], marks=pytest.mark.long)], ids=len
+    "seeds", [[-53, *range(-4, 16)], pytest.param([*range(-60, -4), *range(16, 400)], marks=pytest.mark.long)], ids=len
 )
 def test_random_graphs_on_random_meshes_with_random_placements_give_the_unsharded_answer(seeds):
     used = set()

@@ -55,6 +55,7 @@ def test_gradients_and_losses_are_pytorchs(family, parallel, settings):
     assert_as_pytorch(family, planned(family, parallel, **settings))
 
 
+@pytest.mark.long
 def test_tied_weights_train_across_mpi_ranks():
     parallel = {"pp": 2, "dp": 2, "zero": 1}
     assert_as_pytorch("qwen2", planned("qwen2", parallel, engine="mpi", microbatches=2))
@@ -66,6 +67,7 @@ def test_16_bits_come_near_float32(family, dtype, share):
     assert_as_pytorch(family, planned(family, {"dp": 2, "tp": 2, "zero": 1}, dtype, microbatches=2), share)
 
 
+@pytest.mark.long
 def test_steps_too_small_for_bfloat16_still_add_up_in_the_master_weights():
     ids = {"input_ids": RECORDED["llama:ids"]}
     trainable = ["*.norm.weight"]  # near 1, where bfloat16 has steps of 1/128

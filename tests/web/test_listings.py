@@ -5,6 +5,8 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import pytest
+
 import axiscope
 from axiscope_web.workers import listings
 from web.cases import BROKEN, MLP_REQUEST, problem
@@ -20,6 +22,7 @@ def test_kernels_are_the_python_api_s_and_are_remembered(client):
     assert workers() == []
 
 
+@pytest.mark.long
 def test_a_refusal_keeps_its_place_and_a_dead_worker_fails_one_listing(open_client, monkeypatch):
     monkeypatch.setattr(listings, "MAX_WAITING", 1)
     client = open_client()

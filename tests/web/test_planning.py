@@ -116,6 +116,7 @@ def test_an_unknown_export_format_is_refused(client):
     assert "`jax`" in problem(client.post("/api/v1/exports/jaxx", json=MLP_REQUEST), 422)
 
 
+@pytest.mark.long
 def test_every_example_plans(client):
     examples = client.get("/api/v1/examples").json["examples"]
     assert examples

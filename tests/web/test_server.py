@@ -147,6 +147,7 @@ def test_the_token_is_printed_and_the_log_is_json_without_secrets(data_directory
     assert link["id"] not in text
 
 
+@pytest.mark.long
 def test_ctrl_c_during_a_job_leaves_no_process(data_directory, capfd):
     with Server(data_directory) as server:
         start_endless_job(server)
@@ -156,6 +157,7 @@ def test_ctrl_c_during_a_job_leaves_no_process(data_directory, capfd):
     assert "Traceback" not in capfd.readouterr().err
 
 
+@pytest.mark.long
 def test_a_killed_web_process_takes_its_worker_along_and_is_replaced(data_directory):
     with Server(data_directory) as server:
         lost = start_endless_job(server)

@@ -134,6 +134,7 @@ def test_a_job_reports_as_it_goes_and_a_cancelled_one_keeps_its_report(open_clie
     assert before.y == tuple(kernel["flops"] / kernel["before_seconds"] for kernel in report["kernels"])
 
 
+@pytest.mark.long
 def test_a_job_that_passes_its_time_limit_keeps_its_report(client, monkeypatch):
     url = submit(client, REQUEST, "tune", trials=MAX_TRIALS)
     wait_for(lambda: client.get(url).json["result"])
@@ -220,7 +221,7 @@ def test_the_command_does_not_say_that_a_hidden_winner_is_used(script, monkeypat
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
-@pytest.mark.sampled(2)
+@pytest.mark.long
 def test_a_terminal_shows_the_search_live_and_a_stop_prints_the_report(script, stop, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     near, far = pty.openpty()

@@ -173,6 +173,7 @@ class GpuOnlineSchedule(GpuSchedule):
         return (cells + statistics) * DTYPES[self.attention.dtype].itemsize // 4 + _OTHER_REGISTERS
 
     def verified(self) -> Self:
+        require(self.own, "it needs the step `online`")
         require(self.threads % self.gpu.warp == 0, "a block has whole warps")
         require(self.halves or self.own <= MAX_OWN, f"a team has at most {MAX_OWN} queries")
         return super().verified()

@@ -188,5 +188,4 @@ def test_one_of_several_functions_is_chosen_and_stays_so_while_typing(mlp):
     mlp.page.keyboard.press("Control+End")
     mlp.type("# remark")
     mlp.wait()
-    mlp.page.screenshot(path="/tmp/lead/a.png")  # SHOT
     assert mlp.request()["program"]["entry"] == "decode"

@@ -185,7 +185,9 @@ def test_a_program_outlives_the_cache_of_archives(model):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "_LARGE_BYTES", 1000)
         program = read_onnx_archive(zipped(model, {"model.onnx": "model.onnx"}), {})
-    archive._open.cache_clear()
+    for name in ("second.zip", "third.zip"):  # the cache keeps two
+        (other := model.with_name(name)).write_bytes(model.with_name("upload").read_bytes())
+        archive.load_archive(other)
     gc.collect()
     assert_right(program)
 

@@ -8,10 +8,11 @@ import threading
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from axiscope.ir.types import DTYPES, Array, TensorType
 
 MAX_MEMBERS = 10_000
 MAX_UNPACKED_BYTES = 8 << 30
+_Parsed = TypeVar("_Parsed")
 _ENCRYPTED = 1  # a member's flag
 _HEADER = struct.Struct("<26xHH")  # before each member: it ends in the lengths of its name and its extra field
 # A map keeps its file open, so all the tensors in use share one.
@@ -27,7 +29,7 @@ _MAPS: weakref.WeakValueDictionary[tuple[int, int, int], Array] = weakref.WeakVa
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[tuple[int, ...]]:
+def _reading(path: Path) -> Iterator[tuple[int, ...]]:
     """Gives what changes whenever the file does, and names the file in any failure to read it."""
     try:
         status = path.stat()
@@ -39,10 +41,28 @@ def reading(path: Path) -> Iterator[tuple[int, ...]]:
 
 
 def unchanged(path: Path, version: tuple[int, ...]) -> Path:
-    with reading(path) as current:
-        if current != version:
-            raise AxiscopeError(f"`{path.name}` has changed since it was planned. Plan it again.")
+    if file_version(path) != version:
+        raise AxiscopeError(f"`{path.name}` has changed since it was planned. Plan it again.")
     return path
+
+
+def file_version(path: Path) -> tuple[int, ...]:
+    with _reading(path) as version:
+        return version
+
+
+def kept_while_unchanged(parse: Callable[[Path], _Parsed]) -> Callable[[Path], _Parsed]:
+    """Every edit of a plan reads its file again, so the last two are kept. Callers must not change them."""
+
+    @lru_cache(maxsize=2)
+    def parsed(path: Path, version: tuple[int, ...], changed: int) -> _Parsed:
+        return parse(path)
+
+    def load(path: Path) -> _Parsed:
+        with _reading(path) as version:
+            return parsed(path.resolve(), version, path.stat().st_ctime_ns)
+
+    return load
 
 
 def mapped(file: Path | IO[bytes], offset: int, type: TensorType) -> Array:
@@ -59,8 +79,7 @@ class Zip:
     """Its sizes are checked before anything is unpacked."""
 
     def __init__(self, path: Path) -> None:
-        with reading(path) as self._version:
-            self._path, self._lock = path, threading.Lock()
+        self._path, self._version, self._lock = path, file_version(path), threading.Lock()
         self._unpacked: dict[str, IO[bytes]] = {}
         self._checked: set[str] = set()
         with self._opened() as archive:

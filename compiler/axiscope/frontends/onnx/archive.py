@@ -2,12 +2,12 @@
 
 import unicodedata
 import zipfile
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.files import Zip, reading
+from axiscope.frontends.files import Zip, kept_while_unchanged
 from axiscope.frontends.onnx.files import MAX_FILE_BYTES, ModelFile
 from axiscope.frontends.onnx.storage import DataFiles
 
@@ -59,11 +59,4 @@ def _only_model(members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
     return models[0]
 
 
-def load_archive(path: Path) -> Archive:
-    with reading(path) as version:
-        return _open(path.resolve(), version, path.stat().st_ctime_ns)
-
-
-@lru_cache(maxsize=2)
-def _open(path: Path, version: tuple[int, ...], changed: int) -> Archive:
-    return Archive(path)
+load_archive = kept_while_unchanged(Archive)

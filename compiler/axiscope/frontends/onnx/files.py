@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, TensorProto
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.files import mapped, reading, unchanged
+from axiscope.frontends.files import file_version, kept_while_unchanged, mapped, unchanged
 from axiscope.frontends.kinds import START_BYTES, kind_of, refuse_other_kinds
 from axiscope.frontends.onnx.storage import TRUNCATED, as_declared, decode, stored_type
 from axiscope.ir.types import Array
@@ -114,12 +114,7 @@ def _unreadable(start: bytes) -> AxiscopeError:
     return AxiscopeError(TRUNCATED if kind_of(start) == "onnx" else "The file is not an ONNX model.")
 
 
+@kept_while_unchanged
 def load_model(path: Path) -> ModelFile:
-    with reading(path) as version:
-        return _parse(path.resolve(), version, path.stat().st_ctime_ns)
-
-
-@lru_cache(maxsize=2)
-def _parse(path: Path, version: tuple[int, ...], changed: int) -> ModelFile:
     with path.open("rb") as file:
-        return ModelFile(file, partial(unchanged, path, version))
+        return ModelFile(file, partial(unchanged, path, file_version(path)))

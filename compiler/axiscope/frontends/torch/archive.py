@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Callable
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from axiscope.errors import AxiscopeError
-from axiscope.frontends.files import Zip, reading
+from axiscope.frontends.files import Zip, kept_while_unchanged
 from axiscope.frontends.torch.document import (
     REMARKS_FILE,
     SCHEMA_MAJOR,
@@ -121,11 +120,4 @@ class Archive:
         return lambda: np.ndarray(shape, dtype, self._zip.content(member), start, strides)
 
 
-def load_archive(path: Path) -> Archive:
-    with reading(path) as version:
-        return _open(path.resolve(), version, path.stat().st_ctime_ns)
-
-
-@lru_cache(maxsize=2)
-def _open(path: Path, version: tuple[int, ...], changed: int) -> Archive:
-    return Archive(path)
+load_archive = kept_while_unchanged(Archive)
